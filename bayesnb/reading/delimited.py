@@ -1,0 +1,142 @@
+"""CSV and its relatives.
+
+Two parsers share the work. The `csv` module knows each row's line and length, so it reads the start
+of the file and any block with something odd in it. pandas is several times faster but pads short
+rows in silence, so it gets only blocks whose every line is seen to be one whole row.
+"""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.errors import InputError
+from bayesnb.reading import limits
+from bayesnb.reading.decoding import Text
+from bayesnb.reading.dialects import detect_dialect
+from bayesnb.reading.grid import Block, Ruler
+from bayesnb.reading.header import ROWS_SEARCHED
+from bayesnb.reading.kinds import Kind
+from bayesnb.reading.numbers import Numbers
+from bayesnb.reading.options import DELIMITERS, Options
+from bayesnb.reading.records import NO_DELIMITER, QuoteError, Record
+from bayesnb.reading.source import Source
+
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_NOT_A_TABLE = re.compile(r'\s*(\{\s*"|\[\s*[{\[]|<\?xml|<!doctype|<html)', re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
+
+
+class Delimited:
+    unit = "line"
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self._source, self._text = source, Text(source, options.encoding)
+        self._blocks = iter(self._text)
+        start = ""
+        while start.count("\n") < ROWS_SEARCHED + (options.header_line or 0) and (
+            more := next(self._blocks, "")
+        ):
+            start += more
+        _require_table(source.name, start[:4000])
+        self._share = source.share_read()
+        self._upcoming = next(self._blocks, "")
+        self.is_whole = not self._upcoming
+
+        lines = start.removesuffix("\x1a\n").split("\n")[:-1]  # DOS programs end a file with Ctrl-Z.
+        if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])):
+            options, lines[0] = replace(options, delimiter=options.delimiter or hint[1]), ""
+        self._dialect = detect_dialect(source.name, lines, options)
+        self._next_line = 1
+        self._unfinished: list[str] = []
+        self._ruler, body = Ruler.over(source.name, self._split(lines), options)
+        self.names, self.header_line = self._ruler.names, self._ruler.header.line
+        self.head = self._ruler.block(self._ruler.without_totals(body) if self.is_whole else body)
+
+    def rest(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
+        while self._upcoming:
+            self._share = self._source.share_read()
+            text, self._upcoming = self._upcoming, next(self._blocks, "")
+            lines = text.split("\n")[:-1]
+            block = self._parse_quickly(text, len(lines), wanted) if self._is_plain(text, lines) else None
+            yield block or self._ruler.block(self._split(lines))
+        self._ruler.warn_of_ragged_rows()
+
+    def share_read(self) -> float | None:
+        return self._share
+
+    def layout(self) -> list[str]:
+        names = {mark: name for name, mark in DELIMITERS.items()}
+        mark = self._dialect.delimiter
+        phrases = [
+            self._text.encoding,
+            "one column" if mark == NO_DELIMITER else f"{names.get(mark, repr(mark))}-separated",
+        ]
+        return (
+            phrases
+            + ([] if self._dialect.quoted else ["quotes as ordinary characters"])
+            + self._ruler.layout()
+        )
+
+    def _split(self, lines: list[str]) -> list[Record]:
+        """The next records. One whose quoted line break crosses into the next block waits for it."""
+        lines = self._unfinished + lines
+        records, self._unfinished = self._dialect.split(self._source.name, lines, self._next_line)
+        self._next_line += len(lines) - len(self._unfinished)
+        if self._unfinished and not self._upcoming:
+            raise QuoteError(self._source.name, self._next_line)
+        return records
+
+    def _is_plain(self, text: str, lines: list[str]) -> bool:
+        """Whether each line is one row of the right width, with something in it."""
+        delimiter = self._dialect.delimiter
+        if self._unfinished or "\0" in text or not delimiter.isascii():
+            return False
+        if self._dialect.quoted and '"' in text:
+            within_quotes = "".join(text.split('"')[1::2])
+            if delimiter in within_quotes or "\n" in within_quotes:
+                return False
+        separators, filler = len(self.names) - 1, delimiter + ' \t"'
+        return max(map(len, lines)) <= limits.LONGEST_CELL and all(
+            line.count(delimiter) == separators and line.strip(filler) for line in lines
+        )
+
+    def _parse_quickly(self, text: str, rows: int, wanted: Mapping[int, Kind]) -> Block | None:
+        """A plain block by pandas, or None if it holds a cell that needs a closer look."""
+        numeric = {position: kind for position, kind in wanted.items() if isinstance(kind, Numbers)}
+        decimal = next((kind.decimal for kind in numeric.values()), ".")
+        gaps = {position: list(kind.gaps) for position, kind in numeric.items() if kind.is_bare(decimal)}
+        try:
+            frame = pd.read_csv(
+                io.BytesIO(text.encode()),
+                sep=self._dialect.delimiter,
+                quoting=self._dialect.quoting,
+                decimal=decimal,
+                skipinitialspace=True,
+                header=None,
+                usecols=list(wanted),
+                dtype={position: float if position in gaps else object for position in wanted},
+                na_values=gaps,
+                keep_default_na=False,
+                low_memory=False,
+                engine="c",
+            )
+        except ValueError:
+            return None
+        if len(frame) != rows:
+            return None
+        self._next_line += rows
+        lines = np.arange(self._next_line - rows, self._next_line)
+        return Block(lines, {position: frame[position].to_numpy() for position in wanted})
+
+
+def _require_table(name: str, start: str) -> None:
+    if _NOT_A_TABLE.match(start):
+        raise InputError(f"{name} looks like JSON, XML or a web page, not a table. Export the data as CSV.")
+    if len(_CONTROL.findall(start)) > max(len(start) / 20, 8):
+        raise InputError(
+            f"{name} is not text, Excel or Parquet. Export the data as CSV, or name its --encoding."
+        )

@@ -1,0 +1,49 @@
+"""The target column. Labels stay text, so that `NA`, `None`, `01` and `1` are four classes."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+from bayesnb.errors import listed, warn
+from bayesnb.reading.grid import Block, counted
+from bayesnb.reading.kinds import Strings
+
+_MOST_COMPARED = 10_000
+
+
+class Labels:
+    """Reads a file's labels block by block, and keeps what must be said about them at the end."""
+
+    def __init__(self, position: int, name: str, unlabelled: Iterable[str]) -> None:
+        self.position, self.name = position, name
+        self.kind = Strings(frozenset({"", *unlabelled}))
+        self._seen: set[str] = set()
+        self._left_out = 0
+
+    def labelled(self, block: Block) -> Block:
+        """The rows that have a label. The others go before their cells are read, as they may be notes."""
+        labels = self.kind.convert(block.cells[self.position])
+        known = ~labels.isna()
+        if len(self._seen) < _MOST_COMPARED:
+            self._seen.update(labels[known].unique())
+        self._left_out += int((~known).sum())
+        return block.rows(known)
+
+    def warn(self) -> None:
+        if self._left_out:
+            warn(f"Left out {counted(self._left_out, 'row')} with no label in {self.name!r}.")
+        if "?" in self._seen:
+            warn(f"The label '?' in {self.name!r} is a class. If it means unknown, pass --unlabelled '?'.")
+        warn_of_twins(self._seen, f"The labels of {self.name!r}", "classes")
+
+
+def warn_of_twins(values: Iterable[str], subject: str, plural: str) -> None:
+    """Point out values that a reader would take for one: they differ in case, width or a final stop."""
+    spellings = defaultdict(list)
+    for value in sorted(values):
+        spellings[unicodedata.normalize("NFKC", value).casefold().rstrip(".")].append(value)
+    if twins := [value for group in spellings.values() if len(group) > 1 for value in group]:
+        warn(
+            f"{subject} include {listed(twins)}, which differ only in letter case or punctuation. "
+            f"They count as different {plural}; if they are the same, spell them alike."
+        )
