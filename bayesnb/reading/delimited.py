@@ -20,6 +20,7 @@ from bayesnb.reading.dialects import detect_dialect
 from bayesnb.reading.grid import Block, Ruler
 from bayesnb.reading.header import ROWS_SEARCHED
 from bayesnb.reading.kinds import Kind
+from bayesnb.reading.margins import without_margins
 from bayesnb.reading.numbers import Numbers
 from bayesnb.reading.options import DELIMITERS, Options
 from bayesnb.reading.records import NO_DELIMITER, QuoteError, Record
@@ -54,15 +55,14 @@ class Delimited:
         self._unfinished: list[str] = []
         self._ruler, body = Ruler.over(source.name, self._split(lines), options)
         self.names, self.header_line = self._ruler.names, self._ruler.header.line
-        self.head = self._ruler.block(self._ruler.without_totals(body) if self.is_whole else body)
+        self.head = self._ruler.block(without_margins(source.name, body, self.is_whole))
 
     def rest(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
         while self._upcoming:
             self._share = self._source.share_read()
             text, self._upcoming = self._upcoming, next(self._blocks, "")
-            lines = text.split("\n")[:-1]
-            block = self._parse_quickly(text, len(lines), wanted) if self._is_plain(text, lines) else None
-            yield block or self._ruler.block(self._split(lines))
+            block = self._parse_quickly(text.encode(), wanted)
+            yield block or self._ruler.block(self._split(text.split("\n")[:-1]))
         self._ruler.warn_of_ragged_rows()
 
     def share_read(self) -> float | None:
@@ -90,28 +90,31 @@ class Delimited:
             raise QuoteError(self._source.name, self._next_line)
         return records
 
-    def _is_plain(self, text: str, lines: list[str]) -> bool:
-        """Whether each line is one row of the right width, with something in it."""
-        delimiter = self._dialect.delimiter
-        if self._unfinished or "\0" in text or not delimiter.isascii():
-            return False
-        if self._dialect.quoted and '"' in text:
-            within_quotes = "".join(text.split('"')[1::2])
-            if delimiter in within_quotes or "\n" in within_quotes:
-                return False
-        separators, filler = len(self.names) - 1, delimiter + ' \t"'
-        return max(map(len, lines)) <= limits.LONGEST_CELL and all(
-            line.count(delimiter) == separators and line.strip(filler) for line in lines
-        )
+    def _count_plain_rows(self, data: bytes) -> int:
+        """The number of lines if each is one row of the right width, and otherwise 0.
 
-    def _parse_quickly(self, text: str, rows: int, wanted: Mapping[int, Kind]) -> Block | None:
-        """A plain block by pandas, or None if it holds a cell that needs a closer look."""
+        With all but the structural characters deleted, such a block is one short pattern repeated.
+        Quotes that hide nothing are then adjacent pairs, and can go too.
+        """
+        delimiter = self._dialect.delimiter.encode()
+        if self._unfinished or len(delimiter) > 1:
+            return 0
+        structure = delimiter + b"\n\0" + (b'"' if self._dialect.quoted else b"")
+        skeleton = data.translate(None, bytes(set(range(256)) - set(structure))).replace(b'""', b"")
+        row = delimiter * (len(self.names) - 1) + b"\n"
+        rows = len(skeleton) // len(row)
+        return rows if skeleton == row * rows else 0
+
+    def _parse_quickly(self, data: bytes, wanted: Mapping[int, Kind]) -> Block | None:
+        """A block by pandas, or None if it holds something that needs a closer look."""
+        if not (rows := self._count_plain_rows(data)):
+            return None
         numeric = {position: kind for position, kind in wanted.items() if isinstance(kind, Numbers)}
         decimal = next((kind.decimal for kind in numeric.values()), ".")
         gaps = {position: list(kind.gaps) for position, kind in numeric.items() if kind.is_bare(decimal)}
         try:
             frame = pd.read_csv(
-                io.BytesIO(text.encode()),
+                io.BytesIO(data),
                 sep=self._dialect.delimiter,
                 quoting=self._dialect.quoting,
                 decimal=decimal,
@@ -126,11 +129,24 @@ class Delimited:
             )
         except ValueError:
             return None
-        if len(frame) != rows:
+        cells = {position: frame[position].to_numpy() for position in wanted}
+        if len(frame) != rows or _has_odd_rows(list(cells.values())):
             return None
         self._next_line += rows
-        lines = np.arange(self._next_line - rows, self._next_line)
-        return Block(lines, {position: frame[position].to_numpy() for position in wanted})
+        return Block(np.arange(self._next_line - rows, self._next_line), cells)
+
+
+def _has_odd_rows(columns: list[np.ndarray]) -> bool:
+    """Whether some row may be empty, or has a cell past the limit."""
+    empty = np.arange(len(columns[0]))
+    for cells in columns:
+        if cells.dtype != object:
+            empty = empty[np.isnan(cells[empty])]
+        elif max(map(len, cells.tolist())) > limits.LONGEST_CELL:
+            return True
+        else:
+            empty = empty[np.array([not cell.strip() for cell in cells[empty].tolist()], dtype=bool)]
+    return len(empty) > 0
 
 
 def _require_table(name: str, start: str) -> None:

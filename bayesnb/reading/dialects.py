@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from bayesnb.errors import InputError
 from bayesnb.reading.header import ROWS_SEARCHED
-from bayesnb.reading.names import folded
+from bayesnb.reading.names import count_named, folded
 from bayesnb.reading.options import DELIMITERS, Options
 from bayesnb.reading.records import NO_DELIMITER, Dialect, Record
 
@@ -29,7 +29,7 @@ def _delimiter(name: str, lines: list[str], options: Options) -> str:
     def merit(delimiter: str) -> tuple[int, float]:
         rows = [record.cells for record in _sample(name, lines, delimiter, options) if not record.is_blank]
         widths = Counter(map(len, rows))
-        named = max((len(expected.intersection(map(folded, row))) for row in rows[:ROWS_SEARCHED]), default=0)
+        named = max((count_named(expected, row) for row in rows[:ROWS_SEARCHED]), default=0)
         even = max((count for width, count in widths.items() if width > 1), default=0) / max(len(rows), 1)
         return named, even
 

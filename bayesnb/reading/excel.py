@@ -12,7 +12,8 @@ from bayesnb.reading import limits
 from bayesnb.reading.grid import Block, Ruler
 from bayesnb.reading.header import ROWS_SEARCHED
 from bayesnb.reading.kinds import Kind
-from bayesnb.reading.names import folded
+from bayesnb.reading.margins import without_margins
+from bayesnb.reading.names import count_named, folded
 from bayesnb.reading.options import Options
 from bayesnb.reading.records import Record
 from bayesnb.reading.source import Source, missing_extra
@@ -37,7 +38,7 @@ class Excel:
         records = [Record(line, cells + [""] * (width - len(cells))) for line, cells in records if cells]
         self._ruler, body = Ruler.over(source.name, records, options)
         self.names, self.header_line = self._ruler.names, self._ruler.header.line
-        self.head = self._ruler.block(self._ruler.without_totals(body))
+        self.head = self._ruler.block(without_margins(source.name, body, is_whole=True))
 
     def rest(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
         return iter(())
@@ -80,7 +81,7 @@ def _choose_sheet(name: str, sheets: list[Any], options: Options) -> Any:
 
     def merit(sheet: Any) -> tuple[bool, int, bool]:
         rows = [record.cells for record in islice(_records(sheet, options), ROWS_SEARCHED)]
-        named = max((len(expected.intersection(map(folded, row))) for row in rows), default=0)
+        named = max((count_named(expected, row) for row in rows), default=0)
         return sheet.sheet_state == "visible", named, sum(len(row) > 1 for row in rows) > 3
 
     return max(sheets, key=merit)

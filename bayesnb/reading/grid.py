@@ -10,11 +10,9 @@ from bayesnb.errors import InputError, warn
 from bayesnb.reading import limits
 from bayesnb.reading.header import find_header
 from bayesnb.reading.kinds import Kind
-from bayesnb.reading.names import folded, tidy
+from bayesnb.reading.names import tidy
 from bayesnb.reading.options import Options
 from bayesnb.reading.records import Record
-
-_TOTALS = {"total", "totals", "total:", "grandtotal", "sum"}
 
 
 @dataclass(frozen=True)
@@ -93,19 +91,6 @@ class Ruler:
             rows.append(cells)
         table = np.array(rows, dtype=object).reshape(len(rows), width)
         return Block(np.array(lines, dtype=int), dict(enumerate(table.T)))
-
-    def without_totals(self, body: list[Record]) -> list[Record]:
-        """The rows of a whole file, less a last one that is marked as the sum of the others."""
-        filled = [record for record in body if not record.is_blank]
-        if len(filled) < 3:
-            return body
-        position, mark = next((i, cell) for i, cell in enumerate(filled[-1].cells) if cell.strip())
-        if folded(mark) not in _TOTALS or any(
-            row.cells[position : position + 1] == [mark] for row in filled[:-1]
-        ):
-            return body
-        warn(f"Left out line {filled[-1].line} of {self.file}, a row of totals marked {mark.strip()!r}.")
-        return [record for record in body if record is not filled[-1]]
 
     def layout(self) -> list[str]:
         phrases = [f"column names on line {self.header.line}"] if self.header.line > 1 else []

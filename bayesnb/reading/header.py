@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from bayesnb.errors import InputError
-from bayesnb.reading.names import folded
+from bayesnb.reading.names import count_named, folded
 from bayesnb.reading.options import Options
 from bayesnb.reading.records import Record
 
@@ -26,7 +26,7 @@ def find_header(name: str, records: Sequence[Record], options: Options) -> Recor
         return Record(0, [""] * len(rows[0].cells))
     by_shape = _first_full_row(rows)
     expected = {folded(wanted) for wanted in options.expected_names}
-    matches = [len(expected.intersection(map(folded, row.cells))) if expected else 0 for row in rows]
+    matches = [count_named(expected, row.cells) for row in rows]
     best = [row for row, count in zip(rows, matches, strict=True) if count == max(matches) > 0]
     if not best or by_shape in best:
         return by_shape

@@ -9,6 +9,7 @@ from bayesnb.reading.grid import Block, counted
 from bayesnb.reading.kinds import Strings
 
 _MOST_COMPARED = 10_000
+_TYPEWRITER = str.maketrans("‘’“”–—", "''\"\"--")
 
 
 class Labels:
@@ -38,10 +39,11 @@ class Labels:
 
 
 def warn_of_twins(values: Iterable[str], subject: str, plural: str) -> None:
-    """Point out values that a reader would take for one: they differ in case, width or a final stop."""
+    """Point out values that a reader would take for one: such as "Gala" and "GALA.", or "5" and "5.0"."""
     spellings = defaultdict(list)
     for value in sorted(values):
-        spellings[unicodedata.normalize("NFKC", value).casefold().rstrip(".")].append(value)
+        plain = unicodedata.normalize("NFKC", value).casefold().translate(_TYPEWRITER)
+        spellings[plain.removesuffix(".0").rstrip(".")].append(value)
     if twins := [value for group in spellings.values() if len(group) > 1 for value in group]:
         warn(
             f"{subject} include {listed(twins)}, which differ only in letter case or punctuation. "

@@ -1,8 +1,7 @@
 """How much the reader takes on, so that a wrong file is refused in seconds and not by a crash."""
 
-import os
-
 from bayesnb.errors import InputError
+from bayesnb.limits import machine_memory
 
 MOST_COLUMNS = 50_000
 LONGEST_CELL = 1_000_000  # Characters.
@@ -12,9 +11,7 @@ BLOCK_BYTES = 8_000_000  # Read at a time. The first block settles the layout an
 
 def most_memory() -> int:
     """Bytes that a table may fill: a third of the machine's, since joining its chunks doubles it."""
-    if not hasattr(os, "sysconf"):
-        return 4_000_000_000
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 3
+    return machine_memory() // 3
 
 
 def require_memory(name: str, estimate: float) -> None:

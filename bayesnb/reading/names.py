@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from bayesnb.errors import InputError, listed, suggestion
 
+_JOINING_HYPHEN = re.compile(r"-(?<=\w-)(?=[^\W\d])")  # As in "crime-rate", but not in "CD4-" or "t-1".
+
 
 def tidy(name: str) -> str:
     """A header cell without stray spaces or line breaks, and with accents stored one way."""
@@ -14,12 +16,18 @@ def tidy(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """What is left of a name when letter case, width, spaces and underscores do not count.
+    """What is left of a name when letter case, width and what joins its words do not count.
 
     >>> folded("Body Mass（g）") == folded("body_mass(g)")
     True
     """
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
+    words = _JOINING_HYPHEN.sub("", unicodedata.normalize("NFKC", name).casefold()).split()
+    return "".join(words).replace("_", "")
+
+
+def count_named(expected: set[str], cells: list[str]) -> int:
+    """How many of some folded names a row holds. It is folded in one piece, as it may be very long."""
+    return len(expected.intersection(folded("\0".join(cells)).split("\0"))) if expected else 0
 
 
 def numbered(names: Sequence[str]) -> list[str]:

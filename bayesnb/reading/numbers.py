@@ -60,7 +60,9 @@ def bare_floats(cells: np.ndarray, gaps: frozenset[str], decimal: str = ".") -> 
     """The cells as floats if all are gaps or bare numbers, which is usual and far quicker to find."""
     if cells.dtype != object:
         return cells
-    texts = ["nan" if cell in gaps else cell for cell in map(str.strip, cells.tolist())]
+    texts = list(map(str.strip, cells.tolist()))
+    if not gaps.isdisjoint(texts):
+        texts = ["nan" if text in gaps else text for text in texts]
     joined = "".join(texts)
     if "_" not in joined and _OTHER_MARK[decimal] not in joined:
         with suppress(ValueError):
