@@ -4,6 +4,7 @@ import difflib
 import sys
 import warnings
 from collections.abc import Iterable
+from numbers import Integral
 from pathlib import Path
 from types import FrameType
 
@@ -64,3 +65,9 @@ def require_choice(setting: str, value: object, choices: Iterable[str]) -> None:
         raise InputError(
             f"{setting} must be one of {listed(choices, most=12)}, not {value!r}.{suggestion(value, choices)}"
         )
+
+
+def require_count(setting: str, value: object, least: int) -> None:
+    """Refuse a setting that is not a whole number of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{setting} must be a whole number, {least} or more, not {value!r}.")

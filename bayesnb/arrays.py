@@ -1,0 +1,88 @@
+"""Array types, and the few array operations that NumPy leaves to its users."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """Consecutive slices of at most ``size`` that cover ``range(total)``."""
+    size = max(1, size)
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def groups(codes: Integers, count: int) -> list[Integers]:
+    """The positions of each code from 0 to ``count - 1``, in their original order."""
+    order = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")  # Small types sort by radix.
+    return np.split(order, np.cumsum(np.bincount(codes, minlength=count))[:-1])
+
+
+def patterns(mask: Mask) -> Iterator[tuple[Mask, Integers]]:
+    """Each distinct row of a (rows, columns) mask, with the positions of the rows that have it."""
+    if not len(mask):
+        return
+    packed = np.ascontiguousarray(np.packbits(mask, axis=1))
+    _, first, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    yield from zip(mask[first], groups(codes, len(first)), strict=True)
+
+
+def placed(values: Floats, position: Integers, length: int, axis: int = 0) -> Floats:
+    """Zeros, ``length`` long on one axis, with ``values`` at the given positions."""
+    shape = list(values.shape)
+    shape[axis] = length
+    result = np.zeros(shape)
+    np.moveaxis(result, axis, 0)[position] = np.moveaxis(values, axis, 0)
+    return result
+
+
+def ratio(numerator: Floats, denominator: Floats) -> Floats:
+    """``numerator / denominator``, and zero where the denominator is zero."""
+    return numerator / np.where(denominator == 0, np.inf, denominator)
+
+
+def log_mean_exp(values: Floats, axis: int = -1) -> Floats:
+    """log(mean(exp(values))) without overflow or underflow."""
+    top = np.nan_to_num(values.max(axis=axis, keepdims=True), neginf=0.0)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(values - top).mean(axis=axis)) + top.squeeze(axis)
+
+
+def diagonal(matrices: Floats) -> Floats:
+    """The diagonals of a stack of matrices."""
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def outer(vectors: Floats) -> Floats:
+    """v vᵀ for a stack of vectors."""
+    return vectors[..., :, None] * vectors[..., None, :]
+
+
+def cholesky(matrices: Floats) -> Floats:
+    """Lower Cholesky factors of matrices that are positive definite up to rounding."""
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        if matrices.ndim > 2:
+            return np.stack([cholesky(matrix) for matrix in matrices])
+        rounding = 4 * len(matrices) * np.finfo(float).eps
+        return np.linalg.cholesky(matrices + rounding * np.diag(np.diag(matrices)))
+
+
+def lower_inverse(lower: Floats) -> Floats:
+    """Inverses of a stack of lower triangular matrices, by halving: a third of a general inverse's time."""
+    size = lower.shape[-1]
+    if size == 1:
+        return 1 / lower
+    half = size // 2
+    first, second = lower_inverse(lower[..., :half, :half]), lower_inverse(lower[..., half:, half:])
+    inverse = np.zeros(lower.shape)
+    inverse[..., :half, :half] = first
+    inverse[..., half:, half:] = second
+    inverse[..., half:, :half] = -second @ lower[..., half:, :half] @ first
+    return inverse

@@ -1,0 +1,396 @@
+"""What both classifiers share: gathering statistics from rows, and every prediction from one joint density."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, wraps
+from os import PathLike
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from bayesnb import partitions
+from bayesnb.arrays import Floats, log_mean_exp
+from bayesnb.columns import Layout, lay_out
+from bayesnb.decisions import Policy, cost_matrix, decide
+from bayesnb.errors import InputError, listed, require_choice, require_count
+from bayesnb.evidence import explain
+from bayesnb.families import FAMILIES
+from bayesnb.families.elliptical import Elliptical
+from bayesnb.families.interface import Options, Tokenizer
+from bayesnb.families.words import splitter
+from bayesnb.labels import Labels, fixed_class_weights, positions
+from bayesnb.predictive import Predictor, Scores
+from bayesnb.simulation import simulate
+from bayesnb.summary import Summary, training_rows
+from bayesnb.table import Name, Table
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def by_partition(method: Method) -> Method:
+    """Let a method of rows take a Dask collection, and give one back."""
+
+    @wraps(method)
+    def dispatch(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not partitions.is_partitioned(X):
+            return method(self, X, *arguments, **keywords)
+        return partitions.lazily(partial(_call, self, method.__name__, arguments, keywords), X)
+
+    return cast(Method, dispatch)
+
+
+def _call(model: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any], X: Any) -> Any:
+    return getattr(model, name)(X, *arguments, **keywords)
+
+
+class Fit(ABC):
+    """Parameters learned from a summary: one estimate, or draws from a posterior."""
+
+    families: tuple[tuple[str, tuple[Name, ...]], ...]
+    dropped: tuple[Name, ...]
+
+    @property
+    @abstractmethod
+    def predictor(self) -> Predictor: ...
+
+    def moments(self) -> list[tuple[tuple[Name, ...], Floats, Floats]]:
+        """Columns, means (K, d) and covariances (K, d, d) of each continuous block."""
+        blocks = [density for density in self.predictor.densities if isinstance(density, Elliptical)]
+        return [(block.columns, block.mean.mean(axis=0), block.mean_covariance()) for block in blocks]
+
+
+@dataclass
+class Training:
+    """The rows seen so far, as statistics, and what was learned from them; ``fit`` is made when needed."""
+
+    layout: Layout
+    options: Options
+    summary: Summary
+    fit: Fit | None = None
+
+
+class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """p(y | x) ∝ p(y) p(x | y), where the log densities of blocks of columns add."""
+
+    family: Any
+    covariance: str
+    class_prior: Any
+    tokenizer: Tokenizer
+    _training: Training
+
+    @abstractmethod
+    def _learn(self, summary: Summary, dropped: tuple[Name, ...]) -> Fit:
+        """Estimate or sample, from the statistics of the informative columns."""
+
+    @property
+    def _predictive(self) -> str | None:
+        """How draws are averaged; ``None`` for a single estimate."""
+        return None
+
+    def _check_settings(self) -> None:
+        require_choice("covariance", self.covariance, ["full", "diagonal", "tied"])
+        splitter(self.tokenizer)
+
+    def _with_rows(self, summary: Summary, table: Table, labels: Labels) -> Summary:
+        """A last look at the rows, which only ``fit`` has: the summary to learn from."""
+        return summary
+
+    # Learning
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from an array, a sparse matrix, or a pandas, Polars, Arrow or Dask table.
+
+        ``sample_weight`` holds frequency weights: a row of weight 3 counts as three rows.
+        """
+        self._check_settings()
+        options = Options(self.covariance, self.tokenizer)
+        if partitions.is_partitioned(X):
+            layout = _mergeable(partitions.first_layout(X, self.family))
+            summary = partitions.summarise(X, y, sample_weight, layout, options)
+            fit = self._learn(*summary.informative(layout.left_out))
+        else:
+            table, labels = training_rows(Table.of(X), y, sample_weight, whole_table=True)
+            layout = lay_out(table, self.family)
+            summary = Summary.of(table, labels, layout, options)
+            informative, dropped = summary.informative(layout.left_out)
+            fit = self._learn(self._with_rows(informative, table, labels), dropped)
+        self._training = Training(layout, options, summary, fit)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows to the statistics. Parameters are learned when a result is next needed.
+
+        New classes, categories and words may come in any chunk. ``classes`` may name classes ahead of their rows.
+        """
+        self._check_settings()
+        earlier: Training | None = getattr(self, "_training", None)
+        options = Options(self.covariance, self.tokenizer)
+        if earlier:
+            _require_open(earlier, options)
+        if partitions.is_partitioned(X):
+            layout = _mergeable(earlier.layout if earlier else partitions.first_layout(X, self.family))
+            summary = partitions.summarise(X, y, sample_weight, layout, options)
+        else:
+            table, labels = training_rows(self._table(X) if earlier else Table.of(X), y, sample_weight, False)
+            if not earlier and not len(table):
+                raise InputError("The first chunk has no rows (0 samples), so its columns' types are unknown.")
+            layout = _mergeable(earlier.layout if earlier else lay_out(table, self.family, more_to_come=True))
+            summary = Summary.of(table, labels, layout, options)
+        if classes is not None:
+            declared = Labels.of(np.asarray(classes)).classes
+            if len(stray := summary.classes[positions(summary.classes, declared) < 0]):
+                raise InputError(f"y holds {listed(stray)}, which classes does not name. Add it, or omit classes.")
+            summary = summary.with_classes(declared)
+        self._training = Training(layout, options, earlier.summary.merge(summary) if earlier else summary)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_training")
+
+    @property
+    def _trained(self) -> Training:
+        check_is_fitted(self)
+        return self._training
+
+    @property
+    def _fit(self) -> Fit:
+        training = self._trained
+        if training.fit is None:
+            training.fit = self._learn(*training.summary.informative(training.layout.left_out))
+        return training.fit
+
+    # What was learned
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, sorted."""
+        return self._trained.summary.classes
+
+    @property
+    def class_counts_(self) -> Floats:
+        """(classes,): the total weight of each class's training rows."""
+        return self._trained.summary.counts
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._trained.layout.names)
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """The training frame's column names. Absent if it had none."""
+        layout = self._trained.layout
+        if not all(isinstance(name, str) for name in layout.names):
+            raise AttributeError("feature_names_in_: the training data had no column names.")
+        return np.array(layout.names, dtype=object)
+
+    @property
+    def numeric_columns_(self) -> list[Name]:
+        """The columns that held numbers in training, whatever their family."""
+        return list(self._trained.layout.numeric)
+
+    @property
+    def families_(self) -> dict[Name, str]:
+        """The family of each column in use."""
+        family = {column: name for name, columns in self._fit.families for column in columns}
+        return {column: family[column] for column in self._trained.layout.names if column in family}
+
+    @property
+    def dropped_columns_(self) -> list[Name]:
+        """The columns left out: constant, redundant, empty, dates or identifiers."""
+        dropped = set(self._fit.dropped)
+        return [name for name in self._trained.layout.names if name in dropped]
+
+    @property
+    def continuous_columns_(self) -> list[Name]:
+        """The Gaussian and Student-t columns in use: the d features of ``means_`` and ``covariances_``."""
+        return [column for column, family in self.families_.items() if family in ("gaussian", "student_t")]
+
+    @property
+    def class_weights_(self) -> Floats:
+        """(classes,): p(y)."""
+        return self._fit.predictor.class_weight.mean(axis=1)
+
+    @property
+    def means_(self) -> Floats:
+        """(classes, d), in the user's units."""
+        order = pd.Index(self.continuous_columns_)
+        means = np.zeros((len(self.classes_), len(order)))
+        for columns, mean, _ in self._fit.moments():
+            means[:, order.get_indexer(list(columns))] = mean
+        return means
+
+    @property
+    def covariances_(self) -> Floats:
+        """(classes, d, d), in the user's units. For Student-t columns these are scale matrices."""
+        order = pd.Index(self.continuous_columns_)
+        covariances = np.zeros((len(self.classes_), len(order), len(order)))
+        for columns, _, covariance in self._fit.moments():
+            position = order.get_indexer(list(columns))
+            covariances[:, position[:, None], position] = covariance
+        return covariances
+
+    @property
+    def degrees_of_freedom_(self) -> Floats:
+        """(classes,): of the Student-t columns, the median over draws; infinite where there are none."""
+        for density in self._fit.predictor.densities:
+            if isinstance(density, Elliptical) and density.degrees_of_freedom is not None:
+                return np.median(density.degrees_of_freedom, axis=0)
+        return np.full(len(self.classes_), np.inf)
+
+    # Prediction
+
+    def _table(self, X: Any) -> Table:
+        layout = self._trained.layout
+        return Table.of(X).matched(layout.names, layout.container == "frame", type(self).__name__)
+
+    def _predictor(self, class_prior: Any = None) -> Predictor:
+        predictor = self._fit.predictor
+        weights = fixed_class_weights(class_prior, self.classes_)
+        return predictor if weights is None else replace(predictor, class_weight=weights[:, None])
+
+    def _probabilities(self, table: Table, predictor: Predictor, log: bool) -> Floats:
+        method = Scores.log_probability if log else Scores.probability
+        return predictor.stack(table, partial(method, predictive="mean"))
+
+    @by_partition
+    def predict_proba(self, X: Any, *, class_prior: Any = None) -> Floats:
+        """(rows, classes). ``class_prior`` replaces the class weights, for a population unlike the training rows."""
+        return self._probabilities(self._table(X), self._predictor(class_prior), log=False)
+
+    @by_partition
+    def predict_log_proba(self, X: Any, *, class_prior: Any = None) -> Floats:
+        """(rows, classes), finite even where the probability underflows."""
+        return self._probabilities(self._table(X), self._predictor(class_prior), log=True)
+
+    @by_partition
+    def predict(self, X: Any, *, class_prior: Any = None) -> NDArray[Any]:
+        """Each row's most probable class."""
+        choice = self.predict_proba(X, class_prior=class_prior).argmax(axis=1)
+        return self.classes_[choice]
+
+    @by_partition
+    def predict_table(
+        self,
+        X: Any,
+        *,
+        prob: float = 0.9,
+        novelty: float = 0.01,
+        threshold: float | None = None,
+        costs: Any = None,
+        class_prior: Any = None,
+    ) -> pd.DataFrame:
+        """A row for each point: the prediction, its probabilities, and the reasons not to trust it.
+
+        ``prob`` is the mass of the credible intervals. A row is ``novel`` when its ``tail_probability`` is
+        below ``novelty``. The model abstains on novel rows, and on those where no class reaches the
+        probability ``threshold``. With ``costs[true class][decision]``, ``prediction`` is the decision of
+        least expected cost. ``class_prior`` replaces the class weights.
+        """
+        table, policy = self._table(X), Policy(prob, novelty, threshold, cost_matrix(costs, self.classes_))
+        work = partial(decide, classes=self.classes_, predictive=self._predictive, policy=policy)
+        blocks = self._predictor(class_prior).map(table, work)
+        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        return pd.DataFrame(columns, index=table.index)
+
+    def bayes_table(self, X: Any) -> pd.DataFrame:
+        """Bayes' rule, a row for each point and class: ``posterior = likelihood * prior / marginal``.
+
+        The Bayesian classifier's likelihood is the posterior predictive density, so its posterior is that
+        of ``predictive="joint"``. ``log_likelihood`` stays finite where a density underflows.
+        """
+        table, predictor, classes = self._table(X), self._predictor(), self.classes_
+        prior = predictor.class_weight.mean(axis=1)
+
+        def terms(scores: Scores) -> Floats:
+            return np.stack([scores.log_predictive_density(), scores.probability(kind)], axis=-1)
+
+        kind = "joint" if self._predictive else "mean"
+        log_likelihood, posterior = np.moveaxis(predictor.stack(table, terms), -1, 0)
+        with np.errstate(over="ignore", divide="ignore"):
+            likelihood = np.exp(log_likelihood)
+            marginal = np.exp(log_mean_exp(log_likelihood + np.log(prior))) * len(classes)
+        return pd.DataFrame(
+            {
+                "row": table.index.to_flat_index().repeat(len(classes)),
+                "label": np.tile(classes, len(table)),
+                "likelihood": likelihood.ravel(),
+                "prior": np.tile(prior, len(table)),
+                "marginal": marginal.repeat(len(classes)),
+                "posterior": posterior.ravel(),
+                "log_likelihood": log_likelihood.ravel(),
+            }
+        )
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Evidence for each row's predicted class against the runner-up, a row for each feature or word.
+
+        With the terms for the class weights and for averaging over draws, a row's ``evidence`` sums to the
+        log odds of ``predict_proba``. Correlated features share each cross term equally.
+        """
+        work = partial(explain, classes=self.classes_, predictive=self._predictive or "mean")
+        return pd.concat(self._predictor().map(self._table(X), work), ignore_index=True)
+
+    def sample(self, n: int, random_state: Any = None) -> tuple[Any, NDArray[Any]]:
+        """``n`` simulated rows and their labels, as ``(X, y)``."""
+        require_count("n", n, 1)
+        rng = np.random.default_rng(getattr(self, "random_state", None) if random_state is None else random_state)
+        X, codes = simulate(self._predictor(), self._trained.layout, n, rng)
+        return X, self.classes_[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows predicted correctly."""
+        predicted, y = np.asarray(self.predict(X)), np.ravel(np.asarray(y, dtype=object))
+        if len(y) != len(predicted):
+            raise InputError(f"y has {len(y):,} labels, but X has {len(predicted):,} rows. Pass one for each row.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(np.average(positions(predicted, self.classes_) == positions(y, self.classes_), weights=weights))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a netCDF file that ``bayesnb.load``, ArviZ and xarray open."""
+        from bayesnb.storage import save
+
+        save(self, path)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self.family not in ("gaussian", "student_t")
+        return tags
+
+    def _repr_html_inner(self) -> str:
+        from bayesnb.display import model_html
+
+        return model_html(self) if self.__sklearn_is_fitted__() else super()._repr_html_inner()
+
+    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
+
+
+def _mergeable(layout: Layout) -> Layout:
+    for family, columns in layout.blocks:
+        if FAMILIES[family].needs_rows:
+            raise InputError(
+                f"The {family} family, of column {listed(columns)}, needs all rows at once, so it cannot learn from "
+                "chunks or partitions. Call fit on the whole table in memory, or use family='gaussian'."
+            )
+    return layout
+
+
+def _require_open(training: Training, options: Options) -> None:
+    """Refuse to add rows to statistics that they cannot be merged with."""
+    _mergeable(training.layout)
+    if options.covariance != training.options.covariance:
+        raise InputError(
+            f"The rows so far were summarised for covariance={training.options.covariance!r}. Keep that, or call fit."
+        )
+    if not all(block.whole for block in training.summary.blocks):
+        raise InputError(
+            "This model needs its training rows that had gaps, and a model file holds no rows. Call fit on the old "
+            "and new rows together, or use covariance='diagonal', which needs none."
+        )

@@ -1,0 +1,57 @@
+"""A text is Bernoulli over the words of its dictionary: each word is present or absent, and both count."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayesnb.arrays import Floats, Integers
+from bayesnb.families.bernoulli import Bernoulli, BernoulliDensity, presences
+from bayesnb.families.counts import Cells, best_strength, merged_by_key, rising_sum
+from bayesnb.families.gammas import Gammas
+from bayesnb.families.interface import Density, Options
+from bayesnb.families.words import Dictionary
+from bayesnb.labels import Labels
+from bayesnb.table import Name, Table
+
+
+@dataclass(frozen=True)
+class WordPresence(Bernoulli):
+    one_column: ClassVar[bool] = True
+    dictionary: Dictionary
+
+    @classmethod
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Options) -> Self:
+        dictionary, cells = Dictionary.learn(table, columns[0], options.tokenizer)
+        return cls(columns, *cls.tally(presences(cells), labels), dictionary)
+
+    def merge(self, other: Self) -> Self:
+        words, total = merged_by_key(self.entries, self.total, other.entries, other.total)
+        return type(self)(self.columns, total, self.exposure + other.exposure, replace(self.dictionary, words=words))
+
+    @property
+    def entries(self) -> tuple[Name, ...]:
+        return self.dictionary.words
+
+    def _pseudo_counts(self, outcomes: Floats) -> Floats:
+        """Nearly every word is absent from nearly every text, so the two pseudo-counts are chosen apart."""
+        absent, present, texts = (rising_sum(n) for n in (outcomes[..., 0], outcomes[..., 1], outcomes.sum(axis=-1)))
+        return best_strength(lambda b, a: absent(b) + present(a) - texts(a + b), parameters=2)
+
+    def _density(self, concentration: Floats, strength: float, gammas: Gammas | None) -> Density:
+        return WordPresenceDensity(self.columns, concentration, strength, gammas, self.dictionary)
+
+
+@dataclass(frozen=True)
+class WordPresenceDensity(BernoulliDensity):
+    dictionary: Dictionary
+
+    @property
+    def entries(self) -> tuple[Name, ...]:
+        return self.dictionary.words
+
+    def encode(self, table: Table) -> Cells:
+        return presences(self.dictionary.read(table, self.columns[0]))
+
+    def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
+        return self.dictionary.write(super().simulate(codes, draw, rng))

@@ -1,0 +1,89 @@
+"""The plug-in classifier: Bayes' rule with every parameter at its maximum-likelihood estimate."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bayesnb.arrays import Floats
+from bayesnb.base import Fit, GenerativeClassifier
+from bayesnb.decisions import require_probability
+from bayesnb.errors import InputError, listed
+from bayesnb.families import family_of
+from bayesnb.families.interface import Density, Estimation, Tokenizer
+from bayesnb.labels import fixed_class_weights
+from bayesnb.predictive import Predictor
+from bayesnb.summary import Summary
+from bayesnb.table import Name
+
+
+@dataclass(frozen=True)
+class Estimate(Fit):
+    families: tuple[tuple[str, tuple[Name, ...]], ...]
+    dropped: tuple[Name, ...]
+    class_weight: Floats
+    densities: tuple[Density, ...]
+
+    @property
+    def predictor(self) -> Predictor:
+        return Predictor(self.class_weight[:, None], self.densities)
+
+
+class PlugInClassifier(GenerativeClassifier):
+    """p(k | x) ∝ (Nₖ / N) p(x | θ̂ₖ), with θ̂ₖ the maximum-likelihood estimate from the rows of class k.
+
+    Parameters
+    ----------
+    family : "auto", a family's name, or {column: name}
+        ``gaussian``, ``student_t``, ``bernoulli``, ``categorical``, ``multinomial``, ``poisson``,
+        ``word_counts`` or ``word_presence``. ``"auto"`` chooses by each column's type.
+    covariance : "full", "diagonal" or "tied"
+        Of the continuous columns: each class's own, naive Bayes, or one for all classes.
+    class_prior : None, "uniform" or probabilities
+        ``None`` uses the classes' shares of the training rows.
+    smoothing : float
+        A pseudo-count added to every count of the discrete families.
+    shrinkage : float from 0 to 1
+        s replaces Σ with (1 − s) Σ + s · diag(each column's variance over all training rows).
+    tokenizer : None, a regular expression for one word, or a function from a text to its words
+
+    Examples
+    --------
+    >>> X = [[0, 0], [1, 2], [2, 1], [1, 0], [3, 3], [4, 5], [5, 3], [2, 4], [4, 2], [6, 6]]
+    >>> PlugInClassifier().fit(X, list("aaaabbbbbb")).predict_proba([[2, 2]]).round(4)
+    array([[0.6785, 0.3215]])
+    """
+
+    def __init__(
+        self,
+        *,
+        family: Any = "auto",
+        covariance: str = "full",
+        class_prior: Any = None,
+        smoothing: float = 0.0,
+        shrinkage: float = 0.0,
+        tokenizer: Tokenizer = None,
+    ) -> None:
+        self.family = family
+        self.covariance = covariance
+        self.class_prior = class_prior
+        self.smoothing = smoothing
+        self.shrinkage = shrinkage
+        self.tokenizer = tokenizer
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        require_probability("shrinkage", self.shrinkage)
+        if not isinstance(self.smoothing, Real) or not 0 <= float(self.smoothing) < np.inf:
+            raise InputError(f"smoothing must be a number, 0 or more, not {self.smoothing!r}.")
+
+    def _learn(self, summary: Summary, dropped: tuple[Name, ...]) -> Estimate:
+        weights = fixed_class_weights(self.class_prior, summary.classes)
+        if weights is None:
+            weights = summary.counts / summary.counts.sum()
+        elif len(rowless := summary.classes[(summary.counts == 0) & (weights > 0)]):
+            raise InputError(f"Class {listed(rowless)} has no rows yet, but class_prior gives it weight. Add its rows.")
+        estimation = Estimation(summary.classes, summary.counts, float(self.smoothing), float(self.shrinkage))
+        families = tuple((family_of(block), block.columns) for block in summary.blocks)
+        return Estimate(families, dropped, weights, tuple(block.estimate(estimation) for block in summary.blocks))
