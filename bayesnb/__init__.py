@@ -19,6 +19,7 @@ _HOMES = {
     "PlugInClassifier": "plug_in",
     "SamplingWarning": "errors",
     "SingularClassError": "errors",
+    "assess": "comparison",
     "compare": "comparison",
     "load": "storage",
     "read_table": "reading",

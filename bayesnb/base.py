@@ -18,7 +18,7 @@ from bayesnb import partitions
 from bayesnb.arrays import Floats, log_mean_exp
 from bayesnb.columns import Layout, lay_out
 from bayesnb.decisions import Policy, cost_matrix, decide
-from bayesnb.errors import InputError, listed, require_choice, require_count
+from bayesnb.errors import InputError, listed, require_choice, require_count, warn
 from bayesnb.evidence import explain
 from bayesnb.families import FAMILIES
 from bayesnb.families.elliptical import Elliptical
@@ -85,8 +85,8 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     _training: Training
 
     @abstractmethod
-    def _learn(self, summary: Summary, dropped: tuple[Name, ...]) -> Fit:
-        """Estimate or sample, from the statistics of the informative columns."""
+    def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Fit:
+        """Estimate or sample, from the statistics of the informative columns among a table's ``names``."""
 
     @property
     def _predictive(self) -> str | None:
@@ -113,13 +113,13 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         if partitions.is_partitioned(X):
             layout = _mergeable(partitions.first_layout(X, self.family))
             summary = partitions.summarise(X, y, sample_weight, layout, options)
-            fit = self._learn(*summary.informative(layout.left_out))
+            fit = self._learn(*summary.informative(layout.left_out), layout.names)
         else:
             table, labels = training_rows(Table.of(X), y, sample_weight, whole_table=True)
             layout = lay_out(table, self.family)
             summary = Summary.of(table, labels, layout, options)
             informative, dropped = summary.informative(layout.left_out)
-            fit = self._learn(self._with_rows(informative, table, labels), dropped)
+            fit = self._learn(self._with_rows(informative, table, labels), dropped, layout.names)
         self._training = Training(layout, options, summary, fit)
         return self
 
@@ -133,6 +133,8 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         options = Options(self.covariance, self.tokenizer)
         if earlier:
             _require_open(earlier, options)
+            if earlier.fit and any(FAMILIES[family].needs_rows for family, _ in earlier.fit.families):
+                warn("fit chose heavy tails, which need all the rows at once. From here on the model is Gaussian.")
         if partitions.is_partitioned(X):
             layout = _mergeable(earlier.layout if earlier else partitions.first_layout(X, self.family))
             summary = partitions.summarise(X, y, sample_weight, layout, options)
@@ -162,7 +164,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _fit(self) -> Fit:
         training = self._trained
         if training.fit is None:
-            training.fit = self._learn(*training.summary.informative(training.layout.left_out))
+            training.fit = self._learn(*training.summary.informative(training.layout.left_out), training.layout.names)
         return training.fit
 
     # What was learned

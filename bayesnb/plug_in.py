@@ -78,7 +78,7 @@ class PlugInClassifier(GenerativeClassifier):
         if not isinstance(self.smoothing, Real) or not 0 <= float(self.smoothing) < np.inf:
             raise InputError(f"smoothing must be a number, 0 or more, not {self.smoothing!r}.")
 
-    def _learn(self, summary: Summary, dropped: tuple[Name, ...]) -> Estimate:
+    def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Estimate:
         weights = fixed_class_weights(self.class_prior, summary.classes)
         if weights is None:
             weights = summary.counts / summary.counts.sum()

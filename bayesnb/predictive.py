@@ -27,13 +27,13 @@ BATCHES = 20  # Runs of consecutive draws, long enough to be nearly independent,
 class Predictor:
     """Class weights (K, S) and one density for each block of columns.
 
-    ``integrated`` gives, on demand, the densities that the joint predictive averages: for each block the
+    ``integrated`` holds the densities that the joint predictive averages: for each block the
     same, or one with some parameters integrated out exactly, whose average varies less.
     """
 
     class_weight: Floats
     densities: tuple[Density, ...]
-    integrated: Callable[[], tuple[Density, ...]] | None = None
+    integrated: tuple[Any, ...] = ()
 
     @property
     def draws(self) -> int:
@@ -167,7 +167,7 @@ class Scores:
         """
         predictor = self.predictor
         whole, without = np.zeros(self.shape[:2]), np.zeros((*self.shape[:2], BATCHES))
-        densities = predictor.integrated() if predictor.integrated else predictor.densities
+        densities = predictor.integrated or predictor.densities
         for density, (_, data) in zip(densities, self.blocks, strict=True):
             values = density.log_predictive(data)
             whole += (mean := log_mean_exp(values))

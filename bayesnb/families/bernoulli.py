@@ -51,11 +51,11 @@ class Bernoulli(Counts):
         absent = np.where(absent > 1e-13 * self.exposure, absent, 0.0)  # Fractional weights round differently.
         return np.stack([absent.T, self.total.T], axis=-1)
 
-    def _density(self, concentration: Floats, strength: float, gammas: Gammas | None) -> Density:
+    def _density(self, concentration: Floats, strength: Floats, gammas: Gammas | None) -> Density:
         return BernoulliDensity(self.columns, concentration, strength, gammas)
 
     def estimate(self, estimation: Estimation) -> Density:
-        return self._density(self._outcomes + estimation.smoothing, estimation.smoothing, None)
+        return self._density(self._outcomes + estimation.smoothing, np.full(2, estimation.smoothing), None)
 
     def _pseudo_counts(self, outcomes: Floats) -> Floats:
         either, rows = rising_sum(outcomes), rising_sum(outcomes.sum(axis=-1))
@@ -65,7 +65,7 @@ class Bernoulli(Counts):
         outcomes = self._outcomes
         prior = self._pseudo_counts(outcomes) if strength is None else np.full(2, strength)
         concentration = outcomes + prior
-        return self._density(concentration, float(prior[1]), Gammas.of(concentration, self.entries, draws, seed))
+        return self._density(concentration, prior, Gammas.of(concentration, self.entries, draws, seed))
 
 
 def presences(cells: Cells) -> Cells:
@@ -78,7 +78,7 @@ class BernoulliDensity(Density):
 
     columns: tuple[Name, ...]
     concentration: Floats  # (V, K, 2): absent, present
-    strength: float
+    strength: Floats  # (2,): the pseudo-counts within it
     gammas: Gammas | None
 
     @property
@@ -175,8 +175,9 @@ class BernoulliDensity(Density):
     def variables(self) -> list[Variable]:
         if not self._held or not self.entries:
             return []
-        probability = np.exp(self._held.absent + self._held.difference).T
-        return [Variable("probability", probability, [str(entry) for entry in self.entries])]
+        absent, present = self._held.absent, self._held.absent + self._held.difference
+        log_prior = np.sum(self.strength[0] * absent + self.strength[1] * present, axis=(0, 1))
+        return [Variable("probability", np.exp(present).T, [str(entry) for entry in self.entries], log_prior)]
 
 
 class _Sum:

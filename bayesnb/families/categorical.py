@@ -178,7 +178,8 @@ class CategoricalDensity(Density):
     def variables(self) -> list[Variable]:
         if self._held is None:
             return []
-        return [Variable("probability", np.exp(self._held).T, _names(self.columns, self.levels))]
+        log_prior = self.strength * self._held.sum(axis=(0, 1))
+        return [Variable("probability", np.exp(self._held).T, _names(self.columns, self.levels), log_prior)]
 
 
 def _factorised(table: Table, j: int, column: Name) -> tuple[Integers, list[Level]]:

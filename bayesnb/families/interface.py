@@ -51,11 +51,15 @@ class Evidence(NamedTuple):
 
 
 class Variable(NamedTuple):
-    """Draws (S, K, V) of one parameter, for ``idata_``, with the names of its V entries."""
+    """Draws (S, K, V) of one parameter, for ``idata_``, with the names of its V entries.
+
+    ``log_prior`` (S,) is up to a constant, and proportional to the prior's pseudo-counts.
+    """
 
     name: str
     values: Floats
     entries: list[str]
+    log_prior: Floats
 
 
 class Density(ABC):

@@ -216,5 +216,5 @@ class MultinomialDensity(Density):
     def variables(self) -> list[Variable]:
         if self.gammas is None or self.gammas.held is None or not self.entries:
             return []
-        probability = np.exp(self.gammas.held - self._held_normaliser).T
-        return [Variable("probability", probability, [str(entry) for entry in self.entries])]
+        logs, names = self.gammas.held - self._held_normaliser, [str(entry) for entry in self.entries]
+        return [Variable("probability", np.exp(logs).T, names, self.strength * logs.sum(axis=(0, 1)))]

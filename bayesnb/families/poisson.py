@@ -44,7 +44,7 @@ class Poisson(Counts):
                 "observed in it. Drop the column, or use the Bayesian classifier."
             )
         shape, rate = self.total.T + estimation.smoothing, np.where(exposure > 0, exposure, 1.0).T
-        return PoissonDensity(self.columns, shape, rate, estimation.smoothing, None)
+        return PoissonDensity(self.columns, shape, rate, estimation.smoothing, np.zeros(len(shape)), None)
 
     def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
         exposure = np.broadcast_to(self.exposure, self.total.shape)
@@ -56,7 +56,8 @@ class Poisson(Counts):
 
         strength = best_strength(log_evidence).item() if strength is None else strength
         shape, rate = self.total.T + strength, (exposure + strength / overall).T
-        return PoissonDensity(self.columns, shape, rate, strength, Gammas.of(shape, self.columns, draws, seed))
+        gammas = Gammas.of(shape, self.columns, draws, seed)
+        return PoissonDensity(self.columns, shape, rate, strength, strength / overall, gammas)
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class PoissonDensity(Density):
     shape: Floats  # (d, K)
     rate: Floats  # (d, K)
     strength: float
+    prior_rate: Floats  # (d,)
     gammas: Gammas | None
 
     @property
@@ -153,7 +155,11 @@ class PoissonDensity(Density):
         return sparse.vstack(pieces, format="csr")
 
     def variables(self) -> list[Variable]:
-        return [Variable("rate", self._held[1].T, [str(column) for column in self.columns])] if self._held else []
+        if not self._held:
+            return []
+        log_rate, rate = self._held
+        log_prior = np.sum(self.strength * log_rate - self.prior_rate[:, None, None] * rate, axis=(0, 1))
+        return [Variable("rate", rate.T, [str(column) for column in self.columns], log_prior)]
 
 
 def _log_factorials(data: Cells) -> Floats:

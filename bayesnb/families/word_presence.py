@@ -38,7 +38,7 @@ class WordPresence(Bernoulli):
         absent, present, texts = (rising_sum(n) for n in (outcomes[..., 0], outcomes[..., 1], outcomes.sum(axis=-1)))
         return best_strength(lambda b, a: absent(b) + present(a) - texts(a + b), parameters=2)
 
-    def _density(self, concentration: Floats, strength: float, gammas: Gammas | None) -> Density:
+    def _density(self, concentration: Floats, strength: Floats, gammas: Gammas | None) -> Density:
         return WordPresenceDensity(self.columns, concentration, strength, gammas, self.dictionary)
 
 

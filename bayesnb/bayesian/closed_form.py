@@ -1,0 +1,142 @@
+"""The normal-inverse-Wishart posterior of the conjugate and Jeffreys priors: exact, and without JAX."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesnb.arrays import Floats, cholesky, lower_inverse, outer, ratio, spans
+from bayesnb.bayesian.block import Block
+from bayesnb.bayesian.marginals import ColumnwiseStudentT, student_t
+from bayesnb.bayesian.priors import Conjugate
+from bayesnb.errors import SingularClassError, listed
+from bayesnb.families.elliptical import Elliptical
+from bayesnb.table import Name
+from bayesnb.threads import in_parallel
+
+
+@dataclass(frozen=True)
+class NormalInverseWishart:
+    """Σ ~ InverseWishart(df, scatter) and mean | Σ ~ Normal(location, Σ / rows), in standard units.
+
+    The draws are made when first needed, and ``prior`` is (mean_rows, covariance_rows): zero for Jeffreys.
+    """
+
+    columns: tuple[Name, ...]
+    centre: Floats
+    spread: Floats
+    location: Floats  # (K, B, b)
+    rows: Floats  # (K, B)
+    df: Floats  # (G, B)
+    scatter: Floats  # (G, B, b, b)
+    prior: tuple[float, float]
+    draws: int
+    seed: int
+
+    @classmethod
+    def of(cls, block: Block, draws: int, seed: int) -> "NormalInverseWishart":
+        moments, prior = block.moments, block.prior
+        count, scatter = moments.pooled(block.tied)
+        b = scatter.shape[-1]
+        scatter = scatter + count[..., None, None] * block.floor
+        if not isinstance(prior, Conjugate):
+            require_rows_for_jeffreys(block)
+            df, weights = count - (len(block.classes) if block.tied else 1), (0.0, 0.0)
+            location, rows = moments.mean, moments.count
+        else:
+            weights, rows = (prior.mean_rows, prior.covariance_rows), moments.count + prior.mean_rows
+            location = moments.mean * (moments.count / rows)[..., None]
+            between = (prior.mean_rows * moments.count / rows)[..., None, None] * outer(moments.mean)
+            scatter += (between.sum(axis=0) if block.tied else between) + prior.covariance_rows * np.eye(b)
+            df = b + 1 + prior.covariance_rows + count
+        return cls(block.family.columns, block.centre, block.spread, location, rows, df, scatter, weights, draws, seed)
+
+    def _in_units(self, mean: Floats) -> Floats:
+        return self.centre + self.spread * mean.reshape(*mean.shape[:-2], -1)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """The posterior means of the means and covariances. The latter are infinite with too few rows."""
+        classes, blocks, b = self.location.shape
+        excess = (self.df - b - 1)[..., None, None]
+        mean = np.where(excess > 0, ratio(self.scatter, excess), np.inf)
+        covariance = np.zeros((classes, blocks, b, blocks, b))
+        np.einsum("kjajb->kjab", covariance)[:] = mean
+        return self._in_units(self.location), covariance.reshape(classes, blocks * b, -1) * outer(self.spread)
+
+    @cached_property
+    def integrated(self) -> Elliptical | ColumnwiseStudentT:
+        """The exact predictive density."""
+        scatter = self.scatter * (1 + 1 / self.rows)[..., None, None]
+        df = np.broadcast_to(self.df, self.rows.shape)
+        return student_t(self.columns, self._in_units(self.location)[None], df[None], scatter[None], self.spread)
+
+    @cached_property
+    def sample(self) -> tuple[Elliptical, dict[str, Floats]]:
+        """The draws, and their log prior densities."""
+        mean, covariance = np.empty((self.draws, *self.location.shape)), np.empty((self.draws, *self.scatter.shape))
+        log_prior = {"mean": np.empty(self.draws), "covariance": np.empty(self.draws)}
+        c, b, (mean_rows, covariance_rows) = cholesky(self.scatter), self.scatter.shape[-1], self.prior
+        c_inverse = lower_inverse(c)
+
+        def draw(span: slice) -> None:
+            rng = np.random.default_rng([self.seed, span.start])
+            a = bartlett(np.broadcast_to(self.df, covariance[span].shape[:-2]), b, rng)
+            root, whitener = c @ lower_inverse(a), a @ c_inverse
+            noise = (root @ rng.standard_normal((*mean[span].shape, 1)))[..., 0]
+            mean[span], covariance[span] = self.location + noise / np.sqrt(self.rows)[..., None], root @ root.mT
+            log_root = np.log(np.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
+            distance = np.square(whitener @ mean[span][..., None]).sum(axis=(-2, -1))
+            trace = np.square(whitener).sum(axis=(-2, -1))
+            log_prior["mean"][span] = -np.sum(mean_rows * distance / 2 + log_root, axis=(1, 2))
+            inverse_wishart = (2 * b + 2 + covariance_rows) * log_root + covariance_rows * trace / 2
+            log_prior["covariance"][span] = -inverse_wishart.sum(axis=(1, 2))
+
+        in_parallel(draw, spans(self.draws, (1 << 17) // self.scatter.size))
+        density = Elliptical.of(self.columns, self._in_units(mean), covariance, self.spread)
+        return density, log_prior if mean_rows else {}
+
+    @property
+    def exact(self) -> tuple[str, ...]:
+        """The variables that are drawn exactly: all of them."""
+        return ("mean", "scale", "correlation") if self.scatter.shape[-1] > 1 else ("mean", "scale")
+
+    @property
+    def density(self) -> Elliptical:
+        return self.sample[0]
+
+    @property
+    def log_prior(self) -> dict[str, Floats]:
+        """Up to constants. Jeffreys' prior has no strength to vary, so it has none."""
+        return self.sample[1]
+
+
+def bartlett(df: Floats, b: int, rng: np.random.Generator) -> Floats:
+    """Lower triangular A (…, b, b) with Aᵀ A ~ Wishart(df, I). With C Cᵀ = scatter, C A⁻¹ is then a root of an
+    InverseWishart(df, scatter) draw."""
+    a = np.zeros((*df.shape, b, b))
+    i, j = np.tril_indices(b, -1)
+    a[..., i, j] = rng.standard_normal((*df.shape, len(i)))
+    np.einsum("...ii->...i", a)[:] = np.sqrt(rng.chisquare(df[..., None] - np.arange(b)[::-1]))
+    return a
+
+
+def inverse_wishart(df: Floats, scatter: Floats, rng: np.random.Generator) -> Floats:
+    """One draw for each (…, b, b) scatter."""
+    root = cholesky(scatter) @ lower_inverse(bartlett(df, scatter.shape[-1], rng))
+    return root @ root.mT
+
+
+def require_rows_for_jeffreys(block: Block) -> None:
+    """The posterior under the improper prior exists only with more rows than columns."""
+    count, b = block.family.marginal.count, block.moments.mean.shape[-1]
+    needed = 1 if block.tied else b + 1
+    if (few := count.min(axis=1) < needed).any():
+        raise SingularClassError(
+            f"Jeffreys' prior needs at least {needed} rows in every class, and class {listed(block.classes[few])} has "
+            f"{count.min():g}. Use prior='hierarchical' or 'conjugate', which need none."
+        )
+    if block.tied and count.sum(axis=0).min() < b + len(count):
+        raise SingularClassError(
+            f"Jeffreys' prior needs at least {b + len(count)} rows in classes {listed(block.classes)} together. Use "
+            "prior='hierarchical' or 'conjugate', which need none."
+        )

@@ -1,0 +1,97 @@
+"""The whole posterior: class weights, and an independent posterior for each block of columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnb.arrays import Floats
+from bayesnb.base import Fit
+from bayesnb.bayesian.closed_form import NormalInverseWishart
+from bayesnb.bayesian.priors import Prior
+from bayesnb.bayesian.sampled import Sampled, continuous_variables
+from bayesnb.diagnostics import Diagnosis, Draws, diagnose
+from bayesnb.families.interface import Density
+from bayesnb.predictive import Predictor
+from bayesnb.table import Name
+
+Continuous = Sampled | NormalInverseWishart
+
+
+@dataclass(frozen=True)
+class Posterior(Fit):
+    """``parts`` has an entry for each of ``families``. ``class_weight`` is (S, K), or (1, K) if it is fixed."""
+
+    families: tuple[tuple[str, tuple[Name, ...]], ...]
+    dropped: tuple[Name, ...]
+    classes: NDArray[Any]
+    prior: Prior
+    shape: tuple[int, int]  # Chains and draws.
+    class_weight: Floats
+    parts: tuple[Continuous | Density, ...]
+
+    @property
+    def continuous(self) -> list[Continuous]:
+        return [part for part in self.parts if isinstance(part, Continuous)]
+
+    @property
+    def sampled(self) -> list[Sampled]:
+        return [part for part in self.parts if isinstance(part, Sampled)]
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        densities = tuple(part.density if isinstance(part, Continuous) else part for part in self.parts)
+        integrated = tuple(part.integrated if isinstance(part, Continuous) else part for part in self.parts)
+        return Predictor(np.ascontiguousarray(self.class_weight.T), densities, integrated)
+
+    def moments(self) -> list[tuple[tuple[Name, ...], Floats, Floats]]:
+        blocks = zip(self.families, self.parts, strict=True)
+        return [(columns, *part.moments()) for (_, columns), part in blocks if isinstance(part, Continuous)]
+
+    def with_part(self, part: Continuous | Density) -> "Posterior":
+        """The first block that NUTS sampled brings its own draws of the class weights."""
+        takes_over = isinstance(part, Sampled) and not self.sampled and len(self.class_weight) > 1
+        class_weight = part.class_weight if isinstance(part, Sampled) and takes_over else self.class_weight
+        return replace(self, class_weight=class_weight, parts=(*self.parts, part))
+
+    def prefix(self, part: Continuous) -> str:
+        """With Gaussian and Student-t blocks side by side, each one's names start with its family's."""
+        family = next(name for (name, _), other in zip(self.families, self.parts, strict=False) if other is part)
+        return f"{family}_" if sum(name in ("gaussian", "student_t") for name, _ in self.families) > 1 else ""
+
+    def variables_of(self, part: Continuous) -> tuple[dict[str, Draws], dict[str, Any]]:
+        """A continuous block's free variables, and the names along their dimensions."""
+        own = continuous_variables(part.density, self.shape) | (part.variables if isinstance(part, Sampled) else {})
+        prefix, variables, coords = self.prefix(part), {}, {}
+        for name, variable in own.items():
+            dims = tuple(dim if dim == "label" else prefix + dim for dim in variable.dims)
+            variables[prefix + name] = Draws(variable.values, dims)
+            for dim, length in zip(dims, variable.values.shape[2:], strict=True):
+                coords[dim] = (
+                    self.classes if dim == "label" else part.density.columns if "feature" in dim else range(length)
+                )
+        return variables, coords
+
+    @cached_property
+    def sample_stats(self) -> dict[str, Any]:
+        """Independent samplers are one sampler of the joint posterior, whose energy is the sum of theirs."""
+        if not self.sampled:
+            return {}
+        first, *others = (part.sample_stats for part in self.sampled)
+        stats = dict(first)
+        for other in others:
+            stats |= {name: stats[name] + other[name] for name in ("diverging", "energy", "n_steps")}
+        return stats
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        """Of the class weights and the continuous blocks. Discrete blocks are exact, independent draws."""
+        free, coords = {}, {"label": self.classes}
+        if len(self.class_weight) > 1:
+            free["class_weight"] = Draws(self.class_weight.reshape(*self.shape, -1), ("label",))
+        for part in self.continuous:
+            variables, names = self.variables_of(part)
+            free, coords = free | variables, coords | names
+        return diagnose(free, coords, self.sample_stats, self.shape)

@@ -1,0 +1,52 @@
+"""The mean predictive of one continuous block in JAX: the CPU's matrix product, on an accelerator."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bayesnb.arrays import Floats, spans
+from bayesnb.families.elliptical import Elliptical, student_t_constant
+
+_BLOCK = 1 << 27  # Scores on the device at a time: 1 GB.
+
+
+@jax.jit
+def _block(x: Array, centre: Array, whitener: Array, coefficients: Array, offset: Array, df: Array | None) -> Array:
+    """(rows, K). The terms are those of ``Distances.terms``; a diagonal ``whitener`` is (K, d)."""
+    z = x - centre[:, None, :]
+    if whitener.ndim == 2:
+        z = z * whitener[:, None, :]
+        products = z * z
+    else:
+        z = z @ whitener.mT
+        i, j = np.tril_indices(x.shape[1])
+        products = z[..., i] * z[..., j]
+    distance = jnp.concatenate([products, z, jnp.ones_like(z[..., :1])], axis=-1) @ coefficients
+    radial = distance if df is None else (df + x.shape[1]) * jnp.log1p(distance / df)
+    return jax.nn.softmax(offset - radial / 2, axis=0).mean(axis=-1).T
+
+
+def mean_probabilities(device: Any, density: Elliptical, class_weight: Floats, X: NDArray[Any]) -> Floats | None:
+    """(rows, K), or ``None`` if a row has gaps or overflows: the CPU then marginalises it, or names it."""
+    if not len(X) or np.isnan(X).any():
+        return None
+    distances, (coefficients, log_root) = density.distances, density.distances.expansion
+    whitener = 1 / distances.unit if density.correlation is None else distances.typical_whitener
+    df = None if density.degrees_of_freedom is None else density.degrees_of_freedom.T[:, None, :]
+    with np.errstate(divide="ignore"):
+        offset = (np.log(class_weight) - log_root)[:, None, :] + (
+            0 if df is None else student_t_constant(df, X.shape[1])
+        )
+    # Powers of two, so that few shapes are ever compiled.
+    most = max(_BLOCK // (len(coefficients) * max(coefficients.shape[1:])), 1)
+    rows = min(1 << (most.bit_length() - 1), 1 << (len(X) - 1).bit_length())
+    with jax.enable_x64(True):
+        model = jax.device_put((distances.centre, whitener, coefficients[:, :-1], offset, df), device)
+        blocks = (np.pad(X[span], ((0, span.start + rows - span.stop), (0, 0)), "edge") for span in spans(len(X), rows))
+        results = [_block(jax.device_put(block, device), *model) for block in blocks]  # All queued, then fetched.
+        probabilities = np.concatenate(jax.device_get(results))[: len(X)]
+    return probabilities if np.isfinite(probabilities).all() else None
