@@ -1,0 +1,197 @@
+"""The verdict: each finding as a plain sentence that quotes the figure it rests on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from bayesnb.comparison.cross_validation import (
+    BAYESIAN,
+    GAUSSIAN,
+    OTHER_PREDICTIVE,
+    PLUG_IN,
+    CrossValidation,
+)
+from bayesnb.comparison.leave_one_out import LeaveOneOut
+from bayesnb.comparison.model_fit import MAIN_AXIS, ModelFit
+from bayesnb.comparison.scoring import negligible
+from bayesnb.comparison.sensitivity import Sensitivity
+from bayesnb.diagnostics import Diagnosis
+from bayesnb.errors import listed
+
+
+@dataclass(frozen=True)
+class Finding:
+    """``outcome`` is a word or two for programs. ``remedy`` is what to do about it, if anything."""
+
+    topic: str
+    outcome: str
+    sentence: str
+    remedy: str = ""
+
+
+def on_sampling(main: Diagnosis | None, others: list[Diagnosis]) -> Finding:
+    if main is None:
+        return Finding("sampling", "none", "This is a plug-in model: one estimate, with no sampling and no intervals.")
+    fits = [main, *others]
+    if failed := [fit for fit in fits if not fit.ok]:
+        where = f" in {len(failed)} of {len(fits)} fits" if others else ""
+        sentence = f"Sampling failed{where}, so the Bayesian results cannot be trusted yet. {failed[0].advice[0]}"
+        return Finding("sampling", "failed", sentence, "Mend the sampling first, as advised above, and run again.")
+    figures = (
+        f"R-hat is at most {max(fit.r_hat for fit in fits):.3f}, and every parameter's draws are worth at least "
+        f"{min(min(fit.ess_bulk, fit.ess_tail) for fit in fits):,.0f} independent ones"
+    )
+    how = "the draws are exact" if all(fit.e_bfmi is None for fit in fits) else "no draw diverged"
+    return Finding("sampling", "ok", f"Sampling worked{f' in all {len(fits)} fits' * bool(others)}: {how}, {figures}.")
+
+
+def on_fit(fit: ModelFit | None, model: Any) -> Finding:
+    if fit is None or fit.outcome == "unchecked":
+        why = "the rows have no labels" if fit is None else "its classes have too few rows"
+        return Finding("fit", "unchecked", f"The model's fit cannot be checked, because {why}.")
+    checks, worst = fit.checks, fit.checks.iloc[0]
+    if fit.outcome == "fits":
+        sentence = f"The model fits the data: rows simulated from it match the real ones in all {len(checks):,} checks."
+        return Finding("fit", "fits", sentence)
+    if fit.outcome == "slight misfit":
+        sentence = f"The model fits well enough. So many rows expose small flaws, and at worst {_flaw(worst)}."
+        return Finding("fit", "slight misfit", sentence)
+    failed = (checks["result"] == "misfit").sum()
+    sentence = f"The model does not fit the data in {failed:,} of {len(checks):,} checks. At worst, {_flaw(worst)}."
+    return Finding("fit", "misfit", sentence, _fit_remedy(worst, model))
+
+
+def _flaw(check: pd.Series) -> str:
+    owner, feature, gap = f"class {listed([check['label']])}", check["feature"], check["gap"]
+    if check["check"] == "correlation":
+        return f"the correlation of {feature} in {owner} is {gap:.2f} away from the model's"
+    if check["check"] == "unusual rows":
+        return f"{gap:.0%} of {owner} lies where the model expects only its most unusual 1% of rows"
+    subject = f"{owner}, along its main axis," if feature == MAIN_AXIS else f"{listed([feature])} in {owner}"
+    return f"the {check['check']} of {subject} is off by {gap:.0%} of the rows"
+
+
+def _fit_remedy(check: pd.Series, model: Any) -> str:
+    family = model.families_.get(check["feature"])
+    own_covariance = model.covariance == "full" or not model.continuous_columns_
+    if check["check"] == "correlation":
+        return "Drop or merge columns that repeat each other." if own_covariance else "Try covariance='full'."
+    if check["check"] == "unusual rows":
+        gaussian = "gaussian" in check["feature"]
+        return "Look for errors among the unusual rows" + (", or try family='student_t'." if gaussian else ".")
+    if family not in (None, "gaussian", "student_t"):
+        return f"Try another family than {family} for {listed([check['feature']])}."
+    if check["check"] == "distribution" and model.covariance == "tied":
+        return "Try covariance='full', which gives each class its own spread."
+    return "Look at the misfit: take logs of a skewed column, and split a class that has two clusters."
+
+
+def on_rivals(run: CrossValidation) -> Iterator[Finding]:
+    """Against the plug-in classifier, which is the question asked, and against the best of the others."""
+    if PLUG_IN in run.failures:
+        sentence = f"The plug-in classifier does not exist for these data, while the Bayesian one does. {run.failures[PLUG_IN]}"
+        yield Finding("plug_in", "no plug-in fit", sentence)
+    else:
+        outcome, evidence = _against(run, PLUG_IN)
+        opening = {
+            "better": "The Bayesian classifier is better than the plug-in one",
+            "worse": "The Bayesian classifier is worse than the plug-in one",
+            "no gain": "The Bayesian classifier shows no gain over the plug-in one that these rows can establish",
+            "equal": "The Bayesian classifier brings no gain over the plug-in one",
+        }[outcome]
+        remedy = {
+            "worse": "Prefer the plug-in classifier here, or try another prior.",
+            "equal": "The plug-in classifier is enough, unless you need credible intervals.",
+        }.get(outcome, "")
+        yield Finding("plug_in", outcome.replace("equal", "no gain"), f"{opening}: {evidence}.", remedy)
+
+    others = run.scores.drop([BAYESIAN, GAUSSIAN, PLUG_IN, *OTHER_PREDICTIVE.values()], errors="ignore")
+    if len(others):
+        best = others.sort_values(["log_loss", "brier"]).index[0]
+        outcome, evidence = _against(run, best)
+        stance = {"better": "it is better", "worse": "it is worse"}.get(outcome, "neither is clearly ahead")
+        remedy = f"If you need only class probabilities, prefer {best}." if outcome == "worse" else ""
+        sentence = f"Against the best other classifier, {best}, {stance}: {evidence}."
+        yield Finding("best_rival", outcome.replace("equal", "no gain"), sentence, remedy)
+
+
+def _against(run: CrossValidation, rival: str) -> tuple[str, str]:
+    """Log loss decides. A few confident mistakes can make its interval very wide, and then the Brier score, which
+    is bounded, decides if it points the same way."""
+    table, (ours, theirs) = run.differences(BAYESIAN, rival), (run.scores.loc[name] for name in (BAYESIAN, rival))
+    loss, brier = table.loc["log_loss"], table.loc["brier"]
+    evidence = f"log loss {figure(ours['log_loss'])} against {figure(theirs['log_loss'])}{_interval(loss)}"
+    outcome = loss["outcome"]
+    small = abs(loss["difference"]) <= negligible(ours["log_loss"])
+    if outcome == "no gain" and not small and brier["outcome"] != "no gain":
+        if not loss["difference"] * brier["difference"] < 0:
+            outcome = brier["outcome"]
+            evidence += f", Brier score {figure(ours['brier'])} against {figure(theirs['brier'])}{_interval(brier)}"
+    evidence += f", and accuracy {ours['accuracy']:.1%} against {theirs['accuracy']:.1%}"
+    return "equal" if outcome == "no gain" and small else outcome, evidence
+
+
+def _interval(difference: pd.Series) -> str:
+    if not np.isfinite(difference["difference"]):
+        return ""
+    return f" (95% interval of the difference {figure(difference['lower'])} to {figure(difference['upper'])})"
+
+
+def on_scores(scores: pd.DataFrame, left_out: LeaveOneOut | None) -> Iterator[Finding]:
+    for basis, found in scores.iterrows():
+        figures = f"accuracy is {found['accuracy']:.1%} and log loss {figure(found['log_loss'])}"
+        if left_out:
+            doubt = f"; for {left_out.unreliable:,} rows that estimate is unreliable" * bool(left_out.unreliable)
+            yield Finding("scores", str(basis), f"With each training row left out in turn, {figures}{doubt}.")
+        elif basis == "training rows":
+            sentence = f"On its own training rows, which flatter it, {figures}."
+            yield Finding("scores", basis, sentence, "Score the model on rows that it has not seen, or run compare.")
+        else:
+            yield Finding("scores", str(basis), f"On these rows, which are not its training table, {figures}.")
+
+
+def on_novelty(novel: int, rows: int) -> Iterator[Finding]:
+    """A right model calls up to 1% of rows novel."""
+    many = novel > 0.05 * rows and bdtrc(novel - 1, rows, 0.01) < 0.01
+    sentence = f"{novel:,} of {rows:,} rows are unlike every class, where up to 1% would be by chance."
+    remedy = "Do not act on the predictions for novel rows: look for errors, or for a class that the model lacks."
+    yield Finding("novelty", "many" if many else "few", sentence, remedy if many else "")
+
+
+def on_prior(sensitivity: Sensitivity | None) -> Iterator[Finding]:
+    if sensitivity is None:
+        return
+    worst, points = sensitivity.parameters.iloc[0], 100 * sensitivity.probability_shift
+    shift = f"doubling its strength would move a row's class probabilities by {points:.1f} percentage points on average"
+    if sensitivity.outcome == "sensitive":
+        sentence = (
+            f"The fit is sensitive to the prior, most of all {worst['parameter']} (power-scaling diagnostic "
+            f"{worst['prior']:.2f}, where over {sensitivity.threshold:.2f} counts); {shift}."
+        )
+        yield Finding("prior", "sensitive", sentence, "Check that the prior says what you believe, or try a wider one.")
+    else:
+        extent = "little" if sensitivity.outcome == "insensitive" else "somewhat"
+        yield Finding("prior", sensitivity.outcome, f"The prior matters {extent}: {shift}.")
+
+
+def next_step(findings: list[Finding]) -> Finding:
+    """Nothing else is worth acting on until sampling works."""
+    remedies = [finding.remedy for finding in findings if finding.remedy]
+    remedies = remedies[:1] if findings[0].outcome == "failed" else remedies
+    advice = " ".join(remedies) or "Use the model, and heed the novel and abstain columns of its predictions."
+    return Finding("next", "", f"Next: {advice[0].lower()}{advice[1:]}")
+
+
+def figure(value: float) -> str:
+    """A score in a sentence.
+
+    >>> [figure(value) for value in (0.04567, -0.000012, 123.4, np.inf)]
+    ['0.046', '0.000', '123', 'infinite']
+    """
+    if np.isinf(value):
+        return "infinite"
+    return f"{value:z,.{3 if abs(value) < 1 else 2 if abs(value) < 100 else 0}f}"
