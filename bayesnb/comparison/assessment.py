@@ -53,6 +53,15 @@ def assess(model: GenerativeClassifier, X: Any, y: Any = None, *, random_state: 
         return Assessment(model, data, data.trained(model), random_state, notes)
 
 
+def fit_table(diagnoses: dict[str, Diagnosis]) -> pd.DataFrame:
+    figures = ("divergences", "r_hat", "ess_bulk", "ess_tail", "e_bfmi", "ok")
+    records = [
+        {"fit": name, "draws": found.chains * found.draws} | {figure: getattr(found, figure) for figure in figures}
+        for name, found in diagnoses.items()
+    ]
+    return pd.DataFrame(records, columns=["fit", "draws", *figures]).astype({"e_bfmi": float})
+
+
 class _NotFitted(InputError, NotFittedError):
     """Caught by those who expect either bayesnb's error or scikit-learn's."""
 
@@ -193,6 +202,11 @@ class Assessment(Findings):
         table["weight"] = model.class_weights_
         heavy = np.isfinite(model.degrees_of_freedom_).any()
         return table.assign(degrees_of_freedom=model.degrees_of_freedom_) if heavy else table
+
+    @property
+    def _fits(self) -> pd.DataFrame:
+        """The sampler's figures, a row for each fit."""
+        return fit_table({"all rows": self.diagnosis} if self.diagnosis else {})
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {

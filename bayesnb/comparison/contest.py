@@ -12,7 +12,7 @@ from bayesnb import partitions
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.comparison import learning_curves as learning
 from bayesnb.comparison import verdict
-from bayesnb.comparison.assessment import Assessment
+from bayesnb.comparison.assessment import Assessment, fit_table
 from bayesnb.comparison.calibration import calibration_error, reliability, risk_coverage
 from bayesnb.comparison.cross_validation import (
     BAYESIAN,
@@ -30,6 +30,7 @@ from bayesnb.comparison.folds import make_folds
 from bayesnb.comparison.notes import noted
 from bayesnb.comparison.ranking import candidates, rank
 from bayesnb.comparison.rivals import Logistic, TunedPlugIn
+from bayesnb.diagnostics import Diagnosis
 from bayesnb.errors import InputError, SamplingWarning, listed, require_choice, warn
 from bayesnb.plug_in import PlugInClassifier
 from bayesnb.summary import training_rows
@@ -240,15 +241,23 @@ class Comparison(Findings):
         return widest[["row", "label", "class", self._plug_in, BAYESIAN, "lower", "upper", "gap"]]
 
     @cached_property
+    def _diagnoses(self) -> dict[str, Diagnosis]:
+        found = {}
+        for run in self._runs:
+            for number, (fold, result) in enumerate(zip(run.folds, run.results, strict=True), start=1):
+                place = f"fold {number}" if run is self._whole else f"{len(fold.train):,} rows of fold {number}"
+                found |= {place + f", {name}" * (name != BAYESIAN): each for name, each in result.diagnoses.items()}
+        return found
+
+    @cached_property
     def fold_diagnostics(self) -> pd.DataFrame:
         """The sampler's diagnostics of every Bayesian fit to a fold, those of learning curves included."""
-        records = [
-            {"classifier": name, "fold": number, "training_rows": len(fold.train)} | diagnosis.to_dict()
-            for run in self._runs
-            for number, (fold, result) in enumerate(zip(run.folds, run.results, strict=True), start=1)
-            for name, diagnosis in result.diagnoses.items()
-        ]
-        return pd.DataFrame(records).drop(columns=["advice", "free_parameters"])
+        return fit_table(self._diagnoses)
+
+    @property
+    def _fits(self) -> pd.DataFrame:
+        """The fit to all rows, and then those to folds, the failures first."""
+        return pd.concat([self.assessment._fits, self.fold_diagnostics.sort_values("ok", kind="stable")])
 
     def tables(self) -> dict[str, pd.DataFrame]:
         names = ["fold_scores", "differences", "reliability", "risk_coverage", "probabilities", "disagreements"]
@@ -257,10 +266,9 @@ class Comparison(Findings):
         return self.assessment.tables() | {name: t for name, t in own.items() if t is not None and len(t)}
 
     def _judge(self) -> list[verdict.Finding]:
-        others = [d for run in self._runs for result in run.results for d in result.diagnoses.values()]
         assessment = self.assessment
         found = [
-            verdict.on_sampling(assessment.diagnosis, others),
+            verdict.on_sampling(assessment.diagnosis, list(self._diagnoses.values())),
             verdict.on_fit(assessment.fit, self.model),
             *verdict.on_rivals(self._whole),
             *verdict.on_prior(assessment.sensitivity),

@@ -54,13 +54,17 @@ class Findings(ABC):
         """Write one HTML file that needs no network."""
         from bayesnb.report import page
 
-        return write_text(path, page(self))
+        return _write_text(path, page(self))
 
     def write(self, directory: str | PathLike[str]) -> Path:
         """Write ``report.html`` and ``summary.json``."""
-        folder = make_folder(directory)
-        self.report(folder / "report.html")
-        write_text(folder / "summary.json", json.dumps(self.summary(), indent=2, allow_nan=False) + "\n")
+        from bayesnb.report import page
+
+        return self._write(make_folder(directory), page(self))
+
+    def _write(self, folder: Path, report: str) -> Path:
+        _write_text(folder / "report.html", report)
+        _write_text(folder / "summary.json", json.dumps(self.summary(), indent=2, allow_nan=False) + "\n")
         return folder
 
     def figures(self) -> dict[str, "Figure"]:
@@ -76,7 +80,7 @@ class Findings(ABC):
         folder = make_folder(directory)
         for name, table in self.tables().items():
             write_csv(table, folder / f"{name}.csv")
-            write_text(folder / f"{name}.tex", latex(table))
+            _write_text(folder / f"{name}.tex", latex(table))
         for name, figure in self.figures().items():
             save_figure(figure, folder / f"{name}.svg")
             save_figure(figure, folder / f"{name}.pdf")
@@ -91,7 +95,7 @@ class Findings(ABC):
         return notebook(self)
 
 
-def write_text(path: str | PathLike[str], text: str) -> Path:
+def _write_text(path: str | PathLike[str], text: str) -> Path:
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="replace")
     return Path(path)

@@ -1,9 +1,8 @@
-"""Pages and files made from what ``bayesnb.comparison`` found."""
+"""Pages and files made from what ``bayesnb.comparison`` found. The words are in ``templates/``."""
 
-from html import escape
-from typing import Any
+from bayesnb.report.canvas import save_figure
+from bayesnb.report.gallery import figures
+from bayesnb.report.pages import notebook, page
+from bayesnb.report.tables import latex
 
-
-def page(findings: Any) -> str:
-    sentences = "".join(f"<p>{escape(sentence)}</p>" for sentence in findings.verdict)
-    return f"<!doctype html><meta charset=utf-8><title>bayesnb</title>{sentences}{findings.scores.to_html()}"
+__all__ = ["figures", "latex", "notebook", "page", "save_figure"]

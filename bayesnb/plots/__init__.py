@@ -1,0 +1,31 @@
+"""Plots of fitted models and of comparisons. Each draws on a Matplotlib ``ax``, or on a new one, and returns it."""
+
+from bayesnb.plots.evidence import plot_explanation
+from bayesnb.plots.maps import (
+    plot_classes,
+    plot_decision_map,
+    plot_densities,
+    plot_interval_width,
+    plot_probability_map,
+)
+from bayesnb.plots.scores import (
+    plot_differences,
+    plot_learning_curves,
+    plot_probabilities,
+    plot_reliability,
+    plot_risk_coverage,
+)
+
+__all__ = [
+    "plot_classes",
+    "plot_decision_map",
+    "plot_densities",
+    "plot_differences",
+    "plot_explanation",
+    "plot_interval_width",
+    "plot_learning_curves",
+    "plot_probabilities",
+    "plot_probability_map",
+    "plot_reliability",
+    "plot_risk_coverage",
+]

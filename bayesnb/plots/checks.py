@@ -1,0 +1,80 @@
+"""The checks of one model, drawn: predictive checks, prior sensitivity and the reliability of leave-one-out."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from bayesnb.comparison.leave_one_out import LeaveOneOut
+from bayesnb.comparison.replicates import Histogram
+from bayesnb.comparison.sensitivity import Sensitivity
+from bayesnb.labels import positions
+from bayesnb.plots import style
+
+_MOST_CLASSES, _MOST_LEVELS = 8, 8
+
+
+def plot_histogram(histogram: Histogram, code: int, ax: Axes) -> None:
+    """One class's observed rows, in its colour, behind the range of those that the model simulates."""
+    edges, (low, median, high) = histogram.edges, histogram.simulated
+    middle, width = (edges[:-1] + edges[1:]) / 2, np.diff(edges)
+    ax.bar(middle, histogram.observed, 0.9 * width, color=style.class_colour(code), alpha=0.65)
+    if histogram.levels is None:
+        ax.fill_between(middle, low, high, color=style.INK, alpha=0.15, linewidth=0, zorder=2)
+        ax.plot(middle, median, color=style.INK, linewidth=1.2)
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+    else:
+        ax.errorbar(middle, median, [median - low, high - median], fmt="o", color=style.INK, markersize=3)
+        step = -(-len(middle) // _MOST_LEVELS)
+        room = 40 // len(middle[::step])
+        ax.set_xticks(middle[::step], [style.short(level, room) for level in histogram.levels[::step]])
+        style.literal(*ax.get_xticklabels())
+    ax.yaxis.set_major_formatter(style.percent())
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    style.label(ax, title=style.short(histogram.label), x=style.short(histogram.feature, 40), y="rows")
+
+
+def plot_prior_ranges(ranges: pd.DataFrame, classes: np.ndarray, ax: Axes) -> None:
+    """One feature's central 50% and 90%, under the prior and in the classes that stray furthest beyond it."""
+    observed = ranges[ranges["source"] == "observed"].nlargest(_MOST_CLASSES, "beyond_prior").sort_index()
+    rows = pd.concat([ranges[ranges["source"] == "prior"], observed])
+    colours, place = [style.GREY, *map(style.class_colour, positions(observed["label"], classes))], range(len(rows))
+    ax.axvspan(rows["lowest"].iloc[0], rows["highest"].iloc[0], color=style.PALE, alpha=0.4, linewidth=0)
+    ax.hlines(place, rows["lowest"], rows["highest"], colors=colours, linewidth=1.2)
+    ax.hlines(place, rows["lower"], rows["upper"], colors=colours, linewidth=5)
+    ax.xaxis.set_major_locator(MaxNLocator(4))
+    style.name_rows(ax, ["(prior)", *observed["label"]], 16)
+    style.label(ax, x=style.short(ranges["feature"].iloc[0], 32))
+
+
+def plot_sensitivity(sensitivity: Sensitivity, ax: Axes) -> None:
+    """Each parameter's sensitivity to the prior against that to the likelihood, or ranked if that is unknown."""
+    table = sensitivity.parameters
+    known = table["likelihood"].notna().all()
+    across = table["likelihood"] if known else pd.Series(np.arange(1, len(table) + 1))
+    kinds = list(table.groupby("variable").groups.items())
+    shades = (style.INK, style.GREY, style.PINK, style.SKY)
+    dots = [
+        ax.scatter(across[rows], table["prior"][rows], s=12, color=shades[i % 4], marker=style.class_marker(i), lw=0)
+        for i, (_, rows) in enumerate(kinds)
+    ]
+    ax.axhline(sensitivity.threshold, color=style.RED, linewidth=0.9, linestyle="--")
+    ax.set(xlim=(0, None), ylim=(0, 1.15 * max(table["prior"].max(), 1.5 * sensitivity.threshold)))
+    style.legend(ax, dots, [name for name, _ in kinds], loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
+    style.label(
+        ax, x="sensitivity to the likelihood" if known else "parameters, in order", y="sensitivity to the prior"
+    )
+
+
+def plot_pareto_k(left_out: LeaveOneOut, ax: Axes) -> None:
+    """An infinite k is drawn at the top."""
+    k = left_out.pareto_k
+    k = np.nan_to_num(k, nan=(top := np.max(k, where=np.isfinite(k), initial=1.0)), posinf=top)
+    for code in np.unique(left_out.codes):
+        own, colour = left_out.codes == code, style.class_colour(code)
+        many = len(k) > 500  # Thousands of vector markers would outweigh the rest of the page.
+        ax.scatter(
+            left_out.rows[own], k[own], s=8, color=colour, marker=style.class_marker(code), lw=0, rasterized=many
+        )
+    ax.axhline(left_out.threshold, color=style.RED, linewidth=0.9, linestyle="--")
+    style.label(ax, x="position of the row", y="Pareto k")

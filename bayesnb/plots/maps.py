@@ -1,0 +1,160 @@
+"""A model of two numeric features, seen over their plane. ``X`` sets the window and names the axes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, to_rgb
+from scipy.ndimage import zoom
+from scipy.special import softmax
+
+from bayesnb.arrays import Floats
+from bayesnb.base import GenerativeClassifier
+from bayesnb.bayesian import BayesianClassifier
+from bayesnb.errors import InputError, listed
+from bayesnb.families.elliptical import Elliptical
+from bayesnb.labels import Labels, as_labels, positions
+from bayesnb.plots import style
+from bayesnb.table import Table
+
+_REFINEMENT = 4  # Log probabilities are smooth, so a coarse grid of them interpolates to sharp boundaries.
+_ELLIPSES = 30
+
+
+@dataclass(frozen=True)
+class _Plane:
+    table: Table
+    values: Floats  # (rows, 2)
+    extent: tuple[float, float, float, float]
+
+    @classmethod
+    def of(cls, X: Any, model: GenerativeClassifier | None) -> "_Plane":
+        table = Table.of(X) if model is None else model._table(X)
+        names = table.names if model is None else model._trained.layout.names
+        if len(names) != 2 or (model is not None and len(model.continuous_columns_) != 2):
+            raise InputError(f"A map needs just two numeric features, not {listed(names)}. Fit the model to two.")
+        values = table.numbers(names).astype(np.float64)
+        low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+        margin = np.where(high > low, 0.12 * (high - low), 1.0)
+        low, high = low - margin, high + margin
+        return cls(Table(table.data, names, table.container), values, (low[0], high[0], low[1], high[1]))
+
+    def scan(self, quantity: Callable[[pd.DataFrame], Any], resolution: int) -> Floats:
+        """(y, x, K): a quantity of each class, over a grid."""
+        x, y = np.meshgrid(np.linspace(*self.extent[:2], resolution), np.linspace(*self.extent[2:], resolution))
+        grid = pd.DataFrame(np.column_stack([x.ravel(), y.ravel()]), columns=list(self.table.names))
+        return np.reshape(quantity(grid), (resolution, resolution, -1))
+
+    def probabilities(self, model: GenerativeClassifier, resolution: int) -> Floats:
+        logs = np.maximum(self.scan(model.predict_log_proba, resolution), -1e6)
+        return softmax(zoom(logs, (_REFINEMENT, _REFINEMENT, 1), order=1), axis=-1)
+
+    def show(self, ax: Axes, image: Floats, **colours: Any) -> Any:
+        return ax.imshow(image, origin="lower", extent=self.extent, aspect="auto", interpolation="bilinear", **colours)
+
+    def frame(self, ax: Axes) -> Axes:
+        ax.set(xlim=self.extent[:2], ylim=self.extent[2:])
+        x, y = map(style.short, self.table.names)
+        return style.label(ax, x=x, y=y)
+
+
+def plot_classes(X: Any, y: Any, *, model: GenerativeClassifier | None = None, ax: Axes | None = None) -> Axes:
+    """The rows by class. A ``model`` adds each class's ellipse at two standard deviations: one, or one a draw."""
+    plane = _Plane.of(X, model)
+    labels, ax = Labels.of(as_labels(y, len(plane.values))), style.axes(ax)
+    classes = labels.classes if model is None else model.classes_
+    codes = positions(labels.classes, classes)[labels.codes]
+    for k in range(len(classes)):
+        rows = plane.values[codes == k]
+        ax.scatter(*rows.T, s=9, color=style.class_colour(k), marker=style.class_marker(k), alpha=0.7, linewidths=0)
+    for density in model._predictor().densities if model is not None else ():
+        if isinstance(density, Elliptical) and len(density.columns) == 2:
+            _ellipses(ax, density.thinned(_ELLIPSES))
+    style.class_legend(ax, classes.tolist())
+    return plane.frame(ax)
+
+
+def _ellipses(ax: Axes, density: Elliptical) -> None:
+    angle = np.linspace(0, 2 * np.pi, 60)[:, None, None]
+    rho = 0.0 if density.correlation is None else density.correlation[..., 0, 1]
+    x = density.mean[..., 0] + 2 * density.scale[..., 0] * np.cos(angle)
+    y = density.mean[..., 1] + 2 * density.scale[..., 1] * np.cos(angle - np.arccos(rho))
+    alpha, width = (1.0, 1.3) if density.draws == 1 else (0.25, 0.6)
+    for k in range(x.shape[-1]):
+        ax.plot(x[..., k], y[..., k], color=style.class_colour(k), alpha=alpha, linewidth=width)
+
+
+def plot_densities(
+    model: GenerativeClassifier, X: Any, *, points: Any = None, resolution: int = 70, ax: Axes | None = None
+) -> Axes:
+    """Contours of each class's density, and ``points`` (n, 2) numbered from 1.
+
+    The contours lie where a Gaussian's would at 1, 2 and 3 standard deviations. A Bayesian model's density is its
+    posterior predictive one.
+    """
+    plane, ax = _Plane.of(X, model), style.axes(ax)
+    logs = plane.scan(lambda grid: model.bayes_table(grid)["log_likelihood"], resolution)
+    for k in range(logs.shape[-1]):
+        smooth, colour = zoom(logs[..., k], _REFINEMENT, order=3, mode="nearest"), style.class_colour(k)
+        levels = smooth.max() - np.array([3, 2, 1, 0]) ** 2 / 2
+        shades = [(*to_rgb(colour), alpha) for alpha in (0.12, 0.3, 0.55)]
+        ax.contourf(smooth, levels, extent=plane.extent, colors=shades)
+        ax.contour(smooth, levels[:-1], extent=plane.extent, colors=colour, linewidths=0.7, linestyles="-")
+    for number, point in enumerate(np.reshape([] if points is None else points, (-1, 2)), start=1):
+        circle = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": style.INK, "linewidth": 0.8}
+        ax.text(point[0], point[1], str(number), ha="center", va="center", fontsize=7, color=style.INK, bbox=circle)
+    style.class_legend(ax, model.classes_.tolist())
+    return plane.frame(ax)
+
+
+def plot_decision_map(model: GenerativeClassifier, X: Any, *, resolution: int = 80, ax: Axes | None = None) -> Axes:
+    """The most probable class's colour, which fades to white as its probability falls to that of a guess."""
+    plane, ax = _Plane.of(X, model), style.axes(ax)
+    probability = plane.probabilities(model, resolution)
+    classes = probability.shape[-1]
+    colours = np.array([to_rgb(style.class_colour(k)) for k in range(classes)])[probability.argmax(axis=-1)]
+    strength = 0.7 * (probability.max(axis=-1, keepdims=True) - 1 / classes) / (1 - 1 / classes)
+    plane.show(ax, np.clip(1 - strength * (1 - colours), 0, 1))
+    _rows(ax, plane, style.INK)
+    style.class_legend(ax, model.classes_.tolist(), frameon=True, framealpha=0.9, edgecolor="none")
+    return plane.frame(ax)
+
+
+def plot_probability_map(
+    model: GenerativeClassifier, X: Any, label: Any, *, resolution: int = 80, ax: Axes | None = None
+) -> Axes:
+    """The posterior probability of the class ``label``."""
+    plane, (code,) = _Plane.of(X, model), positions([label], model.classes_)
+    if code < 0:
+        raise InputError(f"label must be one of the model's classes, {listed(model.classes_)}, not {label!r}.")
+    ax, shades = style.axes(ax), LinearSegmentedColormap.from_list("class", ["white", style.class_colour(code)])
+    image = plane.show(ax, plane.probabilities(model, resolution)[..., code], cmap=shades, vmin=0, vmax=1)
+    _colour_bar(ax, image, f"probability of {style.short(label)}")
+    return plane.frame(ax)
+
+
+def plot_interval_width(
+    model: BayesianClassifier, X: Any, *, prob: float = 0.9, resolution: int = 110, ax: Axes | None = None
+) -> Axes:
+    """The width of the widest credible interval among the classes: how unsure the probabilities themselves are."""
+    if not isinstance(model, BayesianClassifier):
+        raise InputError("Only a BayesianClassifier has credible intervals. Pass one.")
+    plane, ax = _Plane.of(X, model), style.axes(ax)
+    width = plane.scan(lambda grid: np.diff(model.predict_interval(grid, prob)), resolution).max(axis=-1)
+    image = plane.show(ax, width, cmap="Purples", vmin=0, vmax=1)
+    _rows(ax, plane, style.GREY)
+    _colour_bar(ax, image, f"width of the {prob:.0%} interval")
+    return plane.frame(ax)
+
+
+def _rows(ax: Axes, plane: _Plane, colour: str) -> None:
+    ax.scatter(*plane.values.T, s=2, color=colour, alpha=0.6, linewidths=0)
+
+
+def _colour_bar(ax: Axes, image: Any, words: str) -> None:
+    bar = ax.figure.colorbar(image, ax=ax, aspect=30, pad=0.02)
+    bar.ax.spines[:].set_visible(False)
+    style.label(bar.ax, y=words)

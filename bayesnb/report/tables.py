@@ -1,0 +1,68 @@
+"""Data frames as people read them: plain headings, sensible digits, and users' text as text."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.comparison.verdict import figure
+
+_HEADINGS = {
+    "brier": "Brier score",
+    "r_hat": "R-hat",
+    "ess_bulk": "bulk ESS",
+    "ess_tail": "tail ESS",
+    "e_bfmi": "E-BFMI",
+    "ok": "passed",
+    "label": "class",
+    "pareto_k": "Pareto k",
+    "p_value": "p-value",
+    "chance_gap": "gap by chance",
+}
+_FORMATS = {"accuracy": ".1%", "r_hat": ".3f", "ess_bulk": ",.0f", "ess_tail": ",.0f", "e_bfmi": ".2f"}
+_NAMES = ("row", "label", "class", "prediction", "feature", "column", "point")  # Never numbers, whatever they hold.
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", "\r": " "}
+)
+
+
+def heading(column: str) -> str:
+    return _HEADINGS.get(column, column.replace("_", " "))
+
+
+def is_numeric(table: pd.DataFrame, column: str) -> bool:
+    return column not in _NAMES and table[column].dtype.kind in "iuf"
+
+
+def cell(value: Any, column: str = "") -> str:
+    """
+    >>> cell(0.97312, "accuracy"), cell(12345), cell(12345, "row"), cell(float("inf")), cell(3e-7, "tail_probability")
+    ('97.3%', '12,345', '12345', 'infinite', '3e-07')
+    """
+    if value is None or value is pd.NA or (isinstance(value, float) and np.isnan(value)):
+        return "–"
+    if column in _NAMES or not isinstance(value, Real | np.bool_):
+        return str(value)
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    number = float(value)
+    if isinstance(value, Integral) or (column.endswith("rows") and number.is_integer()):
+        return f"{int(number):,}"
+    if column in ("tail_probability", "likelihood", "marginal") and 0 < number < 0.001:
+        return f"{number:.0e}"
+    return format(number, _FORMATS[column]) if column in _FORMATS else "-" * (number == -np.inf) + figure(number)
+
+
+def latex(table: pd.DataFrame) -> str:
+    """A ``tabular`` for the booktabs package. Scripts beyond Latin need XeLaTeX or LuaLaTeX, and a font for them."""
+
+    def line(cells: Any) -> str:
+        return " & ".join(text.translate(_LATEX).replace("–", "--") for text in cells) + r" \\"
+
+    alignment = "".join("r" if is_numeric(table, column) else "l" for column in table.columns)
+    columns = [[cell(value, column) for value in table[column].tolist()] for column in table.columns]
+    head = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(map(heading, table.columns)), r"\midrule"]
+    return "\n".join([*head, *map(line, zip(*columns, strict=True)), r"\bottomrule", r"\end{tabular}", ""])
