@@ -1,6 +1,7 @@
 """Write files so that nothing is lost: whole or not at all, and never over an input."""
 
 import errno
+import json
 import os
 import re
 import secrets
@@ -9,12 +10,14 @@ import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from bayesnb.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 _REMEDIES = {
@@ -26,6 +29,8 @@ _REMEDIES = {
 _OPEN_DESCRIPTOR = re.compile(r"/dev/std(out|err)|(/dev|/proc/\w+)/fd/\d+")
 # A lone sign and a signed number are not formulas, and both are common class labels.
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?!((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?\Z)")
+# Where decimals take a comma, spreadsheets split at semicolons, which could start a new formula.
+_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
 @contextmanager
@@ -67,9 +72,7 @@ def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | os.PathL
             return
         for source in inputs:
             if path.exists() and os.path.exists(source) and path.samefile(source):
-                raise InputError(
-                    f"The output {path} would replace the input {os.fspath(source)}. Choose another path."
-                )
+                raise InputError(f"The output {path} would replace the input {os.fspath(source)}. Choose another path.")
         with _draft_beside(Path(os.path.realpath(path))):
             pass
 
@@ -84,9 +87,7 @@ def make_folder(path: str | os.PathLike[str]) -> Path:
     return path
 
 
-def write_csv(
-    frame: "pd.DataFrame", destination: str | os.PathLike[str] | TextIO, header: bool = True
-) -> None:
+def write_csv(frame: "pd.DataFrame", destination: str | os.PathLike[str] | TextIO, header: bool = True) -> None:
     """Write a frame, without its index, as CSV that is safe to open in a spreadsheet.
 
     Labels and identifiers come from other people's files, so text that a spreadsheet would run as
@@ -102,29 +103,65 @@ def write_csv(
         with atomic(destination) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
             write_csv(frame, stream, header)
         return
-    columns = [_cells(column) for _, column in frame.items()]
     if header:
-        columns = [[_text_cell(name), *cells] for name, cells in zip(frame.columns, columns, strict=True)]
+        destination.write(",".join(map(_text_cell, frame.columns)) + "\n")
+    bulky = len(frame) >= 1000 and frame.shape[1] > 1 and find_spec("pyarrow")
+    destination.write(_rows_by_arrow(frame) if bulky else _rows(frame))
+
+
+def write_json(frames: Iterable["pd.DataFrame"], stream: TextIO) -> None:
+    """Write frames, as they come, as one strict JSON array with an object on a line for each row."""
+    opening = "[\n"
+    for frame in frames:
+        finite = frame.notna() & ~frame.isin([float("inf"), float("-inf")])
+        for row in frame.astype(object).where(finite, None).to_numpy().tolist():
+            stream.write(opening + json.dumps(dict(zip(frame.columns, row, strict=True)), ensure_ascii=False))
+            opening = ",\n"
+    stream.write("[]\n" if opening == "[\n" else "\n]\n")
+
+
+def _rows(frame: "pd.DataFrame") -> str:
+    columns = []
+    for _, column in frame.items():
+        if column.dtype.kind == "f":
+            columns.append([repr(value) if value == value else "" for value in _floats(column).tolist()])
+        else:
+            cells, codes = _distinct_cells(column)
+            columns.append([cells[code] for code in codes.tolist()])
     # A row of one empty cell is quoted, or readers would skip it as a blank line.
-    destination.write("".join([(",".join(row) or '""') + "\n" for row in zip(*columns, strict=True)]))
+    return "".join([(",".join(row) or '""') + "\n" for row in zip(*columns, strict=True)])
 
 
-def _cells(column: "pd.Series") -> list[str]:
-    """A column as CSV cells. Text is escaped once per distinct value, not once per row."""
-    if column.dtype.kind == "f":
-        values = column.to_numpy(dtype=float, na_value=float("nan")).tolist()
-        return [repr(value) if value == value else "" for value in values]
+def _rows_by_arrow(frame: "pd.DataFrame") -> str:
+    """The values of `_rows`, several times sooner: printing floats is most of a large prediction's time."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    columns = []
+    for _, column in frame.items():
+        if column.dtype.kind == "f":
+            columns.append(pa.array(_floats(column), from_pandas=True).cast(pa.string()).fill_null(""))
+        else:
+            cells, codes = _distinct_cells(column)
+            columns.append(pa.array(cells).take(codes))
+    return "\n".join(pc.binary_join_element_wise(*columns, ",").to_pylist()) + "\n"
+
+
+def _floats(column: "pd.Series") -> "np.ndarray":
+    return column.to_numpy(dtype=float, na_value=float("nan"))
+
+
+def _distinct_cells(column: "pd.Series") -> tuple[list[str], "np.ndarray"]:
+    """Each distinct value as a cell, so that it is escaped only once, and each row's place among them."""
     codes, distinct = column.factorize()
-    cells = [*map(_text_cell, distinct.tolist()), ""]  # A gap has the code -1.
-    return [cells[code] for code in codes.tolist()]
+    return ["", *map(_text_cell, distinct.tolist())], codes + 1  # A gap has the code -1.
 
 
 def _text_cell(value: object) -> str:
     text = str(value)
     if isinstance(value, str) and _FORMULA.match(text):
         text = "'" + text
-    # Where decimals take a comma, spreadsheets split at semicolons, which could start a new formula.
-    return '"' + text.replace('"', '""') + '"' if re.search(r'[,;"\t\r\n]', text) else text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def _is_stream(path: Path) -> bool:

@@ -50,9 +50,7 @@ def test_excel_faults_are_placed():
 
 
 def test_stored_dates_are_set_aside():
-    frame = pd.DataFrame(
-        {"when": [datetime.datetime(2024, 1, 31), datetime.datetime(2024, 2, 1, 9)], "x": 1.5}
-    )
+    frame = pd.DataFrame({"when": [datetime.datetime(2024, 1, 31), datetime.datetime(2024, 2, 1, 9)], "x": 1.5})
     for content in (frame.to_parquet(), workbook(Data=[list(frame), *frame.itertuples(index=False)])):
         with pytest.warns(DataWarning, match="dates: 'when'"):
             assert list(read_table(io.BytesIO(content))) == ["x"]

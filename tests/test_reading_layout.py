@@ -55,9 +55,7 @@ SAVED = {
 
 
 def read(content, target="kind", **options):
-    return read_table(
-        io.BytesIO(content.encode() if isinstance(content, str) else content), target, **options
-    )
+    return read_table(io.BytesIO(content.encode() if isinstance(content, str) else content), target, **options)
 
 
 @pytest.mark.parametrize("target", ["kind", None])

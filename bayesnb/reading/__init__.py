@@ -112,8 +112,4 @@ def read_table(
 def _several(names: object) -> tuple[str, ...]:
     if names is None:
         return ()
-    return (
-        tuple(map(str, names))
-        if isinstance(names, Iterable) and not isinstance(names, str)
-        else (str(names),)
-    )
+    return tuple(map(str, names)) if isinstance(names, Iterable) and not isinstance(names, str) else (str(names),)

@@ -38,9 +38,7 @@ class Delimited:
         self._source, self._text = source, Text(source, options.encoding)
         self._blocks = iter(self._text)
         start = ""
-        while start.count("\n") < ROWS_SEARCHED + (options.header_line or 0) and (
-            more := next(self._blocks, "")
-        ):
+        while start.count("\n") < ROWS_SEARCHED + (options.header_line or 0) and (more := next(self._blocks, "")):
             start += more
         _require_table(source.name, start[:4000])
         self._share = source.share_read()
@@ -75,11 +73,7 @@ class Delimited:
             self._text.encoding,
             "one column" if mark == NO_DELIMITER else f"{names.get(mark, repr(mark))}-separated",
         ]
-        return (
-            phrases
-            + ([] if self._dialect.quoted else ["quotes as ordinary characters"])
-            + self._ruler.layout()
-        )
+        return phrases + ([] if self._dialect.quoted else ["quotes as ordinary characters"]) + self._ruler.layout()
 
     def _split(self, lines: list[str]) -> list[Record]:
         """The next records. One whose quoted line break crosses into the next block waits for it."""
@@ -153,6 +147,4 @@ def _require_table(name: str, start: str) -> None:
     if _NOT_A_TABLE.match(start):
         raise InputError(f"{name} looks like JSON, XML or a web page, not a table. Export the data as CSV.")
     if len(_CONTROL.findall(start)) > max(len(start) / 20, 8):
-        raise InputError(
-            f"{name} is not text, Excel or Parquet. Export the data as CSV, or name its --encoding."
-        )
+        raise InputError(f"{name} is not text, Excel or Parquet. Export the data as CSV, or name its --encoding.")

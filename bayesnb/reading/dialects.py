@@ -45,9 +45,7 @@ def _is_lone_name(first: str, lines: list[str], delimiter: str, expected: set[st
     """Whether the first line heads a single column, as against being the title of a table."""
     if delimiter in first:
         return False
-    naming = [
-        line for line in lines if expected & {folded(cell.strip(' "')) for cell in line.split(delimiter)}
-    ]
+    naming = [line for line in lines if expected & {folded(cell.strip(' "')) for cell in line.split(delimiter)}]
     if naming:
         return naming == [first]
     return 2 * sum(delimiter in line for line in lines) < sum(bool(line.strip()) for line in lines) - 1

@@ -66,9 +66,7 @@ class Ruler:
         body = [record for record in records if record.line > header.line]
         names = [tidy(cell) for cell in header.cells]
         # Trailing separators make columns with neither name nor values.
-        while (
-            names and not names[-1] and not any("".join(row.cells[len(names) - 1 :]).strip() for row in body)
-        ):
+        while names and not names[-1] and not any("".join(row.cells[len(names) - 1 :]).strip() for row in body):
             names.pop()
         return cls(file, options.ragged, header, names), body
 

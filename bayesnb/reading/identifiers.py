@@ -7,6 +7,7 @@ import re
 
 import numpy as np
 
+from bayesnb.columns import looks_like_identifier
 from bayesnb.reading.inference import Survey
 
 _ALWAYS = {"id", "uuid", "guid", "rowid", "rownames", "row names", "row name", "unnamed 0"}
@@ -43,5 +44,5 @@ def is_identifier(survey: Survey, *, unnamed: bool) -> bool:
         return False
     if unnamed or name in _IF_DISTINCT:
         return True
-    is_token = floats is None and not survey.is_numeric and not survey.is_date
-    return is_token and present >= 20 and all(cell.isascii() and " " not in cell for cell in survey.counts)
+    # Under an ordinary name, distinct whole numbers may well be a measurement; `fit` warns of those.
+    return not survey.is_numeric and not survey.is_date and looks_like_identifier("", list(survey.counts))

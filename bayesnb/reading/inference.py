@@ -60,10 +60,7 @@ class Survey:
     @cached_property
     def readings(self) -> dict[str, tuple[bool, bool]]:
         """For each value that may be a number: whether it is one with a decimal point, and with a comma."""
-        both = {
-            cell: (parse(cell, ".", True) is not None, parse(cell, ",", True) is not None)
-            for cell in self.counts
-        }
+        both = {cell: (parse(cell, ".", True) is not None, parse(cell, ",", True) is not None) for cell in self.counts}
         return {cell: reading for cell, reading in both.items() if any(reading)}
 
     @property
@@ -79,9 +76,7 @@ class Survey:
         if self.floats is None:
             return self._share(filter(_DATE.fullmatch, self.counts)) >= 0.8
         # Spreadsheets count days from 1900, and databases write 20240131.
-        if not re.search(
-            r"(?<![a-z])[dD]ate(?![a-z])|(?<=[a-z])Date(?![a-z])|(?<![A-Z])DATE(?![A-Z])", self.name
-        ):
+        if not re.search(r"(?<![a-z])[dD]ate(?![a-z])|(?<=[a-z])Date(?![a-z])|(?<![A-Z])DATE(?![A-Z])", self.name):
             return False
         days = self.floats[~np.isnan(self.floats)]
         return bool(np.all(((days > 20_000) & (days < 80_000)) | ((days > 19e6) & (days < 21e6))))

@@ -2,11 +2,13 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
-from bayesnb.errors import listed, warn
+import numpy as np
+
+from bayesnb.errors import InputError, listed, warn
 from bayesnb.reading.grid import Block, counted
-from bayesnb.reading.kinds import Strings
+from bayesnb.reading.kinds import Strings, cleaned
 
 _MOST_COMPARED = 10_000
 _TYPEWRITER = str.maketrans("‘’“”–—", "''\"\"--")
@@ -36,6 +38,19 @@ class Labels:
         if "?" in self._seen:
             warn(f"The label '?' in {self.name!r} is a class. If it means unknown, pass --unlabelled '?'.")
         warn_of_twins(self._seen, f"The labels of {self.name!r}", "classes")
+
+
+def find_labels(file: str, columns: Mapping[str, np.ndarray], classes: Collection[str]) -> str | None:
+    """The name of the one column that mostly holds these classes, if there is such a column."""
+
+    def holds_classes(cells: np.ndarray) -> bool:
+        labels = [label for label in map(cleaned, cells[:_MOST_COMPARED].tolist()) if label]
+        return 2 * sum(label in classes for label in labels) > len(labels)
+
+    found = [name for name, cells in columns.items() if holds_classes(cells)]
+    if len(found) > 1:
+        raise InputError(f"In {file}, any of {listed(found)} could hold the labels. Name one with --target.")
+    return found[0] if found else None
 
 
 def warn_of_twins(values: Iterable[str], subject: str, plural: str) -> None:

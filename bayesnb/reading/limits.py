@@ -6,7 +6,7 @@ from bayesnb.limits import machine_memory
 MOST_COLUMNS = 50_000
 LONGEST_CELL = 1_000_000  # Characters.
 LONGEST_LINE = 64_000_000  # Characters.
-BLOCK_BYTES = 8_000_000  # Read at a time. The first block settles the layout and the column types.
+BLOCK_BYTES = 4_000_000  # Read at a time. The first block settles the layout and the column types.
 
 
 def most_memory() -> int:

@@ -67,7 +67,5 @@ def locate(file: str, header: Sequence[str], wanted: Iterable[str]) -> dict[str,
         )
     for name, positions in found.items():
         if len(spellings := {header[position] for position in positions}) > 1:
-            raise InputError(
-                f"In {file}, {name!r} could mean any of {listed(sorted(spellings))}. Spell it exactly."
-            )
+            raise InputError(f"In {file}, {name!r} could mean any of {listed(sorted(spellings))}. Spell it exactly.")
     return found

@@ -40,9 +40,7 @@ def parse(cell: str, decimal: str, grouped: bool) -> float | None:
     >>> parse("1.234,5 €", ",", True), parse("12.5%", ".", False), parse("1,234", ".", False)
     (1234.5, 0.125, None)
     """
-    dressed = (
-        _DRESSED.fullmatch(unicodedata.normalize("NFKC", cell).translate(_SIGNS)) if len(cell) < 400 else None
-    )
+    dressed = _DRESSED.fullmatch(unicodedata.normalize("NFKC", cell).translate(_SIGNS)) if len(cell) < 400 else None
     if dressed is None or "_" in cell or "²" in cell:
         return None
     sign, digits, unit = dressed.groups()
@@ -66,9 +64,7 @@ def bare_floats(cells: np.ndarray, gaps: frozenset[str], decimal: str = ".") -> 
     joined = "".join(texts)
     if "_" not in joined and _OTHER_MARK[decimal] not in joined:
         with suppress(ValueError):
-            return np.array(
-                texts if decimal == "." else [text.replace(",", ".") for text in texts], dtype=float
-            )
+            return np.array(texts if decimal == "." else [text.replace(",", ".") for text in texts], dtype=float)
     return None
 
 
@@ -89,14 +85,10 @@ class Numbers:
             values = each_distinct(cells, self._read, float)
         elif cells.dtype != object:  # Stored as numbers, among which may be a code for gaps, such as -999.
             codes = [parse(gap, self.decimal, self.grouped) for gap in self.gaps - NUMERIC_GAPS]
-            values = (
-                np.where(np.isin(values, np.array(codes, dtype=float)), np.nan, values) if codes else values
-            )
+            values = np.where(np.isin(values, np.array(codes, dtype=float)), np.nan, values) if codes else values
         if (infinite := np.isinf(values)).any():
             row = int(infinite.argmax())
-            raise CellError(
-                row, f"{cleaned(cells[row])!r} is infinite. Mend it, or declare it a gap with --missing"
-            )
+            raise CellError(row, f"{cleaned(cells[row])!r} is infinite. Mend it, or declare it a gap with --missing")
         return values
 
     def _read(self, cell: str) -> float:

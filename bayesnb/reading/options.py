@@ -37,9 +37,7 @@ class Options:
             require_choice("quoting", self.quoting, ["standard", "none"])
         if self.decimal not in (None, *DECIMALS.values()):
             require_choice("decimal", self.decimal, DECIMALS)
-        if self.delimiter_mark is not None and (
-            len(self.delimiter_mark) != 1 or self.delimiter_mark in '"\r\n'
-        ):
+        if self.delimiter_mark is not None and (len(self.delimiter_mark) != 1 or self.delimiter_mark in '"\r\n'):
             raise InputError(
                 f"delimiter must be one character, or comma, semicolon, tab or bar, not {self.delimiter!r}."
             )
@@ -56,11 +54,7 @@ class Options:
     @property
     def delimiter_mark(self) -> str | None:
         """The delimiter as a character. It may be given by name, since a tab is hard to type."""
-        return (
-            None
-            if self.delimiter is None
-            else {**DELIMITERS, "\\t": "\t"}.get(self.delimiter, self.delimiter)
-        )
+        return None if self.delimiter is None else {**DELIMITERS, "\\t": "\t"}.get(self.delimiter, self.delimiter)
 
     @property
     def decimal_mark(self) -> str | None:

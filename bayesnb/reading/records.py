@@ -55,9 +55,7 @@ class Dialect:
                 for cells in reader:
                     if reader.line_num > len(lines):
                         break
-                    if reader.line_num > start + 1 and not self._is_well_quoted(
-                        lines[start : reader.line_num]
-                    ):
+                    if reader.line_num > start + 1 and not self._is_well_quoted(lines[start : reader.line_num]):
                         raise QuoteError(name, first_line + start)
                     records.append(Record(first_line + start, cells if lines[start].strip() else []))
                     start = reader.line_num

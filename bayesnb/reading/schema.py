@@ -1,17 +1,17 @@
 """Give each column of a file its part: target, identifier, feature of some kind, or none."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bayesnb.errors import InputError, listed, warn
 from bayesnb.reading.grid import Block, Grid, counted
 from bayesnb.reading.identifiers import is_identifier
 from bayesnb.reading.inference import Notation, Survey
 from bayesnb.reading.kinds import Booleans, CellError, Kind, Strings
-from bayesnb.reading.labels import Labels, warn_of_twins
-from bayesnb.reading.names import locate, numbered
+from bayesnb.reading.labels import Labels, find_labels, warn_of_twins
+from bayesnb.reading.names import folded, locate, numbered
 from bayesnb.reading.options import Options
 
 _MOST_CATEGORIES = 50  # More values than this are free text, in which letter case is no slip.
@@ -27,10 +27,15 @@ class Column:
 class Schema:
     """Settled from the head of a file, and binding on the rest of it."""
 
-    def __init__(self, file: str, grid: Grid, options: Options) -> None:
-        self._file, self._grid, self._options = file, grid, options
+    def __init__(self, file: str, grid: Grid, options: Options, classes: Collection[str] = ()) -> None:
+        """Without a target, the column that holds a fitted model's `classes` becomes one."""
         names = [name or f"column_{position + 1}" for position, name in enumerate(grid.names)]
         self._names = numbered(names) if options.number_repeats else names
+        if classes and options.target is None:
+            taken = set(map(folded, options.expected_names))
+            spare = {name: grid.head.cells[i] for i, name in enumerate(self._names) if folded(name) not in taken}
+            options = replace(options, target=find_labels(file, spare, classes))
+        self._file, self._grid, self._options = file, grid, options
         self._found = locate(file, self._names, options.expected_names)
         self._refuse_repeats()
         for name, (position, *_) in self._found.items():

@@ -74,10 +74,8 @@ def open_source(location: Location) -> Iterator[Source]:
         size = 0
         if not isinstance(location, str | os.PathLike):
             if not hasattr(location, "read"):
-                raise InputError(
-                    f"The source must be a path or an open file, not a {type(location).__name__}."
-                )
-            name, raw = "the input", location
+                raise InputError(f"The source must be a path or an open file, not a {type(location).__name__}.")
+            name, raw = str(getattr(location, "name", "the input")), location
         elif location == "-":
             name, raw = "standard input", sys.stdin.buffer
         else:
@@ -121,13 +119,9 @@ def _explained(name: str) -> Iterator[None]:
     except FileNotFoundError:
         path = Path(name)
         nearby = os.listdir(path.parent) if os.access(path.parent, os.R_OK) else []
-        raise InputError(
-            f"There is no file {name}.{suggestion(path.name, nearby) or ' Check the path.'}"
-        ) from None
+        raise InputError(f"There is no file {name}.{suggestion(path.name, nearby) or ' Check the path.'}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(
-            f"The gzip data in {name} is cut short or damaged. Copy or make it again."
-        ) from error
+        raise InputError(f"The gzip data in {name} is cut short or damaged. Copy or make it again.") from error
     except OSError as error:
         cause = (error.strerror or str(error)).lower()
         raise InputError(f"Cannot read {name}: {cause}. Name a file that you may read.") from error

@@ -1,6 +1,6 @@
 """An open table, read a chunk at a time. Reading a file whole is reading all its chunks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from bayesnb.reading import limits
 from bayesnb.reading.delimited import Delimited
 from bayesnb.reading.excel import Excel
-from bayesnb.reading.grid import Block, Grid
+from bayesnb.reading.grid import Block, Grid, counted
 from bayesnb.reading.numbers import Numbers
 from bayesnb.reading.options import Options
 from bayesnb.reading.parquet import Parquet
@@ -20,9 +20,16 @@ _GRIDS: dict[str, Callable[[Source, Options], Grid]] = {"text": Delimited, "exce
 
 
 @contextmanager
-def open_table(location: Location, options: Options) -> Iterator["Table"]:
+def open_table(location: Location, options: Options, classes: Collection[str] = ()) -> Iterator["Table"]:
     with open_source(location) as source:
-        yield Table(source.name, _GRIDS[source.format](source, options), options)
+        grid = _GRIDS[source.format](source, options)
+        yield Table(source.name, grid, Schema(source.name, grid, options, classes))
+
+
+def column_names(location: Location, options: Options) -> list[str]:
+    """A file's header, whatever the cells below it hold."""
+    with open_source(location) as source:
+        return _GRIDS[source.format](source, options).names
 
 
 class Table:
@@ -31,9 +38,10 @@ class Table:
     Where the file has none, the index counts the rows from the start of the file.
     """
 
-    def __init__(self, name: str, grid: Grid, options: Options) -> None:
+    def __init__(self, name: str, grid: Grid, schema: Schema) -> None:
         self.name, self.rows_read = name, 0
-        self._grid, self._schema = grid, Schema(name, grid, options)
+        self._grid, self._schema = grid, schema
+        self.target = schema.labels.name if schema.labels else None
         self._columns = list(self._schema.features)
         if labels := self._schema.labels:
             self._columns.append(Column(labels.position, labels.name, labels.kind))
@@ -63,12 +71,16 @@ class Table:
     def share_read(self) -> float | None:
         return self._grid.share_read()
 
-    def layout(self) -> list[str]:
-        """Phrases that say how the file was read, so that a user can check each guess."""
+    @property
+    def is_one_chunk(self) -> bool:
+        return self._grid.is_whole
+
+    def description(self) -> str:
+        """What has been read and how, so that a user can check each guess."""
         numbers = [column.kind for column in self._columns if isinstance(column.kind, Numbers)]
-        return self._grid.layout() + (
-            ["decimal commas"] if any(kind.decimal == "," for kind in numbers) else []
-        )
+        decimal = ["decimal commas"] if any(kind.decimal == "," for kind in numbers) else []
+        size = f"{counted(self.rows_read, 'row')} and {counted(len(self._schema.features), 'feature')}"
+        return f"{size} from {self.name} ({', '.join(self._grid.layout() + decimal)})"
 
     def _frame(self, block: Block) -> pd.DataFrame:
         index = pd.RangeIndex(self.rows_read, self.rows_read + len(block.lines))

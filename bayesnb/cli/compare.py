@@ -1,0 +1,66 @@
+"""`bayesnb compare`."""
+
+from typing import Any
+
+import click
+
+import bayesnb
+from bayesnb.cli.console import Console, console_flags, pass_console
+from bayesnb.cli.data import as_chosen, column_flags, open_data, reading_flags, target_of
+from bayesnb.cli.findings import deliver, export_flag, folder_flag, prepare_folder
+from bayesnb.cli.flags import Command, Flag, flag_group
+from bayesnb.cli.settings import model_flags
+
+design_flags = flag_group(
+    "design",
+    "The comparison",
+    Flag("--cv", "The number of stratified folds.  [default: 5]", type=int, metavar="N"),
+    Flag("--groups", "Rows that share a value of this column stay in one fold.", metavar="COLUMN"),
+    Flag("--learning-curves", "Also train on parts of each fold.", is_flag=True),
+    Flag("--ranking", "Also rank covariance forms and priors by leave-one-out.", is_flag=True),
+)
+
+
+@reading_flags
+@column_flags
+@model_flags
+@design_flags
+@click.command(cls=Command, short_help="Compare the plug-in and Bayesian classifiers, and write a report.")
+@click.argument("data")
+@click.option("--target", metavar="COLUMN", help="The column of class labels.")
+@folder_flag("bayesnb-report")
+@export_flag
+@console_flags
+@pass_console
+def compare(
+    console: Console,
+    data: str,
+    target: str | None,
+    output: str,
+    export: bool,
+    design: dict[str, Any],
+    settings: dict[str, Any],
+    columns: dict[str, Any],
+    reading: dict[str, Any],
+) -> None:
+    """Cross-validate the plug-in and Bayesian classifiers on DATA.
+
+    Prints a verdict, and writes DIR/report.html and DIR/summary.json. DATA is a CSV, TSV, Excel or
+    Parquet file, - for standard input, or one of iris, wine, breast-cancer and three-classes.
+
+    \b
+    Examples:
+      bayesnb compare wine
+      bayesnb compare penguins.csv --target species -o results
+      bayesnb compare votes.xlsx --target party --covariance diagonal --strict
+    """
+    target = target_of(data, target, reading)
+    if groups := design.get("groups"):  # Read as an identifier, since it is no feature.
+        reading["id"] = (*reading.get("id", ()), groups)
+    with open_data(data, target=target, **reading, **as_chosen(columns, settings.get("family"))) as table:
+        rows = table.joined(console.chunks(table))
+    if groups:
+        design["groups"] = rows.index.get_level_values(groups).factorize(use_na_sentinel=False)[0]
+    folder = prepare_folder(output, [data], export)
+    settings = {"random_state": 0, "progress": console.shows_progress} | settings
+    deliver(console, bayesnb.compare(rows.drop(columns=target), rows[target], **design, **settings), folder, export)

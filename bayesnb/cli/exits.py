@@ -1,0 +1,85 @@
+"""How a run ends: with an exit code and at most one message, never a traceback."""
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import click
+
+from bayesnb.cli.cache import keep_compilations
+from bayesnb.cli.console import Console
+from bayesnb.errors import DataWarning, InputError, SamplingWarning
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class DiagnosticsFailed(click.ClickException):
+    exit_code = 3
+
+    def __init__(self) -> None:
+        super().__init__("The sampler's diagnostics failed, and --strict is set. Do not rely on these results.")
+
+
+class Program(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)  # The main job first, not the alphabet's choice.
+
+    def invoke(self, context: click.Context) -> Any:
+        keep_compilations()
+        with warnings.catch_warnings(), _exit_codes(), _termination_as_exit():
+            warnings.showwarning = context.ensure_object(Console).warn  # type: ignore[assignment]
+            for category in (DataWarning, SamplingWarning):
+                warnings.simplefilter("always", category)
+            super().invoke(context)
+            sys.stdout.flush()  # A closed pipe or a full disk must show here, not as Python shuts down.
+
+
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit):
+        raise
+    except InputError as error:
+        raise BadInput(str(error)) from None
+    except MemoryError:
+        raise BadInput("Out of memory. Try --covariance diagonal, fewer --draws, or fewer --columns.") from None
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted.", err=True)
+        sys.exit(128 + signal.SIGINT)
+    except OSError as error:
+        _abandon_standard_output()
+        if not isinstance(error, BrokenPipeError):  # A reader such as `head` has all that it wants.
+            raise BadInput(f"Cannot use {error.filename or 'the output'}: {error.strerror or error}.") from None
+    except Exception as error:
+        if os.environ.get("BAYESNB_TRACEBACK"):
+            raise
+        raise click.ClickException(
+            f"A fault in bayesnb: {error!r}. Run again with BAYESNB_TRACEBACK=1, and report what it prints."
+        ) from None
+
+
+def _abandon_standard_output() -> None:
+    """Python flushes it once more on the way out, and would complain."""
+    with suppress(OSError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+@contextmanager
+def _termination_as_exit() -> Iterator[None]:
+    """Let `kill` unwind the stack as Ctrl-C does, so that half-written files are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

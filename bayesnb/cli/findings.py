@@ -1,0 +1,47 @@
+"""What `compare` and `report` share: a folder checked before the work, and a verdict after it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bayesnb.cli.console import Console
+from bayesnb.cli.exits import DiagnosticsFailed
+from bayesnb.writing import check_writable, make_folder
+
+if TYPE_CHECKING:
+    from bayesnb.comparison.findings import Findings
+
+_EXPORTS = "export"
+
+
+def folder_flag(default: str) -> Callable[..., Any]:
+    words = "The folder to write into; it is created if need be."
+    return click.option("-o", "--output", metavar="DIR", default=default, show_default=True, help=words)
+
+
+export_flag = click.option(
+    "--export", is_flag=True, help="Also write each table as CSV and LaTeX, and each figure as SVG and PDF."
+)
+
+
+def prepare_folder(output: str, inputs: Sequence[str], export: bool = False) -> Path:
+    folder = make_folder(output)
+    outputs = [folder / "report.html", folder / "summary.json"]
+    if export:  # The names of the exports are not known yet, so any file there might be replaced.
+        outputs += [path for path in make_folder(folder / _EXPORTS).iterdir() if path.is_file()]
+    for path in outputs:
+        check_writable(path, inputs)
+    return folder
+
+
+def deliver(console: Console, findings: "Findings", folder: Path, export: bool) -> None:
+    """The report is written even when --strict then fails the run, since it says what went wrong."""
+    findings.write(folder)
+    if export:
+        console.say(f"Exported the tables and figures to {findings.export(folder / _EXPORTS)}.")
+    console.result(findings.verdict, findings.summary())
+    console.say(f"Wrote {folder / 'report.html'} and {folder / 'summary.json'}.")
+    if console.strict and not findings.ok:
+        raise DiagnosticsFailed

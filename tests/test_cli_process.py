@@ -1,0 +1,93 @@
+"""What only a real process shows: imports, pipes, signals and the compilation cache."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from bayesnb import PlugInClassifier
+from bayesnb.cli.cache import keep_compilations
+
+BAYESNB = [sys.executable, "-m", "bayesnb"]
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BAYESNB_CACHE", str(tmp_path / "cache"))
+    PlugInClassifier().fit(pd.DataFrame({"x": [0.0, 1, 5, 7]}), ["é", "é", "中", "中"]).save("model.nc")
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "bayesnb", "fit", "--help"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "click" in imported
+    assert not imported & {"numpy", "pandas", "scipy", "sklearn", "jax", "matplotlib", "xarray"}
+
+
+@posix
+def test_output_is_utf8_in_any_locale_and_a_closed_pipe_ends_quietly():
+    Path("rows.csv").write_text("x\n" + "1.5\n" * 20_000)
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    with subprocess.Popen([*BAYESNB, "predict", "model.nc", "rows.csv"], env=ascii_only, **PIPES) as process:
+        assert "probability_中" in process.stdout.readline().decode()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+        assert process.wait() == 0
+
+
+@posix
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+def test_an_interrupted_prediction_leaves_the_old_file_whole(number):
+    Path("out.csv").write_text("old")
+    command = [*BAYESNB, "predict", "model.nc", "-", "-o", "out.csv"]
+    hear_interrupts = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with subprocess.Popen(command, preexec_fn=hear_interrupts, **PIPES) as process:
+        process.stdin.write(b"x,more\n")
+        while not any(draft.stat().st_size for draft in Path().glob(".out.*") if draft.exists()):
+            process.stdin.write((b"1.5," + b"0.5" * 300 + b"\n") * 1000)
+            time.sleep(0.01)
+        process.send_signal(number)
+        _, said = process.communicate()
+    assert process.returncode == 128 + number
+    assert b"Traceback" not in said
+    assert Path("out.csv").read_text() == "old"
+    assert not list(Path().glob(".out.*"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "folder"),
+    [
+        ({"XDG_CACHE_HOME": "home"}, "home/bayesnb"),
+        ({"BAYESNB_CACHE": "mine", "XDG_CACHE_HOME": "home"}, "mine"),
+        ({"JAX_COMPILATION_CACHE_DIR": "theirs"}, "theirs"),
+        ({"BAYESNB_CACHE": "off"}, None),
+        ({"BAYESNB_CACHE": "model.nc/cannot be made"}, None),
+    ],
+)
+def test_where_compilations_are_kept(settings, folder, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(settings))
+    monkeypatch.delitem(sys.modules, "jax", raising=False)
+    keep_compilations()
+    assert os.environ.get("JAX_COMPILATION_CACHE_DIR") == (folder and str(Path(folder)))
+
+
+@pytest.mark.slow
+def test_a_second_run_of_the_same_shape_compiles_nothing():
+    def compiled(seed):
+        command = [*BAYESNB, "fit", "three-classes", "--prior", "independent", "-o", "m.nc", "--seed", seed]
+        logging = os.environ | {"JAX_DEBUG_LOG_MODULES": "jax._src.compiler"}
+        log = subprocess.run(command, env=logging, capture_output=True, text=True, check=True).stderr.lower()
+        return log.count("cache miss"), log.count("cache hit")
+
+    assert compiled("1")[0] > 0
+    misses, hits = compiled("2")
+    assert misses == 0 < hits
