@@ -70,7 +70,7 @@ def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | os.PathL
     with _explained(path):
         if _is_stream(path):
             return
-        for source in inputs:
+        for source in ("/dev/stdin" if name == "-" else name for name in inputs):  # It may come from a file.
             if path.exists() and os.path.exists(source) and path.samefile(source):
                 raise InputError(f"The output {path} would replace the input {os.fspath(source)}. Choose another path.")
         with _draft_beside(Path(os.path.realpath(path))):

@@ -113,6 +113,12 @@ def test_new_rows_are_read_as_the_model_was_trained():
     assert "Did you mean 'cod'" in run("predict model.nc -", 2, input="ok,cod,x\ntrue,1,2\n").stderr
 
 
+def test_true_and_false_may_be_categories_of_either_type():
+    Path("train.csv").write_text("a,b,kind\ntrue,true,x\nfalse,false,y\nfalse,maybe,y\n")
+    run("fit train.csv --target kind --family categorical -o model.nc --method plug-in --smoothing 1")
+    assert predictions("predict model.nc -", input="a,b\ntrue,true\n")["unseen"].tolist() == [0]
+
+
 def test_json_file_and_standard_output_agree():
     run(PLUG_IN)
     printed = run("predict model.nc orchard.csv").stdout
@@ -205,6 +211,7 @@ def test_a_late_fault_leaves_the_old_predictions_whole(monkeypatch):
         ("fit orchard.csv --target width_cm -o model.nc", "continuous"),
         ("fit orchard.csv --target variety -o orchard.csv", "would replace the input"),
         ("fit absent.csv --target variety -o absent/model.nc", "Create its folder first"),
+        ("fit iris -o -", "name a file"),
         (f"{FIT} --covariance ful", "'ful' is not one of"),
         (f"{FIT} --family gausian", "Did you mean 'gaussian'"),
         (f"{FIT} --family gaussian,poisson", "COLUMN=FAMILY"),

@@ -63,6 +63,14 @@ def test_an_interrupted_prediction_leaves_the_old_file_whole(number):
     assert not list(Path().glob(".out.*"))
 
 
+@posix
+def test_an_output_never_replaces_the_file_behind_standard_input():
+    Path("rows.csv").write_text("x\n1\n")
+    with open("rows.csv") as rows:
+        command = [*BAYESNB, "predict", "model.nc", "-", "-o", "rows.csv"]
+        assert b"would replace the input" in subprocess.run(command, stdin=rows, capture_output=True).stderr
+
+
 @pytest.mark.parametrize(
     ("settings", "folder"),
     [
@@ -82,12 +90,12 @@ def test_where_compilations_are_kept(settings, folder, monkeypatch):
 
 @pytest.mark.slow
 def test_a_second_run_of_the_same_shape_compiles_nothing():
-    def compiled(seed):
-        command = [*BAYESNB, "fit", "three-classes", "--prior", "independent", "-o", "m.nc", "--seed", seed]
-        logging = os.environ | {"JAX_DEBUG_LOG_MODULES": "jax._src.compiler"}
-        log = subprocess.run(command, env=logging, capture_output=True, text=True, check=True).stderr.lower()
-        return log.count("cache miss"), log.count("cache hit")
+    def cache_after(*flags):
+        """Every compilation, however short, writes an entry."""
+        command = [*BAYESNB, "fit", "three-classes", "--prior", "independent", "-o", "m.nc", *flags]
+        assert subprocess.run(command, capture_output=True, check=True).stderr.count(b"Warning") == 0
+        return {path.name: path.stat().st_mtime_ns for path in Path("cache").iterdir()}
 
-    assert compiled("1")[0] > 0
-    misses, hits = compiled("2")
-    assert misses == 0 < hits
+    first = cache_after()
+    assert first
+    assert cache_after("--seed", "2") == first

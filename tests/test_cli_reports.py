@@ -31,6 +31,7 @@ def summary(folder="bayesnb-report"):
     return json.loads(Path(folder, "summary.json").read_text("utf-8"))
 
 
+@pytest.mark.slow
 def test_compare_writes_what_it_prints():
     design = ["--cv", "2", "--groups", "picked", "--prior", "conjugate", "--draws", "250"]
     printed = run("compare", ORCHARD, "--target", "variety", *design, "--json", "-o", "a/b").stdout

@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from bayesnb import DataWarning, InputError, read_table
 from bayesnb.reading import limits
 from bayesnb.reading.delimited import Delimited
-from bayesnb.reading.options import Options
+from bayesnb.reading.options import Hints, Options
 from bayesnb.reading.table import open_table
 
 START = "x,flag,farm,kind\n" + "1.5,true,Hill,a\n2,false,Vale,NA\n" * 200  # Lines 1 to 401.
@@ -108,3 +108,11 @@ def test_parquet_in_batches_equals_csv(tmp_path):
 
 def test_late_empty_rows_are_skipped_but_rows_of_gaps_are_not():
     assert len(read_table(io.StringIO(START + ",,,\n" + END + "NA,NA,NA,NA\n" + END))) == 601
+
+
+def test_hints_apply_where_they_can():
+    hints = Hints(classes={"a", "b"}, identifiers=["tag", "absent"])
+    with open_table(io.StringIO("TAG,x,kind\n7,1.5,a\n"), Options(columns=["x"]), hints) as table:
+        (chunk,) = table
+    assert table.target == "kind"
+    assert chunk.reset_index().to_dict("records") == [{"tag": "7", "x": 1.5, "kind": "a"}]

@@ -49,9 +49,11 @@ reading_flags = flag_group(
 
 
 @contextmanager
-def open_data(data: str, classes: Collection[str] = (), **options: Any) -> Iterator["Table"]:
+def open_data(
+    data: str, *, classes: Collection[str] = (), identifiers: Collection[str] = (), **options: Any
+) -> Iterator["Table"]:
     """A file, standard input or a built-in table, which is read as a file is, so that every flag applies."""
-    from bayesnb.reading.options import Options
+    from bayesnb.reading.options import Hints, Options
     from bayesnb.reading.table import open_table
 
     source: Any = data
@@ -60,7 +62,7 @@ def open_data(data: str, classes: Collection[str] = (), **options: Any) -> Itera
         source.name = data
     else:
         _require_known(data)
-    with open_table(source, Options(**options), classes) as table:
+    with open_table(source, Options(**options), Hints(classes, identifiers)) as table:
         yield table
 
 
@@ -94,12 +96,22 @@ def as_trained(model: Any) -> dict[str, Any]:
             "This model was fitted on columns without names, which cannot be matched with a file's. "
             "Fit it on a data frame, or use it from Python."
         )
-    used, numeric = model.families_, set(model.numeric_columns_)
+    used, numeric, text = model.families_, set(model.numeric_columns_), _text_columns(model)
     return {
         "columns": tuple(used),
         "numeric": tuple(column for column in used if column in numeric),
-        "text": tuple(column for column in used if column not in numeric and used[column] != "bernoulli"),
+        "text": tuple(column for column in used if column in text and column not in numeric),
+        "identifiers": getattr(model, "index_names_", ()),
     }
+
+
+def _text_columns(model: Any) -> set[str | int]:
+    """Categories are not always text: those of a true/false column are booleans."""
+    from bayesnb.families.categorical import Categorical
+
+    blocks = [block for block in model._trained.summary.blocks if isinstance(block, Categorical)]
+    words = {column for column, family in model.families_.items() if family in _TEXT_FAMILIES}
+    return words | {block.columns[j] for block in blocks for j, is_text, _ in block.levels if is_text}
 
 
 def labels_by_text(model: Any) -> dict[str, Any]:

@@ -57,6 +57,8 @@ def fit(
       bayesnb fit penguins.csv --target species --drop year -o penguins.nc
       bayesnb fit sms.tsv --target label --method plug-in --smoothing 1 -o spam.nc
     """
+    if output == "-":
+        raise click.BadParameter("A model is not text; name a file.", param_hint="-o")
     check_writable(output, inputs=[data])
     model = _classifier(method, settings, console)
     target = target_of(data, target, reading)

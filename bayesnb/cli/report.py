@@ -43,7 +43,7 @@ def report(
     """
     model = bayesnb.load(model_path)
     classes = labels_by_text(model)
-    with open_data(data, classes, target=target, **reading, **as_trained(model)) as table:
+    with open_data(data, classes=classes, target=target, **reading, **as_trained(model)) as table:
         rows = table.joined(console.chunks(table))
     labels = None
     if table.target is None:

@@ -1,13 +1,21 @@
 """What a user can say about a file, so that the reader need not guess."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from bayesnb.errors import InputError, require_choice
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ","}
 DECIMALS = {"point": ".", "comma": ","}
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a fitted model remembers of its training file. Unlike an option, none need apply to this one."""
+
+    classes: Collection[str] = ()  # Without a target, the column that holds these becomes one.
+    identifiers: Collection[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

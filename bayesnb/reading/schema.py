@@ -1,7 +1,7 @@
 """Give each column of a file its part: target, identifier, feature of some kind, or none."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ from bayesnb.reading.inference import Notation, Survey
 from bayesnb.reading.kinds import Booleans, CellError, Kind, Strings
 from bayesnb.reading.labels import Labels, find_labels, warn_of_twins
 from bayesnb.reading.names import folded, locate, numbered
-from bayesnb.reading.options import Options
+from bayesnb.reading.options import Hints, Options
 
 _MOST_CATEGORIES = 50  # More values than this are free text, in which letter case is no slip.
 
@@ -27,15 +27,11 @@ class Column:
 class Schema:
     """Settled from the head of a file, and binding on the rest of it."""
 
-    def __init__(self, file: str, grid: Grid, options: Options, classes: Collection[str] = ()) -> None:
-        """Without a target, the column that holds a fitted model's `classes` becomes one."""
+    def __init__(self, file: str, grid: Grid, options: Options, hints: Hints) -> None:
         names = [name or f"column_{position + 1}" for position, name in enumerate(grid.names)]
         self._names = numbered(names) if options.number_repeats else names
-        if classes and options.target is None:
-            taken = set(map(folded, options.expected_names))
-            spare = {name: grid.head.cells[i] for i, name in enumerate(self._names) if folded(name) not in taken}
-            options = replace(options, target=find_labels(file, spare, classes))
-        self._file, self._grid, self._options = file, grid, options
+        self._file, self._grid = file, grid
+        self._options = options = self._hinted(options, hints)
         self._found = locate(file, self._names, options.expected_names)
         self._refuse_repeats()
         for name, (position, *_) in self._found.items():
@@ -59,6 +55,15 @@ class Schema:
         except CellError as error:
             place = f"{self._file}, {self._grid.unit} {block.lines[error.row]}, column {name!r}"
             raise InputError(f"{place}: {error}.") from None
+
+    def _hinted(self, options: Options, hints: Hints) -> Options:
+        """The options, with what the hints say of columns that the options do not mention."""
+        taken = set(map(folded, options.expected_names))
+        spare = {name: self._grid.head.cells[i] for i, name in enumerate(self._names) if folded(name) not in taken}
+        if hints.classes and options.target is None:
+            options = replace(options, target=find_labels(self._file, spare, hints.classes))
+        present = {folded(name) for name in spare if name != options.target}
+        return replace(options, id=(*options.id, *(name for name in hints.identifiers if folded(name) in present)))
 
     def _positions(self, *settings: str) -> set[int]:
         names = [name for setting in settings for name in getattr(self._options, setting)]

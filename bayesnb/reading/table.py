@@ -1,6 +1,6 @@
 """An open table, read a chunk at a time. Reading a file whole is reading all its chunks."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ from bayesnb.reading.delimited import Delimited
 from bayesnb.reading.excel import Excel
 from bayesnb.reading.grid import Block, Grid, counted
 from bayesnb.reading.numbers import Numbers
-from bayesnb.reading.options import Options
+from bayesnb.reading.options import Hints, Options
 from bayesnb.reading.parquet import Parquet
 from bayesnb.reading.schema import Column, Schema
 from bayesnb.reading.source import Location, Source, open_source
@@ -20,10 +20,10 @@ _GRIDS: dict[str, Callable[[Source, Options], Grid]] = {"text": Delimited, "exce
 
 
 @contextmanager
-def open_table(location: Location, options: Options, classes: Collection[str] = ()) -> Iterator["Table"]:
+def open_table(location: Location, options: Options, hints: Hints | None = None) -> Iterator["Table"]:
     with open_source(location) as source:
         grid = _GRIDS[source.format](source, options)
-        yield Table(source.name, grid, Schema(source.name, grid, options, classes))
+        yield Table(source.name, grid, Schema(source.name, grid, options, hints or Hints()))
 
 
 def column_names(location: Location, options: Options) -> list[str]:
