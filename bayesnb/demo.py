@@ -31,7 +31,7 @@ _PICTURES = {
 
 
 def write_demo(directory: str | PathLike[str], random_state: int = 0, **settings: Any) -> Path:
-    """Write ``report.html``, ``summary.json``, ``bayes_table.csv`` and four PNG pictures. Settings go to ``compare``."""
+    """Write ``report.html``, ``summary.json``, ``bayes_table.csv`` and PNG pictures. Settings go to ``compare``."""
     require_count("random_state", random_state, 0)
     folder, rows = make_folder(directory), three_classes(random_state)
     X, y = rows.drop(columns="class"), rows["class"]

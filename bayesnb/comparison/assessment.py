@@ -17,7 +17,7 @@ from bayesnb.comparison.dataset import Dataset, at_most
 from bayesnb.comparison.findings import Findings
 from bayesnb.comparison.leave_one_out import LeaveOneOut, leave_one_out
 from bayesnb.comparison.model_fit import ModelFit, check_fit
-from bayesnb.comparison.notes import noted, quietly
+from bayesnb.comparison.notes import Noted, quietly
 from bayesnb.comparison.prior_check import check_prior
 from bayesnb.comparison.scoring import row_scores
 from bayesnb.comparison.sensitivity import Sensitivity, power_scale
@@ -48,7 +48,7 @@ def assess(model: GenerativeClassifier, X: Any, y: Any = None, *, random_state: 
         raise _NotFitted("The model is not fitted yet. Call its fit method first.")
     require_count("random_state", random_state, 0)
     notes: list[str] = []
-    with noted(notes):
+    with Noted(notes):
         data = Dataset.for_model(model, X, y)
         return Assessment(model, data, data.trained(model), random_state, notes)
 
@@ -115,7 +115,7 @@ class Assessment(Findings):
     def _predicted(self) -> pd.DataFrame:
         some = self._data.take(self._rows)
         table = self.model.predict_table(some.table).reset_index(drop=True)
-        table.insert(0, "row", self._data.table.index.to_flat_index()[self._rows])
+        table.insert(0, "row", some.row_names)
         if some.codes is not None:
             table.insert(1, "label", some.labels)
         return table
@@ -221,7 +221,7 @@ class Assessment(Findings):
         if self.diagnosis:
             tables["parameters"] = self.diagnosis.parameters.drop(columns=["variable", "position"]).reset_index()
         if found := self.leave_one_out:
-            rows = {"row": self._data.table.index.to_flat_index()[found.rows], "label": self._data.classes[found.codes]}
+            rows = {"row": self._data.row_names[found.rows], "label": self._data.classes[found.codes]}
             tables["leave_one_out"] = pd.DataFrame(rows).join(found.scores).assign(pareto_k=found.pareto_k)
         return {name: table for name, table in tables.items() if table is not None and len(table)}
 
@@ -231,7 +231,7 @@ class Assessment(Findings):
             verdict.on_fit(self.fit, self.model),
             *verdict.on_scores(self.scores, self.leave_one_out),
             *verdict.on_novelty(len(self.novel_rows), len(self.predictions)),
-            *verdict.on_prior(self.sensitivity),
+            *verdict.on_prior(self.sensitivity, self.prior_check),
         ]
         return [*found, verdict.next_step(found)]
 
@@ -247,7 +247,7 @@ class Assessment(Findings):
                 "families": pd.Series(model.families_).value_counts().to_dict(),
                 "left_out": model.dropped_columns_,
                 "notes": self.notes,
-                "sha256": data.fingerprint(),
+                "sha256": data.fingerprint,
             },
             "method": "bayesian" if bayesian else "plug-in",
             "prior": model._posterior.prior.name if isinstance(model, BayesianClassifier) else None,

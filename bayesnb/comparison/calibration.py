@@ -8,6 +8,7 @@ from bayesnb.arrays import Floats, Integers
 
 # Good classifiers put most rows near 1, so the bins narrow there.
 _EDGES = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.99])
+_FEWEST = 8  # Rows in a bin.
 
 
 def reliability(log_probability: Floats, codes: Integers, repeats: float = 1.0) -> pd.DataFrame:
@@ -17,13 +18,24 @@ def reliability(log_probability: Floats, codes: Integers, repeats: float = 1.0) 
     """
     confidence = np.exp(log_probability.max(axis=1))
     rows = pd.DataFrame({"confidence": confidence, "accuracy": log_probability.argmax(axis=1) == codes})
-    bins = rows.groupby(np.digitize(confidence, _EDGES))
+    bins = rows.groupby(np.digitize(confidence, _edges(confidence, _FEWEST * repeats)))
     table = bins.mean().assign(rows=bins.size() / repeats).reset_index(drop=True)
     right, wrong = table["rows"] * table["accuracy"] + 0.5, table["rows"] * (1 - table["accuracy"]) + 0.5
     return table.assign(
         lower=np.minimum(betaincinv(right, wrong, 0.05), table["accuracy"]),
         upper=np.maximum(betaincinv(right, wrong, 0.95), table["accuracy"]),
     )
+
+
+def _edges(confidence: Floats, fewest: float) -> list[float]:
+    """Without the edges that would leave a bin too few rows to say anything."""
+    kept, passed = [], 0
+    for edge in _EDGES:
+        below = int(np.sum(confidence < edge))
+        if min(below - passed, len(confidence) - below) >= fewest:
+            kept.append(edge)
+            passed = below
+    return kept
 
 
 def calibration_error(table: pd.DataFrame) -> float:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 
-from bayesnb import partitions
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.comparison import learning_curves as learning
 from bayesnb.comparison import verdict
@@ -27,14 +26,12 @@ from bayesnb.comparison.cross_validation import (
 from bayesnb.comparison.dataset import Dataset
 from bayesnb.comparison.findings import Findings
 from bayesnb.comparison.folds import make_folds
-from bayesnb.comparison.notes import noted
+from bayesnb.comparison.notes import Noted
 from bayesnb.comparison.ranking import candidates, rank
 from bayesnb.comparison.rivals import Logistic, TunedPlugIn
 from bayesnb.diagnostics import Diagnosis
-from bayesnb.errors import InputError, SamplingWarning, listed, require_choice, warn
+from bayesnb.errors import InputError, SamplingWarning, require_choice, warn
 from bayesnb.plug_in import PlugInClassifier
-from bayesnb.summary import training_rows
-from bayesnb.table import Table
 
 FOLD_DRAWS = 2_000  # In all chains: the fewest at which NUTS runs on until its diagnostics pass.
 
@@ -73,37 +70,30 @@ def compare(
     True
     """
     bayesian, plug_in, seed = _configured(settings)
-    rivals = {
-        PLUG_IN: plug_in,
-        REGULARISED: TunedPlugIn(plug_in, seed),
-        LOGISTIC: Logistic(plug_in.family, plug_in.tokenizer),
-    }
-    rivals |= _named(classifiers, [BAYESIAN, GAUSSIAN, *OTHER_PREDICTIVE.values(), *rivals], seed)
+    rivals = {PLUG_IN: plug_in, REGULARISED: TunedPlugIn(plug_in, seed), LOGISTIC: Logistic(plug_in)}
+    guests = _named(classifiers, [BAYESIAN, GAUSSIAN, *OTHER_PREDICTIVE.values(), *rivals], seed)
     draws = settings.get("draws", -(-FOLD_DRAWS // bayesian.chains))
     in_folds = clone(bayesian).set_params(draws=draws, progress=False)
     shares, ranked = learning.training_shares(learning_curves), candidates(ranking, bayesian)
-    if partitions.is_partitioned(X):
-        raise InputError("compare needs the rows in memory. Pass X.compute(), or a sample of the rows.")
 
     notes: list[str] = []
-    with noted(notes):
-        table, labels = training_rows(Table.of(X), y, None, whole_table=True)
-        data = Dataset(table, labels.classes, labels.codes)
-        if len(labels.classes) < 2:
-            raise InputError(f"y has one class, {listed(labels.classes)}. A classifier needs two classes or more.")
-        folds = make_folds(data, cv, groups, seed, notes)
-        assessment = Assessment(bayesian.fit(table, data.labels), data, True, seed, notes)
-        run = partial(cross_validate, in_folds, rivals, data, progress=bayesian.progress)
+    with Noted(notes):
+        data = Dataset.for_training(X, y, groups)
+        folds = make_folds(data, cv, seed, notes)
+        assessment = Assessment(bayesian.fit(data.table, data.labels), data, True, seed, notes)
+        run = partial(cross_validate, in_folds, rivals | guests, data, progress=bayesian.progress)
         whole = run(folds)
-        comparison = Comparison(
-            assessment,
-            whole,
-            learning.learning_runs(whole, shares, run, seed),
-            rank(ranked, data, seed) if ranked else None,
-            {"smoothing": plug_in.smoothing, "shrinkage": plug_in.shrinkage, "fold_draws": draws}
-            | {"cv": cv if hasattr(cv, "split") else len(folds), "grouped": groups is not None}
-            | {"classifiers": dict(list(rivals.items())[3:])},
-        )
+        smaller = learning.learning_runs(whole, shares, run, seed)
+        order = rank(ranked, data, seed) if ranked else None
+    used = {
+        "smoothing": plug_in.smoothing,
+        "shrinkage": plug_in.shrinkage,
+        "classifiers": guests,
+        "cv": cv if hasattr(cv, "split") else len(folds),
+        "grouped": groups is not None,
+        "fold_draws": draws,
+    }
+    comparison = Comparison(assessment, whole, smaller, order, used)
     if failed := int(np.sum(~comparison.fold_diagnostics["ok"])):
         warn(f"Sampling diagnostics failed in {failed} of the fits to folds. See fold_diagnostics.", SamplingWarning)
     return comparison
@@ -213,7 +203,7 @@ class Comparison(Findings):
     def probabilities(self) -> pd.DataFrame:
         """A row for each held-out row and class: each classifier's probability, and the Bayesian 90% interval."""
         whole, classes = self._whole, self._whole.data.classes
-        rows = {"row": whole.data.table.index.to_flat_index()[whole.rows], "fold": whole.fold_of_row}
+        rows = {"row": whole.data.row_names[whole.rows], "fold": whole.fold_of_row}
         table = pd.DataFrame(rows | {"label": classes[whole.codes]})
         table = table.loc[table.index.repeat(len(classes))].reset_index(drop=True)
         table["class"] = np.tile(classes, len(whole.rows))
@@ -246,7 +236,9 @@ class Comparison(Findings):
         for run in self._runs:
             for number, (fold, result) in enumerate(zip(run.folds, run.results, strict=True), start=1):
                 place = f"fold {number}" if run is self._whole else f"{len(fold.train):,} rows of fold {number}"
-                found |= {place + f", {name}" * (name != BAYESIAN): each for name, each in result.diagnoses.items()}
+                found |= {
+                    place if name == BAYESIAN else f"{place} ({name})": each for name, each in result.diagnoses.items()
+                }
         return found
 
     @cached_property
@@ -271,16 +263,13 @@ class Comparison(Findings):
             verdict.on_sampling(assessment.diagnosis, list(self._diagnoses.values())),
             verdict.on_fit(assessment.fit, self.model),
             *verdict.on_rivals(self._whole),
-            *verdict.on_prior(assessment.sensitivity),
+            *verdict.on_prior(assessment.sensitivity, assessment.prior_check),
         ]
         return [*found, verdict.next_step(found)]
 
     def _figures_of_merit(self) -> dict[str, Any]:
         figures, whole, curves = self.assessment._figures_of_merit(), self._whole, self.learning_curves
-        differences = {
-            rival: rows.set_index("measure").drop(columns="rival")
-            for rival, rows in self.differences.groupby("rival", sort=False)
-        }
+        differences = {rival: self.difference(BAYESIAN, rival) for rival in self.scores.index.drop(BAYESIAN)}
         return figures | {
             "scored_on": "held-out rows",
             "folds": len(whole.folds),

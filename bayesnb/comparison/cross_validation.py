@@ -1,5 +1,6 @@
 """Fit every classifier on each fold's training rows, and keep its probabilities for the rows held out."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,7 @@ from bayesnb.comparison.dataset import Dataset
 from bayesnb.comparison.folds import Fold
 from bayesnb.comparison.notes import quietly
 from bayesnb.comparison.rivals import Logistic, TunedPlugIn
-from bayesnb.comparison.scoring import MEASURES, paired_difference, row_scores
+from bayesnb.comparison.scoring import MEASURES, Design, paired_difference, row_scores
 from bayesnb.decisions import quantiles
 from bayesnb.diagnostics import Diagnosis
 from bayesnb.errors import InputError
@@ -73,26 +74,30 @@ class CrossValidation:
         return {name: np.concatenate([fold.get(name, fold[BAYESIAN]) for fold in found]) for name in names}
 
     @cached_property
+    def _row_scores(self) -> pd.DataFrame:
+        """Each held-out row's measures, indexed by classifier and fold."""
+        found = {name: row_scores(values, self.codes) for name, values in self.log_probability.items()}
+        by_fold = {name: scores.set_axis(self.fold_of_row) for name, scores in found.items()}
+        return pd.concat(by_fold, names=["classifier", "fold"])
+
+    @property
     def fold_scores(self) -> pd.DataFrame:
         """The mean of each measure, indexed by classifier and fold."""
-        means = {
-            name: row_scores(values, self.codes).groupby(self.fold_of_row).mean()
-            for name, values in self.log_probability.items()
-        }
-        return pd.concat(means, names=["classifier", "fold"])
+        return self._row_scores.groupby(["classifier", "fold"], sort=False).mean()
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """The mean of each measure over all held-out rows, indexed by classifier."""
-        means = {name: row_scores(values, self.codes).mean() for name, values in self.log_probability.items()}
-        return pd.DataFrame(means).T.rename_axis("classifier")
+        return self._row_scores.groupby("classifier", sort=False).mean()
 
     def differences(self, first: str, second: str) -> pd.DataFrame:
         """``first`` less ``second``, a row for each measure."""
-        held_out = np.array([len(fold.test) for fold in self.folds], dtype=float)
-        overlap = float(held_out.sum() / sum(len(fold.train) for fold in self.folds))
-        one, other = self.fold_scores.loc[first], self.fold_scores.loc[second]
-        found = [paired_difference(one[m].to_numpy(), other[m].to_numpy(), held_out, overlap, m) for m in MEASURES]
+        overlap = len(self.rows) / sum(len(fold.train) for fold in self.folds)
+        design = Design(
+            self.fold_of_row, self.rows if self.data.groups is None else self.data.groups[self.rows], overlap
+        )
+        one, other = self._row_scores.loc[first], self._row_scores.loc[second]
+        found = [paired_difference(one[m].to_numpy(), other[m].to_numpy(), design, m) for m in MEASURES]
         return pd.DataFrame(map(asdict, found), index=pd.Index(list(MEASURES), name="measure"))
 
 
@@ -145,7 +150,7 @@ def with_gaussian_classes(model: BayesianClassifier) -> BayesianClassifier | Non
 
     The plug-in classifier stays Gaussian, so only this one differs from it by the prior alone.
     """
-    asked = model.family if isinstance(model.family, dict) else dict.fromkeys(model.families_, model.family)
+    asked = dict(model.family) if isinstance(model.family, Mapping) else dict.fromkeys(model.families_, model.family)
     chosen = [c for c, family in model.families_.items() if family == "student_t" and asked.get(c, "auto") == "auto"]
     return clone(model).set_params(family=asked | dict.fromkeys(chosen, "gaussian")) if chosen else None
 

@@ -1,7 +1,8 @@
 """The rows under study, with their classes if those are known."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,21 +17,40 @@ from bayesnb.families.counts import Counts
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.interface import Family
 from bayesnb.labels import Labels, as_labels, positions
+from bayesnb.partitions import is_partitioned
+from bayesnb.summary import training_rows
 from bayesnb.table import Table
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """``codes`` (rows,) holds each row's position in ``classes``, or is ``None`` for rows without labels."""
+    """``codes`` (rows,) holds each row's position in ``classes``, or is ``None`` for rows without labels.
+
+    ``groups`` numbers the groups that cross-validation keeps whole. ``origin`` is what rows were called in the
+    user's table, once some are left out: an array forgets.
+    """
 
     table: Table
     classes: NDArray[Any]
     codes: Integers | None
+    groups: Integers | None = None
+    origin: pd.Index | None = None
+
+    @classmethod
+    def for_training(cls, X: Any, y: Any, groups: Any = None) -> "Dataset":
+        table, labels = training_rows(Table.of(in_memory(X)), y, None, whole_table=True)
+        if len(labels.classes) < 2:
+            raise InputError(f"y has one class, {listed(labels.classes)}. A classifier needs two classes or more.")
+        if groups is not None:
+            if (groups := np.asarray(groups)).shape != (len(table),) or pd.isna(groups).any():
+                raise InputError(f"groups must name a group for each of the {len(table):,} rows, with no gaps.")
+            groups = Labels.of(groups).codes
+        return cls(table, labels.classes, labels.codes, groups)
 
     @classmethod
     def for_model(cls, model: GenerativeClassifier, X: Any, y: Any) -> "Dataset":
-        """The rows in a model's columns and classes. Rows keep their names when some are later left out."""
-        table, classes = model._table(X), model.classes_
+        """The rows in a model's columns and classes."""
+        table, classes = model._table(in_memory(X)), model.classes_
         if not len(table):
             raise InputError("X has no rows (0 samples). Pass the rows to check the model against.")
         if y is None:
@@ -64,11 +84,17 @@ class Dataset:
     def labels(self) -> NDArray[Any]:
         return self.classes[self.truth]
 
+    @property
+    def row_names(self) -> pd.Index:
+        return self.table.index.to_flat_index() if self.origin is None else self.origin
+
     def take(self, rows: Integers) -> "Dataset":
         if np.array_equal(rows, np.arange(len(self))):
             return self
-        return replace(self, table=self.table.take(rows), codes=None if self.codes is None else self.codes[rows])
+        codes, groups = (None if each is None else each[rows] for each in (self.codes, self.groups))
+        return Dataset(self.table.take(rows), self.classes, codes, groups, self.row_names[rows])
 
+    @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of the column names, cells and labels, in order."""
         digest = hashlib.sha256(repr(self.table.names).encode(errors="replace"))
@@ -105,6 +131,12 @@ def _alike(kept: Family, found: Family) -> bool:
     assert isinstance(kept, Counts)
     assert isinstance(found, Counts)
     return kept.total.shape == found.total.shape and np.allclose(kept.total, found.total)
+
+
+def in_memory(X: Any) -> Any:
+    if is_partitioned(X):
+        raise InputError("A report needs its rows in memory. Pass X.compute(), or a sample of the rows.")
+    return X
 
 
 def at_most(rows: Integers, most: int, rng: np.random.Generator) -> Integers:

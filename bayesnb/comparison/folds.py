@@ -22,17 +22,15 @@ class Fold(NamedTuple):
     test: Integers
 
 
-def make_folds(data: Dataset, cv: Any, groups: Any, seed: int, notes: list[str]) -> list[Fold]:
+def make_folds(data: Dataset, cv: Any, seed: int, notes: list[str]) -> list[Fold]:
     """``cv`` is a number of stratified folds, a scikit-learn splitter, or (train, test) pairs."""
-    if groups is not None and np.shape(groups := np.asarray(groups)) != (len(data),):
-        raise InputError(f"groups has shape {groups.shape}, but X has {len(data):,} rows. Pass one for each row.")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
             if isinstance(cv, Integral):
-                folds = _stratified(data, cv, groups, seed, notes)
+                folds = _stratified(data, cv, seed, notes)
             else:
-                splits = check_cv(cv, data.truth, classifier=True).split(data.table.data, data.truth, groups)
+                splits = check_cv(cv, data.truth, classifier=True).split(data.table.data, data.truth, data.groups)
                 folds = [Fold(*(np.arange(len(data))[rows] for rows in split)) for split in splits]
     except InputError:
         raise
@@ -43,15 +41,15 @@ def make_folds(data: Dataset, cv: Any, groups: Any, seed: int, notes: list[str])
     return _scorable(folds, data, np.random.default_rng(seed), notes)
 
 
-def _stratified(data: Dataset, count: Any, groups: Any, seed: int, notes: list[str]) -> list[Fold]:
+def _stratified(data: Dataset, count: Any, seed: int, notes: list[str]) -> list[Fold]:
     require_count("cv", count, 2)
     small = data.counts < SPLITTABLE
     if small.all():
         raise InputError(f"Cross-validation needs a class of {SPLITTABLE} rows or more, and there is none. Add rows.")
     count = min(int(count), int(data.counts.max()))
-    if groups is not None:  # No row may be moved here, since that would split its group.
-        splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
-        return [Fold(*split) for split in splitter.split(data.truth, data.truth, groups)]
+    if data.groups is not None:  # No row may be moved here, since that would split its group.
+        splitter = StratifiedGroupKFold(min(count, data.groups.max() + 1), shuffle=True, random_state=seed)
+        return [Fold(*split) for split in splitter.split(data.truth, data.truth, data.groups)]
     if small.any():
         notes.append(f"Class {listed(data.classes[small])} is too small to split, so it stays in training, unscored.")
     kept, rows = np.flatnonzero(small[data.truth]), np.flatnonzero(~small[data.truth])

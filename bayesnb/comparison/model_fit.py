@@ -141,4 +141,5 @@ def _judged(checks: list[_Check], unusual: list[tuple[Any, ...]], data: Dataset)
     size = ratio(table["gap"].to_numpy(dtype=float), table["check"].map(LARGE).to_numpy(dtype=float))
     grade = (table["p_value"].to_numpy(dtype=float) <= LEVEL) * (1 + (size >= 1))
     table["result"] = np.array(["fits", "slight misfit", "misfit"])[grade]
-    return table.iloc[np.lexsort((-size, table["p_value"], -grade))].reset_index(drop=True)
+    symptom = table["check"] == "unusual rows"  # Any other flaw also makes rows unusual, and says more.
+    return table.iloc[np.lexsort((-size, table["p_value"], symptom & (grade > 0), -grade))].reset_index(drop=True)

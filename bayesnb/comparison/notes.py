@@ -3,19 +3,28 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from bayesnb.errors import DataWarning, SamplingWarning, warn
 
 
-@contextmanager
-def noted(notes: list[str]) -> Iterator[None]:
-    """Add what is said about the data to ``notes``, and pass each warning on, once."""
-    with warnings.catch_warnings(record=True) as caught:
+class Noted:
+    """Within it, what is said about the data is added to ``notes``, and each warning is passed on once, at the end.
+
+    A class rather than a generator, so that those warnings point at the user's line and not at ``contextlib``.
+    """
+
+    def __init__(self, notes: list[str]) -> None:
+        self.notes, self._catcher = notes, warnings.catch_warnings(record=True)
+
+    def __enter__(self) -> None:
+        self._caught = self._catcher.__enter__()
         warnings.simplefilter("always", UserWarning)
-        yield
-    for message, category in dict.fromkeys((str(warning.message), warning.category) for warning in caught):
-        if message not in notes:
-            notes += [message] if category is DataWarning else []
+
+    def __exit__(self, *failure: Any) -> None:
+        self._catcher.__exit__(*failure)
+        for message, category in dict.fromkeys((str(each.message), each.category) for each in self._caught):
+            self.notes += [message] if category is DataWarning else []
             warn(message, category)
 
 

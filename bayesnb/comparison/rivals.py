@@ -1,5 +1,6 @@
 """The classifiers that a researcher would really use instead: a tuned plug-in, and logistic regression."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -18,7 +19,6 @@ from bayesnb.columns import lay_out
 from bayesnb.comparison.dataset import Dataset
 from bayesnb.comparison.folds import make_folds
 from bayesnb.errors import InputError, SingularClassError
-from bayesnb.families.interface import Tokenizer
 from bayesnb.families.words import splitter
 from bayesnb.labels import Labels, positions
 from bayesnb.plug_in import PlugInClassifier
@@ -41,7 +41,7 @@ class TunedPlugIn(BaseEstimator):
         data, chosen = Dataset(Table.of(X), labels.classes, labels.codes), dict(_UNTUNED)
         whole = clone(start).fit(data.table, data.labels)
         try:
-            parts = [map(data.take, fold) for fold in make_folds(data, 4, None, self.random_state, [])]
+            parts = [map(data.take, fold) for fold in make_folds(data, 4, self.random_state, [])]
             inner = [(clone(start).fit(train.table, train.labels), test) for train, test in parts]
         except InputError:  # Too few rows to split again, so nothing can be tuned.
             inner = []
@@ -76,18 +76,18 @@ def _loss(inner: list[tuple[PlugInClassifier, Dataset]], settings: dict[str, flo
 
 
 class Logistic(BaseEstimator):
-    """scikit-learn's logistic regression, on the columns that the generative classifiers use.
+    """scikit-learn's logistic regression, on the columns as ``plug_in`` reads them.
 
     Numbers are standardised, with the mean in their gaps; categories are one-hot; texts are counts of words.
     """
 
-    def __init__(self, family: Any = "auto", tokenizer: Tokenizer = None) -> None:
-        self.family = family
-        self.tokenizer = tokenizer
+    def __init__(self, plug_in: PlugInClassifier) -> None:
+        self.plug_in = plug_in
 
     def fit(self, X: Any, y: Any) -> Self:
         table, labels = Table.of(X), Labels.of(np.asarray(y))
-        blocks = [self._encoder(family, columns, table) for family, columns in lay_out(table, self.family).blocks]
+        layout = lay_out(table, self.plug_in.family)
+        blocks = [self._encoder(family, columns, table) for family, columns in layout.blocks]
         if not blocks:
             raise InputError("No column can be used.")
         self.pipeline_ = make_pipeline(make_union(*blocks), LogisticRegression(max_iter=1000)).fit(table, labels.codes)
@@ -98,8 +98,10 @@ class Logistic(BaseEstimator):
         return self.pipeline_.predict_proba(Table.of(X))
 
     def _encoder(self, family: str, columns: tuple[Name, ...], table: Table) -> Any:
+        read: Callable[..., Any]
         if family.startswith("word_"):
-            read, steps = _texts, [CountVectorizer(analyzer=splitter(self.tokenizer), binary=family == "word_presence")]
+            words = splitter(self.plug_in.tokenizer)
+            read, steps = _texts, [CountVectorizer(analyzer=words, binary=family == "word_presence")]
         elif family == "categorical":
             read, steps = _levels, [OneHotEncoder(handle_unknown="ignore")]
         elif table.container == "sparse":

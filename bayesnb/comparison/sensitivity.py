@@ -18,6 +18,8 @@ from bayesnb.predictive import Scores
 
 THRESHOLD = 0.05  # The paper's.
 STRONG = 0.2  # About a posterior standard deviation for each doubling.
+_DATA_DECIDE = 0.09  # The likelihood's diagnostic for a normal posterior that the prior has no part in.
+_RARE = 0.02  # The probability of something that a class all but never shows is the prior's, and does no harm.
 MOST_ROWS = 20_000  # The likelihood needs a pass over all rows and draws.
 _POWERS = (1 / 1.01, 1.01)
 _ENTRIES, _PREDICTED_ROWS = 40, 300
@@ -43,11 +45,25 @@ class Sensitivity:
         return max(THRESHOLD, self.noise)
 
     @property
+    def decisive(self) -> pd.DataFrame:
+        """The entries that the prior decides, or in which it fights the data.
+
+        A covariance prior always weighs on the scales, through a power of the determinant that grows with the
+        columns. So a scale counts only if the likelihood pulls as hard the other way, or the pull is extreme.
+        """
+        table, strong = self.parameters, max(STRONG, 2 * self.noise)
+        prior, likelihood = table["prior"], table["likelihood"].fillna(_DATA_DECIDE)
+        conflict = (np.minimum(prior, likelihood) > strong) | (prior > 4 * strong)
+        dominant = (prior > self.threshold) & (prior > np.minimum(likelihood, strong))
+        return table[conflict | (dominant & ~table["variable"].str.endswith("scale"))]
+
+    @property
     def outcome(self) -> str:
-        """ "sensitive" if the prior moves a tenth of some kind of parameter strongly, else "slight" or "insensitive"."""
-        prior = self.parameters["prior"]
-        strong = (prior > max(STRONG, 2 * self.noise)).groupby(self.parameters["variable"]).mean()
-        return "sensitive" if strong.max() >= 0.1 else "slight" if prior.max() > self.threshold else "insensitive"
+        """One of "sensitive", if a tenth of some variable's entries are ``decisive``, "slight" and "insensitive"."""
+        decisive, checked = (table["variable"].value_counts() for table in (self.decisive, self.parameters))
+        if (decisive / checked).max() >= 0.1:
+            return "sensitive"
+        return "slight" if self.parameters["prior"].max() > self.threshold else "insensitive"
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -93,10 +109,17 @@ def _entries(posterior: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, Fl
             labels, entries = (variable[dim].to_numpy() for dim in variable.dims[2:])
             for flat in at_most(np.arange(len(labels) * len(entries)), _ENTRIES, rng):
                 k, j = divmod(flat, len(entries))
-                if np.ptp(values := variable.data[:, :, k, j].ravel()) > 0:
+                values = variable.data[:, :, k, j].ravel()
+                if np.ptp(values) > 0 and not _rare(name, values.mean()):
                     records.append((f"{name}[{labels[k]}, {entries[j]}]", name))
                     draws.append(values)
     return pd.DataFrame(records, columns=["parameter", "variable"]), np.array(draws)
+
+
+def _rare(variable: str, mean: float) -> bool:
+    if variable.endswith("probability"):
+        return min(mean, 1 - mean) < _RARE
+    return variable.endswith("rate") and mean < _RARE
 
 
 def _diagnostic(draws: Floats, log_density: Any) -> Floats:

@@ -17,10 +17,12 @@ from bayesnb.comparison.cross_validation import (
 )
 from bayesnb.comparison.leave_one_out import LeaveOneOut
 from bayesnb.comparison.model_fit import MAIN_AXIS, ModelFit
-from bayesnb.comparison.scoring import negligible
+from bayesnb.comparison.scoring import MEASURES, negligible
 from bayesnb.comparison.sensitivity import Sensitivity
 from bayesnb.diagnostics import Diagnosis
 from bayesnb.errors import listed
+
+CONFLICT = 0.25  # The share of a feature's values beyond the prior's 99% range at which it is plainly wrong.
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ def on_sampling(main: Diagnosis | None, others: list[Diagnosis]) -> Finding:
         f"{min(min(fit.ess_bulk, fit.ess_tail) for fit in fits):,.0f} independent ones"
     )
     how = "the draws are exact" if all(fit.e_bfmi is None for fit in fits) else "no draw diverged"
-    return Finding("sampling", "ok", f"Sampling worked{f' in all {len(fits)} fits' * bool(others)}: {how}, {figures}.")
+    where = f" in all {len(fits)} fits" if others else ""
+    return Finding("sampling", "ok", f"Sampling worked{where}: {how}, {figures}.")
 
 
 def on_fit(fit: ModelFit | None, model: Any) -> Finding:
@@ -54,6 +57,9 @@ def on_fit(fit: ModelFit | None, model: Any) -> Finding:
         why = "the rows have no labels" if fit is None else "its classes have too few rows"
         return Finding("fit", "unchecked", f"The model's fit cannot be checked, because {why}.")
     checks, worst = fit.checks, fit.checks.iloc[0]
+    if fit.outcome == "fits" and set(checks["check"]) == {"unusual rows"}:
+        sentence = "No misfit was found, though counts and words are checked only for an excess of unusual rows."
+        return Finding("fit", "fits", sentence)
     if fit.outcome == "fits":
         sentence = f"The model fits the data: rows simulated from it match the real ones in all {len(checks):,} checks."
         return Finding("fit", "fits", sentence)
@@ -61,7 +67,7 @@ def on_fit(fit: ModelFit | None, model: Any) -> Finding:
         sentence = f"The model fits well enough. So many rows expose small flaws, and at worst {_flaw(worst)}."
         return Finding("fit", "slight misfit", sentence)
     failed = (checks["result"] == "misfit").sum()
-    sentence = f"The model does not fit the data in {failed:,} of {len(checks):,} checks. At worst, {_flaw(worst)}."
+    sentence = f"The model does not fit: it fails {failed:,} of {len(checks):,} checks. At worst, {_flaw(worst)}."
     return Finding("fit", "misfit", sentence, _fit_remedy(worst, model))
 
 
@@ -71,15 +77,17 @@ def _flaw(check: pd.Series) -> str:
         return f"the correlation of {feature} in {owner} is {gap:.2f} away from the model's"
     if check["check"] == "unusual rows":
         return f"{gap:.0%} of {owner} lies where the model expects only its most unusual 1% of rows"
-    subject = f"{owner}, along its main axis," if feature == MAIN_AXIS else f"{listed([feature])} in {owner}"
-    return f"the {check['check']} of {subject} is off by {gap:.0%} of the rows"
+    subject = f"{owner} along its main axis" if feature == MAIN_AXIS else f"{listed([feature])} in {owner}"
+    sizes = f"a gap of {gap:.2f}, where chance gives {check['chance_gap']:.2f}"
+    return f"the {check['check']} of {subject} is not the model's ({sizes})"
 
 
 def _fit_remedy(check: pd.Series, model: Any) -> str:
     family = model.families_.get(check["feature"])
-    own_covariance = model.covariance == "full" or not model.continuous_columns_
     if check["check"] == "correlation":
-        return "Drop or merge columns that repeat each other." if own_covariance else "Try covariance='full'."
+        if model.covariance != "full" and model.continuous_columns_:
+            return "Try covariance='full', which learns each class's correlations."
+        return "Drop or merge columns that depend on each other, since the model counts their evidence twice."
     if check["check"] == "unusual rows":
         gaussian = "gaussian" in check["feature"]
         return "Look for errors among the unusual rows" + (", or try family='student_t'." if gaussian else ".")
@@ -87,20 +95,20 @@ def _fit_remedy(check: pd.Series, model: Any) -> str:
         return f"Try another family than {family} for {listed([check['feature']])}."
     if check["check"] == "distribution" and model.covariance == "tied":
         return "Try covariance='full', which gives each class its own spread."
-    return "Look at the misfit: take logs of a skewed column, and split a class that has two clusters."
+    return "See whether the column that misfits is skewed (take logs) or has two clusters (split the class)."
 
 
 def on_rivals(run: CrossValidation) -> Iterator[Finding]:
     """Against the plug-in classifier, which is the question asked, and against the best of the others."""
     if PLUG_IN in run.failures:
-        sentence = f"The plug-in classifier does not exist for these data, while the Bayesian one does. {run.failures[PLUG_IN]}"
-        yield Finding("plug_in", "no plug-in fit", sentence)
+        opening = "The plug-in classifier cannot be fitted to these data, while the Bayesian one can."
+        yield Finding("plug_in", "no plug-in fit", f"{opening} {run.failures[PLUG_IN].partition(' Set shrinkage')[0]}")
     else:
         outcome, evidence = _against(run, PLUG_IN)
         opening = {
             "better": "The Bayesian classifier is better than the plug-in one",
             "worse": "The Bayesian classifier is worse than the plug-in one",
-            "no gain": "The Bayesian classifier shows no gain over the plug-in one that these rows can establish",
+            "no gain": "The Bayesian classifier shows no gain over the plug-in one beyond chance",
             "equal": "The Bayesian classifier brings no gain over the plug-in one",
         }[outcome]
         remedy = {
@@ -124,21 +132,20 @@ def _against(run: CrossValidation, rival: str) -> tuple[str, str]:
     is bounded, decides if it points the same way."""
     table, (ours, theirs) = run.differences(BAYESIAN, rival), (run.scores.loc[name] for name in (BAYESIAN, rival))
     loss, brier = table.loc["log_loss"], table.loc["brier"]
-    evidence = f"log loss {figure(ours['log_loss'])} against {figure(theirs['log_loss'])}{_interval(loss)}"
-    outcome = loss["outcome"]
+    outcome, evidence = loss["outcome"], _evidence("log_loss", ours, theirs, loss)
     small = abs(loss["difference"]) <= negligible(ours["log_loss"])
-    if outcome == "no gain" and not small and brier["outcome"] != "no gain":
-        if not loss["difference"] * brier["difference"] < 0:
-            outcome = brier["outcome"]
-            evidence += f", Brier score {figure(ours['brier'])} against {figure(theirs['brier'])}{_interval(brier)}"
+    agrees = not loss["difference"] * brier["difference"] < 0
+    if outcome == "no gain" and not small and agrees and brier["outcome"] != "no gain":
+        outcome, evidence = brier["outcome"], f"{evidence}, {_evidence('brier', ours, theirs, brier)}"
     evidence += f", and accuracy {ours['accuracy']:.1%} against {theirs['accuracy']:.1%}"
     return "equal" if outcome == "no gain" and small else outcome, evidence
 
 
-def _interval(difference: pd.Series) -> str:
+def _evidence(measure: str, ours: pd.Series, theirs: pd.Series, difference: pd.Series) -> str:
+    scores = f"{MEASURES[measure]} {figure(ours[measure])} against {figure(theirs[measure])}"
     if not np.isfinite(difference["difference"]):
-        return ""
-    return f" (95% interval of the difference {figure(difference['lower'])} to {figure(difference['upper'])})"
+        return scores
+    return f"{scores} (95% interval of the gain {figure(-difference['upper'])} to {figure(-difference['lower'])})"
 
 
 def on_scores(scores: pd.DataFrame, left_out: LeaveOneOut | None) -> Iterator[Finding]:
@@ -162,20 +169,33 @@ def on_novelty(novel: int, rows: int) -> Iterator[Finding]:
     yield Finding("novelty", "many" if many else "few", sentence, remedy if many else "")
 
 
-def on_prior(sensitivity: Sensitivity | None) -> Iterator[Finding]:
+def on_prior(sensitivity: Sensitivity | None, ranges: pd.DataFrame | None) -> Iterator[Finding]:
+    """Power scaling is local, and cannot move a prior so tight that nothing does. Its predictions expose that one."""
+    remedy = "Check that the prior says what you believe, or try a wider one."
+    if ranges is not None and len(ranges):
+        beyond = ranges[ranges["source"] == "observed"].groupby("feature", sort=False)["beyond_prior"].mean()
+        if beyond.max() > CONFLICT and not (sensitivity and sensitivity.outcome == "sensitive"):
+            sentence = (
+                f"The fit may be sensitive to the prior, which conflicts with the data: {beyond.max():.0%} of the "
+                f"values of {listed([beyond.idxmax()])} lie where it expected 1%."
+            )
+            yield Finding("prior", "sensitive", sentence, remedy)
+            return
     if sensitivity is None:
         return
-    worst, points = sensitivity.parameters.iloc[0], 100 * sensitivity.probability_shift
-    shift = f"doubling its strength would move a row's class probabilities by {points:.1f} percentage points on average"
+    points = 100 * sensitivity.probability_shift
+    amount = f"{points:.1f}" if points >= 0.1 else "under 0.1"
+    shift = f"doubling its strength would move a row's class probabilities by {amount} percentage points on average"
     if sensitivity.outcome == "sensitive":
+        worst = sensitivity.decisive.iloc[0]
         sentence = (
-            f"The fit is sensitive to the prior, most of all {worst['parameter']} (power-scaling diagnostic "
-            f"{worst['prior']:.2f}, where over {sensitivity.threshold:.2f} counts); {shift}."
+            f"The fit is sensitive to the prior, above all in {worst['parameter']} (power scaling gives "
+            f"{worst['prior']:.2f}, against a threshold of {sensitivity.threshold:.2f}); {shift}."
         )
-        yield Finding("prior", "sensitive", sentence, "Check that the prior says what you believe, or try a wider one.")
+        yield Finding("prior", "sensitive", sentence, remedy)
     else:
-        extent = "little" if sensitivity.outcome == "insensitive" else "somewhat"
-        yield Finding("prior", sensitivity.outcome, f"The prior matters {extent}: {shift}.")
+        extent = "matters little" if sensitivity.outcome == "insensitive" else "moves some parameters, but not far"
+        yield Finding("prior", sensitivity.outcome, f"The prior {extent}: {shift}.")
 
 
 def next_step(findings: list[Finding]) -> Finding:
@@ -183,7 +203,7 @@ def next_step(findings: list[Finding]) -> Finding:
     remedies = [finding.remedy for finding in findings if finding.remedy]
     remedies = remedies[:1] if findings[0].outcome == "failed" else remedies
     advice = " ".join(remedies) or "Use the model, and heed the novel and abstain columns of its predictions."
-    return Finding("next", "", f"Next: {advice[0].lower()}{advice[1:]}")
+    return Finding("next", "", f"Next, {advice[0].lower()}{advice[1:]}")
 
 
 def figure(value: float) -> str:

@@ -19,7 +19,7 @@ from bayesnb.arrays import Floats
 from bayesnb.plots import style
 
 _CHAIN_COLOURS = ["#332288", "#44aa99", "#ddcc77", "#cc6677"]
-_RANKED_DRAWS = 200
+_RANKED_DRAWS = 125
 _BARE: Any = {"title": False}
 
 

@@ -76,7 +76,8 @@ def plot_reliability(findings: Comparison | Assessment, *, ax: Axes | None = Non
     _, first, look = curves[0]
     ax.vlines(first["confidence"], first["lower"], first["upper"], color=look["color"], alpha=0.25, linewidth=4)
     ax.axline((1, 1), slope=1, color=style.PALE, zorder=0)
-    ax.set(xlim=(min(0.5, findings.reliability["confidence"].min()) - 0.04, 1.02), ylim=(-0.03, 1.03))
+    ax.set(xlim=(min(0.5, findings.reliability["confidence"].min()) - 0.04, 1.02))
+    ax.set_ylim(min(0.5, findings.reliability["lower"].min()) - 0.04, 1.02)
     ax.xaxis.set_major_formatter(style.percent())
     ax.yaxis.set_major_formatter(style.percent())
     return _named(ax, lines, curves, x="probability of the predicted class", y="predictions that were right")
@@ -87,7 +88,11 @@ def plot_risk_coverage(findings: Comparison | Assessment, *, ax: Axes | None = N
     curves, ax = list(_curves(findings.risk_coverage)), style.axes(ax)
     lines = [ax.plot(t["coverage"], t["risk"], markevery=[-1], markersize=3.5, **look)[0] for _, t, look in curves]
     top = max(0.01, *(t.loc[t["coverage"] >= 0.1, "risk"].max() for _, t, _ in curves))  # The first rows are noise.
-    ax.set(xlim=(0, 1.02), ylim=(-0.03 * top, 1.08 * top))
+    flawless = min(t.loc[t["risk"] > 0, "coverage"].to_numpy().min(initial=0.9) for _, t, _ in curves)
+    start = max(0.0, flawless - 0.3 * (1 - flawless))  # Until here, every curve lies on the axis.
+    ax.set(xlim=(start, 1 + 0.02 * (1 - start)), ylim=(-0.03 * top, 1.08 * top))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(style.percent())
     ax.yaxis.set_major_formatter(style.percent())
     return _named(ax, lines, curves, x="rows answered, most confident first", y="errors among them")

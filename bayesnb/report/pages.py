@@ -32,32 +32,26 @@ _TONES |= dict.fromkeys(("failed", "misfit", "worse", "sensitive", "many"), "bad
 def page(findings: Findings, example: pd.DataFrame | None = None, more_figures: dict[str, Figure] | None = None) -> str:
     """The whole report. The demo adds its ``example`` and that section's figures."""
     images = {name: data_url(figure) for name, figure in (figures(findings) | (more_figures or {})).items()}
-    return _environment().get_template("report.html").render(_context(findings), images=images, example=example)
+    return _filled("report.html", findings, images=images, example=example)
 
 
 def notebook(findings: Findings) -> str:
     """The verdict and the scores, with no figure, so that showing a result is instant."""
-    return _environment().get_template("notebook.html").render(_context(findings))
+    return _filled("notebook.html", findings)
 
 
-def _context(findings: Any) -> dict[str, Any]:
+def _filled(template: str, findings: Any, **more: Any) -> str:
     comparison = findings if isinstance(findings, Comparison) else None
     assessment = comparison.assessment if comparison else findings
-    return {
-        "findings": findings,
-        "comparison": comparison,
-        "assessment": assessment,
-        "model": assessment.model,
-        "summary": findings.summary(),
-    }
+    subjects = {"findings": findings, "comparison": comparison, "assessment": assessment, "model": assessment.model}
+    text = _environment().get_template(template).render(subjects, summary=findings.summary(), **more)
+    return "".join(f"{line}\n" for line in text.split("\n") if line.strip())
 
 
 @cache
 def _environment() -> Environment:
     loader = PackageLoader("bayesnb.report")
-    environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, lstrip_blocks=True)
     environment.filters |= {"cell": tables.cell, "heading": tables.heading, "short": short, "g": "{:.3g}".format}
     environment.globals |= {
         "is_numeric": tables.is_numeric,
