@@ -69,7 +69,9 @@ def _panels(models: dict[str, GenerativeClassifier], X: pd.DataFrame, y: pd.Seri
         for name, model in models.items():
             title = f"{name.capitalize()}, class {label}"
             panels[f"probability_{label}_{name}"] = draw(plots.plot_probability_map, model, X, label, title=title)
-    return panels | {"interval_width": draw(plots.plot_interval_width, models["Bayesian"], X, title="Bayesian doubt")}
+    return panels | {
+        "interval_width": draw(plots.plot_interval_width, models["Bayesian"], X, title="Bayesian interval width")
+    }
 
 
 def _pixels(figure: Figure) -> np.ndarray:

@@ -24,7 +24,7 @@ from bayesnb.comparison.sensitivity import Sensitivity, power_scale
 from bayesnb.diagnostics import Diagnosis
 from bayesnb.errors import InputError, require_count
 
-MOST_PREDICTED = 5_000
+MOST_NEW_ROWS, MOST_TRAINING_ROWS = 5_000, 2_000  # That are predicted. Only new rows give an honest score.
 
 
 def assess(model: GenerativeClassifier, X: Any, y: Any = None, *, random_state: int = 0) -> "Assessment":
@@ -93,9 +93,10 @@ class Assessment(Findings):
     def __init__(self, model: GenerativeClassifier, data: Dataset, trained_on: bool, seed: int, notes: list[str]):
         self.model, self.notes = model, notes
         self._data, self._trained_on, self._seed = data, trained_on, seed
-        self._rows = at_most(np.arange(len(data)), MOST_PREDICTED, np.random.default_rng(seed))
-        if len(data) > MOST_PREDICTED:
-            notes.append(f"The model's own predictions are examined on a random {MOST_PREDICTED:,} of the rows.")
+        most = MOST_TRAINING_ROWS if trained_on else MOST_NEW_ROWS
+        self._rows = at_most(np.arange(len(data)), most, np.random.default_rng(seed))
+        if len(data) > most:
+            notes.append(f"The fitted model's own predictions are examined on a random {most:,} of the rows.")
         self.predictions = self._predicted()
 
         self.diagnosis: Diagnosis | None = None
