@@ -197,6 +197,11 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         return list(self._trained.layout.numeric)
 
     @property
+    def index_names_(self) -> list[str]:
+        """The named levels of the training frame's index, such as its identifier column."""
+        return list(self._trained.layout.index)
+
+    @property
     def families_(self) -> dict[Name, str]:
         """The family of each column in use."""
         family = {column: name for name, columns in self._fit.families for column in columns}

@@ -27,7 +27,8 @@ class Layout:
     container: str
     blocks: tuple[tuple[str, tuple[Name, ...]], ...]
     left_out: dict[Name, str]
-    numeric: tuple[Name, ...]
+    numeric: tuple[Name, ...]  # The columns that hold numbers.
+    index: tuple[str, ...] = ()  # The named levels of a frame's index.
 
 
 def lay_out(table: Table, family: Any, more_to_come: bool = False) -> Layout:
@@ -56,9 +57,15 @@ def lay_out(table: Table, family: Any, more_to_come: bool = False) -> Layout:
                 continue
             name = _automatic(table, column)
         blocks.setdefault((name, column if FAMILIES[name].one_column else None), []).append(column)
+    index = tuple(name for name in table.index.names if isinstance(name, str))
     numeric = tuple(column for column in table.names if table.kind(column) == "number")
     return Layout(
-        table.names, table.container, tuple((name, tuple(c)) for (name, _), c in blocks.items()), left_out, numeric
+        table.names,
+        table.container,
+        tuple((name, tuple(c)) for (name, _), c in blocks.items()),
+        left_out,
+        numeric,
+        index,
     )
 
 

@@ -7,9 +7,9 @@ NumPy pools what all chains have learned about the posterior's scale, which shor
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol, Self
 
 import jax
@@ -25,10 +25,19 @@ from bayesnb.errors import InputError
 from bayesnb.threads import in_parallel, single_threaded_blas
 
 SEGMENT = 125  # Draws that one compiled call can return.
-ACCEPTANCE = 0.85
+ACCEPTANCE = 0.8
 _TREE_DEPTH = (6, 10)  # While the scale is still unknown, and afterwards.
 _WINDOWS = (0.1, 0.15, 0.2, 0.35, 0.2)  # Shares of the warm-up. The last only settles the step size.
 _EARLY_WINDOWS = 2
+# The cores are busy with chains, and the matrices are small, so XLA's own threads would only add overhead.
+# Its older code generator, where it still has it, compiles in two thirds of the time.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
+    "xla_cpu_use_fusion_emitters": False,
+}
 
 
 class Target(Protocol):
@@ -150,13 +159,21 @@ def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[
     )
 
 
-_advance_one = jax.jit(_advance)
-_advance_all = jax.jit(jax.vmap(_advance, in_axes=(None, None, None, 0)))
-
-
-@jax.jit
 def _values(target: Target, positions: Array) -> dict[str, Array]:
-    return jax.vmap(target.values)(positions)
+    return lax.map(target.values, positions)  # Not vmap: see matrices._one_at_a_time.
+
+
+@cache
+def _compiled(vectorised: bool) -> tuple[Any, Any]:
+    """``_advance`` and ``_values``, jitted once for the whole process."""
+    if vectorised:
+        return jax.jit(jax.vmap(_advance, in_axes=(None, None, None, 0))), jax.jit(_values)
+    options = {}
+    for name, value in _CPU_OPTIONS.items():
+        with suppress(jax.errors.JaxRuntimeError):  # XLA's options come and go between releases.
+            jax.jit(lambda: (), compiler_options={name: value}).lower().compile()
+            options[name] = value
+    return jax.jit(_advance, compiler_options=options), jax.jit(_values, compiler_options=options)
 
 
 @dataclass
@@ -169,10 +186,14 @@ class Sampler:
     tick: Callable[[int], Any]
     device: Any = None
 
+    def __post_init__(self) -> None:
+        with self._placed():
+            self._advance, self._evaluate = _compiled(self.device is not None)
+
     def warm_up(self, iterations: int) -> None:
         """Find the coordinates, the metric and the step size."""
         with ThreadPoolExecutor(1) as background:  # The two functions compile side by side.
-            compiled = background.submit(self._evaluate, np.zeros((1, self.target.size)))
+            compiled = background.submit(self.values, np.zeros((1, self.target.size)))
             self._start()
             compiled.result()
         for window, share in enumerate(_WINDOWS):
@@ -189,7 +210,7 @@ class Sampler:
                 for name in ("position", "gradient")
             )
             if early and self.target.provisional:
-                self.target = self.target.refined(self._evaluate(positions[:: -(-len(positions) // SEGMENT)]))
+                self.target = self.target.refined(self.values(positions[:: -(-len(positions) // SEGMENT)]))
                 self._start()
             else:
                 self.metric = Metric.fitted(positions, gradients, self.target.coupled)
@@ -221,32 +242,29 @@ class Sampler:
             record["step_size"] = np.full(record["energy"].shape, self.step_size)
             yield span, record
 
-    def values(self, positions: Floats) -> dict[str, Floats]:
-        """The model's variables for one chain's segment."""
-        return self._evaluate(positions)
-
     @contextmanager
     def _placed(self) -> Iterator[None]:
         """Both settings are local to a thread, so the user's own JAX is untouched."""
         with jax.enable_x64(True), jax.default_device(self.device or jax.devices("cpu")[0]), single_threaded_blas():
             yield
 
-    def _evaluate(self, positions: Floats) -> dict[str, Floats]:
+    def values(self, positions: Floats) -> dict[str, Floats]:
+        """The model's variables at up to a segment of positions."""
         padded = np.pad(positions, ((0, SEGMENT - len(positions)), (0, 0)), mode="edge")
         with self._placed():
-            return {name: np.asarray(v)[: len(positions)] for name, v in _values(self.target, padded).items()}
+            return {name: np.asarray(v)[: len(positions)] for name, v in self._evaluate(self.target, padded).items()}
 
     def _run(self, plan: Plan, counted: bool = True) -> dict[str, Floats]:
-        def advance(function: Any, chain: Chain) -> Any:
+        def advance(chain: Chain) -> Any:
             with self._placed():
-                return jax.tree.map(np.asarray, function(self.target, self.metric, plan, chain))
+                return jax.tree.map(np.asarray, self._advance(self.target, self.metric, plan, chain))
 
         if self.device is not None:
-            self.chains, record, step_sizes = advance(_advance_all, self.chains)
+            self.chains, record, step_sizes = advance(self.chains)
         else:
             chains = [Chain(*parts) for parts in zip(*self.chains, strict=True)]
-            alone = [] if counted else [advance(_advance_one, chains.pop(0))]  # Threads would each compile it.
-            results = alone + in_parallel(partial(advance, _advance_one), chains)
+            alone = [] if counted else [advance(chains.pop(0))]  # Threads would each compile it.
+            results = alone + in_parallel(advance, chains)
             self.chains, record, step_sizes = jax.tree.map(lambda *parts: np.stack(parts), *results)
         if plan.adapt:
             self.step_size = float(np.exp(np.median(np.log(step_sizes))))

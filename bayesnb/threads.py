@@ -45,7 +45,8 @@ def single_threaded_blas() -> Iterator[None]:
 def in_parallel(work: Callable[[Piece], Result], pieces: Sequence[Piece], most: int = 64) -> list[Result]:
     """``[work(piece) for piece in pieces]`` on at most ``most`` threads; ``work`` should release the GIL."""
     workers = min(cores(), len(pieces), most)
-    if workers <= 1:
-        return [work(piece) for piece in pieces]
-    with single_threaded_blas(), ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(work, pieces))
+    with single_threaded_blas():
+        if workers <= 1:
+            return [work(piece) for piece in pieces]
+        with ThreadPoolExecutor(workers) as pool:
+            return list(pool.map(work, pieces))

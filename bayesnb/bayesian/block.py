@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnb.arrays import Floats, Mask, diagonal, ratio
-from bayesnb.bayesian.priors import Prior
+from bayesnb.bayesian.priors import Hierarchical, Prior
 from bayesnb.errors import listed, warn
 from bayesnb.families import em
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.moments import Moments
 from bayesnb.families.rows import Rows
 
+_BLUR_ROWS = 100  # At this many rows in a class, its blur has halved.
 _ROUNDING = 1e-13  # A variance under this share of its columns' own is rounding error.
 
 
@@ -85,7 +86,15 @@ class Block:
             for g in range(len(floor)):
                 floor[g, 0] += self.prior.floor * _lost_directions(scatter[g, 0], freedom[g], ~constant[g], overall)
         self._report(floor)
-        return floor
+        return floor + self._blur()
+
+    def _blur(self) -> Floats | float:
+        if not isinstance(self.prior, Hierarchical) or not self.prior.floor:
+            return 0.0
+        marginal = self.family.marginal.standardised(self.centre, self.spread)
+        within = ratio(marginal.scatter.sum(axis=0).ravel(), marginal.count.sum(axis=0))
+        variance = self.prior.blur * within * _BLUR_ROWS / (_BLUR_ROWS + marginal.pooled(self.tied)[0])
+        return variance[:, None, :, None] * np.eye(len(within)) if self.correlated else variance[..., None, None]
 
     def _report(self, floor: Floats) -> None:
         variance = diagonal(floor).reshape(len(floor), -1)

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import gammaln
 
-from bayesnb.bayesian.matrices import applied, log_det, times
+from bayesnb.bayesian.matrices import applied, gram, times
 
 if TYPE_CHECKING:
     from bayesnb.bayesian.likelihood import Data
@@ -23,7 +23,7 @@ class Covariance(NamedTuple):
 
     @property
     def matrix(self) -> Array:
-        return times(self.root, self.root.mT)
+        return gram(self.root)
 
     def normal(self, precision: Array) -> dist.Distribution:
         """Normal(0, Σ / precision), for vectors (K, B, b)."""
@@ -76,46 +76,34 @@ class LKJCovariance(Density):
 
 
 class InverseWishart(Density):
-    """p(Σ) ∝ |Σ|^(−(df + b + 1) / 2) exp(−tr(scatter Σ⁻¹) / 2)."""
+    """p(Σ) ∝ |Σ|^(−(df + b + 1) / 2) exp(−tr(scatter Σ⁻¹) / 2), with ``log_det`` that of the scatter."""
 
-    def __init__(self, df: Any, scatter: Array) -> None:
+    def __init__(self, df: Any, scatter: Array, log_det: Array) -> None:
+        b = scatter.shape[-1]
         self.df, self.scatter = df, scatter
+        self.log_constant = df / 2 * (log_det - b * jnp.log(2.0)) - log_multigamma(df / 2, b)
 
         def log_prob(value: Covariance) -> Array:
             trace = jnp.sum(times(value.whitener, scatter) * value.whitener, axis=(-2, -1))
-            return self.log_constant() - ((df + scatter.shape[-1] + 1) * value.log_det + trace) / 2
+            return self.log_constant - ((df + b + 1) * value.log_det + trace) / 2
 
         super().__init__(log_prob)
 
-    def log_constant(self) -> Array:
-        b = self.scatter.shape[-1]
-        return self.df / 2 * (log_det(self.scatter) - b * jnp.log(2.0)) - log_multigamma(self.df / 2, b)
-
     @classmethod
-    def around(cls, shared: Covariance, df: Array, log_size: Array, ridge: Array) -> "InverseWishart":
-        """For each class k, scatter = exp(log_sizeₖ) (df · shared + ridge · I)."""
-        common = df * shared.matrix + ridge * jnp.eye(shared.root.shape[-1])
-        return _Scaled(df, common, log_size)
+    def around(cls, shared: Covariance, df: Array, log_size: Array) -> "InverseWishart":
+        """For each class k, scatter = df · exp(log_sizeₖ) · shared."""
+        log_factor = (jnp.log(df) + log_size)[:, None]
+        scatter = jnp.exp(log_factor)[..., None, None] * shared.matrix
+        return cls(df, scatter, shared.log_det + scatter.shape[-1] * log_factor)
 
     @classmethod
     def isotropic(cls, df: Array, variance: Array, b: int) -> "InverseWishart":
-        return cls(df, variance * jnp.eye(b))
+        return cls(df, variance * jnp.eye(b), b * jnp.log(variance))
 
     @staticmethod
     def improper() -> Density:
         """The limit of no degrees of freedom and no scatter."""
         return Density(lambda value: -(value.root.shape[-1] + 1) / 2 * value.log_det)
-
-
-class _Scaled(InverseWishart):
-    """Multiples of one scatter, which need just one determinant."""
-
-    def __init__(self, df: Array, common: Array, log_size: Array) -> None:
-        self.common, self.log_size = InverseWishart(df, common), log_size
-        super().__init__(df, jnp.exp(log_size)[:, None, None, None] * common)
-
-    def log_constant(self) -> Array:
-        return self.common.log_constant() + self.df / 2 * self.scatter.shape[-1] * self.log_size[:, None]
 
 
 class ZeroSumStudentT(Density):

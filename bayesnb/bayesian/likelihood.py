@@ -10,8 +10,8 @@ from jax import Array, lax
 from jax.scipy.special import gammaln
 
 from bayesnb.arrays import Floats, groups
-from bayesnb.bayesian.distributions import Covariance, InverseWishart, log_multigamma
-from bayesnb.bayesian.matrices import applied, log_det, sweep, times
+from bayesnb.bayesian.distributions import Covariance, InverseWishart
+from bayesnb.bayesian.matrices import applied, gram, log_det, sweep, times
 from bayesnb.families.em import gap_positions
 from bayesnb.families.moments import Moments
 from bayesnb.families.rows import Rows
@@ -94,7 +94,7 @@ class Data:
     def moments(self, row_weight: Any) -> Statistics:
         """The statistics of complete rows whose precisions are multiplied by ``row_weight`` (K, n), with the floor.
 
-        Only array methods are used, so NumPy arrays give NumPy arrays.
+        NumPy arrays give NumPy arrays.
         """
         count, weight, mean, scatter = self.statistics
         if row_weight is not None:
@@ -104,7 +104,8 @@ class Data:
             centre = (w[..., None] * self.rows.values).sum(axis=1) / (total + 1e-100)
             residual = self.rows.values - centre[:, None, :]
             if self.block_size > 1:
-                scatter = (residual * w[..., None]).mT @ residual
+                root = residual.mT * (self.rows.frequency**0.5 * row_weight**0.5)[:, None, :]
+                scatter = root @ root.mT if isinstance(root, np.ndarray) else gram(root)
             else:
                 scatter = (w[..., None] * residual**2).sum(axis=1)
             weight, mean = total + 0 * count, centre.reshape(mean.shape)
@@ -148,9 +149,7 @@ class Data:
 def integrated_log_likelihood(statistics: Statistics, mean: Array, covariance: InverseWishart) -> Array:
     """log ∫ p(rows | mean, Σ) p(Σ) dΣ, up to a constant: the ratio of two inverse-Wishart constants."""
     df, scatter = updated(statistics, mean, covariance)
-    b = scatter.shape[-1]
-    after = df / 2 * (log_det(scatter) - b * jnp.log(2.0)) - log_multigamma(df / 2, b)
-    return jnp.sum(covariance.log_constant() - after)
+    return jnp.sum(covariance.log_constant - InverseWishart(df, scatter, log_det(scatter)).log_constant)
 
 
 def updated(statistics: Statistics, mean: Array, covariance: InverseWishart) -> tuple[Array, Array]:
@@ -167,7 +166,7 @@ def _marginalise(residual: Array, whitener: Array, gaps: Gaps) -> tuple[Array, A
     The conditional mean minimises the distance, so the gradient need not pass through it.
     """
     classes, n, d = residual.shape
-    precision = whitener.mT @ whitener
+    precision = gram(whitener.mT)
     owner = (gaps.row // n) % len(precision)
     block = precision.ravel()[(owner * d + gaps.column[:, None]) * d + gaps.column]
     inverse, log_dets = sweep(jnp.where(gaps.real[:, None] & gaps.real, block, jnp.eye(len(block))[..., None]))

@@ -1,5 +1,8 @@
 """Stacks of small matrices in JAX, with the cheapest derivatives, and without LAPACK where they are 1 × 1."""
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -17,21 +20,43 @@ def times(left: Array, right: Array) -> Array:
     return left @ right
 
 
+@jax.custom_vjp
+def gram(x: Array) -> Array:
+    """x xᵀ, whose derivative takes one product where the general rule takes two."""
+    return times(x, x.mT)
+
+
+gram.defvjp(lambda x: (gram(x), x), lambda x, cotangent: (times(cotangent + cotangent.mT, x),))
+
+
 def applied(matrices: Array, vectors: Array) -> Array:
     return jnp.sum(matrices * vectors[..., None, :], axis=-1)
 
 
+def _one_at_a_time(function: Callable[[Array], Array], matrices: Array) -> Array:
+    """On a CPU, jaxlib splits a batch among XLA's threads and blocks until they finish. When every thread is
+    already running a chain that does so, none is left to do the work, and the process hangs."""
+
+    def in_turn(stack: Array) -> Array:
+        flat = stack.reshape(-1, *stack.shape[-2:])
+        return lax.scan(lambda _, one: (None, function(one)), None, flat, unroll=len(flat) <= 4)[1].reshape(stack.shape)
+
+    return lax.platform_dependent(matrices, cpu=in_turn, default=function)
+
+
 def cholesky(matrices: Array) -> Array:
-    return jnp.sqrt(matrices) if matrices.shape[-1] == 1 else lax.linalg.cholesky(matrices, symmetrize_input=False)
+    if matrices.shape[-1] == 1:
+        return jnp.sqrt(matrices)
+    return _one_at_a_time(partial(lax.linalg.cholesky, symmetrize_input=False), matrices)
 
 
 @jax.custom_jvp
 def lower_inverse(lower: Array) -> Array:
-    size = lower.shape[-1]
-    if size == 1:
-        return 1 / lower
-    identity = jnp.broadcast_to(jnp.eye(size), lower.shape)
-    return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+    def solve(matrix: Array) -> Array:
+        identity = jnp.broadcast_to(jnp.eye(matrix.shape[-1]), matrix.shape)
+        return lax.linalg.triangular_solve(matrix, identity, left_side=True, lower=True)
+
+    return 1 / lower if lower.shape[-1] == 1 else _one_at_a_time(solve, lower)
 
 
 @lower_inverse.defjvp

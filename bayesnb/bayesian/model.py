@@ -51,7 +51,7 @@ def hierarchical(data: Data, prior: Fields) -> None:
     log_size = jnp.zeros(data.classes)
     if df is not None:
         log_size = numpyro.sample("log_size", ZeroSumStudentT(prior["size_sd"]))
-    class_covariance = InverseWishart.around(shared, b + 1 + pooling, log_size, prior["ridge"])
+    class_covariance = InverseWishart.around(shared, b + 1 + pooling, log_size)
 
     if data.has_gaps:
         covariance = numpyro.sample("covariance", class_covariance)

@@ -52,7 +52,7 @@ def sample(block: Block, effort: Effort, seed: int, whole: Callable[[Sampled], P
     After divergences, start the draws again with a smaller step. If the draws are merely too correlated,
     double each chain and keep every second draw, so that their number stays what the user asked for."""
     target, rng = whitened(block), np.random.default_rng(seed)
-    warmup = effort.warmup if effort.warmup is not None else 400 if target.coupled else 150
+    warmup = effort.warmup if effort.warmup is not None else 300 if target.coupled else 150
     quiet = None if effort.progress is None else not effort.progress
     with tqdm(total=warmup + effort.draws, desc="NUTS", unit="draw", leave=False, disable=quiet) as bar:
         sampler = Sampler(target, effort.chains, rng, bar.update, effort.device)

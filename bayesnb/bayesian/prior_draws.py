@@ -43,7 +43,7 @@ def draw_prior(
         covariance = covariance * outer(rng.lognormal(np.log(prior.scale), 0.7 * prior.doubt, (draws, 1, blocks, b)))
         if form != "tied":
             df = b + 1 + log_normal(prior.pooling * (b + 1), 1.5 * prior.doubt)
-            scatter = df[..., None, None] * covariance + prior.ridge * np.eye(b)
+            scatter = df[..., None, None] * covariance
             if heavy_tails:
                 log_size = rng.standard_normal((draws, classes)) / np.sqrt(rng.chisquare(3, (draws, 1)) / 3)
                 log_size = prior.size_sd * (log_size - log_size.mean(axis=1, keepdims=True))

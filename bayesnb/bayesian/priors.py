@@ -30,7 +30,7 @@ class Prior:
     """
 
     name: ClassVar[str]
-    _may_be_zero: ClassVar[tuple[str, ...]] = ("floor", "ridge", "size_sd")
+    _may_be_zero: ClassVar[tuple[str, ...]] = ("floor", "blur")
 
     centre: Any = None
     spread: Any = None
@@ -87,8 +87,9 @@ class Hierarchical(Prior):
     pooling
         The rows that the shared covariance is worth to each class, for each column.
 
-    ``size_sd`` is the typical difference among the classes' log variances, under heavy tails. ``ridge`` is a
-    scatter added to every class, which keeps a column that is nearly always one value from deciding alone.
+    ``size_sd`` is the typical difference among the classes' log variances, under heavy tails. Each row is taken to
+    be uncertain by ``blur`` times each column's variance within classes, fading as 100 / (100 + its class's rows),
+    so that no nearly exact relation among a few rows decides a class alone. ``floor=0`` turns this off too.
     """
 
     name: ClassVar[str] = "hierarchical"
@@ -98,7 +99,7 @@ class Hierarchical(Prior):
     pooling: float = 2.0
     doubt: float = 1.0
     size_sd: float = 0.2
-    ridge: float = 0.1
+    blur: float = 0.008
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,7 @@ class Reference(NamedTuple):
     # eigenvector lies along each of the frame's directions (K or G, B, b, b).
     spectrum: Any = None
     overlap: Any = None
+    own_share: Any = None  # (K, B, b): the share of each class's variance that its own rows supply.
     row_columns: Any = None  # (K,), and
     row_distance: Any = None  # (K, n): see ``coordinates.row_weights``.
 
@@ -41,17 +42,15 @@ def first_reference(model: str, data: Data, prior: dict[str, Any], df: Floats) -
         return Reference(centres, *_principal(guess), *_framed(guess, pooled, rows))
 
     concentration = prior["concentration"] * b
-    total = pooled.sum(axis=0, keepdims=True) + prior["ridge"] * np.eye(b)
+    total = pooled.sum(axis=0, keepdims=True)
     shared = _lkj_mode(total, freedom.sum(axis=0, keepdims=True), concentration, prior["scale"], prior["doubt"])
     centres |= {"mean_sd": np.log(prior["mean_sd"]), "concentration": np.log(concentration)}
     centres |= {"pooling": np.log(prior["pooling"] * (b + 1)), "log_size": np.zeros(classes)}
     row_weight = None if data.rows is None else np.ones(data.rows.frequency.shape)
-    return hierarchical_reference(data, prior, centres, shared, row_weight)
+    return hierarchical_reference(data, centres, shared, row_weight)
 
 
-def hierarchical_reference(
-    data: Data, prior: dict[str, Any], centres: dict[str, Any], shared: Floats, row_weight: Floats | None
-) -> Reference:
+def hierarchical_reference(data: Data, centres: dict[str, Any], shared: Floats, row_weight: Floats | None) -> Reference:
     """Around given values of the hyperparameters, the shared covariance and the Student-t rows' weights."""
     b = data.block_size
     if data.tied:
@@ -61,11 +60,13 @@ def hierarchical_reference(
     integrated_tails = data.heavy_tails and not data.has_gaps
     count, _, _, scatter = data.moments(row_weight if integrated_tails else None)
     df, size = b + 1 + np.exp(centres["pooling"]), np.exp(centres["log_size"])[:, None, None, None]
-    own = (size * (df * shared + prior["ridge"] * np.eye(b)) + scatter) / (df + count)[..., None, None]
+    own = (size * df * shared + scatter) / (df + count)[..., None, None]
     rows = np.sum(df * count / (df + count), axis=0, keepdims=True)
     typical = np.sum((df / (df + count))[..., None, None] * scatter / size, axis=0, keepdims=True)
     frame, *_ = _framed(shared, typical, rows)
-    reference = Reference(centres, *_principal(own), frame, *_spectrum(frame, scatter / size))
+    axes, variance = _principal(own)
+    own_share = np.sum(axes * (scatter @ axes), axis=-2) / (variance * (df + count)[..., None])
+    reference = Reference(centres, axes, variance, frame, *_spectrum(frame, scatter / size), np.clip(own_share, 0, 1))
     if not integrated_tails:
         return reference
     # A row pulls its class's covariance towards itself, so it tells less of its own weight than d columns would.

@@ -16,7 +16,7 @@ from bayesnb.bayesian import coordinates
 from bayesnb.bayesian.coordinates import Information
 from bayesnb.bayesian.distributions import Covariance, InverseWishart, LKJCovariance
 from bayesnb.bayesian.likelihood import Data, static, updated
-from bayesnb.bayesian.matrices import applied, times
+from bayesnb.bayesian.matrices import applied, gram
 from bayesnb.bayesian.model import MODELS
 from bayesnb.bayesian.reference import Reference, hierarchical_reference
 
@@ -124,7 +124,7 @@ class Whitened:
 
     def class_prior(self, sites: Sites) -> InverseWishart:
         df, log_size = self.data.block_size + 1 + sites["pooling"], sites.get("log_size", jnp.zeros(self.data.classes))
-        return InverseWishart.around(sites["shared_covariance"], df, log_size, self.prior["ridge"])
+        return InverseWishart.around(sites["shared_covariance"], df, log_size)
 
     def refined(self, values: dict[str, Floats]) -> Self:
         centres = dict(self.reference.centres)
@@ -132,7 +132,7 @@ class Whitened:
             centres[name] = np.mean(values[name] if name in ("tail", "log_size") else np.log(values[name]), axis=0)
         row_weight = values["row_weight"].mean(axis=0) if "row_weight" in values else None
         shared = values["shared_covariance"].mean(axis=0)
-        return replace(self, reference=hierarchical_reference(self.data, self.prior, centres, shared, row_weight))
+        return replace(self, reference=hierarchical_reference(self.data, centres, shared, row_weight))
 
 
 class _Walk:
@@ -183,17 +183,19 @@ class _Walk:
             resize = 0.1 * coordinates.zero_sum(self.u["log_size"])
             sites["log_size"] = reference.centres["log_size"] + resize
         shared = self._lkj("shared_covariance", self._through_classes(df), *lkj)
-        prior = self.target.class_prior(sites)
         if data.has_gaps:
-            self._mean_given(self._wishart(df, prior.scatter), sites["mean_sd"])
+            self._mean_given(self._wishart(df, self.target.class_prior(sites).scatter), sites["mean_sd"])
             return
-        if data.heavy_tails:
-            self._row_weights(df, resize + jnp.sum(shared.log_det - reference.frame.log_det) / data.columns)
+        assert reference.frame is not None
+        growth = resize[:, None] + (shared.log_det - reference.frame.log_det) / data.block_size  # In logs: (K, B).
+        shift = self._row_weights(df, growth.mean(axis=1)) if data.heavy_tails else jnp.zeros(data.classes)
 
-        # With Σ integrated out, a class's mean is Student-t, and this is its scale along the class's axes.
-        count, weight, centre, scatter = data.moments(sites.get("row_weight"))
-        spread = jnp.sum(reference.axes * times(prior.scatter + scatter, reference.axes), axis=-2)
-        variance = spread / (df + count - data.block_size + 1)[..., None]
+        # With Σ integrated out, a class's mean is Student-t, and this is about its scale along the class's axes.
+        count, weight, centre, _ = data.moments(sites.get("row_weight"))
+        usual_df = data.block_size + 1 + jnp.exp(reference.centres["pooling"])
+        borrowed = (1 - reference.own_share) * (df / usual_df * jnp.exp(growth))[..., None]
+        spread = reference.variance * (borrowed + reference.own_share * jnp.exp(shift)[:, None, None])
+        variance = spread * ((usual_df + count) / (df + count - data.block_size + 1))[..., None]
         noise = jnp.sqrt(variance) * self.u["mean"]
         mean, log_jacobian = coordinates.class_mean(noise, reference.axes, variance, centre, weight, sites["mean_sd"])
         self._put("mean", mean, log_jacobian + jnp.log(variance).sum() / 2)
@@ -227,7 +229,7 @@ class _Walk:
         )
 
     def _wishart(self, df: Any, scatter: Any) -> Covariance:
-        scatter = scatter + times(self.data.scatter_root, self.data.scatter_root.mT)
+        scatter = scatter + gram(self.data.scatter_root)
         walked = coordinates.inverse_wishart_covariance(self._group("wishart"), df + self._pooled_count(), scatter)
         return self._put("covariance", *walked)
 
@@ -239,7 +241,7 @@ class _Walk:
         mean, log_jacobian = coordinates.class_mean(noise, axes, self.reference.variance, centre, rows, prior_sd)
         self._put("mean", mean, log_jacobian + jnp.broadcast_to(covariance.log_det, count.shape).sum() / 2)
 
-    def _row_weights(self, df: Array, log_growth: Array) -> None:
+    def _row_weights(self, df: Array, log_growth: Array) -> Array:
         """If a class's covariance and all its rows' weights grow together, the rows cannot tell. The weights
         follow the covariance's prior as far as it holds them more tightly than their own prior does."""
         data, reference = self.data, self.reference
@@ -249,3 +251,4 @@ class _Walk:
         shift = held / (held + tail) * log_growth
         arguments = data.rows.frequency, tail, reference.row_columns, reference.row_distance, shift
         self._put("row_weight", *coordinates.row_weights(self.u["row_weight"], *arguments))
+        return shift
