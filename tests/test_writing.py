@@ -156,10 +156,10 @@ def test_a_written_table_reads_back_exactly(tmp_path, rows):
         {
             "p": rng.normal(size=rows) * 10.0 ** rng.integers(-300, 300, rows),
             "gaps": np.resize([np.nan, 1.0, np.inf, 0.0, 1e-7], rows),
-            "text": np.resize(np.array(['a "b"', "c,d", "e\nf", "中文;", None]), rows).tolist(),
+            "text": np.resize(np.array(['a "b"', "c,d", "e\nf", "中文;", np.nan], dtype=object), rows).tolist(),
             "flag": rng.random(rows) < 0.5,
             "count": rng.integers(-5, 5, rows),
         }
     )
     write_csv(frame, tmp_path / "out.csv")
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), frame, rtol=1e-15, atol=0)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv", converters={"p": float}), frame, rtol=1e-15, atol=0)

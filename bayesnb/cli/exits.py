@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -27,13 +27,17 @@ class DiagnosticsFailed(click.ClickException):
         super().__init__("The sampler's diagnostics failed, and --strict is set. Do not rely on these results.")
 
 
+class _Terminated(BaseException):
+    """To `kill` what KeyboardInterrupt is to Ctrl-C."""
+
+
 class Program(click.Group):
     def list_commands(self, context: click.Context) -> list[str]:
         return list(self.commands)  # The main job first, not the alphabet's choice.
 
     def invoke(self, context: click.Context) -> Any:
         keep_compilations()
-        with warnings.catch_warnings(), _exit_codes(), _termination_as_exit():
+        with warnings.catch_warnings(), _exit_codes(), _termination_as_exception():
             warnings.showwarning = context.ensure_object(Console).warn  # type: ignore[assignment]
             for category in (DataWarning, SamplingWarning):
                 warnings.simplefilter("always", category)
@@ -53,7 +57,9 @@ def _exit_codes() -> Iterator[None]:
         raise BadInput("Out of memory. Try --covariance diagonal, fewer --draws, or fewer --columns.") from None
     except KeyboardInterrupt:
         click.echo("\nInterrupted.", err=True)
-        sys.exit(128 + signal.SIGINT)
+        _stop(signal.SIGINT)
+    except _Terminated:
+        _stop(signal.SIGTERM)
     except OSError as error:
         _abandon_standard_output()
         if not isinstance(error, BrokenPipeError):  # A reader such as `head` has all that it wants.
@@ -66,6 +72,13 @@ def _exit_codes() -> Iterator[None]:
         ) from None
 
 
+def _stop(number: int) -> NoReturn:
+    """Exit at once. Files are in order by now, and Python can crash if it shuts down while JAX compiles."""
+    if sys.stderr is sys.__stderr__:  # Not when the command runs inside another program, such as a test.
+        os._exit(128 + number)
+    sys.exit(128 + number)
+
+
 def _abandon_standard_output() -> None:
     """Python flushes it once more on the way out, and would complain."""
     with suppress(OSError), open(os.devnull, "w") as nowhere:
@@ -73,12 +86,16 @@ def _abandon_standard_output() -> None:
 
 
 @contextmanager
-def _termination_as_exit() -> Iterator[None]:
+def _termination_as_exception() -> Iterator[None]:
     """Let `kill` unwind the stack as Ctrl-C does, so that half-written files are removed."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+
+    def terminate(number: int, frame: object) -> None:
+        raise _Terminated
+
+    previous = signal.signal(signal.SIGTERM, terminate)
     try:
         yield
     finally:

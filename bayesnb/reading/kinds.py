@@ -57,7 +57,7 @@ class Strings:
     gaps: frozenset[str]
 
     def convert(self, cells: np.ndarray) -> Any:
-        values = each_distinct(cells, lambda cell: None if cell in self.gaps else cell)
+        values = each_distinct(cells, lambda cell: np.nan if cell in self.gaps else cell)
         return pd.array(values, dtype=_STRING)
 
 
