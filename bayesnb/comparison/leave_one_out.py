@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
-from bayesnb.arrays import Floats, Integers
+from bayesnb.arrays import Floats, Integers, log_mean_exp
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.comparison.dataset import Dataset, at_most
 from bayesnb.comparison.scoring import row_scores
@@ -57,26 +56,33 @@ class LeaveOneOut:
 
 def leave_one_out(model: BayesianClassifier, data: Dataset, seed: int) -> LeaveOneOut | None:
     """``data`` must be the model's training rows. ``None`` if it has too few draws."""
-    from arviz_stats.base import array_stats
-
     predictor = model._predictor()
     if predictor.draws < FEWEST_DRAWS:
         return None
     rows = at_most(np.arange(len(data)), MOST_ROWS, np.random.default_rng(seed))
     data = data.take(rows)
 
-    def without_each_row(scores: Scores) -> tuple[Floats, Floats]:
-        joint, codes = scores.log_joint(), data.truth[scores.span]
-        own = joint[codes, np.arange(len(codes))]
-        # A row of gaps under fixed class weights is equally likely in every draw, and so needs no weights.
-        varies = np.isfinite(own).all(axis=1) & (np.ptp(own, axis=1) > 1e-9)
-        log_weights, k = np.zeros(own.shape), np.where(np.isfinite(own).all(axis=1), 0.0, np.inf)
-        if varies.any():
-            log_weights[varies], k[varies] = array_stats.psislw(own[varies])  # It negates a log likelihood itself.
-        if model.predictive == "mean":
-            joint -= logsumexp(joint, axis=0)
-        averaged = logsumexp(joint + log_weights, axis=-1)
-        return (averaged - logsumexp(averaged, axis=0)).T, k
+    def on_block(scores: Scores) -> list[tuple[Floats, float]]:
+        joints, codes = scores.log_joint().swapaxes(0, 1), data.truth[scores.span]
+        return [_without(joint, code, model.predictive) for joint, code in zip(joints, codes, strict=True)]
 
-    log_probability, k = map(np.concatenate, zip(*predictor.map(data.table, without_each_row), strict=True))
+    found = [row for block in predictor.map(data.table, on_block) for row in block]
+    log_probability, k = map(np.array, zip(*found, strict=True))
     return LeaveOneOut(rows, data.truth, log_probability, k, min(1 - 1 / np.log10(predictor.draws), 0.7))
+
+
+def _without(joint: Floats, code: int, predictive: str) -> tuple[Floats, float]:
+    """One row's (K,) log probabilities and Pareto k, from its (K, S) log p(x, y | θ) and its own class."""
+    from arviz_stats.base import array_stats
+
+    own = joint[code]
+    if not np.isfinite(own).all():  # Its class has a fixed weight of zero.
+        log_weights, k = 0.0, np.inf
+    elif np.ptp(own) < 1e-9:  # A row of gaps under fixed class weights says nothing of θ.
+        log_weights, k = 0.0, 0.0
+    else:
+        log_weights, k = array_stats.psislw(own)  # It takes a log likelihood, and negates it.
+    if predictive == "mean":
+        joint = joint - log_mean_exp(joint.T)
+    averaged = log_mean_exp(joint + log_weights)
+    return averaged - np.logaddexp.reduce(averaged), float(k)

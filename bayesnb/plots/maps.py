@@ -78,7 +78,7 @@ def plot_classes(X: Any, y: Any, *, model: GenerativeClassifier | None = None, a
 
 
 def _ellipses(ax: Axes, density: Elliptical) -> None:
-    angle = np.linspace(0, 2 * np.pi, 60)[:, None, None]
+    angle = np.linspace(0, 2 * np.pi, 40)[:, None, None]
     rho = 0.0 if density.correlation is None else density.correlation[..., 0, 1]
     x = density.mean[..., 0] + 2 * density.scale[..., 0] * np.cos(angle)
     y = density.mean[..., 1] + 2 * density.scale[..., 1] * np.cos(angle - np.arccos(rho))
@@ -88,7 +88,7 @@ def _ellipses(ax: Axes, density: Elliptical) -> None:
 
 
 def plot_densities(
-    model: GenerativeClassifier, X: Any, *, points: Any = None, resolution: int = 70, ax: Axes | None = None
+    model: GenerativeClassifier, X: Any, *, points: Any = None, resolution: int = 100, ax: Axes | None = None
 ) -> Axes:
     """Contours of each class's density, and ``points`` (n, 2) numbered from 1.
 
@@ -98,11 +98,11 @@ def plot_densities(
     plane, ax = _Plane.of(X, model), style.axes(ax)
     logs = plane.scan(lambda grid: model.bayes_table(grid)["log_likelihood"], resolution)
     for k in range(logs.shape[-1]):
-        smooth, colour = zoom(logs[..., k], _REFINEMENT, order=3, mode="nearest"), style.class_colour(k)
-        levels = smooth.max() - np.array([3, 2, 1, 0]) ** 2 / 2
+        density, colour = logs[..., k], style.class_colour(k)
+        levels = density.max() - np.array([3, 2, 1, 0]) ** 2 / 2
         shades = [(*to_rgb(colour), alpha) for alpha in (0.12, 0.3, 0.55)]
-        ax.contourf(smooth, levels, extent=plane.extent, colors=shades)
-        ax.contour(smooth, levels[:-1], extent=plane.extent, colors=colour, linewidths=0.7, linestyles="-")
+        ax.contourf(density, levels, extent=plane.extent, colors=shades)
+        ax.contour(density, levels[:-1], extent=plane.extent, colors=colour, linewidths=0.7, linestyles="-")
     for number, point in enumerate(np.reshape([] if points is None else points, (-1, 2)), start=1):
         circle = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": style.INK, "linewidth": 0.8}
         ax.text(point[0], point[1], str(number), ha="center", va="center", fontsize=7, color=style.INK, bbox=circle)

@@ -38,11 +38,11 @@ _LOOK: Any = {
     "legend.fontsize": 7.5,
     "legend.columnspacing": 1.0,
     "lines.markersize": 5,
-    "savefig.dpi": 170,
     "svg.fonttype": "none",  # Text stays text: small, searchable, and set in whatever script the reader has.
     "svg.hashsalt": "bayesnb",  # With no date either, the same figure is the same bytes.
     "pdf.fonttype": 42,
 }
+_DOTS = {".svg": 100, ".png": 150, ".pdf": 300}  # An inch. In a vector format, only of maps and traces.
 _UNDATED: dict[str, Any] = {".svg": {"Date": None, "Creator": None, "Type": None}, ".pdf": {"CreationDate": None}}
 
 
@@ -78,7 +78,7 @@ def rendered(figure: Figure, suffix: str) -> bytes:
     with _styled(), warnings.catch_warnings():
         if suffix == ".svg":  # The viewer's fonts set its text, so glyphs that ours lack are no loss.
             warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
-        figure.savefig(buffer, format=suffix[1:], metadata=_UNDATED.get(suffix))
+        figure.savefig(buffer, format=suffix[1:], dpi=_DOTS[suffix], metadata=_UNDATED.get(suffix))
     return buffer.getvalue()
 
 
