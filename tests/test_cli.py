@@ -113,6 +113,12 @@ def test_new_rows_are_read_as_the_model_was_trained():
     assert "Did you mean 'cod'" in run("predict model.nc -", 2, input="ok,cod,x\ntrue,1,2\n").stderr
 
 
+def test_identifiers_named_at_fit_are_copied_where_present():
+    run("fit - --target y --id tag -o model.nc --method plug-in", input="tag,x,y\n5,1,a\n3,2,a\n8,7,b\n1,9,b\n")
+    assert predictions("predict model.nc -", input="x,tag\n1,42\n")["tag"].tolist() == [42]
+    assert predictions("predict model.nc -", input="x\n1\n").columns[0] == "prediction"
+
+
 def test_true_and_false_may_be_categories_of_either_type():
     Path("train.csv").write_text("a,b,kind\ntrue,true,x\nfalse,false,y\nfalse,maybe,y\n")
     run("fit train.csv --target kind --family categorical -o model.nc --method plug-in --smoothing 1")

@@ -101,7 +101,7 @@ def as_trained(model: Any) -> dict[str, Any]:
         "columns": tuple(used),
         "numeric": tuple(column for column in used if column in numeric),
         "text": tuple(column for column in used if column in text and column not in numeric),
-        "identifiers": getattr(model, "index_names_", ()),
+        "identifiers": model.index_names_,
     }
 
 
