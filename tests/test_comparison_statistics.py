@@ -29,7 +29,7 @@ def test_the_interval_is_wider_than_a_paired_t_interval_by_the_overlap():
 def test_folds_that_differ_get_nadeau_and_bengios_own_interval():
     rng = np.random.default_rng(0)
     differences = 0.01 * rng.random(200) + rng.random(5)[FOLD]
-    means = [differences[FOLD == j].mean() for j in range(5)]
+    means = [differences[j == FOLD].mean() for j in range(5)]
     expected = stats.t.ppf(0.975, 4) * np.sqrt((1 / 5 + 1 / 4) * np.var(means, ddof=1))
     assert Design(FOLD, ROW, 0.25).margin(differences) == pytest.approx(expected)
 

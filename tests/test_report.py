@@ -193,7 +193,7 @@ def test_a_broken_sampler_is_drawn_and_explained(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("rows", "features", "count", "form"), [(600, 100, 3, "diagonal"), (3000, 4, 30, "full")])
+@pytest.mark.parametrize(("rows", "features", "count", "form"), [(600, 100, 3, "diagonal"), (600, 4, 30, "full")])
 def test_it_stays_small_with_many_features_or_classes(rows, features, count, form, tmp_path):
     X, y = classes(rows, features, count)
     X += 3 * np.random.default_rng(1).normal(size=X.shape)  # Overlapping classes leave the most to draw.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from bayesnb.comparison import Assessment, Comparison
 from bayesnb.comparison.cross_validation import BAYESIAN, OTHER_PREDICTIVE
@@ -109,8 +109,10 @@ def plot_learning_curves(comparison: Comparison, *, ax: Axes | None = None) -> A
         ax.loglog(t["training_rows"], t["log_loss"].clip(1e-6), markersize=3.5, **look)[0] for _, t, look in curves
     ]
     ax.set_xticks(np.unique(table["training_rows"]))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    low, high = ax.get_ylim()
+    ax.yaxis.set_major_locator(MaxNLocator(5) if high < 5 * low else LogLocator(subs=(1, 3)))
     for axis in (ax.xaxis, ax.yaxis):
+        axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     return _named(ax, lines, curves, x="training rows", y="log loss")
 
