@@ -221,7 +221,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     @property
     def class_weights_(self) -> Floats:
         """(classes,): p(y)."""
-        return self._fit.predictor.class_weight.mean(axis=1)
+        return self._fit.predictor.weights(self._predictive or "mean")
 
     @property
     def means_(self) -> Floats:
@@ -259,7 +259,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _predictor(self, class_prior: Any = None) -> Predictor:
         predictor = self._fit.predictor
         weights = fixed_class_weights(class_prior, self.classes_)
-        return predictor if weights is None else replace(predictor, class_weight=weights[:, None])
+        return predictor if weights is None else replace(predictor, class_weight=weights[:, None], exact_weight=None)
 
     def _probabilities(self, table: Table, predictor: Predictor, log: bool) -> Floats:
         method = Scores.log_probability if log else Scores.probability
@@ -312,7 +312,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         of ``predictive="joint"``. ``log_likelihood`` stays finite where a density underflows.
         """
         table, predictor, classes = self._table(X), self._predictor(), self.classes_
-        prior = predictor.class_weight.mean(axis=1)
+        prior = predictor.weights("joint")
 
         def terms(scores: Scores) -> Floats:
             return np.stack([scores.log_predictive_density(), scores.probability(kind)], axis=-1)

@@ -43,10 +43,12 @@ def lay_out(table: Table, family: Any, more_to_come: bool = False) -> Layout:
             return Layout(table.names, table.container, ((name, table.names),), {}, table.names)
 
     blocks: dict[tuple[str, Name | None], list[Name]] = {}
-    left_out = {}
+    left_out, measured = {}, _measurements(table)
     for column in table.names:
         name = chosen.get(column, "auto")
-        if name == "auto":
+        if name == "auto" and column in measured:
+            name = "gaussian"
+        elif name == "auto":
             if more_to_come and table.kind(column) == "empty":
                 raise InputError(
                     f"Column {column!r} is empty in the first chunk, so its type is unknown. Name its family, "
@@ -58,7 +60,7 @@ def lay_out(table: Table, family: Any, more_to_come: bool = False) -> Layout:
             name = _automatic(table, column)
         blocks.setdefault((name, column if FAMILIES[name].one_column else None), []).append(column)
     index = tuple(name for name in table.index.names if isinstance(name, str))
-    numeric = tuple(column for column in table.names if table.kind(column) == "number")
+    numeric = tuple(column for column in table.names if column in measured or table.kind(column) == "number")
     return Layout(
         table.names,
         table.container,
@@ -99,6 +101,15 @@ def _chosen_families(table: Table, family: Any) -> dict[Name, str]:
                 f"{suggestion(column, table.names)}"
             )
     return dict(family)
+
+
+def _measurements(table: Table) -> set[Name]:
+    """Float columns that start with a fraction, found in one step, as a table may have thousands."""
+    if not isinstance(table.data, pd.DataFrame):
+        return set()
+    floats = np.flatnonzero([isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in table.data.dtypes])
+    head = table.data.iloc[:20, floats].to_numpy(dtype=np.float64)
+    return {table.names[j] for j in floats[np.any(head > np.floor(head), axis=0)]}
 
 
 def _reason_to_leave_out(table: Table, column: Name) -> str | None:

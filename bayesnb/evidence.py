@@ -27,7 +27,7 @@ def explain(scores: Scores, classes: NDArray[Any], predictive: str) -> pd.DataFr
             certain = np.isinf(log_probability[second, rows]) & (zeros[second, rows] > zeros[first, rows])
             part.value[certain[part.row] & part.decisive] = np.inf
 
-    log_weight = np.log(scores.predictor.class_weight.mean(axis=1))
+    log_weight = np.log(scores.predictor.weights(predictive))
     parts.append(Evidence(rows, np.full(len(rows), CLASS_WEIGHTS, object), log_weight[first] - log_weight[second]))
     averaging = np.zeros(len(rows))
     if scores.shape[2] > 1:

@@ -34,6 +34,12 @@ class Predictor:
     class_weight: Floats
     densities: tuple[Density, ...]
     integrated: tuple[Any, ...] = ()
+    exact_weight: Floats | None = None  # (K,): the class weights' posterior mean, without Monte Carlo error.
+
+    def weights(self, predictive: str) -> Floats:
+        """(K,): the class probabilities of a row in which nothing is observed."""
+        exact = self.exact_weight if predictive == "joint" else None
+        return self.class_weight.mean(axis=1) if exact is None else exact
 
     @property
     def draws(self) -> int:
@@ -157,7 +163,7 @@ class Scores:
         return relative - np.log(np.exp(relative).sum(axis=0))
 
     def _bayes_rule(self, log_density: Floats) -> Floats:
-        return self._normalised(log_density + np.log(self.predictor.class_weight.mean(axis=1))[:, None, None])
+        return self._normalised(log_density + np.log(self.predictor.weights("joint"))[:, None, None])
 
     @cached_property
     def _predictive_density(self) -> tuple[Floats, Floats]:

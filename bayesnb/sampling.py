@@ -185,6 +185,7 @@ class Sampler:
     rng: np.random.Generator
     tick: Callable[[int], Any]
     device: Any = None
+    step_size: float = 0.0
 
     def __post_init__(self) -> None:
         with self._placed():

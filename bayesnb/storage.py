@@ -39,7 +39,7 @@ FORMAT = 1
 _CLASSIFIERS = {kind.__name__: kind for kind in (PlugInClassifier, BayesianClassifier)}
 
 
-def _descendants(kind: type) -> list[type]:
+def _descendants(kind: Any) -> list[type]:
     return [kind, *(descendant for child in kind.__subclasses__() for descendant in _descendants(child))]
 
 

@@ -46,7 +46,7 @@ class Table:
             return X
         if isinstance(X, pd.Series) and not pd.api.types.is_numeric_dtype(X):
             X = X.to_frame()
-        if isinstance(X, dict):
+        if isinstance(X, dict) and not sparse.issparse(X):
             X = pd.DataFrame(X)
         if not isinstance(X, pd.DataFrame) and nw.dependencies.is_into_dataframe(X):
             X = _to_pandas(nw.from_native(X, eager_only=True))
@@ -176,7 +176,7 @@ def _frame_names(frame: pd.DataFrame) -> tuple[Name, ...]:
 
 def _to_array(X: Any) -> NDArray[Any]:
     if np.ma.isMaskedArray(X):
-        return X.astype(np.float64).filled(np.nan)
+        return np.ma.filled(X.astype(np.float64), np.nan)
     try:
         array = np.asarray(X)
     except ValueError as error:

@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 
@@ -11,3 +13,30 @@ def shared():
     if not folder:
         pytest.skip("set BAYESNB_SHARED to the folder that holds data/ and baselines/")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def case():
+    """Read one of the tiny inputs that break other classifiers, as (X, y)."""
+
+    def read(name):
+        table = pd.read_csv(Path(__file__).parent / "cases" / f"{name}.csv")
+        return table.drop(columns="label"), table["label"]
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def gaussian_classes():
+    """Make (X, y): overlapping Gaussian classes, each with its own correlations, and optionally gaps."""
+
+    def make(rows=60, features=3, classes=3, seed=0, gaps=0.0):
+        rng = np.random.default_rng(seed)
+        means = rng.normal(size=(classes, features))
+        roots = np.eye(features) + 0.4 * rng.normal(size=(classes, features, features)) / np.sqrt(features)
+        y = np.arange(rows) % classes
+        X = means[y] + np.einsum("nij,nj->ni", roots[y], rng.normal(size=(rows, features)))
+        X[rng.random(X.shape) < gaps] = np.nan
+        return X, y
+
+    return make

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from bayesnb import accelerator, limits
 from bayesnb.arrays import Floats
@@ -114,15 +113,13 @@ class BayesianClassifier(GenerativeClassifier):
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Posterior:
         prior, shape, draws = as_prior(self.prior), (int(self.chains), int(self.draws)), self.chains * self.draws
         fixed = fixed_class_weights(self.class_prior, summary.classes)
-        seed = self.random_state
-        rng = np.random.default_rng(
-            check_random_state(seed).randint(1 << 31) if isinstance(seed, np.random.RandomState) else seed
-        )
-        class_weight = (
-            rng.dirichlet(summary.counts + prior.class_concentration, draws) if fixed is None else fixed[None]
-        )
+        state = self.random_state
+        rng = np.random.default_rng(state.randint(1 << 31) if isinstance(state, np.random.RandomState) else state)
+        concentration = summary.counts + prior.class_concentration
+        drawn = rng.dirichlet(concentration, draws) if fixed is None else fixed[None]
+        exact = concentration / concentration.sum() if fixed is None else fixed
         families = tuple((family_of(block), block.columns) for block in summary.blocks)
-        posterior = Posterior(families, dropped, summary.classes, prior, shape, class_weight, ())
+        posterior = Posterior(families, dropped, summary.classes, prior, shape, drawn, exact, ())
 
         for family, seed in zip(summary.blocks, rng.integers(1 << 62, size=len(families)).tolist(), strict=True):
             if isinstance(family, ConjugateFamily):

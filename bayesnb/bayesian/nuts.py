@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ class _Record:
             span = slice(start + span.start, start + span.stop)
             positions, _ = record.pop("position"), record.pop("gradient")
             jobs = list(zip(range(len(positions)), positions, self.rng.spawn(len(positions)), strict=True))
-            for chain, values in enumerate(in_parallel(lambda job, span=span: self._convert(span, *job), jobs)):
+            for chain, values in enumerate(in_parallel(partial(self._convert, span), jobs)):
                 for name, value in (values | {f"stats.{n}": v[chain] for n, v in record.items()}).items():
                     if name not in self.arrays:
                         self.arrays[name] = np.empty((len(positions), self.draws, *value.shape[1:]))
@@ -110,7 +111,8 @@ class _Record:
         self.thinning *= 2
         return half
 
-    def _convert(self, span: slice, chain: int, positions: Floats, rng: np.random.Generator) -> dict[str, Floats]:
+    def _convert(self, span: slice, job: tuple[int, Floats, np.random.Generator]) -> dict[str, Floats]:
+        chain, positions, rng = job
         block, values = self.block, self.sampler.values(positions)
         values["mean"] = block.centre + block.spread * values["mean"].reshape(len(positions), len(block.classes), -1)
         if "class_df" in values:
@@ -141,7 +143,7 @@ class _Record:
             mean, class_df, scatter = map(np.concatenate, parts)
             integrated = student_t(block.family.columns, mean, class_df, scatter, block.spread)
 
-        variables = {name: Draws(arrays[name]) for name in ("mean_sd", "pooling") if name in arrays}
+        variables: dict[str, Draws] = {name: Draws(arrays[name]) for name in ("mean_sd", "pooling") if name in arrays}
         if "concentration" in arrays:
             variables["concentration"] = Draws(0.5 + arrays["concentration"])
         if "log_size" in arrays:

@@ -30,6 +30,7 @@ class Posterior(Fit):
     prior: Prior
     shape: tuple[int, int]  # Chains and draws.
     class_weight: Floats
+    exact_weight: Floats  # (K,): the posterior mean of the class weights.
     parts: tuple[Continuous | Density, ...]
 
     @property
@@ -44,7 +45,7 @@ class Posterior(Fit):
     def predictor(self) -> Predictor:
         densities = tuple(part.density if isinstance(part, Continuous) else part for part in self.parts)
         integrated = tuple(part.integrated if isinstance(part, Continuous) else part for part in self.parts)
-        return Predictor(np.ascontiguousarray(self.class_weight.T), densities, integrated)
+        return Predictor(np.ascontiguousarray(self.class_weight.T), densities, integrated, self.exact_weight)
 
     def moments(self) -> list[tuple[tuple[Name, ...], Floats, Floats]]:
         blocks = zip(self.families, self.parts, strict=True)

@@ -127,7 +127,7 @@ PRIORS = {prior.name: prior for prior in (Hierarchical, Independent, Conjugate, 
 
 def as_prior(setting: Any) -> Prior:
     """The prior that a name is short for."""
-    if isinstance(setting, tuple(PRIORS.values())):
+    if isinstance(setting, Hierarchical | Independent | Conjugate | Jeffreys):
         return setting
     require_choice("prior", setting, PRIORS)
     return PRIORS[setting]()

@@ -99,12 +99,12 @@ def _lkj_mode(scatter: Floats, rows: Floats, concentration: float, scale: float,
     return mode
 
 
-def _principal(covariance: Floats) -> tuple[Floats, Floats]:
+def _principal(covariance: Floats) -> tuple[Any, Any]:
     variance, axes = np.linalg.eigh(covariance)
     return axes, np.maximum(variance, 1e-15 * variance[..., -1:])
 
 
-def _framed(covariance: Floats, scatter: Floats, rows: Floats) -> tuple[Frame, Floats, Floats]:
+def _framed(covariance: Floats, scatter: Floats, rows: Floats) -> tuple[Any, Any, Any]:
     scale = np.sqrt(diagonal(covariance))
     axes, lengths = _principal(covariance / outer(scale))
     basis = scale[..., :, None] * axes * np.sqrt(lengths)[..., None, :]

@@ -112,7 +112,7 @@ class Whitened:
         if self.integrated:
             moments = self.data.moments(sites.get("row_weight"))
             values["class_df"], values["class_scatter"] = updated(moments, sites["mean"], self.class_prior(sites))
-        terms = {}
+        terms: dict[str, Array] = {}
         for name, site in self._trace(sites).items():
             if isinstance(site["fn"], LKJCovariance):
                 parts = site["fn"].terms(site["value"])

@@ -60,7 +60,7 @@ class Categorical(Counts):
         return replace(
             self,
             columns=tuple(column for column in self.columns if column not in reasons),
-            levels=tuple((int(position[j]), *level) for j, *level in self.levels if sizes[j] > 1),
+            levels=tuple((int(position[j]), text, value) for j, text, value in self.levels if sizes[j] > 1),
             total=self.total[:, sizes[_owners(self.levels)] > 1],
         ), reasons
 
@@ -98,7 +98,7 @@ class CategoricalDensity(Density):
 
     def encode(self, table: Table) -> Cells:
         cells, unknown = _one_hot([_factorised(table, j, name) for j, name in enumerate(self.columns)], self.levels)
-        if unknown:
+        if unknown and cells.unseen is not None:
             names = listed(_names(self.columns, unknown), most=3)
             warn(f"{np.sum(cells.unseen):,} cells hold categories unseen in training, and are ignored: {names}.")
         return cells
@@ -138,7 +138,7 @@ class CategoricalDensity(Density):
 
     def zeros(self, data: Cells) -> Floats | None:
         zero = self._mean[1]
-        return product(data.values, zero).T if zero.any() else None
+        return product(data.values, zero.astype(np.float64)).T if zero.any() else None
 
     def log_predictive(self, data: Cells) -> Floats:
         return class_major(product(data.values, self._mean[0]))
@@ -206,7 +206,7 @@ def _one_hot(found: list[tuple[Integers, list[Level]]], levels: tuple[Level, ...
     known = entry >= 0
     starts = np.r_[0, np.cumsum(known.sum(axis=1))]
     values = sparse.csr_array((np.ones(starts[-1]), entry[known], starts), shape=(len(entry), len(levels)))
-    cells = Cells(values, None, known.any(axis=1), np.sum(entry == unknown, axis=1))
+    cells = Cells(values, None, np.diff(starts) > 0, np.sum(entry == unknown, axis=1))
     return cells, [level for _, distinct in found for level in distinct if level not in position]
 
 

@@ -35,7 +35,7 @@ class Elliptical(Density):
         scale = np.sqrt(diagonal(covariance))
         correlation = None
         if covariance.shape[-1] > 1:
-            correlation = np.require(covariance[:, :, 0], requirements="CW")
+            correlation = np.require(covariance[:, :, 0], requirements=["C", "W"])
             correlation /= scale[:, :, 0, :, None]
             correlation /= scale[:, :, 0, None, :]
             np.einsum("...ii->...i", correlation)[:] = 1.0

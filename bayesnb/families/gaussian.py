@@ -197,7 +197,7 @@ class Gaussian(Family):
                 "observed in it. Drop the column, or use the Bayesian classifier."
             )
         flat = degeneracy.constant(mean, ratio(scatter, count))
-        flat = flat.all(axis=0, keepdims=True) if self.form == "tied" else flat & present
+        flat = np.atleast_2d(flat.all(axis=0)) if self.form == "tied" else flat & present
         if estimation.shrinkage == 0 and flat.any():
             k = int(flat.any(axis=1).argmax())
             cause = f"column {listed(self.columns[j] for j in np.flatnonzero(flat[k]))} is constant in it"

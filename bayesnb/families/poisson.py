@@ -31,7 +31,7 @@ class Poisson(Counts):
     def informative(self) -> tuple[Self, dict[Name, str]]:
         exposure = np.broadcast_to(self.exposure, self.total.shape)
         seen = exposure.any(axis=0)
-        kept = tuple(column for column, keep in zip(self.columns, seen, strict=True) if keep)
+        kept = tuple(self.columns[j] for j in np.flatnonzero(seen))
         reasons = {self.columns[j]: "it is empty" for j in np.flatnonzero(~seen)}
         return type(self)(kept, self.total[:, seen], exposure[:, seen]), reasons
 

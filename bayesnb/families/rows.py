@@ -1,10 +1,11 @@
 """Weighted rows, for the likelihoods that moments do not determine: heavy tails, and gaps."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from bayesnb.arrays import Floats, Integers, Mask, patterns
+from bayesnb.arrays import Floats, Integers, patterns
 from bayesnb.families.moments import Moments
 
 
@@ -19,7 +20,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def take(self, rows: Integers | Mask) -> "Rows":
+    def take(self, rows: Any) -> "Rows":
         return Rows(self.values[rows], self.codes[rows], self.weights[rows])
 
     def merge(self, *others: "Rows") -> "Rows":
