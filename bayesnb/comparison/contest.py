@@ -232,7 +232,7 @@ class Comparison(Findings):
 
     @cached_property
     def _diagnoses(self) -> dict[str, Diagnosis]:
-        found = {}
+        found: dict[str, Diagnosis] = {}
         for run in self._runs:
             for number, (fold, result) in enumerate(zip(run.folds, run.results, strict=True), start=1):
                 place = f"fold {number}" if run is self._whole else f"{len(fold.train):,} rows of fold {number}"

@@ -20,7 +20,7 @@ def training_shares(setting: Any) -> list[float]:
     """The ``learning_curves`` setting as shares of the training rows, short of all of them."""
     if isinstance(setting, bool):
         return list(SHARES) if setting else []
-    shares = list(setting) if isinstance(setting, Iterable) else [None]
+    shares: list[Any] = list(setting) if isinstance(setting, Iterable) else [None]
     if not all(isinstance(share, Real) and 0 < float(share) <= 1 for share in shares):
         raise InputError(f"learning_curves must be True, or shares of the rows such as [0.1, 0.5], not {setting!r}.")
     return sorted({float(share) for share in shares} - {1.0})

@@ -127,7 +127,7 @@ def _excess(gaps: Floats) -> Floats:
 
 
 def _judged(checks: list[_Check], unusual: list[tuple[Any, ...]], data: Dataset) -> pd.DataFrame:
-    records = []
+    records: list[tuple[Any, ...]] = []
     worst = np.max([_excess(check.gaps)[1:] for check in checks], axis=0) if checks else np.zeros(REPLICATES)
     for code, feature, check, rows, gaps in checks:
         p_value = (1 + np.sum(worst >= _excess(gaps)[0])) / (1 + REPLICATES)

@@ -49,6 +49,7 @@ class Replicated:
 
     def histogram(self, label: Any) -> Histogram:
         values, levels = self.seen, self.levels
+        edges: Floats
         if self.continuous:
             edges = np.linspace(*_span(values), int(np.clip(2 * np.sqrt(values.shape[1]), 8, 30)))
         else:

@@ -69,7 +69,7 @@ def plot_sensitivity(sensitivity: Sensitivity, ax: Axes) -> None:
 def plot_pareto_k(left_out: LeaveOneOut, ax: Axes) -> None:
     """An infinite k is drawn at the top."""
     k = left_out.pareto_k
-    k = np.nan_to_num(k, nan=(top := np.max(k, where=np.isfinite(k), initial=1.0)), posinf=top)
+    k = np.where(np.isfinite(k), k, np.max(k, where=np.isfinite(k), initial=1.0))
     for code in np.unique(left_out.codes):
         own, colour = left_out.codes == code, style.class_colour(code)
         many = len(k) > 500  # Thousands of vector markers would outweigh the rest of the page.

@@ -68,8 +68,8 @@ def plot_classes(X: Any, y: Any, *, model: GenerativeClassifier | None = None, a
     classes = labels.classes if model is None else model.classes_
     codes = positions(labels.classes, classes)[labels.codes]
     for k in range(len(classes)):
-        rows = plane.values[codes == k]
-        ax.scatter(*rows.T, s=9, color=style.class_colour(k), marker=style.class_marker(k), alpha=0.7, linewidths=0)
+        across, up = plane.values[codes == k].T
+        ax.scatter(across, up, s=9, color=style.class_colour(k), marker=style.class_marker(k), alpha=0.7, linewidths=0)
     for density in model._predictor().densities if model is not None else ():
         if isinstance(density, Elliptical) and len(density.columns) == 2:
             _ellipses(ax, density.thinned(_ELLIPSES))
@@ -151,7 +151,7 @@ def plot_interval_width(
 
 
 def _rows(ax: Axes, plane: _Plane, colour: str) -> None:
-    ax.scatter(*plane.values.T, s=2, color=colour, alpha=0.6, linewidths=0)
+    ax.scatter(plane.values[:, 0], plane.values[:, 1], s=2, color=colour, alpha=0.6, linewidths=0)
 
 
 def _colour_bar(ax: Axes, image: Any, words: str) -> None:

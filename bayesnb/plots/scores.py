@@ -62,7 +62,7 @@ def plot_probabilities(comparison: Comparison, *, ax: Axes | None = None) -> Axe
     ax.plot([0, 1], [0, 1], color=style.PALE, zorder=0)
     for k, name in enumerate(comparison.model.classes_):
         rows, colour = table[table["label"] == name], style.class_colour(k)
-        ax.vlines(rows[plug_in], rows["lower"], rows["upper"], color=colour, alpha=0.35, linewidth=0.8)
+        ax.vlines(rows[plug_in], rows["lower"], rows["upper"], color=colour, alpha=0.35, linewidth=0.8, zorder=0.5)
         ax.scatter(rows[plug_in], rows[BAYESIAN], s=14, color=colour, marker=style.class_marker(k), linewidths=0)
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     style.class_legend(ax, comparison.model.classes_.tolist(), **_above(3))
