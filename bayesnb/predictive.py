@@ -5,7 +5,6 @@ A plug-in fit goes through it as a posterior with one draw. Arrays here are (K c
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +13,7 @@ from bayesnb.arrays import Floats, Mask, log_mean_exp, spans
 from bayesnb.errors import InputError, warn
 from bayesnb.families.interface import Density
 from bayesnb.table import Table
-from bayesnb.threads import in_parallel
+from bayesnb.threads import cached_property, in_parallel
 
 Result = TypeVar("Result")
 

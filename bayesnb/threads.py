@@ -1,11 +1,13 @@
 """Spread independent pieces of array work over the machine's cores."""
 
+import functools
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads the second BLAS, so that the controller finds both)
 from joblib import cpu_count
@@ -20,6 +22,20 @@ cores: Callable[[], int] = cache(cpu_count)
 _lock = threading.Lock()
 _limit = ExitStack()
 _holders = 0
+
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Python 3.11's holds one lock for all instances while it computes, so threads would take turns."""
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            if instance is None:
+                return self
+            value = vars(instance)[self.attrname] = self.func(instance)
+            return value
 
 
 @contextmanager

@@ -118,10 +118,12 @@ class BayesianClassifier(GenerativeClassifier):
         concentration = summary.counts + prior.class_concentration
         drawn = rng.dirichlet(concentration, draws) if fixed is None else fixed[None]
         exact = concentration / concentration.sum() if fixed is None else fixed
-        families = tuple((family_of(block), block.columns) for block in summary.blocks)
+        # Sampled blocks come last, so that the diagnosis that stops NUTS is that of the finished posterior.
+        blocks = sorted(summary.blocks, key=lambda block: isinstance(block, Gaussian))
+        families = tuple((family_of(block), block.columns) for block in blocks)
         posterior = Posterior(families, dropped, summary.classes, prior, shape, drawn, exact, ())
 
-        for family, seed in zip(summary.blocks, rng.integers(1 << 62, size=len(families)).tolist(), strict=True):
+        for family, seed in zip(blocks, rng.integers(1 << 62, size=len(families)).tolist(), strict=True):
             if isinstance(family, ConjugateFamily):
                 posterior = posterior.with_part(family.posterior(prior.strength, draws, seed))
                 continue

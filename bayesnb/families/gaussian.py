@@ -63,6 +63,8 @@ class Gaussian(Family):
     def merge(self, other: Self) -> Self:
         assert self.rows is not None
         assert other.rows is not None
+        cells = self.rows.values.size + other.rows.values.size
+        limits.require_memory(8 * cells, "Rows with so many patterns of gaps", "Use --covariance diagonal.")
         rows = self.rows.merge(other.rows)
         return replace(
             self,

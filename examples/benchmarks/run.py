@@ -1,0 +1,20 @@
+"""Run every benchmark of docs/performance.md, one at a time, and print its tables. Allow an hour.
+
+BAYESNB_SHARED=FOLDER python examples/benchmarks/run.py
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+FIGURE = HERE.parents[1] / "docs" / "sampling.png"
+# These two make some OpenBLAS builds use slower kernels, and a cache would hide the time that compiling takes.
+UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
+
+if __name__ == "__main__":
+    variables = {name: value for name, value in os.environ.items() if name not in UNSET}
+    for script, *arguments in (["sampling", "--figure", FIGURE], ["throughput"], ["growth", "--large"], ["streaming"]):
+        print(f"\n## {script}\n", flush=True)
+        subprocess.run([sys.executable, HERE / f"{script}.py", *arguments], env=variables, check=True)
