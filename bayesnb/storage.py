@@ -82,7 +82,7 @@ def save(model: GenerativeClassifier, path: str | PathLike[str]) -> None:
 def load(path: str | PathLike[str], *, tokenizer: Tokenizer = None) -> Any:
     """The classifier that ``save`` wrote. If its tokenizer was a function, pass that function again."""
     try:
-        file = Path(path).open("rb")
+        file = Path(path).open("rb")  # noqa: SIM115  (closed below, once its own errors are told apart)
     except OSError as error:
         raise InputError(f"Cannot read the model file {path}: {error.strerror}. Check its path.") from None
     with file:

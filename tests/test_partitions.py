@@ -43,7 +43,8 @@ def test_frames_fit_and_predict_lazily(table):
     frame = dd.from_pandas(table, npartitions=11)
     model = PlugInClassifier().fit(frame.drop(columns="y"), frame["y"])
     assert_same_statistics(model, table)
-    assert isinstance(lazy := model.predict_table(frame), dd.DataFrame)
+    lazy = model.predict_table(frame)
+    assert isinstance(lazy, dd.DataFrame)
     assert_allclose(lazy.compute()["probability_1"], model.predict_proba(table)[:, 1])
     assert np.array_equal(model.predict(frame).compute(), model.predict(table))
 

@@ -34,7 +34,8 @@ def test_same_posterior_as_the_textbook_model(shared, gaussian_classes, tmp_path
     program = f"""
 import sys; sys.path.insert(0, {str(shared / "baselines")!r})
 import numpy as np, textbook_numpyro
-np.savez({str(tmp_path / "draws.npz")!r}, **textbook_numpyro.fit(np.array({X.tolist()}), np.array({y.tolist()}), warmup=300, draws=3000))
+draws = textbook_numpyro.fit(np.array({X.tolist()}), np.array({y.tolist()}), warmup=300, draws=3000)
+np.savez({str(tmp_path / "draws.npz")!r}, **draws)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
     model = BayesianClassifier(prior="independent", draws=2500, random_state=0).fit(X, y)

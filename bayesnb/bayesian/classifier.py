@@ -206,7 +206,7 @@ class BayesianClassifier(GenerativeClassifier):
         log_probability, error = np.moveaxis(predictor.stack(table, with_error), -1, 0)
         if (unsteady := error.max(axis=1) > LARGE_MONTE_CARLO_ERROR).any():
             warn(
-                f"The joint predictive has a Monte Carlo error above {LARGE_MONTE_CARLO_ERROR} in {unsteady.sum():,} of "
+                f"The joint predictive has Monte Carlo error over {LARGE_MONTE_CARLO_ERROR} in {unsteady.sum():,} of "
                 f"{len(table):,} rows, at most {error.max():.2f}: a few draws dominate it. Use predictive='mean', "
                 "more draws, or prior='conjugate', under which it is exact.",
                 SamplingWarning,
