@@ -119,6 +119,11 @@ print(json.dumps([probability.tolist(), "jax" in sys.modules]))
     assert json.loads(output) == [model.predict_table(X[:3])["probability_0"].tolist(), False]
 
 
+def test_numpyro_works_when_arviz_was_imported_first():
+    program = "import arviz_base, bayesnb.bayesian.nuts, numpyro; numpyro.factor('x', 0.0)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
 def test_partial_fit_samples_only_when_asked(gaussian_classes, monkeypatch):
     X, y = gaussian_classes(80, 2, classes=2)
     model, calls, sample = BayesianClassifier(random_state=0), [], nuts.sample
@@ -193,7 +198,7 @@ def test_device_prediction_equals_the_cpus(gaussian_classes, form, monkeypatch):
 @pytest.mark.slow
 def test_exact_discrete_draws_agree_with_nuts():
     import numpyro
-    import numpyro.distributions as dist
+    from numpyro import distributions as dist
 
     rng = np.random.default_rng(0)
     y, X = np.arange(10) % 2, rng.poisson(1.5, (10, 5))

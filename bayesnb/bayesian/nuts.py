@@ -6,6 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+
+# ArviZ leaves both packages in sys.modules as lazy stubs. A submodule imported through a stub is run twice and
+# loses its own submodules; reading a name first finishes the import properly.
+from jax import __version__ as _jax_version  # noqa: F401
+from numpyro import __version__ as _numpyro_version  # noqa: F401
 from tqdm.auto import tqdm
 
 from bayesnb.arrays import Floats, diagonal, outer

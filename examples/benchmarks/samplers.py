@@ -12,11 +12,12 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from arviz_stats.base import array_stats
 from bench import load, shared
 
 
 def smallest_ess(class_weight, mean, scale, correlation) -> float:
+    from arviz_stats.base import array_stats  # After the sampler, whose own import of NumPyro it would disturb.
+
     below = np.tril_indices(mean.shape[-1], -1)
     parts = [class_weight, mean, scale, correlation[..., *below]]
     free = np.concatenate([part.reshape(*part.shape[:2], -1) for part in parts], axis=-1)

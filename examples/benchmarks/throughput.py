@@ -4,8 +4,8 @@ import statistics
 
 import jax
 import numpy as np
-import numpyro.distributions as dist
 from bench import environment, gaussian_classes, peak_memory, seconds, show, spread
+from numpyro import distributions as dist
 from scipy import sparse
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
