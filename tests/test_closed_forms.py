@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import logsumexp, softmax
+from trust import coverage
 
 from bayesnb import BayesianClassifier, Conjugate, DataWarning, InputError, PlugInClassifier
 
@@ -100,20 +101,7 @@ def test_the_floor_is_reported_and_survives_units_and_chunks(gaussian_classes):
 
 
 def test_intervals_cover_the_true_probability():
-    covered = []
-    for seed in range(80):
-        rng = np.random.default_rng(seed)
-        classes = [
-            stats.multivariate_normal(rng.normal(size=3), stats.wishart(12, np.eye(3) / 12).rvs(random_state=rng))
-            for _ in "ab"
-        ]
-        y = rng.integers(2, size=70)
-        X = np.array([classes[k].rvs(random_state=rng) for k in y])
-        truth = softmax([density.logpdf(X[60:]) for density in classes], axis=0)[0]
-        model = BayesianClassifier(prior="conjugate", draws=100, random_state=seed).fit(X[:60], y[:60])
-        lower, upper = model.predict_interval(X[60:])[:, 0].T
-        covered.append((lower <= truth) & (truth <= upper))
-    assert 0.86 < np.mean(covered) < 0.97
+    assert 0.86 < coverage(80, prior="conjugate", draws=100) < 0.97
 
 
 @pytest.mark.parametrize("form", FORMS)

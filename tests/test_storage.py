@@ -21,7 +21,7 @@ def test_released_files_open_whole(path):
     model, rows = load(path), pd.read_csv(path.parent / "rows.csv")
     expected, table = pd.read_csv(path.with_suffix(".csv")), model.predict_table(rows)
     assert table["prediction"].tolist() == expected["prediction"].tolist()
-    numbers = expected.select_dtypes("float").columns
+    numbers = expected.drop(columns="reason").select_dtypes("float").columns
     # Draws that are made on demand come from NumPy's generators, whose streams may change.
     assert_allclose(table[numbers], expected[numbers], atol=0.1 if "dictionary" in path.stem else 1e-9)
     if "heavy" not in path.stem and "sampled" not in path.stem:

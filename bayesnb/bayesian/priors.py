@@ -76,7 +76,7 @@ class Independent(Prior):
 class Hierarchical(Prior):
     """Classes borrow from a shared covariance, whose LKJ concentration is learned, to a learned degree.
 
-    Each field below is the median of a log-normal prior whose logarithm has standard deviation ``doubt``.
+    Each field below is the median of a log-normal prior whose width is in proportion to ``doubt``.
 
     mean_sd
         Of the class means around the centre.

@@ -16,7 +16,7 @@ def measured(name: str) -> list:
         (time,) = seconds(lambda model=model: model.fit(X, y))
         thinning = model.idata_.posterior.attrs["thinning"]
         row += [f"{time:.0f}", "pass" if model.diagnose().ok else "fail", thinning]
-    print(row, file=sys.stderr, flush=True)
+    print(row, model.diagnose().to_dict(), set(model.families_.values()), file=sys.stderr, flush=True)
     return [*row, "student_t" in model.families_.values()]
 
 

@@ -75,7 +75,14 @@ def stan(X, y):
     for seed in range(3 if X.shape[1] < 20 else 1):
         start = time.perf_counter()
         fit = model.sample(
-            data, 2, 2, seed=seed, inits=0.1, iter_warmup=warmup, iter_sampling=draws, show_progress=False
+            data,
+            chains=2,
+            parallel_chains=2,
+            seed=seed,
+            inits=0.1,
+            iter_warmup=warmup,
+            iter_sampling=draws,
+            show_progress=False,
         )
         seconds = time.perf_counter() - start
         *others, root = (
