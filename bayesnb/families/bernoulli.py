@@ -24,7 +24,7 @@ from bayesnb.families.counts import (
     rising_sum,
     vanishing_smoothing,
 )
-from bayesnb.families.gammas import Gammas
+from bayesnb.families.gammas import DiscreteDensity, Gammas
 from bayesnb.families.interface import Density, Estimation, Evidence, Options, Variable
 from bayesnb.families.surprise import cumulants, surprise_tail
 from bayesnb.labels import Labels
@@ -73,7 +73,7 @@ def presences(cells: Cells) -> Cells:
 
 
 @dataclass(frozen=True)
-class BernoulliDensity(Density):
+class BernoulliDensity(DiscreteDensity):
     """(1 − θ, θ) ~ Dirichlet(``concentration``) through ``gammas``, or without them, ∝ ``concentration``."""
 
     columns: tuple[Name, ...]
@@ -84,14 +84,6 @@ class BernoulliDensity(Density):
     @property
     def entries(self) -> tuple[Name, ...]:
         return self.columns
-
-    @property
-    def draws(self) -> int:
-        return self.gammas.draws if self.gammas else 1
-
-    @property
-    def shared_work(self) -> int:
-        return self.gammas.shared_work if self.gammas else 1
 
     def encode(self, table: Table) -> Cells:
         return presences(Cells.read(table, self.columns))

@@ -28,7 +28,7 @@ from bayesnb.families.counts import (
     rising_sum,
     vanishing_smoothing,
 )
-from bayesnb.families.gammas import Gammas
+from bayesnb.families.gammas import DiscreteDensity, Gammas
 from bayesnb.families.interface import Density, Estimation, Evidence, Options, Variable
 from bayesnb.families.surprise import cumulants, surprise_tail
 from bayesnb.labels import Labels
@@ -79,7 +79,7 @@ class Categorical(Counts):
 
 
 @dataclass(frozen=True)
-class CategoricalDensity(Density):
+class CategoricalDensity(DiscreteDensity):
     """Each column's θₖ ~ Dirichlet(its ``concentration``) through ``gammas``, or without them, ∝ it."""
 
     columns: tuple[Name, ...]
@@ -87,14 +87,6 @@ class CategoricalDensity(Density):
     concentration: Floats  # (V, K)
     strength: float
     gammas: Gammas | None
-
-    @property
-    def draws(self) -> int:
-        return self.gammas.draws if self.gammas else 1
-
-    @property
-    def shared_work(self) -> int:
-        return self.gammas.shared_work if self.gammas else 1
 
     def encode(self, table: Table) -> Cells:
         cells, unknown = _one_hot([_factorised(table, j, name) for j, name in enumerate(self.columns)], self.levels)

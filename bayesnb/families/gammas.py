@@ -14,6 +14,7 @@ from scipy import sparse
 
 from bayesnb.arrays import Floats, Integers, spans
 from bayesnb.families.counts import product
+from bayesnb.families.interface import Density
 
 HELD = 1 << 23  # The most draws (entries × classes × draws) that a model holds for one block: 64 MB.
 _CHUNK = 1 << 21
@@ -71,3 +72,17 @@ class Gammas:
                 rows = np.flatnonzero(np.diff(some.indptr))
                 total[rows] += product(some[rows], transform(logs, entries))
         return totals
+
+
+class DiscreteDensity(Density):
+    """A posterior made of ``gammas``, or without them, one estimate."""
+
+    gammas: Gammas | None
+
+    @property
+    def draws(self) -> int:
+        return self.gammas.draws if self.gammas else 1
+
+    @property
+    def shared_work(self) -> int:
+        return self.gammas.shared_work if self.gammas else 1

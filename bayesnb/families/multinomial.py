@@ -26,7 +26,7 @@ from bayesnb.families.counts import (
     rising_sum,
     with_data,
 )
-from bayesnb.families.gammas import Gammas
+from bayesnb.families.gammas import DiscreteDensity, Gammas
 from bayesnb.families.interface import Density, Estimation, Evidence, Options, Variable
 from bayesnb.families.surprise import cumulants, surprise_tail
 from bayesnb.labels import Labels
@@ -71,7 +71,7 @@ class Multinomial(Counts):
 
 
 @dataclass(frozen=True)
-class MultinomialDensity(Density):
+class MultinomialDensity(DiscreteDensity):
     """θₖ ~ Dirichlet(``concentration``[:, k]) through ``gammas``, or without them, θₖ ∝ ``concentration``."""
 
     columns: tuple[Name, ...]
@@ -83,14 +83,6 @@ class MultinomialDensity(Density):
     @property
     def entries(self) -> tuple[Name, ...]:
         return self.columns
-
-    @property
-    def draws(self) -> int:
-        return self.gammas.draws if self.gammas else 1
-
-    @property
-    def shared_work(self) -> int:
-        return self.gammas.shared_work if self.gammas else 1
 
     def encode(self, table: Table) -> Cells:
         return Cells.read(table, self.columns)

@@ -15,7 +15,7 @@ from scipy.special import gammaln, xlogy
 from bayesnb.arrays import Floats, Integers, ratio, spans
 from bayesnb.errors import SingularClassError, listed
 from bayesnb.families.counts import Cells, Counts, best_strength, class_major, log_rising, product, with_data
-from bayesnb.families.gammas import Gammas
+from bayesnb.families.gammas import DiscreteDensity, Gammas
 from bayesnb.families.interface import Density, Estimation, Evidence, Options, Variable
 from bayesnb.families.surprise import cumulants, surprise_tail
 from bayesnb.labels import Labels
@@ -61,7 +61,7 @@ class Poisson(Counts):
 
 
 @dataclass(frozen=True)
-class PoissonDensity(Density):
+class PoissonDensity(DiscreteDensity):
     """λ ~ Gamma(``shape``, ``rate``) through ``gammas``, or without them, λ = ``shape`` / ``rate``."""
 
     columns: tuple[Name, ...]
@@ -70,14 +70,6 @@ class PoissonDensity(Density):
     strength: float
     prior_rate: Floats  # (d,)
     gammas: Gammas | None
-
-    @property
-    def draws(self) -> int:
-        return self.gammas.draws if self.gammas else 1
-
-    @property
-    def shared_work(self) -> int:
-        return self.gammas.shared_work if self.gammas else 1
 
     def encode(self, table: Table) -> Cells:
         return Cells.read(table, self.columns)
