@@ -89,6 +89,6 @@ def test_raw_files_go_through_every_command(shared, file, target, rows):
     assert (pd.read_csv("out.csv")["prediction"] == truth).mean() > 0.98
     run("report", "model.nc", data, "-o", "check")
     assert summary("check")["data"]["training_rows"] is True
-    run("compare", data, "--target", target)
+    run("compare", data, "--target", target, "--prior", "conjugate", "--covariance", "diagonal")  # Quick: no NUTS.
     assert summary()["data"]["rows"] == rows
     assert summary()["scores"]["Bayesian"]["accuracy"] > 0.97

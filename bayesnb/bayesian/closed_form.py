@@ -74,7 +74,7 @@ class NormalInverseWishart:
     def sample(self) -> tuple[Elliptical, dict[str, Floats]]:
         """The draws, and their log prior densities."""
         mean, covariance = np.empty((self.draws, *self.location.shape)), np.empty((self.draws, *self.scatter.shape))
-        log_prior = {"mean": np.empty(self.draws), "covariance": np.empty(self.draws)}
+        log_prior: dict[str, Floats] = {"mean": np.empty(self.draws), "covariance": np.empty(self.draws)}
         c, b, (mean_rows, covariance_rows) = cholesky(self.scatter), self.scatter.shape[-1], self.prior
         c_inverse = lower_inverse(c)
 

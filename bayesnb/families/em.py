@@ -57,7 +57,7 @@ def maximise(
     count = np.array([member.weights.sum() for member in members])
     observed = [np.sum(~np.isnan(member.values), axis=1) for member in members]
     mean = rows.moments(classes, joint=False).mean[..., 0]
-    covariance = np.tile(np.eye(d), (classes, 1, 1))
+    covariance: Floats = np.tile(np.eye(d), (classes, 1, 1))
     noise = np.broadcast_to(noise, covariance.shape)
     df = np.full(classes, 30.0)
     for iteration in range(iterations):

@@ -99,7 +99,7 @@ class PoissonDensity(DiscreteDensity):
         if self.gammas is None:
             return class_major(self._at_mean(data))
         if self._held:
-            density = product(data.values, self._held[0]) - data.sum_observed(self._held[1])
+            density: Floats = product(data.values, self._held[0]) - data.sum_observed(self._held[1])
         else:  # Too many columns to draw them all: the rates of those that are zero make a normal sum.
             present, rate = data.present, self.rate[..., None]
             density, own = self.gammas.sums(
