@@ -101,7 +101,7 @@ def test_the_floor_is_reported_and_survives_units_and_chunks(gaussian_classes):
 
 
 def test_intervals_cover_the_true_probability():
-    assert 0.86 < coverage(80, prior="conjugate", draws=100) < 0.97
+    assert 0.86 < coverage(150, prior="conjugate", draws=100) < 0.97
 
 
 @pytest.mark.parametrize("form", FORMS)
