@@ -192,12 +192,7 @@ class Gaussian(Family):
     def _require_variation(self, estimation: Estimation) -> None:
         count, mean, scatter = (part.reshape(len(part), -1) for part in vars(self.marginal).values())
         present = estimation.counts[:, None] > 0
-        if (unobserved := present & (count == 0)).any():
-            k, j = np.argwhere(unobserved)[0]
-            raise SingularClassError(
-                f"Class {listed([estimation.classes[k]])} has no plug-in fit: column {self.columns[j]!r} is never "
-                "observed in it. Drop the column, or use the Bayesian classifier."
-            )
+        estimation.require_observed(count, self.columns)
         flat = degeneracy.constant(mean, ratio(scatter, count))
         flat = np.atleast_2d(flat.all(axis=0)) if self.form == "tied" else flat & present
         if estimation.shrinkage == 0 and flat.any():

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnb.arrays import Floats, Integers, Mask
+from bayesnb.errors import SingularClassError, listed
 from bayesnb.labels import Labels
 from bayesnb.table import Name, Table
 
@@ -35,6 +36,15 @@ class Estimation:
     counts: Floats
     smoothing: float = 0.0
     shrinkage: float = 0.0
+
+    def require_observed(self, count: Floats, columns: tuple[Name, ...]) -> None:
+        """Refuse a class that has rows but, by ``count`` (K, d), no value in one of the columns."""
+        if (unobserved := (count == 0) & (self.counts[:, None] > 0)).any():
+            k, j = np.argwhere(unobserved)[0]
+            raise SingularClassError(
+                f"Class {listed([self.classes[k]])} has no plug-in fit: column {columns[j]!r} is never observed in it. "
+                "Drop the column, or use the Bayesian classifier."
+            )
 
 
 class Evidence(NamedTuple):

@@ -13,7 +13,6 @@ from scipy import sparse
 from scipy.special import gammaln, xlogy
 
 from bayesnb.arrays import Floats, Integers, ratio, spans
-from bayesnb.errors import SingularClassError, listed
 from bayesnb.families.counts import Cells, Counts, best_strength, class_major, log_rising, product, with_data
 from bayesnb.families.gammas import DiscreteDensity, Gammas
 from bayesnb.families.interface import Density, Estimation, Evidence, Options, Variable
@@ -37,12 +36,7 @@ class Poisson(Counts):
 
     def estimate(self, estimation: Estimation) -> Density:
         exposure = np.broadcast_to(self.exposure, self.total.shape)
-        if (unobserved := (exposure == 0) & (estimation.counts[:, None] > 0)).any():
-            k, j = np.argwhere(unobserved)[0]
-            raise SingularClassError(
-                f"Class {listed([estimation.classes[k]])} has no plug-in fit: column {self.columns[j]!r} is never "
-                "observed in it. Drop the column, or use the Bayesian classifier."
-            )
+        estimation.require_observed(exposure, self.columns)
         shape, rate = self.total.T + estimation.smoothing, np.where(exposure > 0, exposure, 1.0).T
         return PoissonDensity(self.columns, shape, rate, estimation.smoothing, np.zeros(len(shape)), None)
 

@@ -1,37 +1,26 @@
 """A text is Bernoulli over the words of its dictionary: each word is present or absent, and both count."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from bayesnb.arrays import Floats, Integers
 from bayesnb.families.bernoulli import Bernoulli, BernoulliDensity, presences
-from bayesnb.families.counts import Cells, best_strength, merged_by_key, rising_sum
+from bayesnb.families.counts import Cells, best_strength, rising_sum
 from bayesnb.families.gammas import Gammas
 from bayesnb.families.interface import Density, Options
-from bayesnb.families.words import Dictionary
+from bayesnb.families.words import Dictionary, OfWords
 from bayesnb.labels import Labels
 from bayesnb.table import Name, Table
 
 
 @dataclass(frozen=True)
-class WordPresence(Bernoulli):
-    one_column: ClassVar[bool] = True
-    dictionary: Dictionary
-
+class WordPresence(OfWords, Bernoulli):
     @classmethod
     def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Options) -> Self:
         dictionary, cells = Dictionary.learn(table, columns[0], options.tokenizer)
         return cls(columns, *cls.tally(presences(cells), labels), dictionary)
-
-    def merge(self, other: Self) -> Self:
-        words, total = merged_by_key(self.entries, self.total, other.entries, other.total)
-        return type(self)(self.columns, total, self.exposure + other.exposure, replace(self.dictionary, words=words))
-
-    @property
-    def entries(self) -> tuple[Name, ...]:
-        return self.dictionary.words
 
     def _pseudo_counts(self, outcomes: Floats) -> Floats:
         """Nearly every word is absent from nearly every text, so the two pseudo-counts are chosen apart."""

@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from bayesnb.errors import InputError
-from bayesnb.families.counts import Cells
+from bayesnb.families.counts import Cells, Counts, merged_by_key
 from bayesnb.families.interface import Tokenizer
 from bayesnb.table import Name, Table
 
@@ -86,6 +87,22 @@ class Dictionary:
         values = sparse.csr_array((np.ones(known.sum()), (row[known], entry[known])), (len(documents), len(self.words)))
         observed = np.array([document is not None for document in documents], dtype=bool)
         return Cells(values, None, observed, np.bincount(row[~known], minlength=len(documents)))
+
+
+@dataclass(frozen=True)
+class OfWords(Counts):
+    """Makes a family of counts into one of a text column, whose entries are the words of its ``dictionary``."""
+
+    one_column: ClassVar[bool] = True
+    dictionary: Dictionary
+
+    @property
+    def entries(self) -> tuple[Name, ...]:
+        return self.dictionary.words
+
+    def merge(self, other: Self) -> Self:
+        words, total = merged_by_key(self.entries, self.total, other.entries, other.total)
+        return type(self)(self.columns, total, self.exposure + other.exposure, replace(self.dictionary, words=words))
 
 
 def _documents(table: Table, column: Name, tokenizer: Tokenizer) -> list[list[str] | None]:
