@@ -32,7 +32,7 @@ def _block(x: Array, centre: Array, whitener: Array, coefficients: Array, offset
 
 def mean_probabilities(device: Any, density: Elliptical, class_weight: Floats, X: NDArray[Any]) -> Floats | None:
     """(rows, K), or ``None`` if a row has gaps or overflows: the CPU then marginalises it, or names it."""
-    if not len(X) or np.isnan(X).any():
+    if not len(X) or np.isnan(X[:: max(1, len(X) >> 14)]).any():  # A gap that this misses shows in the result.
         return None
     distances, (coefficients, log_root) = density.distances, density.distances.expansion
     whitener = 1 / distances.unit if density.correlation is None else distances.typical_whitener
@@ -46,7 +46,8 @@ def mean_probabilities(device: Any, density: Elliptical, class_weight: Floats, X
     rows = min(1 << (most.bit_length() - 1), 1 << (len(X) - 1).bit_length())
     with jax.enable_x64(True):
         model = jax.device_put((distances.centre, whitener, coefficients[:, :-1], offset, df), device)
-        blocks = (np.pad(X[span], ((0, span.start + rows - span.stop), (0, 0)), "edge") for span in spans(len(X), rows))
+        blocks = [X[span] for span in spans(len(X), rows)]
+        blocks[-1] = np.pad(blocks[-1], ((0, rows - len(blocks[-1])), (0, 0)), "edge")
         results = [_block(jax.device_put(block, device), *model) for block in blocks]  # All queued, then fetched.
         probabilities = np.concatenate(jax.device_get(results))[: len(X)]
     return probabilities if np.isfinite(probabilities).all() else None

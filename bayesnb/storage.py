@@ -35,7 +35,7 @@ from bayesnb.plug_in import Estimate, PlugInClassifier
 from bayesnb.summary import Summary
 from bayesnb.writing import atomic
 
-FORMAT = 1
+FORMAT = 2
 _CLASSIFIERS = {kind.__name__: kind for kind in (PlugInClassifier, BayesianClassifier)}
 
 
@@ -52,6 +52,9 @@ _RECORDS = {
         *(*_descendants(Family), *_descendants(Density), *PRIORS.values()),
     )
 }
+
+# Fields that a class gained after the first format, with the values that describe a model saved without them.
+_ADDED_FIELDS: dict[str, dict[str, Any]] = {"Hierarchical": {"separation": None}}
 
 
 def save(model: GenerativeClassifier, path: str | PathLike[str]) -> None:
@@ -201,7 +204,8 @@ class _Reader:
                     "with load(path, tokenizer=that_function)."
                 )
             return self.tokenizer
-        record = _RECORDS[node["record"]](**{name: self.decode(value) for name, value in node["fields"].items()})
+        stored = {name: self.decode(value) for name, value in node["fields"].items()}
+        record = _RECORDS[node["record"]](**_ADDED_FIELDS.get(node["record"], {}) | stored)
         if "sample" in node:
             vars(record)["sample"] = self.decode(node["sample"])
         return record

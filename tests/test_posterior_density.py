@@ -149,7 +149,11 @@ def written_out(prior, free, X, y, weights, tied):
         density += -(b + 1) / 2 * np.linalg.slogdet(distinct)[1].sum() + on_scales_and_correlations(free, own)
     else:
         density += stats.lognorm(prior.doubt, scale=prior.mean_sd).logpdf(free["mean_sd"])
-        density += stats.norm(0, free["mean_sd"]).logpdf(mean).sum()
+        if prior.separation:
+            density += stats.lognorm(prior.doubt, scale=prior.separation).logpdf(free["separation"])
+        for j, shared in enumerate(matrices(free, "shared_covariance")[2][0]):
+            between = free["mean_sd"] ** 2 * np.eye(b) + free.get("separation", 0) ** 2 * shared
+            density += stats.multivariate_normal(cov=between).logpdf(free["mean"][:, j]).sum()
         if b > 1:
             density += stats.lognorm(1.5 * prior.doubt, scale=prior.concentration * b).logpdf(free["concentration"])
         eta = 0.5 + free.get("concentration", 0.5)
@@ -211,7 +215,7 @@ def largest_disagreement(target_of, gaussian_classes, prior, form, family, gaps)
         (INDEPENDENT, "full", "gaussian", 0),
         pytest.param(INDEPENDENT, "tied", "gaussian", 0.2, marks=pytest.mark.slow),
         pytest.param(INDEPENDENT, "diagonal", "student_t", 0.2, marks=pytest.mark.slow),
-        pytest.param(HIERARCHICAL, "full", "gaussian", 0, marks=pytest.mark.slow),
+        pytest.param(Hierarchical(**UNITS, separation=None), "full", "gaussian", 0, marks=pytest.mark.slow),
         (HIERARCHICAL, "full", "student_t", 0),
         pytest.param(HIERARCHICAL, "full", "student_t", 0.2, marks=pytest.mark.slow),
         pytest.param(HIERARCHICAL, "tied", "gaussian", 0, marks=pytest.mark.slow),

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bayesnb import BayesianClassifier, Conjugate, DataWarning, PlugInClassifier, SamplingWarning, accelerator, load
 from bayesnb.bayesian import nuts
-from bayesnb.sampling import _compiled
+from bayesnb.sampling import segment
 
 
 def free(draws):
@@ -81,11 +81,11 @@ def test_one_seed_one_answer_one_compilation_and_no_global_state(gaussian_classe
         return BayesianClassifier(random_state=seed, draws=600).fit(*gaussian_classes(rows, 2, classes=2))
 
     first, X = fitted(80, 1), gaussian_classes(5, 2)[0]
-    compiled = [function._cache_size() for function in _compiled(False)]
+    compiled = [function._cache_size() for function in segment.compiled(False)]
     assert_array_equal(fitted(80, 1).predict_proba_draws(X), first.predict_proba_draws(X))
     assert not np.array_equal(fitted(80, 2).predict_proba(X), first.predict_proba(X))
     assert fitted(3000, 1).diagnose().ok
-    assert [function._cache_size() for function in _compiled(False)] == compiled
+    assert [function._cache_size() for function in segment.compiled(False)] == compiled
     assert jax.numpy.zeros(1).dtype == np.float32
 
 
@@ -99,7 +99,7 @@ def test_many_rows_give_the_plug_in_answer(gaussian_classes):
 def test_hierarchical_fit_shows_what_was_sampled_and_what_was_integrated(gaussian_classes, tmp_path):
     X, y = gaussian_classes(40, 2, classes=2)
     model = BayesianClassifier(family="gaussian", random_state=0).fit(X, y)
-    sampled = {"mean", "mean_sd", "pooling", "concentration", "shared_scale", "shared_correlation"}
+    sampled = {"mean", "mean_sd", "separation", "pooling", "concentration", "shared_scale", "shared_correlation"}
     assert sampled < set(model.idata_.posterior) & set(model.diagnose().parameters["variable"])
     assert model.idata_.posterior.attrs["drawn_exactly"] == "scale correlation"
 

@@ -59,7 +59,7 @@ def test_a_loaded_model_goes_on_learning(saved):
 def test_xarray_and_arviz_open_the_file(saved):
     model, path, *_ = saved
     with xr.open_datatree(path) as tree:
-        assert tree.attrs["bayesnb_format"] == 1
+        assert tree.attrs["bayesnb_format"] == 2
         assert_allclose(tree.posterior["correlation"], model.idata_.posterior["correlation"])
         assert arviz_base.extract(tree, var_names="mean").sizes["sample"] == 80
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from bayesnb.bayesian.distributions import Covariance
-from bayesnb.bayesian.matrices import applied, cholesky, diagonal, lower_inverse, times
+from bayesnb.bayesian.matrices import applied, cholesky, diagonal, lower_inverse, strictly_lower, times
 
 
 class Frame(NamedTuple):
@@ -50,26 +50,20 @@ def zero_sum(u: Array) -> Array:
     return u @ plane
 
 
-def strictly_lower(entries: Array, b: int) -> Array:
-    """b (b − 1) / 2 entries below the diagonal. Followed by most of their reverse, they fill a square, whose
-    lower triangle has each just once; unlike an index, that has a derivative without a scatter."""
-    n = b - 1
-    square = jnp.concatenate([entries[..., n:], entries[..., ::-1]], axis=-1).reshape(*entries.shape[:-1], n, n)
-    return jnp.pad(jnp.tril(square), [(0, 0)] * (entries.ndim - 1) + [(1, 0), (0, 1)])
-
-
 def lkj_covariance(
-    u: dict[str, Array], frame: Frame, information: Information, concentration: Any, scale_sd: Any
+    u: dict[str, Array], frame: Frame, information: Information, concentration: Any, scale_sd: Any, of_rows: bool
 ) -> tuple[Covariance, Array]:
     """Σ = T Q F Fᵀ Qᵀ T, with F lower triangular and T diagonal, under an LKJ prior.
 
     LKJ(η) is the correlation of a Wishart with m = b − 1 + 2η degrees of freedom, and Bartlett's decomposition
-    makes the entries of a Wishart's F independent. Each is centred and scaled here for prior and data together.
+    makes the entries of a Wishart's F independent. If Σ is the covariance ``of_rows``, their likelihood is
+    inverse-Wishart, and the entries of F⁻¹ are the independent ones. Each is scaled for prior and data together.
     """
     b = frame.lengths.shape[-1]
     scale_precision = 1 / scale_sd**2
     m = b - 1 + 2 * concentration if b > 1 else scale_precision / 2
-    precision = m * frame.lengths[..., :, None] + information.curvature
+    prior_precision = m * frame.lengths[..., :, None]
+    precision = prior_precision + information.curvature
     below = np.tri(b, k=-1)
 
     # One Newton step to the mode of each log Fⱼⱼ. An entry off the diagonal that the data pin down gives a
@@ -81,15 +75,24 @@ def lkj_covariance(
     width = jax.lax.rsqrt(2 * df)
     excess = width * u["diagonal"]
     log_diagonal = jnp.log(df / own) / 2 + excess
-    factor = jnp.exp(log_diagonal)[..., None] * np.eye(b)
+    pivots = jnp.exp(log_diagonal)
     log_jacobian = jnp.sum(jnp.log(width) + (b + 1 - np.arange(b)) * log_diagonal) + (b + 1) / 2 * frame.log_det.sum()
     if b == 1:
-        root = frame.basis * factor
+        root = frame.basis * pivots[..., None]
         return Covariance(root, 1 / root, frame.log_det + 2 * log_diagonal[..., 0]), log_jacobian
 
-    size = excess.mean(axis=-1)[..., None, None]  # So that all of F grows together.
-    factor += jnp.exp(size) * jax.lax.rsqrt(precision) * strictly_lower(u["lower"], b)
-    log_jacobian += jnp.sum(below * (size - jnp.log(precision) / 2))
+    lower = strictly_lower(u["lower"], b)
+    if of_rows:
+        precision = prior_precision * (pivots[..., :, None] * pivots[..., None, :]) ** 2 + information.curvature
+        inverse = jax.lax.rsqrt(precision) * lower + np.eye(b) / pivots[..., None]
+        factor = lower_inverse(inverse)
+        log_jacobian += (b - 1) * log_diagonal.sum()
+    else:
+        size = excess.mean(axis=-1)[..., None, None]  # So that all of F grows together.
+        factor = jnp.exp(size) * jax.lax.rsqrt(precision) * lower + np.eye(b) * pivots[..., None]
+        inverse = lower_inverse(factor)
+        log_jacobian += below.sum() * size.sum()
+    log_jacobian -= jnp.sum(below * jnp.log(precision)) / 2
     root = times(frame.basis, factor)
 
     # With few rows the scales are far less certain than the correlations, and moving one would take a
@@ -104,7 +107,7 @@ def lkj_covariance(
     log_jacobian += jnp.sum((b + 1) * log_t - (extra**2 + jnp.log(1 - omega)) / 2)
 
     t = jnp.exp(log_t)
-    whitener = times(lower_inverse(factor), frame.basis_inverse) / t[..., None, :]
+    whitener = times(inverse, frame.basis_inverse) / t[..., None, :]
     log_det = frame.log_det + 2 * (log_diagonal + log_t).sum(axis=-1)
     return Covariance(t[..., None] * root, whitener, log_det), log_jacobian
 

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import gammaln
 
-from bayesnb.bayesian.matrices import applied, gram, times
+from bayesnb.bayesian.matrices import applied, deviance, gram, times
 
 if TYPE_CHECKING:
     from bayesnb.bayesian.likelihood import Data
@@ -50,6 +50,13 @@ class Density(dist.Distribution):
 
 def log_multigamma(x: Any, b: int) -> Array:
     return gammaln(jnp.asarray(x)[..., None] - jnp.arange(b) / 2).sum(axis=-1) + b * (b - 1) / 4 * jnp.log(jnp.pi)
+
+
+class CentredNormal(Density):
+    """Normal(0, covariance) for each of K vectors (K, B, b), the covariance being (1, B, b, b). Up to a constant."""
+
+    def __init__(self, covariance: Array) -> None:
+        super().__init__(lambda value: -deviance(covariance[0], jnp.moveaxis(value, 0, -1)) / 2)
 
 
 class LKJCovariance(Density):

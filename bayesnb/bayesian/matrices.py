@@ -5,6 +5,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 
@@ -13,9 +14,25 @@ def diagonal(matrices: Array) -> Array:
     return jnp.sum(matrices * jnp.eye(matrices.shape[-1]), axis=-1)
 
 
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def strictly_lower(entries: Array, b: int) -> Array:
+    """b (b − 1) / 2 entries, put below the diagonal. Both it and its derivative gather, since a scatter is slow."""
+    place = np.zeros((b, b), dtype=np.int32)
+    place[np.tril_indices(b, -1)] = np.arange(entries.shape[-1])
+    return entries.at[..., place].get(mode="promise_in_bounds") * np.tri(b, k=-1)
+
+
+def _below(b: int, _: None, cotangent: Array) -> tuple[Array]:
+    place = np.flatnonzero(np.tri(b, k=-1)).astype(np.int32)
+    return (cotangent.reshape(*cotangent.shape[:-2], b * b).at[..., place].get(mode="promise_in_bounds"),)
+
+
+strictly_lower.defvjp(lambda entries, b: (strictly_lower(entries, b), None), _below)
+
+
 def times(left: Array, right: Array) -> Array:
     """A matrix product. A tiny one is quicker as a fused loop than as a call to a library."""
-    if left.shape[-1] <= 6:
+    if left.shape[-1] <= 16:
         return jnp.sum(left[..., :, :, None] * right[..., None, :, :], axis=-2)
     return left @ right
 
@@ -76,6 +93,23 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     root = cholesky(*primals)
     whitener = lower_inverse(root)
     return 2 * jnp.log(diagonal(root)).sum(axis=-1), jnp.sum(times(whitener.mT, whitener) * tangents[0], axis=(-2, -1))
+
+
+@jax.custom_vjp
+def deviance(covariance: Array, vectors: Array) -> Array:
+    """Σ log |C| + xᵀ C⁻¹ x over the columns x of ``vectors``."""
+    return _deviance(covariance, vectors)[0]
+
+
+def _deviance(covariance: Array, vectors: Array) -> tuple[Array, tuple[Array, Array]]:
+    root, count = cholesky(covariance), vectors.shape[-1]
+    precision = gram(lower_inverse(root).mT)
+    pull = times(precision, vectors)
+    value = 2 * count * jnp.log(diagonal(root)).sum() + jnp.sum(pull * vectors)
+    return value, (count * precision - gram(pull), 2 * pull)
+
+
+deviance.defvjp(_deviance, lambda gradients, cotangent: tuple(cotangent * gradient for gradient in gradients))
 
 
 @jax.custom_jvp

@@ -7,11 +7,12 @@ for a full covariance and d blocks of one for a diagonal one. ``prior`` holds th
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from bayesnb.bayesian.distributions import InverseWishart, LKJCovariance, RowWeight, ZeroSumStudentT
+from bayesnb.bayesian.distributions import CentredNormal, InverseWishart, LKJCovariance, RowWeight, ZeroSumStudentT
 from bayesnb.bayesian.likelihood import Data, integrated_log_likelihood
 
 Fields = dict[str, Any]
@@ -33,15 +34,21 @@ def hierarchical(data: Data, prior: Fields) -> None:
     class_weights(data, prior)
     df = degrees_of_freedom(data)
 
-    mean_sd = numpyro.sample("mean_sd", dist.LogNormal(jnp.log(prior["mean_sd"]), doubt))
-    mean = numpyro.sample("mean", dist.Normal(0.0, mean_sd))
-
     concentration = 1.0
     if b > 1:
         typical = jnp.log(prior["concentration"] * b)
         concentration = 0.5 + numpyro.sample("concentration", dist.LogNormal(typical, 1.5 * doubt))
     scale = dist.LogNormal(jnp.log(prior["scale"]), 0.7 * doubt)
     shared = numpyro.sample("shared_covariance", LKJCovariance(concentration, scale))
+
+    # Class means differ in every direction alike, and also along the directions in which rows vary. Without the
+    # second part, correlated columns allow a rival mode in which the means coincide and the covariances swell.
+    mean_sd = numpyro.sample("mean_sd", dist.LogNormal(jnp.log(prior["mean_sd"]), doubt))
+    between = mean_sd**2 * jnp.eye(b) + jnp.zeros_like(shared.root)
+    if "separation" in prior:
+        separation = numpyro.sample("separation", dist.LogNormal(jnp.log(prior["separation"]), doubt))
+        between += separation**2 * shared.matrix
+    mean = numpyro.sample("mean", CentredNormal(between))
 
     if data.tied:
         numpyro.factor("rows", data.log_likelihood(mean, shared, df))
@@ -92,10 +99,10 @@ def degrees_of_freedom(data: Data) -> Array | None:
     """Of each Student-t class: 1 + a log-normal with median 7, most of whose variance the classes share."""
     if not data.heavy_tails:
         return None
-    covariance = 1.0 + 0.25 * jnp.eye(data.classes)
-    return 1 + jnp.exp(
-        numpyro.sample("tail", dist.MultivariateNormal(jnp.full(data.classes, jnp.log(7.0)), covariance))
-    )
+    log_median, covariance = np.full(data.classes, np.log(7.0)), 1.0 + 0.25 * np.eye(data.classes)
+    root = np.linalg.cholesky(covariance)
+    tail = dist.MultivariateNormal(log_median, scale_tril=root, validate_args=False)  # Checking compiles for a second.
+    return 1 + jnp.exp(numpyro.sample("tail", tail))
 
 
 MODELS = {model.__name__: model for model in (independent, hierarchical, conjugate, jeffreys)}

@@ -10,6 +10,7 @@ import numpy as np
 # ArviZ leaves both packages in sys.modules as lazy stubs. A submodule imported through a stub is run twice and
 # loses its own submodules; reading a name first finishes the import properly.
 from jax import __version__ as _jax_version  # noqa: F401
+from numpy.random import Generator
 from numpyro import __version__ as _numpyro_version  # noqa: F401
 from tqdm.auto import tqdm
 
@@ -24,7 +25,7 @@ from bayesnb.bayesian.sampled import Sampled
 from bayesnb.bayesian.target import Whitened
 from bayesnb.diagnostics import Draws
 from bayesnb.families.elliptical import Elliptical
-from bayesnb.sampling import Sampler
+from bayesnb.sampling.sampler import Sampler
 from bayesnb.threads import in_parallel
 
 MOST_THINNING = 8
@@ -88,7 +89,7 @@ def sample(block: Block, effort: Effort, seed: int, whole: Callable[[Sampled], P
 class _Record:
     """Draws (chains, draws, …) in the user's units, written a segment at a time so that they are held once."""
 
-    def __init__(self, block: Block, sampler: Sampler, draws: int, rng: np.random.Generator) -> None:
+    def __init__(self, block: Block, sampler: Sampler, draws: int, rng: Generator) -> None:
         self.block, self.sampler, self.draws, self.rng = block, sampler, draws, rng
         self.thinning = 1
         self.stride = max(1, sampler.count * draws // _INTEGRATED_DRAWS)
@@ -98,13 +99,17 @@ class _Record:
     def fill(self, start: int) -> None:
         for span, record in self.sampler.sample(self.draws - start, self.thinning):
             span = slice(start + span.start, start + span.stop)
-            positions, _ = record.pop("position"), record.pop("gradient")
-            jobs = list(zip(range(len(positions)), positions, self.rng.spawn(len(positions)), strict=True))
-            for chain, values in enumerate(in_parallel(partial(self._convert, span), jobs)):
-                for name, value in (values | {f"stats.{n}": v[chain] for n, v in record.items()}).items():
-                    if name not in self.arrays:
-                        self.arrays[name] = np.empty((len(positions), self.draws, *value.shape[1:]))
-                    self.arrays[name][chain, span] = value
+            chains = self.sampler.values(record["position"])
+            stats = {f"stats.{name}": v for name, v in record.items() if name not in ("position", "gradient")}
+            jobs = list(zip(range(len(chains)), chains, self.rng.spawn(len(chains)), strict=True))
+            in_parallel(partial(self._write, span, stats), jobs)
+
+    def _write(self, span: slice, stats: dict[str, Floats], job: tuple[int, dict[str, Floats], Generator]) -> None:
+        chain = job[0]
+        for name, value in (self._convert(span, *job) | {name: v[chain] for name, v in stats.items()}).items():
+            if name not in self.arrays:  # If threads race here, setdefault keeps the first array.
+                self.arrays.setdefault(name, np.empty((self.sampler.count, self.draws, *value.shape[1:])))
+            self.arrays[name][chain, span] = value
 
     def thin(self) -> int:
         """Move every second draw to the first half, and return where the second half starts."""
@@ -116,10 +121,9 @@ class _Record:
         self.thinning *= 2
         return half
 
-    def _convert(self, span: slice, job: tuple[int, Floats, np.random.Generator]) -> dict[str, Floats]:
-        chain, positions, rng = job
-        block, values = self.block, self.sampler.values(positions)
-        values["mean"] = block.centre + block.spread * values["mean"].reshape(len(positions), len(block.classes), -1)
+    def _convert(self, span: slice, chain: int, values: dict[str, Floats], rng: Generator) -> dict[str, Floats]:
+        block = self.block
+        values["mean"] = block.centre + block.spread * values["mean"].reshape(*values["mean"].shape[:2], -1)
         if "class_df" in values:
             df, scatter = values.pop("class_df"), values.pop("class_scatter")
             values["covariance"] = inverse_wishart(df, scatter, rng)
@@ -148,7 +152,7 @@ class _Record:
             mean, class_df, scatter = map(np.concatenate, parts)
             integrated = student_t(block.family.columns, mean, class_df, scatter, block.spread)
 
-        variables: dict[str, Draws] = {name: Draws(arrays[name]) for name in ("mean_sd", "pooling") if name in arrays}
+        variables = {name: Draws(v) for name, v in arrays.items() if name in ("mean_sd", "separation", "pooling")}
         if "concentration" in arrays:
             variables["concentration"] = Draws(0.5 + arrays["concentration"])
         if "log_size" in arrays:

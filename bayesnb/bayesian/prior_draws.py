@@ -41,6 +41,9 @@ def draw_prior(
         mean = log_normal(prior.mean_sd, prior.doubt)[..., None] * noise
         covariance = _lkj(0.5 + log_normal(prior.concentration * b, 1.5 * prior.doubt), b, rng)
         covariance = covariance * outer(rng.lognormal(np.log(prior.scale), 0.7 * prior.doubt, (draws, 1, blocks, b)))
+        if prior.separation is not None:
+            along = (cholesky(covariance) @ rng.standard_normal((*noise.shape, 1)))[..., 0]
+            mean += log_normal(prior.separation, prior.doubt)[..., None] * along
         if form != "tied":
             df = b + 1 + log_normal(prior.pooling * (b + 1), 1.5 * prior.doubt)
             scatter = df[..., None, None] * covariance

@@ -31,6 +31,7 @@ class Prior:
 
     name: ClassVar[str]
     _may_be_zero: ClassVar[tuple[str, ...]] = ("floor", "blur")
+    _may_be_none: ClassVar[tuple[str, ...]] = ("strength", "separation")
 
     centre: Any = None
     spread: Any = None
@@ -46,9 +47,9 @@ class Prior:
                 raise InputError(f"{type(self).__name__}'s {name} must be {bound}, not {value!r}.")
 
     def numbers(self) -> dict[str, Any]:
-        """The fields that are single numbers."""
+        """The fields that are single numbers, and are set."""
         values = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("centre", "spread", "exact")}
-        return {name: value for name, value in values.items() if name != "strength" or value is not None}
+        return {name: value for name, value in values.items() if name not in self._may_be_none or value is not None}
 
     def units(self, columns: tuple[Name, ...], names: tuple[Name, ...], *observed: Floats) -> tuple[Floats, Floats]:
         """The centre and spread of ``columns``, among a table's ``names``, given the ``observed`` ones."""
@@ -79,7 +80,9 @@ class Hierarchical(Prior):
     Each field below is the median of a log-normal prior whose width is in proportion to ``doubt``.
 
     mean_sd
-        Of the class means around the centre.
+        Of the class means around the centre, in every direction alike.
+    separation
+        A further sd of the class means, in units of the shared covariance. ``None`` leaves it out.
     scale
         Of each column, within a class.
     concentration
@@ -94,12 +97,13 @@ class Hierarchical(Prior):
 
     name: ClassVar[str] = "hierarchical"
     mean_sd: float = 0.6
+    separation: float | None = 0.6
     scale: float = 0.7
     concentration: float = 0.5
     pooling: float = 2.0
     doubt: float = 1.0
     size_sd: float = 0.2
-    blur: float = 0.008
+    blur: float = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,7 @@ class Reference(NamedTuple):
     spectrum: Any = None
     overlap: Any = None
     own_share: Any = None  # (K, B, b): the share of each class's variance that its own rows supply.
+    shared_variance: Any = None  # (K, B, b): the shared covariance along each class's axes.
     row_columns: Any = None  # (K,), and
     row_distance: Any = None  # (K, n): see ``coordinates.row_weights``.
 
@@ -41,12 +42,18 @@ def first_reference(model: str, data: Data, prior: dict[str, Any], df: Floats) -
         guess = _lkj_mode(pooled, freedom, prior["concentration"], 1.0, prior["scale_sd"])
         return Reference(centres, *_principal(guess), *_framed(guess, pooled, rows))
 
+    row_weight = None
+    if data.heavy_tails and not data.has_gaps and not data.tied:
+        # The rows' weights are sampled, and start equal. A rough fit's own weights can be far off with few rows.
+        assert data.rows is not None
+        row_weight, centres["tail"] = np.ones(data.rows.frequency.shape), np.full(classes, np.log(7.0))
+        pooled = data.moments(row_weight).scatter
     concentration = prior["concentration"] * b
     total = pooled.sum(axis=0, keepdims=True)
     shared = _lkj_mode(total, freedom.sum(axis=0, keepdims=True), concentration, prior["scale"], prior["doubt"])
-    centres |= {"mean_sd": np.log(prior["mean_sd"]), "concentration": np.log(concentration)}
+    centres |= {name: np.log(prior[name]) for name in ("mean_sd", "separation") if name in prior}
+    centres["concentration"] = np.log(concentration)
     centres |= {"pooling": np.log(prior["pooling"] * (b + 1)), "log_size": np.zeros(classes)}
-    row_weight = None if data.rows is None else np.ones(data.rows.frequency.shape)
     return hierarchical_reference(data, centres, shared, row_weight)
 
 
@@ -55,19 +62,21 @@ def hierarchical_reference(data: Data, centres: dict[str, Any], shared: Floats, 
     b = data.block_size
     if data.tied:
         rows = data.statistics.count.sum(axis=0, keepdims=True)
-        return Reference(centres, *_principal(shared), *_framed(shared, data.scatter_root @ data.scatter_root.mT, rows))
+        (axes, variance), scatter = _principal(shared), data.scatter_root @ data.scatter_root.mT
+        return Reference(centres, axes, variance, *_framed(shared, scatter, rows), shared_variance=variance)
 
-    integrated_tails = data.heavy_tails and not data.has_gaps
-    count, _, _, scatter = data.moments(row_weight if integrated_tails else None)
+    count, _, _, scatter = data.moments(row_weight)
     df, size = b + 1 + np.exp(centres["pooling"]), np.exp(centres["log_size"])[:, None, None, None]
     own = (size * df * shared + scatter) / (df + count)[..., None, None]
     rows = np.sum(df * count / (df + count), axis=0, keepdims=True)
-    typical = np.sum((df / (df + count))[..., None, None] * scatter / size, axis=0, keepdims=True)
+    # However far a class's rows spread, they pull on the shared covariance only through the class's own.
+    typical = np.sum((df / (df + count))[..., None, None] * shared @ np.linalg.solve(own, scatter), 0, keepdims=True)
     frame, *_ = _framed(shared, typical, rows)
     axes, variance = _principal(own)
     own_share = np.sum(axes * (scatter @ axes), axis=-2) / (variance * (df + count)[..., None])
-    reference = Reference(centres, axes, variance, frame, *_spectrum(frame, scatter / size), np.clip(own_share, 0, 1))
-    if not integrated_tails:
+    shares = np.clip(own_share, 0, 1), np.sum(axes * (shared @ axes), axis=-2)
+    reference = Reference(centres, axes, variance, frame, *_spectrum(frame, scatter / size), *shares)
+    if row_weight is None:
         return reference
     # A row pulls its class's covariance towards itself, so it tells less of its own weight than d columns would.
     columns = data.columns * (1 - b / (df + count[:, 0]))

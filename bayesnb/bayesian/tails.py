@@ -19,8 +19,7 @@ from bayesnb.table import Table
 
 MOST_ROWS = 2_000  # Heavy tails need the rows, so NUTS slows with their number,
 MOST_WORK = 1_500_000  # and with rows × columns², classes being padded to the largest.
-_EVIDENCE = 2.0  # The gain in log likelihood that pays for learning the degrees of freedom,
-_EVIDENCE_PER_ROW = 0.06  # and for a fit that takes several times as long.
+_EVIDENCE = 2.0  # The gain in log likelihood that pays for learning the degrees of freedom.
 _DEGREES_OF_FREEDOM = np.geomspace(1, 16, 9)  # Milder tails than these are not worth their cost.
 _ROWS_TO_TELL = 2.5  # For each column. In a smaller class, Gaussian tails would be an untested bet.
 
@@ -38,8 +37,7 @@ def with_chosen_tails(block: Family, family: Any, table: Table, labels: Labels) 
         return block
     heavy = StudentT.beside(block, table, labels)
     untested = labels.counts.min() < _ROWS_TO_TELL * len(block.columns)
-    needed = max(_EVIDENCE, _EVIDENCE_PER_ROW * labels.counts.sum())
-    return heavy if untested or heavy_tail_evidence(heavy) > needed else block
+    return heavy if untested or heavy_tail_evidence(heavy) > _EVIDENCE else block
 
 
 def heavy_tail_evidence(block: StudentT) -> float:

@@ -30,7 +30,7 @@ Sites = dict[str, Any]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Whitened:
-    """Implements ``sampling.Target``."""
+    """Implements ``sampling.segment.Target``."""
 
     data: Data
     prior: dict[str, Any]
@@ -56,7 +56,8 @@ class Whitened:
         if data.heavy_tails:
             few["tail"] = (classes,)
         if hierarchical:
-            few |= {"mean_sd": ()} | ({"concentration": ()} if b > 1 else {}) | ({} if data.tied else {"pooling": ()})
+            few |= {name: () for name in ("mean_sd", "separation") if name in self.prior}
+            few |= ({"concentration": ()} if b > 1 else {}) | ({} if data.tied else {"pooling": ()})
             if data.heavy_tails and not data.tied:
                 few["log_size"] = (classes - 1,)
         covariances = {}
@@ -145,7 +146,7 @@ class _Walk:
         self.log_jacobian = jnp.zeros(())
         concentration = self.data.labels + self.prior["class_concentration"]
         self._put("class_weight", *coordinates.simplex(u["class_weight"], concentration))
-        for name in sorted(u.keys() & {"mean_sd", "concentration", "pooling"}):
+        for name in sorted(u.keys() & {"mean_sd", "separation", "concentration", "pooling"}):
             log_value = self.reference.centres[name] + _HYPERPARAMETER_WIDTH * u[name]
             self._put(name, jnp.exp(log_value), log_value)
         if "tail" in u:
@@ -175,8 +176,9 @@ class _Walk:
     def hierarchical(self) -> None:
         data, sites, reference = self.data, self.sites, self.reference
         lkj = 0.5 + sites.get("concentration", 0.5), 0.7 * self.prior["doubt"]
+        mean_sd = jnp.sqrt(sites["mean_sd"] ** 2 + sites.get("separation", 0.0) ** 2 * reference.shared_variance)
         if data.tied:
-            self._mean_given(self._lkj("shared_covariance", self._own_rows(), *lkj), sites["mean_sd"])
+            self._mean_given(self._lkj("shared_covariance", self._own_rows(), *lkj), mean_sd)
             return
         df, resize = data.block_size + 1 + sites["pooling"], jnp.zeros(data.classes)
         if "log_size" in self.u:
@@ -184,7 +186,7 @@ class _Walk:
             sites["log_size"] = reference.centres["log_size"] + resize
         shared = self._lkj("shared_covariance", self._through_classes(df), *lkj)
         if data.has_gaps:
-            self._mean_given(self._wishart(df, self.target.class_prior(sites).scatter), sites["mean_sd"])
+            self._mean_given(self._wishart(df, self.target.class_prior(sites).scatter), mean_sd)
             return
         assert reference.frame is not None
         growth = resize[:, None] + (shared.log_det - reference.frame.log_det) / data.block_size  # In logs: (K, B).
@@ -197,7 +199,7 @@ class _Walk:
         spread = reference.variance * (borrowed + reference.own_share * jnp.exp(shift)[:, None, None])
         variance = spread * ((usual_df + count) / (df + count - data.block_size + 1))[..., None]
         noise = jnp.sqrt(variance) * self.u["mean"]
-        mean, log_jacobian = coordinates.class_mean(noise, reference.axes, variance, centre, weight, sites["mean_sd"])
+        mean, log_jacobian = coordinates.class_mean(noise, reference.axes, variance, centre, weight, mean_sd)
         self._put("mean", mean, log_jacobian + jnp.log(variance).sum() / 2)
 
     def _pooled_count(self) -> Array:
@@ -223,10 +225,9 @@ class _Walk:
 
     def _lkj(self, name: str, information: Information, concentration: Any, scale_sd: Any) -> Covariance:
         assert self.reference.frame is not None
-        u = self._group("lkj")
-        return self._put(
-            name, *coordinates.lkj_covariance(u, self.reference.frame, information, concentration, scale_sd)
-        )
+        u, of_rows = self._group("lkj"), self.data.tied or name == "covariance"
+        walked = coordinates.lkj_covariance(u, self.reference.frame, information, concentration, scale_sd, of_rows)
+        return self._put(name, *walked)
 
     def _wishart(self, df: Any, scatter: Any) -> Covariance:
         scatter = scatter + gram(self.data.scatter_root)
