@@ -1,0 +1,57 @@
+"""The sampler alone, on targets whose answers are known."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+from bayesnb.sampling.sampler import Sampler
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class LogGamma:
+    """Independent logarithms of Gamma(shape) variables, scaled to be standard normal as the shape grows."""
+
+    shape: np.ndarray
+    coupled, provisional = 0, False
+
+    @property
+    def size(self):
+        return len(self.shape)
+
+    def log_density(self, position):
+        x = position / jnp.sqrt(self.shape)
+        return jnp.sum(self.shape * (x - jnp.expm1(x)))
+
+    def values(self, position):
+        return {"log": jnp.log(self.shape) + position / jnp.sqrt(self.shape)}
+
+
+def sampled(shape, warmup, step_size=None):
+    sampler = Sampler(LogGamma(np.full(40, shape)), 2, np.random.default_rng(0), lambda _: None)
+    sampler.warm_up(warmup)
+    sampler.step_size = step_size or sampler.step_size
+    records = [record for _, record in sampler.sample(2000, 1)]
+    logs = [chain["log"] for record in records for chain in sampler.values(record["position"])]
+    return np.concatenate(logs), {name: np.hstack([record[name] for record in records]) for name in records[0]}
+
+
+@pytest.mark.parametrize("step_size", [0.43, 0.55])
+def test_steps_make_no_error_on_a_standard_normal(step_size):
+    logs, record = sampled(1e12, warmup=0, step_size=step_size)
+    assert record["acceptance_rate"].min() > 1 - 1e-5
+    assert record["n_steps"].max() == 7  # Fifteen steps of 0.43 come full circle, where NUTS would miss the U-turn.
+    assert_allclose(logs.std(), 1e-6, rtol=0.01)
+
+
+@pytest.mark.parametrize("shape", [1.0, 5.0])
+def test_a_skewed_target_keeps_its_exact_moments(shape):
+    logs, record = sampled(shape, warmup=150)
+    assert record["acceptance_rate"].mean() < 0.97
+    assert_allclose(logs.mean(), special.digamma(shape), atol=0.015)
+    assert_allclose(logs.var(), special.polygamma(1, shape), rtol=0.03)
