@@ -29,6 +29,13 @@ def test_released_files_open_whole(path):
         assert model.predict_proba(rows).shape == (len(rows), 2)
 
 
+@pytest.mark.parametrize(("format", "separation"), [(1, None), (2, 0.4)])
+def test_a_file_describes_the_prior_that_was_fitted(format, separation):
+    model = load(Path(__file__).parent / "models" / f"format-{format}" / "sampled.nc")
+    assert model._posterior.prior.separation == separation
+    assert ("separation" in model.idata_.posterior) == (separation is not None)
+
+
 def test_released_files_cover_every_family():
     for kind in (PlugInClassifier, BayesianClassifier):
         models = [model for model in map(load, RELEASED) if isinstance(model, kind)]
