@@ -17,7 +17,7 @@ from bayesnb.threads import cached_property, in_parallel
 
 Result = TypeVar("Result")
 
-_BLOCK = 1 << 17  # Numbers in a block of scores: about what a core's own cache holds.
+_BLOCK = 1 << 20  # Numbers in a block of scores. With fewer, threads spend their time passing Python's lock around.
 _IN_FLIGHT = 1 << 24  # Numbers in all the blocks that threads work on at once.
 BATCHES = 20  # Runs of consecutive draws, long enough to be nearly independent, for Monte Carlo errors.
 
@@ -132,10 +132,19 @@ class Scores:
     @cached_property
     def _odds(self) -> tuple[Floats, Floats]:
         """Each draw's unnormalised class probabilities, and the reciprocal (rows, S) of their sum."""
+        odds, total = self._odds_of_one_block() or self._odds_from_logs()
+        return odds, np.reciprocal(total, out=total)
+
+    def _odds_of_one_block(self) -> tuple[Floats, Floats] | None:
+        if len(self.blocks) != 1 or not self.predictor.class_weight[0].all():
+            return None
+        ((density, data),) = self.blocks
+        return density.odds(data, np.log(self.predictor.class_weight))
+
+    def _odds_from_logs(self) -> tuple[Floats, Floats]:
         relative = self._relative(self.log_joint())
         odds = np.exp(relative, out=relative)
-        total = odds.sum(axis=0)
-        return odds, np.reciprocal(total, out=total)
+        return odds, odds.sum(axis=0)
 
     @cached_property
     def draw_probabilities(self) -> Floats:
@@ -153,7 +162,7 @@ class Scores:
         """(K, rows), accurate also where the probability itself underflows."""
         if predictive == "joint":
             return self._bayes_rule(self._predictive_density[0][..., None])[..., 0]
-        if self.shape[2] > 1 and np.all((probability := self.probability(predictive)) > 1e-290):
+        if self.shape[2] > 1 and np.all((probability := self.probability(predictive)) > 1e-190):
             return np.log(probability)
         return log_mean_exp(self._normalised(self.log_joint()))
 

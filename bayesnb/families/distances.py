@@ -19,15 +19,18 @@ _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 class Distances:
     """Built from ``mean`` (S, K, d), ``scale`` (S, G, d) and ``correlation`` (S, G, d, d) or ``None``.
 
-    Beside a distance goes its ``log_root``, ½ log |Σ| over the row's observed cells.
+    Beside a distance goes its ``log_root``, ½ log |Σ| over the row's observed cells. In a ``shared`` frame, all
+    classes have one centre and one whitening, and so the same ``terms``; that serves ``Odds`` alone.
     """
 
-    def __init__(self, mean: Floats, scale: Floats, correlation: Floats | None) -> None:
+    def __init__(self, mean: Floats, scale: Floats, correlation: Floats | None, shared: bool = False) -> None:
         self.draws, self.classes, self.d = mean.shape
         self.mean, self.scale = mean, np.broadcast_to(scale, mean.shape)
         self.correlation = correlation
         self.centre = mean.mean(axis=0)  # (K, d)
         self.unit = np.exp(np.log(self.scale).mean(axis=0))  # (K, d)
+        if shared:
+            self.centre, self.unit = self.centre.mean(axis=0, keepdims=True), self.unit.mean(axis=0, keepdims=True)
 
     @property
     def shared_work(self) -> int:
@@ -98,7 +101,8 @@ class Distances:
     @cached_property
     def _typical_root(self) -> Floats:
         assert self.correlation is not None
-        return self.unit[:, :, None] * cholesky(self.correlation[:: max(1, self.draws // 64)].mean(axis=0))
+        typical = self.correlation[:: max(1, self.draws // 64)].mean(axis=0)
+        return self.unit[:, :, None] * cholesky(typical.mean(axis=0) if len(self.unit) == 1 else typical)
 
     @cached_property
     def typical_whitener(self) -> Floats:

@@ -12,6 +12,7 @@ from bayesnb.arrays import Floats, Integers, cholesky, diagonal, groups, outer, 
 from bayesnb.errors import InputError
 from bayesnb.families.distances import Distances
 from bayesnb.families.interface import Density, Evidence
+from bayesnb.families.odds import Odds
 from bayesnb.table import Name, Table
 
 _TAIL_DRAWS = 250  # A tail probability varies little between draws, and each costs an incomplete gamma function.
@@ -91,6 +92,15 @@ class Elliptical(Density):
             density += self._student_t_constants[:, [d]] - log_root
             return density
         return self._student_t_constants[:, observed] - log_root - (df + observed[:, None]) / 2 * density
+
+    def odds(self, data: NDArray[Any], log_weight: Floats) -> tuple[Floats, Floats] | None:
+        if self.degrees_of_freedom is not None or self.draws == 1 or np.isnan(data).any():
+            return None
+        return self._odds.of(data, log_weight)
+
+    @cached_property
+    def _odds(self) -> Odds:
+        return Odds(Distances(self.mean, self.scale, self.correlation, shared=True))
 
     @cached_property
     def _df(self) -> Floats:

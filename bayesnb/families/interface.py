@@ -95,6 +95,11 @@ class Density(ABC):
     def log_density(self, data: Any) -> Floats:
         """(K, rows, S), as a new array, with gaps marginalised. Factors that are exactly zero are left out."""
 
+    def odds(self, data: Any, log_weight: Floats) -> tuple[Floats, Floats] | None:
+        """Numbers (K, rows, S) in proportion to the densities times class weights (K, S), and their total over the
+        classes; ``None`` unless they cost less than ``log_density``."""
+        return None
+
     def log_predictive(self, data: Any) -> Floats:
         """(K, rows, any): logs of values whose mean estimates the predictive density; one value if exact."""
         return self.log_density(data)

@@ -82,7 +82,7 @@ def posterior_prediction() -> None:
                 seconds(lambda peer=peer, X=X: peer(X)),
             )
         best = statistics.median(mine)
-        flops = 2 * count * 3 * 4000 * (features + 1) * (features + 2) / 2 / best
+        flops = 2 * count * (3 - 1) * 4000 * (features + 1) * (features + 2) / 2 / best  # Odds against one class.
         rates = [spread([count / s for s in times]) for times in (mine, theirs)]
         rows.append([features, *rates, f"{theirs[0] / best:.1f}×", f"{flops / peak:.0%}", f"{difference:.0e}"])
     show(
