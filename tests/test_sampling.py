@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bayesnb import BayesianClassifier, Conjugate, DataWarning, PlugInClassifier, SamplingWarning, accelerator, load
+from bayesnb import (
+    BayesianClassifier,
+    Conjugate,
+    DataWarning,
+    Hierarchical,
+    PlugInClassifier,
+    SamplingWarning,
+    accelerator,
+    load,
+)
 from bayesnb.bayesian import nuts
 from bayesnb.sampling import segment
 
@@ -66,6 +75,15 @@ def test_tiny_and_degenerate_classes(case, prior, name):
     assert model.diagnose().ok
     assert model.predict([[5, 5]]).item() == "b"
     assert model.predict_proba(X[3:4])[0, 0] > model.class_weights_[0]
+
+
+@pytest.mark.filterwarnings("ignore::bayesnb.DataWarning")
+def test_a_flag_constant_in_a_few_rows_is_not_taken_for_certain():
+    X = np.array([[0.1, 0], [-0.2, 0], [0.3, 0], [-0.1, 0], [0.0, 0], [3.0, 1], [3.2, 1], [2.9, 1]])
+    y, flagged_but_typical_of_a = list("aaaaabbb"), [[0.0, 1]]
+    assert BayesianClassifier(random_state=0).fit(X, y).predict_proba(flagged_but_typical_of_a)[0, 0] > 0.5
+    unblurred = BayesianClassifier(prior=Hierarchical(blur=0), random_state=0).fit(X, y)
+    assert unblurred.predict_proba(flagged_but_typical_of_a)[0, 0] < 0.3
 
 
 def test_one_informative_column(case):

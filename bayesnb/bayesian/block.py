@@ -16,6 +16,7 @@ from bayesnb.families.moments import Moments
 from bayesnb.families.rows import Rows
 
 _BLUR_ROWS = 100  # At this many rows in a class, its blur has halved.
+_BLUR_OF_CONSTANTS = 5.0  # Times the overall variance.
 _ROUNDING = 1e-13  # A variance under this share of its columns' own is rounding error.
 
 
@@ -86,14 +87,17 @@ class Block:
             for g in range(len(floor)):
                 floor[g, 0] += self.prior.floor * _lost_directions(scatter[g, 0], freedom[g], ~constant[g], overall)
         self._report(floor)
-        return floor + self._blur()
+        return floor + self._blur(constant)
 
-    def _blur(self) -> Floats | float:
+    def _blur(self, constant: Mask) -> Floats | float:
+        """A column that is ``constant`` (G, d) in a class is usually a rare flag or a count that is mostly zero.
+        A few rows do not show that it never varies, so it is blurred more."""
         if not isinstance(self.prior, Hierarchical) or not self.prior.floor:
             return 0.0
         marginal = self.family.marginal.standardised(self.centre, self.spread)
         within = ratio(marginal.scatter.sum(axis=0).ravel(), marginal.count.sum(axis=0))
-        variance = self.prior.blur * within * _BLUR_ROWS / (_BLUR_ROWS + marginal.pooled(self.tied)[0])
+        unit = within + _BLUR_OF_CONSTANTS * constant
+        variance = self.prior.blur * unit * _BLUR_ROWS / (_BLUR_ROWS + marginal.pooled(self.tied)[0])
         return variance[:, None, :, None] * np.eye(len(within)) if self.correlated else variance[..., None, None]
 
     def _report(self, floor: Floats) -> None:
@@ -107,8 +111,8 @@ class Block:
         if places:
             warn(
                 f"Some columns are constant or collinear within {', '.join(places[:6])}"
-                f"{f' and {len(places) - 6} more' if len(places) > 6 else ''}. A floor of {self.prior.floor:g} times "
-                "the overall variance was put under those directions."
+                f"{f' and {len(places) - 6} more' if len(places) > 6 else ''}. A floor of at least "
+                f"{self.prior.floor:g} times the overall variance was put under those directions."
             )
 
 
