@@ -96,10 +96,10 @@ class Elliptical(Density):
     def odds(self, data: NDArray[Any], log_weight: Floats) -> tuple[Floats, Floats] | None:
         if self.degrees_of_freedom is not None or self.draws == 1 or np.isnan(data).any():
             return None
-        return self._odds.of(data, log_weight)
+        return self.gaussian_odds.of(data, log_weight)
 
     @cached_property
-    def _odds(self) -> Odds:
+    def gaussian_odds(self) -> Odds:
         return Odds(Distances(self.mean, self.scale, self.correlation, shared=True))
 
     @cached_property

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from bayesnb.arrays import Floats
 from bayesnb.families.distances import Distances
 
-_LARGEST_SUM = 1e5  # Of the terms' magnitudes. It keeps the error of a log odds under about 1e-11.
+LARGEST_SUM = 1e5  # Of the terms' magnitudes. It keeps the error of a log odds under about 1e-11.
 _LARGEST_TOTAL = 1e100  # And its reciprocal is the smallest.
 
 
@@ -21,7 +21,7 @@ class Odds:
     """Built from ``Distances`` in a shared frame, whose coefficients it takes over."""
 
     def __init__(self, distances: Distances) -> None:
-        self.terms, (coefficients, _) = distances.terms, distances.expansion
+        self.distances, (coefficients, _) = distances, distances.expansion
         self.largest = np.maximum(coefficients.max(axis=(0, 2)), -coefficients.min(axis=(0, 2)))
         self.coefficients = coefficients[1:]
         self.coefficients -= coefficients[0]
@@ -35,8 +35,8 @@ class Odds:
 
         ``None`` if a row would lose digits.
         """
-        (terms,) = self.terms(x, -0.5, -1.0)
-        if not np.all(np.abs(terms) @ self.largest < _LARGEST_SUM):
+        (terms,) = self.distances.terms(x, -0.5, -1.0)
+        if not np.all(np.abs(terms) @ self.largest < LARGEST_SUM):
             return None
         # Each row is shifted by its likeliest class under a typical draw, which is nearly always enough.
         terms[:, -1] = -np.max(terms[:, :-1] @ self.typical.T, axis=1, initial=0.0)
