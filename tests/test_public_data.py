@@ -40,6 +40,21 @@ def test_spam(shared):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "every"),
+    [
+        ("ionosphere", 1),  # Classes so unlike that the shared covariance is poorly pinned down.
+        ("seeds", 10),  # Class means far apart along the direction in which rows vary most.
+    ],
+)
+def test_awkward_tables_pass_the_diagnostics(shared, name, every):
+    rows = read_table(shared / "data" / f"{name}.csv")[::every]
+    model = BayesianClassifier(random_state=0).fit(rows.iloc[:, :-1].astype(float), rows.iloc[:, -1])
+    assert model.diagnose().ok
+    assert model.idata_.posterior.attrs["thinning"] <= 2
+
+
+@pytest.mark.slow
 def test_marginalising_gaps_beats_filling_them():
     X, y = load_wine(return_X_y=True)
     X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan

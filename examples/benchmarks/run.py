@@ -10,11 +10,20 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 FIGURE = HERE.parents[1] / "docs" / "sampling.png"
+JOBS = [
+    ["sampling", "--figure", FIGURE],
+    ["main_job"],
+    ["defaults"],
+    ["throughput"],
+    ["growth", "--large"],
+    ["streaming"],
+    ["gpu"],
+]
 # These two make some OpenBLAS builds use slower kernels, and a cache would hide the time that compiling takes.
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
 
 if __name__ == "__main__":
     variables = {name: value for name, value in os.environ.items() if name not in UNSET}
-    for script, *arguments in (["sampling", "--figure", FIGURE], ["throughput"], ["growth", "--large"], ["streaming"]):
+    for script, *arguments in JOBS:
         print(f"\n## {script}\n", flush=True)
         subprocess.run([sys.executable, HERE / f"{script}.py", *arguments], env=variables, check=True)
