@@ -146,11 +146,34 @@ class _Walk:
         self.log_jacobian = jnp.zeros(())
         concentration = self.data.labels + self.prior["class_concentration"]
         self._put("class_weight", *coordinates.simplex(u["class_weight"], concentration))
-        for name in sorted(u.keys() & {"mean_sd", "separation", "concentration", "pooling"}):
-            log_value = self.reference.centres[name] + _HYPERPARAMETER_WIDTH * u[name]
-            self._put(name, jnp.exp(log_value), log_value)
+        if target.model == "hierarchical":
+            for name, log_value in self._hyperparameters().items():
+                self._put(name, jnp.exp(log_value), log_value)
         if "tail" in u:
             self.sites["tail"] = self.reference.centres["tail"] + _HYPERPARAMETER_WIDTH * u["tail"]
+
+    def _hyperparameters(self) -> dict[str, Array]:
+        """Their logarithms. The map has a constant Jacobian."""
+        data, centres = self.data, self.reference.centres
+        information: dict[str, Any] = {"mean_sd": 2.0 * data.classes * data.columns}  # The most that data can hold.
+        if "pooling" in self.u:
+            count, b = data.statistics.count, data.block_size
+            own_share = count / (count + b + 1 + jnp.exp(centres["pooling"]))
+            information["pooling"] = b * (b + 1) / 4 * jnp.sum(own_share**2)
+        logs = {}
+        for name in sorted(self.u.keys() & {"mean_sd", "separation", "concentration", "pooling"}):
+            width = jnp.minimum(_HYPERPARAMETER_WIDTH, 3 * jax.lax.rsqrt(information.get(name, 1.0)))
+            logs[name] = centres[name] + width * self.u[name]
+        if "separation" in logs:
+            # Many means fix τ² + κ² P far better than either term. One coordinate is that sum and the other κ / τ,
+            # which straightens what would be a narrow, bent ridge.
+            def excess(log_ratio: Array) -> Array:
+                return jnp.log1p(jnp.exp(2 * log_ratio) * self.reference.shared_variance).mean() / 2
+
+            log_ratio = logs["separation"] - centres["mean_sd"]
+            logs["mean_sd"] += excess(centres["separation"] - centres["mean_sd"]) - excess(log_ratio)
+            logs["separation"] = logs["mean_sd"] + log_ratio
+        return logs
 
     def _put(self, name: str, value: Any, log_jacobian: Array) -> Any:
         self.sites[name] = value
