@@ -236,3 +236,12 @@ def test_a_wrong_jacobian_would_show(target_of, gaussian_classes, monkeypatch):
         Whitened, "log_density", lambda self, u: right(self, u) + self.sites(u)[0]["covariance"].log_det.sum() / 2
     )
     assert largest_disagreement(target_of, gaussian_classes, INDEPENDENT, "diagonal", "gaussian", 0) > 0.1
+
+
+def test_the_ridge_between_the_two_terms_of_the_means_prior_is_straight(target_of, gaussian_classes):
+    """Many means fix the terms' sum but neither term. Where that ridge bends, NUTS diverges."""
+    target = target_of(*gaussian_classes(12_000, 2, classes=120), family="gaussian")
+    along = np.zeros(target.size)
+    along[coordinates_of(target, "separation")] = 1.0
+    density = jax.jit(target.log_density)
+    assert np.ptp([density(distance * along) for distance in (-8, 0, 8)]) < 15

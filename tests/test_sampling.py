@@ -114,16 +114,6 @@ def test_many_rows_give_the_plug_in_answer(gaussian_classes):
     assert model.diagnose().ok
 
 
-@pytest.mark.slow
-def test_many_classes_do_not_shorten_the_steps(gaussian_classes):
-    """Their means fix the sum of the two terms of their prior variance, but neither term."""
-    X, y = gaussian_classes(12_000, 4, classes=120)
-    with pytest.warns(SamplingWarning):  # Of too few draws.
-        stats = BayesianClassifier(chains=2, draws=250, random_state=0).fit(X, y).idata_.sample_stats
-    assert not stats["diverging"].any()
-    assert stats["n_steps"].mean() < 8
-
-
 def test_hierarchical_fit_shows_what_was_sampled_and_what_was_integrated(gaussian_classes, tmp_path):
     X, y = gaussian_classes(40, 2, classes=2)
     model = BayesianClassifier(family="gaussian", random_state=0).fit(X, y)
