@@ -16,7 +16,7 @@ from bayesnb.families.moments import Moments
 from bayesnb.families.rows import Rows
 
 _BLUR_ROWS = 100  # At this many rows in a class, its blur has halved.
-_BLUR_OF_CONSTANTS = 5.0  # Times the overall variance.
+_BLUR_OF_CONSTANTS = 1.5  # Times the overall variance.
 _ROUNDING = 1e-13  # A variance under this share of its columns' own is rounding error.
 
 

@@ -93,7 +93,7 @@ class Hierarchical(Prior):
     ``size_sd`` is the typical difference among the classes' log variances, under heavy tails. Each row is taken to
     be uncertain by ``blur`` times each column's variance within classes, fading as 100 / (100 + its class's rows),
     so that no nearly exact relation among a few rows decides a class alone. A column that is constant in a class
-    gets a further 5 · ``blur`` of its overall variance there. ``floor=0`` turns the blur off too.
+    gets a further 1.5 · ``blur`` of its overall variance there. ``floor=0`` turns the blur off too.
     """
 
     name: ClassVar[str] = "hierarchical"
