@@ -40,3 +40,11 @@ def gaussian_classes():
         return X, y
 
     return make
+
+
+@pytest.fixture
+def cpu_as_gpu(monkeypatch):
+    """Run the device's code on the CPU."""
+    import jax
+
+    monkeypatch.setattr("bayesnb.accelerator.gpu", lambda: jax.devices("cpu")[0])

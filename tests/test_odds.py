@@ -1,6 +1,5 @@
 """Each draw's class probabilities against SciPy, on tables that strain the shortcut through odds."""
 
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -37,13 +36,13 @@ def test_rows_near_and_far(gaussian_classes, form, reach):
     assert_allclose(model.predict_proba_draws(reach * X), scipy_probabilities(model, reach * X), rtol=1e-9, atol=1e-200)
 
 
-def test_classes_too_unlike_to_share_terms(gaussian_classes, monkeypatch):
+@pytest.mark.usefixtures("cpu_as_gpu")
+def test_classes_too_unlike_to_share_terms(gaussian_classes):
     X, y = gaussian_classes(60)
     X[y < 2] = 1 + 1e-6 * X[y < 2]
     model = BayesianClassifier(prior=Jeffreys(floor=0), chains=1, draws=20, random_state=0).fit(X, y)
     assert not takes_the_shortcut(model, X)
     assert_allclose(model.predict_proba_draws(X), expected := scipy_probabilities(model, X), atol=1e-9)
-    monkeypatch.setattr(accelerator, "gpu", lambda: jax.devices("cpu")[0])
     on_device = accelerator.probabilities("gpu", model._predictor(), model._table(X))
     assert_allclose(on_device, expected.mean(axis=0), atol=1e-9)
 

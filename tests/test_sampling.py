@@ -184,11 +184,6 @@ def test_sampling_goes_on_until_the_diagnostics_pass(gaussian_classes, monkeypat
     assert model.diagnose().ess_bulk > 1500
 
 
-@pytest.fixture
-def cpu_as_gpu(monkeypatch):
-    monkeypatch.setattr(accelerator, "gpu", lambda: jax.devices("cpu")[0])
-
-
 @pytest.mark.slow
 @pytest.mark.usefixtures("cpu_as_gpu")
 def test_vectorised_chains_sample_the_same_posterior(gaussian_classes):
