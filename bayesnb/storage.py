@@ -148,7 +148,7 @@ class _Writer:
             return {"tokenizer": True}
         raise InputError(
             f"A model file cannot hold {value!r}, of type {type(value).__name__}. Use text, numbers or Booleans as "
-            "labels and settings, or pickle the model."
+            "labels and settings."
         )
 
     def _array(self, array: np.ndarray, place: str) -> Any:

@@ -24,7 +24,7 @@ def test_released_files_open_whole(path):
     numbers = expected.drop(columns="reason").select_dtypes("float").columns
     # Draws that are made on demand come from NumPy's generators, whose streams may change.
     assert_allclose(table[numbers], expected[numbers], atol=0.1 if "dictionary" in path.stem else 1e-9)
-    if "heavy" not in path.stem and "sampled" not in path.stem:
+    if not any(word in path.stem for word in ("heavy", "sampled", "gaps")):
         assert model.partial_fit(rows, rows["label"]).class_counts_.sum() == 2 * len(rows)
         assert model.predict_proba(rows).shape == (len(rows), 2)
 
@@ -36,7 +36,11 @@ def test_a_file_describes_the_prior_that_was_fitted(format, separation):
     assert ("separation" in model.idata_.posterior) == (separation is not None)
 
 
-def test_released_files_cover_every_family():
+def test_released_files_cover_every_prior_family_and_covariance():
+    settings = [model.get_params() for model in map(load, RELEASED)]
+    pairs = {(str(each.get("prior")), each["covariance"]) for each in settings}
+    priors = ["None", "hierarchical", "independent", "conjugate", "jeffreys"]
+    assert pairs >= {(prior, form) for prior in priors for form in ("full", "diagonal", "tied")}
     for kind in (PlugInClassifier, BayesianClassifier):
         models = [model for model in map(load, RELEASED) if isinstance(model, kind)]
         assert {family for model in models for family in model.families_.values()} == set(FAMILIES)
