@@ -11,18 +11,18 @@ __version__ = "0.1.0"
 _HOMES = {
     "BayesianClassifier": "bayesian",
     "Conjugate": "bayesian",
-    "DataWarning": "errors",
+    "DataWarning": "core.errors",
     "Hierarchical": "bayesian",
     "Independent": "bayesian",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Jeffreys": "bayesian",
     "PlugInClassifier": "plug_in",
-    "SamplingWarning": "errors",
-    "SingularClassError": "errors",
-    "assess": "comparison",
-    "compare": "comparison",
-    "load": "storage",
-    "read_table": "reading",
+    "SamplingWarning": "core.errors",
+    "SingularClassError": "core.errors",
+    "assess": "evaluation",
+    "compare": "evaluation",
+    "load": "api.loading",
+    "read_table": "files.reading",
 }
 __all__ = list(_HOMES)
 

@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.arrays import Floats
-from bayesnb.base import Fit, GenerativeClassifier
-from bayesnb.decisions import require_probability
-from bayesnb.errors import InputError, listed
+from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import InputError, listed
+from bayesnb.core.labels import fixed_class_weights
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name
+from bayesnb.estimator.classifier import GenerativeClassifier
+from bayesnb.estimator.fitted import Fit
+from bayesnb.estimator.summary import Summary
 from bayesnb.families import family_of
 from bayesnb.families.interface import Density, Estimation, Tokenizer
-from bayesnb.labels import fixed_class_weights
-from bayesnb.predictive import Predictor
-from bayesnb.summary import Summary
-from bayesnb.table import Name
+from bayesnb.prediction.decisions import require_probability
+from bayesnb.prediction.predictor import Predictor
 
 
+@saved("Estimate")
 @dataclass(frozen=True)
 class Estimate(Fit):
     families: tuple[tuple[str, tuple[Name, ...]], ...]
@@ -54,6 +57,8 @@ class PlugInClassifier(GenerativeClassifier):
     >>> PlugInClassifier().fit(X, list("aaaabbbbbb")).predict_proba([[2, 2]]).round(4)
     array([[0.6785, 0.3215]])
     """
+
+    _tag = "PlugInClassifier"
 
     def __init__(
         self,

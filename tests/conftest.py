@@ -47,4 +47,4 @@ def cpu_as_gpu(monkeypatch):
     """Run the device's code on the CPU."""
     import jax
 
-    monkeypatch.setattr("bayesnb.accelerator.gpu", lambda: jax.devices("cpu")[0])
+    monkeypatch.setattr("bayesnb.prediction.accelerator.gpu", lambda: jax.devices("cpu")[0])

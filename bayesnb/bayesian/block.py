@@ -7,17 +7,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.arrays import Floats, Mask, diagonal, ratio
 from bayesnb.bayesian.priors import Hierarchical, Prior
-from bayesnb.errors import listed, warn
-from bayesnb.families import em
-from bayesnb.families.gaussian import Gaussian
-from bayesnb.families.moments import Moments
-from bayesnb.families.rows import Rows
+from bayesnb.core.arrays import Floats, Mask, diagonal, ratio
+from bayesnb.core.errors import listed, warn
+from bayesnb.families.continuous import em
+from bayesnb.families.continuous.gaussian import Gaussian
+from bayesnb.families.continuous.moments import Moments
+from bayesnb.families.continuous.rows import Rows
 
 _BLUR_ROWS = 100  # At this many rows in a class, its blur has halved.
 _BLUR_OF_CONSTANTS = 1.5  # Times the overall variance.
 _ROUNDING = 1e-13  # A variance under this share of its columns' own is rounding error.
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much to sample, and where."""
+
+    chains: int
+    draws: int
+    warmup: int | None
+    progress: bool | None
+    device: str
 
 
 @dataclass(frozen=True)
@@ -33,11 +44,11 @@ class Block:
 
     @property
     def tied(self) -> bool:
-        return self.family.form == "tied"
+        return self.family.form.tied
 
     @property
     def correlated(self) -> bool:
-        return self.family.form != "diagonal"
+        return self.family.form.correlated
 
     @cached_property
     def rows(self) -> Rows | None:

@@ -1,30 +1,29 @@
 """The Bayesian classifier: a posterior over every parameter, and predictions averaged over it."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayesnb import accelerator, limits
-from bayesnb.arrays import Floats
-from bayesnb.base import GenerativeClassifier, by_partition
-from bayesnb.bayesian.block import Block
-from bayesnb.bayesian.closed_form import NormalInverseWishart, require_rows_for_jeffreys
-from bayesnb.bayesian.posterior import Posterior
-from bayesnb.bayesian.prior_draws import draw_prior
-from bayesnb.bayesian.priors import Conjugate, Hierarchical, Jeffreys, as_prior
+from bayesnb.bayesian.block import Effort
+from bayesnb.bayesian.inference import infer
+from bayesnb.bayesian.posterior import Posterior, posterior_of
+from bayesnb.bayesian.priors import Hierarchical, as_prior
 from bayesnb.bayesian.tails import with_chosen_tails
-from bayesnb.decisions import quantiles, require_probability
-from bayesnb.diagnostics import Diagnosis
-from bayesnb.errors import SamplingWarning, require_choice, require_count, warn
-from bayesnb.families import family_of
-from bayesnb.families.elliptical import Elliptical
-from bayesnb.families.gaussian import Gaussian
-from bayesnb.families.interface import ConjugateFamily, Tokenizer
-from bayesnb.labels import Labels, fixed_class_weights
-from bayesnb.predictive import Predictor, Scores
-from bayesnb.summary import Summary
-from bayesnb.table import Name, Table
+from bayesnb.core import limits
+from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import SamplingWarning, require_choice, require_count, warn
+from bayesnb.core.labels import Labels, fixed_class_weights
+from bayesnb.core.table import Name, Table
+from bayesnb.estimator.classifier import GenerativeClassifier, by_partition, fitted
+from bayesnb.estimator.fitted import FittedModel
+from bayesnb.estimator.summary import Summary
+from bayesnb.families.interface import Tokenizer
+from bayesnb.prediction import accelerator
+from bayesnb.prediction.decisions import quantiles, require_probability
+from bayesnb.prediction.predictor import Predictor, Scores
+from bayesnb.sampling.diagnosis import Diagnosis
 
 LARGE_MONTE_CARLO_ERROR = 0.05
 
@@ -58,6 +57,8 @@ class BayesianClassifier(GenerativeClassifier):
     >>> bool(lower < 0.3 and upper > 0.7)  # Ten rows leave this point's class in real doubt.
     True
     """
+
+    _tag = "BayesianClassifier"
 
     def __init__(
         self,
@@ -100,10 +101,14 @@ class BayesianClassifier(GenerativeClassifier):
         if not isinstance(self.random_state, np.random.Generator | np.random.RandomState | None):
             require_count("random_state", self.random_state, 0)
 
-    @property
-    def _predictive(self) -> str:
+    def _as_set(self, model: FittedModel) -> FittedModel:
         require_choice("predictive", self.predictive, ["mean", "joint"])
-        return self.predictive
+        return replace(model, predictive=self.predictive)
+
+    def _published(self) -> dict[str, Any]:
+        from bayesnb.bayesian.inference_data import published
+
+        return published(fitted(self))
 
     def _with_rows(self, summary: Summary, table: Table, labels: Labels) -> Summary:
         if not isinstance(as_prior(self.prior), Hierarchical) or self.covariance != "full":
@@ -111,92 +116,25 @@ class BayesianClassifier(GenerativeClassifier):
         return summary.map(partial(with_chosen_tails, family=self.family, table=table, labels=labels))
 
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Posterior:
-        prior, shape, draws = as_prior(self.prior), (int(self.chains), int(self.draws)), self.chains * self.draws
-        fixed = fixed_class_weights(self.class_prior, summary.classes)
         state = self.random_state
         rng = np.random.default_rng(state.randint(1 << 31) if isinstance(state, np.random.RandomState) else state)
-        concentration = summary.counts + prior.class_concentration
-        drawn = rng.dirichlet(concentration, draws) if fixed is None else fixed[None]
-        exact = concentration / concentration.sum() if fixed is None else fixed
-        # Sampled blocks come last, so that the diagnosis that stops NUTS is that of the finished posterior.
-        blocks = sorted(summary.blocks, key=lambda block: isinstance(block, Gaussian))
-        families = tuple((family_of(block), block.columns) for block in blocks)
-        posterior = Posterior(families, dropped, summary.classes, prior, shape, drawn, exact, ())
-
-        for family, seed in zip(blocks, rng.integers(1 << 62, size=len(families)).tolist(), strict=True):
-            if isinstance(family, ConjugateFamily):
-                posterior = posterior.with_part(family.posterior(prior.strength, draws, seed))
-                continue
-            assert isinstance(family, Gaussian)
-            units = prior.units(family.columns, names, *family.units)
-            posterior = self._with_block(posterior, Block(family, summary.classes, summary.counts, prior, *units), seed)
-        if posterior.sampled and not posterior.diagnosis.ok:
-            warn(f"Sampling diagnostics failed. {' '.join(posterior.diagnosis.advice)}", SamplingWarning)
-        return posterior
-
-    def _with_block(self, posterior: Posterior, block: Block, seed: int) -> Posterior:
-        """The posterior with one more continuous block: in closed form if it has one, and otherwise by NUTS."""
-        d, draws, prior = len(block.centre), self.chains * self.draws, block.prior
-        entries = len(block.classes) * d * (d if block.correlated else 4)
-        remedy = "Use covariance='diagonal' (--covariance diagonal), or fewer draws."
-        limits.require_memory(2 * draws * entries, f"{draws:,} draws of the class covariances", remedy)
-        if block.rows is None and (isinstance(prior, Jeffreys) or (isinstance(prior, Conjugate) and prior.exact)):
-            return posterior.with_part(NormalInverseWishart.of(block, draws, seed))
-        if isinstance(prior, Jeffreys):
-            require_rows_for_jeffreys(block)
-        if block.correlated:
-            limits.require_columns(d, limits.SAMPLED_CORRELATED_COLUMNS, f"NUTS with a {self.covariance} covariance")
-
-        from bayesnb.bayesian import nuts  # Loads JAX.
-
-        device = accelerator.for_sampling(self.device, self.chains, entries)
-        effort = nuts.Effort(*posterior.shape, self.warmup, self.progress, device)
-        return nuts.sample(block, effort, seed, posterior.with_part)
-
-    @property
-    def _posterior(self) -> Posterior:
-        fit = self._fit
-        assert isinstance(fit, Posterior)
-        return fit
+        effort = Effort(int(self.chains), int(self.draws), self.warmup, self.progress, self.device)
+        fixed = fixed_class_weights(self.class_prior, summary.classes)
+        return infer(summary, dropped, names, as_prior(self.prior), fixed, effort, rng)
 
     @property
     def idata_(self) -> Any:
         """The draws as an ArviZ ``DataTree``, in the user's units."""
-        from bayesnb.bayesian.inference_data import inference_data
+        from bayesnb.bayesian.inference_data import inference_data  # Loads xarray.
 
-        return inference_data(self._posterior, self.continuous_columns_)
+        return inference_data(posterior_of(fitted(self)), self.continuous_columns_)
 
     def diagnose(self) -> Diagnosis:
         """Whether sampling worked: ``ok``, the figures behind it, and ``advice`` in plain words."""
-        return self._posterior.diagnosis
-
-    def _prior_densities(self, draws: int, rng: np.random.Generator) -> list[Elliptical]:
-        """Draws from the prior of each continuous block; none if the prior is improper."""
-        training, posterior = self._trained, self._posterior
-        observed = {
-            column: units
-            for block in training.summary.blocks
-            if isinstance(block, Gaussian)
-            for column, *units in zip(block.columns, *block.units, strict=True)
-        }
-        densities = []
-        for family, columns in posterior.families:
-            if columns[0] in observed:
-                units = posterior.prior.units(
-                    columns, training.layout.names, *np.array([observed[c] for c in columns]).T
-                )
-                shape: dict[str, Any] = {
-                    "classes": len(self.classes_),
-                    "form": training.options.covariance,
-                    "draws": draws,
-                }
-                densities.append(
-                    draw_prior(posterior.prior, columns, units, heavy_tails=family == "student_t", rng=rng, **shape)
-                )
-        return [density for density in densities if density is not None]
+        return posterior_of(fitted(self)).diagnosis
 
     def _probabilities(self, table: Table, predictor: Predictor, log: bool) -> Floats:
-        if self._predictive == "mean":
+        if self.predictive == "mean":
             on_device = None if log else accelerator.probabilities(self.device, predictor, table)
             return super()._probabilities(table, predictor, log) if on_device is None else on_device
 
@@ -215,7 +153,11 @@ class BayesianClassifier(GenerativeClassifier):
 
     def predict_proba_draws(self, X: Any, *, class_prior: Any = None) -> Floats:
         """(draws, rows, classes): the class probabilities under each draw."""
-        table, predictor, draws = self._table(X), self._predictor(class_prior), int(np.prod(self._posterior.shape))
+        table, predictor, draws = (
+            self._table(X),
+            fitted(self).predictor(class_prior),
+            int(np.prod(posterior_of(fitted(self)).shape)),
+        )
         numbers = 2 * draws * len(table) * len(self.classes_)
         limits.require_memory(
             numbers, "Every draw for every row", "Pass fewer rows at a time, or use predict_interval."
@@ -228,4 +170,4 @@ class BayesianClassifier(GenerativeClassifier):
         """(rows, classes, 2): the central credible interval, of mass ``prob``, of each class probability."""
         require_probability("prob", prob, closed=False)
         bounds = partial(quantiles, levels=[(1 - prob) / 2, (1 + prob) / 2])
-        return self._predictor(class_prior).stack(self._table(X), bounds)
+        return fitted(self).predictor(class_prior).stack(self._table(X), bounds)

@@ -5,16 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesnb.arrays import Floats, cholesky, lower_inverse, outer, ratio, spans
 from bayesnb.bayesian.block import Block
 from bayesnb.bayesian.marginals import ColumnwiseStudentT, student_t
 from bayesnb.bayesian.priors import Conjugate
-from bayesnb.errors import SingularClassError, listed
-from bayesnb.families.elliptical import Elliptical
-from bayesnb.table import Name
-from bayesnb.threads import in_parallel
+from bayesnb.core.arrays import Floats, cholesky, lower_inverse, outer, ratio, spans
+from bayesnb.core.errors import SingularClassError, listed
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name
+from bayesnb.core.threads import in_parallel
+from bayesnb.families.continuous.elliptical import Elliptical
 
 
+@saved("NormalInverseWishart", cached=("sample",))
 @dataclass(frozen=True)
 class NormalInverseWishart:
     """Σ ~ InverseWishart(df, scatter) and mean | Σ ~ Normal(location, Σ / rows), in standard units.
@@ -54,14 +56,22 @@ class NormalInverseWishart:
     def _in_units(self, mean: Floats) -> Floats:
         return self.centre + self.spread * mean.reshape(*mean.shape[:-2], -1)
 
-    def moments(self) -> tuple[Floats, Floats]:
-        """The posterior means of the means and covariances. The latter are infinite with too few rows."""
+    @property
+    def described(self) -> "NormalInverseWishart":
+        """What gives the posterior means of the parameters: here they are exact."""
+        return self
+
+    def means(self) -> Floats:
+        return self._in_units(self.location)
+
+    def covariances(self) -> Floats:
+        """Infinite with too few rows."""
         classes, blocks, b = self.location.shape
         excess = (self.df - b - 1)[..., None, None]
         mean = np.where(excess > 0, ratio(self.scatter, excess), np.inf)
         covariance = np.zeros((classes, blocks, b, blocks, b))
         np.einsum("kjajb->kjab", covariance)[:] = mean
-        return self._in_units(self.location), covariance.reshape(classes, blocks * b, -1) * outer(self.spread)
+        return covariance.reshape(classes, blocks * b, -1) * outer(self.spread)
 
     @cached_property
     def integrated(self) -> Elliptical | ColumnwiseStudentT:

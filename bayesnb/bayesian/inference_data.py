@@ -7,9 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from bayesnb import __version__
-from bayesnb.bayesian.posterior import Continuous, Posterior
-from bayesnb.diagnostics import Draws
-from bayesnb.table import Name
+from bayesnb.bayesian.posterior import Continuous, Posterior, posterior_of
+from bayesnb.core.table import Name
+from bayesnb.estimator.fitted import FittedModel
+from bayesnb.sampling.diagnosis import Draws
 
 _SAMPLE = ("chain", "draw")
 
@@ -63,6 +64,15 @@ def inference_data(posterior: Posterior, features: list[Name]) -> xr.DataTree:
         "log_prior": xr.Dataset({name: (_SAMPLE, values.reshape(shape)) for name, values in log_prior.items()}, steps),
     }
     return xr.DataTree.from_dict(groups)
+
+
+def published(model: FittedModel) -> dict[str, xr.Dataset]:
+    """The groups that a model file shows to other programs."""
+    tree = inference_data(posterior_of(model), model.continuous_columns)
+    groups = {name: node.to_dataset() for name, node in tree.children.items()}
+    if model.options.covariance == "diagonal" and len(model.continuous_columns) > 10:  # Identities, and very large.
+        groups["posterior"] = groups["posterior"].drop_vars("correlation")
+    return groups
 
 
 def _continuous(posterior: Posterior, features: pd.Index, classes: int) -> dict[str, Draws]:

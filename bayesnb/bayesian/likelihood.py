@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from bayesnb.arrays import Floats, groups
 from bayesnb.bayesian.distributions import Covariance, InverseWishart
 from bayesnb.bayesian.matrices import applied, gram, log_det, sweep, times
-from bayesnb.families.em import gap_positions
-from bayesnb.families.moments import Moments
-from bayesnb.families.rows import Rows
+from bayesnb.core.arrays import Floats, groups
+from bayesnb.families.continuous.em import gap_positions
+from bayesnb.families.continuous.moments import Moments
+from bayesnb.families.continuous.rows import Rows
 
 
 def static() -> Any:

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.arrays import Floats
-from bayesnb.families.elliptical import Elliptical, student_t_constant
-from bayesnb.table import Name
+from bayesnb.core.arrays import Floats
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name
+from bayesnb.families.continuous.elliptical import Elliptical, student_t_constant
 
 
+@saved("ColumnwiseStudentT")
 @dataclass(frozen=True)
 class ColumnwiseStudentT:
     """Independent Student-t columns, each (S, K, d), as a diagonal covariance leaves them."""

@@ -1,7 +1,6 @@
 """Run NUTS on one continuous block, and keep going until the draws can be trusted or effort runs out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,8 +13,7 @@ from numpy.random import Generator
 from numpyro import __version__ as _numpyro_version  # noqa: F401
 from tqdm.auto import tqdm
 
-from bayesnb.arrays import Floats, diagonal, outer
-from bayesnb.bayesian.block import Block
+from bayesnb.bayesian.block import Block, Effort
 from bayesnb.bayesian.closed_form import inverse_wishart
 from bayesnb.bayesian.likelihood import Data
 from bayesnb.bayesian.marginals import student_t
@@ -23,24 +21,16 @@ from bayesnb.bayesian.posterior import Posterior
 from bayesnb.bayesian.reference import first_reference
 from bayesnb.bayesian.sampled import Sampled
 from bayesnb.bayesian.target import Whitened
-from bayesnb.diagnostics import Draws
-from bayesnb.families.elliptical import Elliptical
+from bayesnb.core.arrays import Floats, diagonal, outer
+from bayesnb.core.threads import in_parallel
+from bayesnb.families.continuous.elliptical import Elliptical
+from bayesnb.sampling.diagnosis import Draws
 from bayesnb.sampling.sampler import Sampler
-from bayesnb.threads import in_parallel
 
 MOST_THINNING = 8
 _ENOUGH_TO_PASS = 2000  # With fewer draws in all, even independent ones often fail the diagnostics.
 _RETRIES = 3
 _INTEGRATED_DRAWS = 500
-
-
-@dataclass(frozen=True)
-class Effort:
-    chains: int
-    draws: int
-    warmup: int | None
-    progress: bool | None
-    device: Any
 
 
 def whitened(block: Block) -> Whitened:
@@ -53,7 +43,7 @@ def whitened(block: Block) -> Whitened:
     return Whitened(data, prior, first_reference(block.prior.name, data, prior, df), block.prior.name)
 
 
-def sample(block: Block, effort: Effort, seed: int, whole: Callable[[Sampled], Posterior]) -> Posterior:
+def sample(block: Block, effort: Effort, device: Any, seed: int, whole: Callable[[Sampled], Posterior]) -> Posterior:
     """The ``whole`` posterior with this block in it.
 
     After divergences, start the draws again with a smaller step. If the draws are merely too correlated,
@@ -62,7 +52,7 @@ def sample(block: Block, effort: Effort, seed: int, whole: Callable[[Sampled], P
     warmup = effort.warmup if effort.warmup is not None else 300 if target.coupled else 150
     quiet = None if effort.progress is None else not effort.progress
     with tqdm(total=warmup + effort.draws, desc="NUTS", unit="draw", leave=False, disable=quiet) as bar:
-        sampler = Sampler(target, effort.chains, rng, bar.update, effort.device)
+        sampler = Sampler(target, effort.chains, rng, bar.update, device)
         sampler.warm_up(warmup)
         record = _Record(block, sampler, effort.draws, rng)
         record.fill(0)

@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.arrays import Floats
-from bayesnb.base import Fit
 from bayesnb.bayesian.closed_form import NormalInverseWishart
 from bayesnb.bayesian.priors import Prior
 from bayesnb.bayesian.sampled import Sampled, continuous_variables
-from bayesnb.diagnostics import Diagnosis, Draws, diagnose
+from bayesnb.core.arrays import Floats
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name
+from bayesnb.estimator.fitted import Fit, FittedModel
+from bayesnb.families import FAMILIES
 from bayesnb.families.interface import Density
-from bayesnb.predictive import Predictor
-from bayesnb.table import Name
+from bayesnb.prediction.predictor import Predictor
+from bayesnb.sampling.diagnosis import Diagnosis, Draws, diagnose
 
 Continuous = Sampled | NormalInverseWishart
 
 
+@saved("Posterior")
 @dataclass(frozen=True)
 class Posterior(Fit):
     """``parts`` has an entry for each of ``families``. ``class_weight`` is (S, K), or (1, K) if it is fixed."""
@@ -47,9 +50,9 @@ class Posterior(Fit):
         integrated = tuple(part.integrated if isinstance(part, Continuous) else part for part in self.parts)
         return Predictor(np.ascontiguousarray(self.class_weight.T), densities, integrated, self.exact_weight)
 
-    def moments(self) -> list[tuple[tuple[Name, ...], Floats, Floats]]:
-        blocks = zip(self.families, self.parts, strict=True)
-        return [(columns, *part.moments()) for (_, columns), part in blocks if isinstance(part, Continuous)]
+    @property
+    def continuous_blocks(self) -> list[Any]:
+        return [part.described for part in self.continuous]
 
     def with_part(self, part: Continuous | Density) -> "Posterior":
         """The first block that NUTS sampled brings its own draws of the class weights."""
@@ -60,7 +63,7 @@ class Posterior(Fit):
     def prefix(self, part: Continuous) -> str:
         """With Gaussian and Student-t blocks side by side, each one's names start with its family's."""
         family = next(name for (name, _), other in zip(self.families, self.parts, strict=False) if other is part)
-        return f"{family}_" if sum(name in ("gaussian", "student_t") for name, _ in self.families) > 1 else ""
+        return f"{family}_" if sum(FAMILIES[name].continuous for name, _ in self.families) > 1 else ""
 
     def variables_of(self, part: Continuous) -> tuple[dict[str, Draws], dict[str, Any]]:
         """A continuous block's free variables, and the names along their dimensions."""
@@ -96,3 +99,9 @@ class Posterior(Fit):
             variables, names = self.variables_of(part)
             free, coords = free | variables, coords | names
         return diagnose(free, coords, self.sample_stats, self.shape)
+
+
+def posterior_of(model: FittedModel) -> Posterior:
+    """The fit inside a Bayesian classifier's model."""
+    assert isinstance(model.fit, Posterior)
+    return model.fit

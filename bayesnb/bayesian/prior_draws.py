@@ -1,12 +1,36 @@
 """Draws from the priors of ``model``, forwards and in NumPy, for prior predictive checks."""
 
+from typing import Any
+
 import numpy as np
 
-from bayesnb.arrays import Floats, cholesky, diagonal, outer
 from bayesnb.bayesian.closed_form import bartlett, inverse_wishart
+from bayesnb.bayesian.posterior import posterior_of
 from bayesnb.bayesian.priors import Conjugate, Hierarchical, Independent, Prior
-from bayesnb.families.elliptical import Elliptical
-from bayesnb.table import Name
+from bayesnb.core.arrays import Floats, cholesky, diagonal, outer
+from bayesnb.core.table import Name
+from bayesnb.estimator.fitted import FittedModel
+from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.elliptical import Elliptical
+from bayesnb.families.continuous.gaussian import Gaussian
+
+
+def prior_densities(model: FittedModel, draws: int, rng: np.random.Generator) -> list[Elliptical]:
+    """Draws from the prior of each continuous block; none if the prior is improper."""
+    prior, densities = posterior_of(model).prior, []
+    observed = {
+        column: units
+        for block in model.summary.blocks
+        if isinstance(block, Gaussian)
+        for column, *units in zip(block.columns, *block.units, strict=True)
+    }
+    for family, columns in model.fit.families:
+        if FAMILIES[family].continuous:
+            units = prior.units(columns, model.layout.names, *np.array([observed[c] for c in columns]).T)
+            shape: dict[str, Any] = {"classes": len(model.classes), "form": model.options.covariance, "draws": draws}
+            heavy_tails = FAMILIES[family].needs_rows
+            densities.append(draw_prior(prior, columns, units, heavy_tails=heavy_tails, rng=rng, **shape))
+    return [density for density in densities if density is not None]
 
 
 def draw_prior(

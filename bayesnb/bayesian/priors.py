@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayesnb.arrays import Floats
-from bayesnb.errors import InputError, listed, require_choice, suggestion
-from bayesnb.table import Name
+from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import InputError, listed, require_choice, suggestion
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +63,7 @@ class Prior:
         return centre, spread
 
 
+@saved("Independent")
 @dataclass(frozen=True, kw_only=True)
 class Independent(Prior):
     """Each class on its own: mean ~ Normal(0, mean_sd), scale ~ LogNormal(0, scale_sd), and
@@ -73,6 +75,7 @@ class Independent(Prior):
     concentration: float = 2.0
 
 
+@saved("Hierarchical", upgrade=lambda fields: {"separation": None} | fields)
 @dataclass(frozen=True, kw_only=True)
 class Hierarchical(Prior):
     """Classes borrow from a shared covariance, whose LKJ concentration is learned, to a learned degree.
@@ -107,6 +110,7 @@ class Hierarchical(Prior):
     blur: float = 0.02
 
 
+@saved("Conjugate")
 @dataclass(frozen=True, kw_only=True)
 class Conjugate(Prior):
     """Normal-inverse-Wishart: Σ ~ InverseWishart(d + 1 + covariance_rows, covariance_rows · I), whose mean is I,
@@ -118,6 +122,7 @@ class Conjugate(Prior):
     exact: bool = True
 
 
+@saved("Jeffreys")
 @dataclass(frozen=True, kw_only=True)
 class Jeffreys(Prior):
     """p(mean, Σ) ∝ |Σ|^(−(d + 1) / 2). It is improper, so each class needs more rows than there are columns."""

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesnb.arrays import Floats, diagonal, outer
 from bayesnb.bayesian.coordinates import Frame
 from bayesnb.bayesian.likelihood import Data
+from bayesnb.core.arrays import Floats, diagonal, outer
 
 
 class Reference(NamedTuple):

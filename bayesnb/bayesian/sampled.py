@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bayesnb.arrays import Floats
 from bayesnb.bayesian.marginals import ColumnwiseStudentT
-from bayesnb.diagnostics import Draws
-from bayesnb.families.elliptical import Elliptical
+from bayesnb.core.arrays import Floats
+from bayesnb.core.records import saved
+from bayesnb.families.continuous.elliptical import Elliptical
+from bayesnb.sampling.diagnosis import Draws
 
 
+@saved("Sampled")
 @dataclass(frozen=True)
 class Sampled:
     """Arrays over draws are flat, (chains · draws, …), except in ``variables`` and ``sample_stats``."""
@@ -22,8 +24,10 @@ class Sampled:
     sample_stats: dict[str, Any]
     thinning: int
 
-    def moments(self) -> tuple[Floats, Floats]:
-        return self.density.mean.mean(axis=0), self.density.mean_covariance()
+    @property
+    def described(self) -> Elliptical:
+        """What gives the posterior means of the parameters."""
+        return self.density
 
 
 def continuous_variables(density: Elliptical, shape: tuple[int, int]) -> dict[str, Draws]:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln
 
-from bayesnb.arrays import Floats, diagonal, groups
-from bayesnb.families.gaussian import Gaussian
+from bayesnb.core.arrays import Floats, diagonal, groups
+from bayesnb.core.labels import Labels
+from bayesnb.core.table import Table
+from bayesnb.families.continuous.gaussian import Gaussian
+from bayesnb.families.continuous.student_t import StudentT
 from bayesnb.families.interface import Family
-from bayesnb.families.student_t import StudentT
-from bayesnb.labels import Labels
-from bayesnb.table import Table
 
 MOST_ROWS = 2_000  # Heavy tails need the rows, so NUTS slows with their number,
 MOST_WORK = 1_500_000  # and with rows × columns², classes being padded to the largest.

@@ -11,7 +11,6 @@ import numpy as np
 from jax import Array
 from numpyro import handlers
 
-from bayesnb.arrays import Floats
 from bayesnb.bayesian import coordinates
 from bayesnb.bayesian.coordinates import Information
 from bayesnb.bayesian.distributions import Covariance, InverseWishart, LKJCovariance
@@ -19,6 +18,7 @@ from bayesnb.bayesian.likelihood import Data, static, updated
 from bayesnb.bayesian.matrices import applied, gram
 from bayesnb.bayesian.model import MODELS
 from bayesnb.bayesian.reference import Reference, hierarchical_reference
+from bayesnb.core.arrays import Floats
 
 _HYPERPARAMETER_WIDTH = 0.3  # A first guess at the posterior sd of a hyperparameter's logarithm.
 _MOST_COUPLED = 400

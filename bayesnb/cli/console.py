@@ -13,7 +13,7 @@ import click
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesnb.reading.table import Table
+    from bayesnb.files.reading.table import Table
 
 _MOST_ALIKE = 5  # Each chunk of a stream may raise the same warning with other numbers in it.
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesnb.cli.flags import Flag, flag_group, list_flag
-from bayesnb.datasets import NAMES, load_builtin
-from bayesnb.errors import InputError, listed, suggestion
+from bayesnb.core.datasets import NAMES, load_builtin
+from bayesnb.core.errors import InputError, listed, suggestion
 
 if TYPE_CHECKING:
-    from bayesnb.reading.table import Table
+    from bayesnb.files.reading.table import Table
 
 _TEXT_FAMILIES = {"word_counts", "word_presence"}
 _NUMERIC_FAMILIES = {"gaussian", "student_t", "multinomial", "poisson"}
@@ -53,8 +53,8 @@ def open_data(
     data: str, *, classes: Collection[str] = (), identifiers: Collection[str] = (), **options: Any
 ) -> Iterator["Table"]:
     """A file, standard input or a built-in table, which is read as a file is, so that every flag applies."""
-    from bayesnb.reading.options import Hints, Options
-    from bayesnb.reading.table import open_table
+    from bayesnb.files.reading.options import Hints, Options
+    from bayesnb.files.reading.table import open_table
 
     source: Any = data
     if _is_built_in(data):
@@ -72,8 +72,8 @@ def target_of(data: str, target: str | None, reading: dict[str, Any]) -> str:
         return target
     if _is_built_in(data):
         return load_builtin(data)[1]
-    from bayesnb.reading.options import Options
-    from bayesnb.reading.table import column_names
+    from bayesnb.files.reading.options import Options
+    from bayesnb.files.reading.table import column_names
 
     _require_known(data)
     names = column_names(data, Options(**reading))
@@ -107,9 +107,10 @@ def as_trained(model: Any) -> dict[str, Any]:
 
 def _text_columns(model: Any) -> set[str | int]:
     """Categories are not always text: those of a true/false column are booleans."""
-    from bayesnb.families.categorical import Categorical
+    from bayesnb.estimator.classifier import fitted
+    from bayesnb.families.discrete.categorical import Categorical
 
-    blocks = [block for block in model._trained.summary.blocks if isinstance(block, Categorical)]
+    blocks = [block for block in fitted(model).summary.blocks if isinstance(block, Categorical)]
     words = {column for column, family in model.families_.items() if family in _TEXT_FAMILIES}
     return words | {block.columns[j] for block in blocks for j, is_text, _ in block.levels if is_text}
 

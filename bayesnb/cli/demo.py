@@ -28,7 +28,7 @@ def demo(console: Console, output: str, settings: dict[str, int]) -> None:
       bayesnb demo -o example --seed 1
     """
     folder = prepare_folder(output, [])
-    from bayesnb.demo import write_demo
+    from bayesnb.api.demo import write_demo
 
     write_demo(folder, progress=console.shows_progress, **settings)
     summary = json.loads((folder / "summary.json").read_text("utf-8"))

@@ -13,7 +13,7 @@ import click
 
 from bayesnb.cli.cache import keep_compilations
 from bayesnb.cli.console import Console
-from bayesnb.errors import DataWarning, InputError, SamplingWarning
+from bayesnb.core.errors import DataWarning, InputError, SamplingWarning
 
 
 class BadInput(click.ClickException):

@@ -8,10 +8,10 @@ import click
 
 from bayesnb.cli.console import Console
 from bayesnb.cli.exits import DiagnosticsFailed
-from bayesnb.writing import check_writable, make_folder
+from bayesnb.files.writing import check_writable, make_folder
 
 if TYPE_CHECKING:
-    from bayesnb.comparison.findings import Findings
+    from bayesnb.evaluation.findings import Findings
 
 _EXPORTS = "export"
 

@@ -13,13 +13,13 @@ from bayesnb.cli.data import as_chosen, column_flags, open_data, reading_flags, 
 from bayesnb.cli.exits import DiagnosticsFailed
 from bayesnb.cli.flags import Command, spelt
 from bayesnb.cli.settings import model_flags
-from bayesnb.errors import InputError, listed
-from bayesnb.writing import check_writable
+from bayesnb.core.errors import InputError, listed
+from bayesnb.files.writing import check_writable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesnb.reading.table import Table
+    from bayesnb.files.reading.table import Table
 
 MOST_HELD = 100_000_000  # Bytes of rows. A larger table is streamed.
 
@@ -111,7 +111,7 @@ def _classifier(method: str, settings: dict[str, Any], console: Console) -> Any:
 
 def _train(model: Any, table: "Table", chunks: Iterator["pd.DataFrame"], target: str, stream: bool | None) -> None:
     """Through `fit` if the rows can be held, since it can do more with them; else a chunk at a time."""
-    from bayesnb.reading.table import memory_of
+    from bayesnb.files.reading.table import memory_of
 
     held, size = [], 0
     if stream is None:

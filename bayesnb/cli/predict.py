@@ -14,7 +14,7 @@ from bayesnb.cli.data import as_trained, labels_by_text, open_data, reading_flag
 from bayesnb.cli.exits import DiagnosticsFailed
 from bayesnb.cli.flags import Command, Flag, flag_group
 from bayesnb.cli.settings import class_prior_flag
-from bayesnb.writing import atomic, check_writable, write_csv, write_json
+from bayesnb.files.writing import atomic, check_writable, write_csv, write_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,8 +87,8 @@ def _in_terms_of(model: Any, policy: dict[str, Any]) -> dict[str, Any]:
     if isinstance(prior := policy.get("class_prior"), dict):
         policy["class_prior"] = {labels.get(name, name): weight for name, weight in prior.items()}
     if "costs" in policy:
-        from bayesnb.reading.options import Options
-        from bayesnb.reading.table import column_names
+        from bayesnb.files.reading.options import Options
+        from bayesnb.files.reading.table import column_names
 
         true_class = column_names(policy["costs"], Options(columns=list(labels)))[0] or "column_1"
         costs = bayesnb.read_table(policy["costs"], id=true_class, columns=labels, numeric=labels)

@@ -1,14 +1,14 @@
 """The likelihood families. A table is a list of blocks of columns, one family each, whose log densities add."""
 
-from bayesnb.families.bernoulli import Bernoulli
-from bayesnb.families.categorical import Categorical
-from bayesnb.families.gaussian import Gaussian
+from bayesnb.families.continuous.gaussian import Gaussian
+from bayesnb.families.continuous.student_t import StudentT
+from bayesnb.families.discrete.bernoulli import Bernoulli
+from bayesnb.families.discrete.categorical import Categorical
+from bayesnb.families.discrete.multinomial import Multinomial
+from bayesnb.families.discrete.poisson import Poisson
+from bayesnb.families.discrete.word_counts import WordCounts
+from bayesnb.families.discrete.word_presence import WordPresence
 from bayesnb.families.interface import Family
-from bayesnb.families.multinomial import Multinomial
-from bayesnb.families.poisson import Poisson
-from bayesnb.families.student_t import StudentT
-from bayesnb.families.word_counts import WordCounts
-from bayesnb.families.word_presence import WordPresence
 
 FAMILIES: dict[str, type[Family]] = {
     "gaussian": Gaussian,

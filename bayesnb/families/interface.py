@@ -12,16 +12,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.arrays import Floats, Integers, Mask
-from bayesnb.errors import SingularClassError, listed
-from bayesnb.labels import Labels
-from bayesnb.table import Name, Table
+from bayesnb.core.arrays import Floats, Integers, Mask
+from bayesnb.core.errors import SingularClassError, listed
+from bayesnb.core.labels import Labels
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name, Table
 
 Tokenizer = str | Callable[[str], Iterable[str]] | None
 
 
+@saved("Options")
 @dataclass(frozen=True)
-class Options:
+class Gathering:
     """The settings that decide which statistics are gathered."""
 
     covariance: str = "full"
@@ -76,6 +78,7 @@ class Density(ABC):
     """p(x | class, θ) for one block of columns, under each of S draws of θ."""
 
     columns: tuple[Name, ...]
+    degrees_of_freedom: Floats | None = None  # (S, K), where the tails are heavy.
 
     @property
     @abstractmethod
@@ -135,13 +138,14 @@ class Density(ABC):
 class Family(ABC):
     """The statistics of one block of columns, by class."""
 
+    continuous: ClassVar[bool] = False  # Whether the columns are measurements, under a prior on means and covariances.
     one_column: ClassVar[bool] = False  # Whether each column is a block of its own.
     needs_rows: ClassVar[bool] = False  # Whether the statistics are the rows themselves.
     columns: tuple[Name, ...]
 
     @classmethod
     @abstractmethod
-    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Options) -> Self:
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
         """Check the columns, and reduce them to statistics."""
 
     @abstractmethod

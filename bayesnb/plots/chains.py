@@ -15,7 +15,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayesnb.arrays import Floats
+from bayesnb.core.arrays import Floats
 from bayesnb.plots import style
 
 _CHAIN_COLOURS = ["#332288", "#44aa99", "#ddcc77", "#cc6677"]

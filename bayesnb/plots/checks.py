@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bayesnb.comparison.leave_one_out import LeaveOneOut
-from bayesnb.comparison.replicates import Histogram
-from bayesnb.comparison.sensitivity import Sensitivity
-from bayesnb.labels import positions
+from bayesnb.core.labels import positions
+from bayesnb.evaluation.leave_one_out import LeaveOneOut
+from bayesnb.evaluation.replicates import Histogram
+from bayesnb.evaluation.sensitivity import Sensitivity
 from bayesnb.plots import style
 
 _MOST_CLASSES, _MOST_LEVELS = 8, 8

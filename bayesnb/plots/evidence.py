@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesnb.errors import InputError, listed, require_count
-from bayesnb.labels import positions
+from bayesnb.core.errors import InputError, listed, require_count
+from bayesnb.core.labels import positions
 from bayesnb.plots import style
 
 

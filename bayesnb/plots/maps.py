@@ -11,14 +11,14 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgb
 from scipy.ndimage import zoom
 from scipy.special import softmax
 
-from bayesnb.arrays import Floats
-from bayesnb.base import GenerativeClassifier
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.errors import InputError, listed
-from bayesnb.families.elliptical import Elliptical
-from bayesnb.labels import Labels, as_labels, positions
+from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import InputError, listed
+from bayesnb.core.labels import Labels, as_labels, positions
+from bayesnb.core.table import Table
+from bayesnb.estimator.classifier import GenerativeClassifier, fitted
+from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.plots import style
-from bayesnb.table import Table
 
 _REFINEMENT = 4  # Log probabilities are smooth, so a coarse grid of them interpolates to sharp boundaries.
 _ELLIPSES = 30
@@ -32,8 +32,8 @@ class _Plane:
 
     @classmethod
     def of(cls, X: Any, model: GenerativeClassifier | None) -> "_Plane":
-        table = Table.of(X) if model is None else model._table(X)
-        names = table.names if model is None else model._trained.layout.names
+        table = Table.of(X) if model is None else fitted(model).table(X)
+        names = table.names if model is None else fitted(model).layout.names
         if len(names) != 2 or (model is not None and len(model.continuous_columns_) != 2):
             raise InputError(f"A map needs just two numeric features, not {listed(names)}. Fit the model to two.")
         values = table.numbers(names).astype(np.float64)
@@ -70,7 +70,7 @@ def plot_classes(X: Any, y: Any, *, model: GenerativeClassifier | None = None, a
     for k in range(len(classes)):
         across, up = plane.values[codes == k].T
         ax.scatter(across, up, s=9, color=style.class_colour(k), marker=style.class_marker(k), alpha=0.7, linewidths=0)
-    for density in model._predictor().densities if model is not None else ():
+    for density in fitted(model).stated().densities if model is not None else ():
         if isinstance(density, Elliptical) and len(density.columns) == 2:
             _ellipses(ax, density.thinned(_ELLIPSES))
     style.class_legend(ax, classes.tolist())

@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
-from bayesnb.comparison import Assessment, Comparison
-from bayesnb.comparison.cross_validation import BAYESIAN, OTHER_PREDICTIVE
-from bayesnb.comparison.scoring import MEASURES
-from bayesnb.errors import InputError, require_choice
+from bayesnb.core.errors import InputError, require_choice
+from bayesnb.evaluation import Assessment, Comparison
+from bayesnb.evaluation.cross_validation import BAYESIAN, OTHER_PREDICTIVE
+from bayesnb.evaluation.scoring import MEASURES
 from bayesnb.plots import style
 
 _MOST_POINTS = 600

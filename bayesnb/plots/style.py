@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-from bayesnb.comparison.cross_validation import BAYESIAN, GAUSSIAN, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.evaluation.cross_validation import BAYESIAN, GAUSSIAN, LOGISTIC, PLUG_IN, REGULARISED
 
 INK, GREY, PALE = "#1f2933", "#7b8794", "#dfe3e8"
 BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"

@@ -1,4 +1,4 @@
-"""Pages and files made from what ``bayesnb.comparison`` found. The words are in ``templates/``."""
+"""Pages and files made from what ``bayesnb.evaluation`` found. The words are in ``templates/``."""
 
 from bayesnb.report.canvas import save_figure
 from bayesnb.report.gallery import figures

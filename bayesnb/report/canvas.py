@@ -15,8 +15,8 @@ from typing import Any
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from bayesnb.files.writing import atomic
 from bayesnb.plots import style
-from bayesnb.writing import atomic
 
 WIDTH = 3.6  # Inches.
 _LOOK: Any = {

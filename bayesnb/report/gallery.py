@@ -7,10 +7,12 @@ from matplotlib.figure import Figure
 
 from bayesnb import plots
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.comparison import Assessment, Comparison
-from bayesnb.comparison.findings import Findings
-from bayesnb.comparison.scoring import MEASURES
-from bayesnb.labels import positions
+from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.core.labels import positions
+from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation import Assessment, Comparison
+from bayesnb.evaluation.findings import Findings
+from bayesnb.evaluation.scoring import MEASURES
 from bayesnb.plots import checks
 from bayesnb.report.canvas import draw, draw_stacked
 
@@ -83,7 +85,7 @@ def _of_chains(model: BayesianClassifier) -> Named:
 
 def _free_draws(model: BayesianClassifier, variable: str) -> np.ndarray:
     """(chains, draws, …) as ``diagnose`` indexes it. ``idata_`` repeats for each class what the classes share."""
-    posterior = model._posterior
+    posterior = posterior_of(fitted(model))
     if variable == "class_weight":
         return posterior.class_weight.reshape(*posterior.shape, -1)
     blocks = (posterior.variables_of(part)[0] for part in posterior.continuous)

@@ -7,8 +7,8 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from bayesnb.comparison import Comparison
-from bayesnb.comparison.findings import Findings
+from bayesnb.evaluation import Comparison
+from bayesnb.evaluation.findings import Findings
 from bayesnb.plots.style import class_colour, short
 from bayesnb.report import tables
 from bayesnb.report.canvas import data_url

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.comparison.verdict import figure
+from bayesnb.evaluation.verdict import figure
 
 _HEADINGS = {
     "brier": "Brier score",

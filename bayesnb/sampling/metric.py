@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayesnb.arrays import Floats
+from bayesnb.core.arrays import Floats
 
 
 class Metric(NamedTuple):

@@ -12,11 +12,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesnb.arrays import Floats, spans
-from bayesnb.errors import InputError
+from bayesnb.core.arrays import Floats, spans
+from bayesnb.core.errors import InputError
+from bayesnb.core.threads import in_parallel, single_threaded_blas
 from bayesnb.sampling.metric import Metric
 from bayesnb.sampling.segment import LONGEST_STEP, SEGMENT, Chain, Plan, Target, compiled
-from bayesnb.threads import in_parallel, single_threaded_blas
 
 _WINDOWS = (0.1, 0.15, 0.2, 0.35, 0.2)  # Shares of the warm-up. The last only settles the step size.
 _EARLY_WINDOWS = 2  # After each of these, provisional coordinates are laid anew.

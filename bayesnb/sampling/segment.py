@@ -16,7 +16,7 @@ from numpyro.infer import NUTS
 from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
-from bayesnb.arrays import Floats
+from bayesnb.core.arrays import Floats
 from bayesnb.sampling.metric import Metric
 
 SEGMENT = 125  # Draws that one compiled call can return.

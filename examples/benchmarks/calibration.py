@@ -13,6 +13,7 @@ from bench import environment, show
 
 from bayesnb import BayesianClassifier, Conjugate, Hierarchical, Independent
 from bayesnb.bayesian.prior_draws import draw_prior
+from bayesnb.estimator.classifier import fitted
 
 FIXED = {"centre": 0, "spread": 1, "floor": 0}
 MODELS = {
@@ -52,7 +53,7 @@ def ranks(prior, family: str, simulations: int, **settings) -> dict[str, np.ndar
             continue
         model = BayesianClassifier(prior=prior, family=family, random_state=len(found), **settings)
         with warnings.catch_warnings(action="ignore"):  # So few draws fail the diagnostics.
-            predictor = model.fit(truth.simulate(y, np.zeros(ROWS, int), rng), y)._predictor()
+            predictor = fitted(model.fit(truth.simulate(y, np.zeros(ROWS, int), rng), y)).stated()
         true, drawn = quantities(truth, class_weight[None]), quantities(*predictor.densities, predictor.class_weight.T)
         found.append({name: (np.sum(drawn[name] < true[name]) + rng.random()) / (predictor.draws + 1) for name in true})
     return {name: np.array([one[name] for one in found]) for name in found[0]}

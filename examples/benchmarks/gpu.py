@@ -9,7 +9,8 @@ import numpy as np
 from bench import environment, load, seconds, show, spread
 from throughput import per_draw
 
-from bayesnb import BayesianClassifier, accelerator
+from bayesnb import BayesianClassifier
+from bayesnb.prediction import accelerator
 
 
 def prediction(rows: int = 1_000_000) -> None:

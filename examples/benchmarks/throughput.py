@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
-from bayesnb import BayesianClassifier, PlugInClassifier, accelerator
+from bayesnb import BayesianClassifier, PlugInClassifier
+from bayesnb.prediction import accelerator
 
 
 def documents(rows: int, words: int, classes: int, length: int = 50) -> tuple[sparse.csr_array, np.ndarray]:

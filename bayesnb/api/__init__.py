@@ -1,0 +1,1 @@
+"""What joins the layers below: ``compare``, ``assess``, ``load`` and the demo."""

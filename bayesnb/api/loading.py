@@ -1,0 +1,18 @@
+"""From a model file to its classifier."""
+
+from os import PathLike
+from typing import Any
+
+from bayesnb.bayesian import BayesianClassifier
+from bayesnb.estimator.classifier import holding
+from bayesnb.families.interface import Tokenizer
+from bayesnb.files import model_file
+from bayesnb.plug_in import PlugInClassifier
+
+_CLASSIFIERS = {kind._tag: kind for kind in (PlugInClassifier, BayesianClassifier)}
+
+
+def load(path: str | PathLike[str], *, tokenizer: Tokenizer = None) -> Any:
+    """The classifier that ``save`` wrote. If its tokenizer was a function, pass that function again."""
+    contents = model_file.read(path, tokenizer)
+    return holding(_CLASSIFIERS[contents.classifier](**contents.settings), contents.model)

@@ -1,0 +1,47 @@
+"""From statistics to the stated model's posterior, a block of columns at a time."""
+
+import numpy as np
+
+from bayesnb.bayesian.block import Block, Effort
+from bayesnb.bayesian.continuous import with_block
+from bayesnb.bayesian.posterior import Posterior
+from bayesnb.bayesian.priors import Prior
+from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import SamplingWarning, warn
+from bayesnb.core.table import Name
+from bayesnb.estimator.summary import Summary
+from bayesnb.families import family_of
+from bayesnb.families.continuous.gaussian import Gaussian
+from bayesnb.families.interface import ConjugateFamily
+
+
+def infer(
+    summary: Summary,
+    dropped: tuple[Name, ...],
+    names: tuple[Name, ...],
+    prior: Prior,
+    fixed: Floats | None,
+    effort: Effort,
+    rng: np.random.Generator,
+) -> Posterior:
+    """The posterior of the informative columns among a table's ``names``. The class weights may be ``fixed``."""
+    shape, draws = (effort.chains, effort.draws), effort.chains * effort.draws
+    concentration = summary.counts + prior.class_concentration
+    drawn = rng.dirichlet(concentration, draws) if fixed is None else fixed[None]
+    exact = concentration / concentration.sum() if fixed is None else fixed
+    # Sampled blocks come last, so that the diagnosis that stops NUTS is that of the finished posterior.
+    blocks = sorted(summary.blocks, key=lambda block: block.continuous)
+    families = tuple((family_of(block), block.columns) for block in blocks)
+    posterior = Posterior(families, dropped, summary.classes, prior, shape, drawn, exact, ())
+
+    for family, seed in zip(blocks, rng.integers(1 << 62, size=len(families)).tolist(), strict=True):
+        if isinstance(family, ConjugateFamily):
+            posterior = posterior.with_part(family.posterior(prior.strength, draws, seed))
+            continue
+        assert isinstance(family, Gaussian)
+        units = prior.units(family.columns, names, *family.units)
+        block = Block(family, summary.classes, summary.counts, prior, *units)
+        posterior = with_block(block, effort, seed, posterior.with_part)
+    if posterior.sampled and not posterior.diagnosis.ok:
+        warn(f"Sampling diagnostics failed. {' '.join(posterior.diagnosis.advice)}", SamplingWarning)
+    return posterior

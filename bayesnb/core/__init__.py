@@ -1,0 +1,1 @@
+"""Tables, labels, errors and limits: what every layer shares."""

@@ -1,0 +1,152 @@
+"""Class labels, row weights and fixed class probabilities, checked and put in order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.exceptions import DataConversionWarning
+
+from bayesnb.core import limits
+from bayesnb.core.arrays import Floats, Integers
+from bayesnb.core.errors import InputError, listed, warn
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each row's class, as a position in ``classes``, and its frequency weight (``None``: all one)."""
+
+    classes: NDArray[Any]
+    codes: Integers
+    weights: Floats | None
+
+    @classmethod
+    def of(cls, y: Any, weights: Floats | None = None) -> "Labels":
+        codes, distinct = pd.factorize(y)
+        if len(codes) and codes.min() < 0:
+            raise InputError(
+                f"{np.sum(codes < 0):,} of the labels are missing (NaN), the first at position "
+                f"{np.argmin(codes)}. Leave those rows out, or label them."
+            )
+        classes = ordered(np.asarray(distinct, dtype=y.dtype))
+        return cls(classes, positions(distinct, classes)[codes], weights)
+
+    @property
+    def counts(self) -> Floats:
+        """The total weight of each class."""
+        return np.bincount(self.codes, self.weights, len(self.classes)).astype(np.float64)
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.codes)) if self.weights is None else self.weights
+
+
+def as_labels(y: Any, rows: int) -> NDArray[Any]:
+    """``y`` as a vector with one label a row, each of the type it was given in."""
+    if y is None:
+        raise InputError("Fitting requires y to be passed, but the target y is None. Pass each row's class.")
+    if not isinstance(y, pd.Series) and nw.dependencies.is_into_series(y):
+        y = nw.from_native(y, series_only=True).to_list()
+    labels = np.asarray(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        given = np.asarray(y, dtype=object)
+        labels = labels if all(isinstance(label, str) for label in given.flat) else given
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        warn("A column-vector y was passed when a 1d array was expected. Use y.ravel().", DataConversionWarning)
+        labels = labels[:, 0]
+    if labels.shape != (rows,):
+        raise InputError(f"y has shape {labels.shape}, but X has {rows:,} rows. Pass one label for each row.")
+    return labels
+
+
+def as_weights(sample_weight: Any, rows: int) -> Floats | None:
+    """Frequency weights: a row of weight 3 counts as three rows."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise InputError(f"sample_weight has shape {weights.shape}, but X has {rows:,} rows. Pass one a row.")
+    wrong = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+    if len(wrong):
+        raise InputError(
+            f"sample_weight is {weights[wrong[0]]} at position {wrong[0]}. Weights count rows, so they must be "
+            "finite and not negative."
+        )
+    return weights
+
+
+def ordered(labels: NDArray[Any]) -> NDArray[Any]:
+    """Distinct labels in sorted order; labels of mixed types sort by type first."""
+    try:
+        return np.sort(labels)
+    except TypeError:
+        return labels[sorted(range(len(labels)), key=lambda i: (type(labels[i]).__name__, str(labels[i])))]
+
+
+def united(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """The classes of two sets of rows."""
+    if not len(first) or not len(second):
+        return first if len(first) else second
+    kinds = {first.dtype.kind, second.dtype.kind}
+    both = np.concatenate([first, second], dtype=None if len(kinds) == 1 or kinds <= set("iuf") else object)
+    return ordered(np.asarray(pd.unique(both), dtype=both.dtype))
+
+
+def positions(labels: Any, classes: NDArray[Any]) -> Integers:
+    """Where each label stands among the classes; -1 for a label that is not one of them."""
+    return pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+
+
+def require_classes(classes: NDArray[Any], counts: Floats, whole_table: bool) -> None:
+    """Refuse a target that is a measurement, or has too many classes."""
+    numbers = pd.to_numeric(pd.Series(classes, dtype=object), errors="coerce").to_numpy(dtype=np.float64)
+    if classes.dtype.kind == "f" and np.isinf(numbers).any():
+        raise InputError("y holds an infinite value. Leave those rows out, or label them.")
+    if len(classes) and classes.dtype.kind not in "mM" and np.isfinite(numbers).all():
+        lone = np.mean(counts == 1)  # Measurements seldom repeat; classes do.
+        if np.any(numbers % 1):
+            continuous = (len(classes) > 5 and lone > 0.5) or (len(classes) > 20 and lone > 0.1)
+        else:
+            continuous = whole_table and len(classes) > 30 and lone > 0.1 and np.ptp(numbers) > len(classes)
+        if continuous:
+            raise InputError(
+                f"Unknown label type: the target looks continuous, with {len(classes):,} different numbers such "
+                f"as {listed(classes[:3])}. Choose the column that holds classes, or cut this one into classes."
+            )
+    if len(classes) > limits.CLASSES:
+        raise InputError(
+            f"The target has {len(classes):,} classes, and the limit is {limits.CLASSES:,}. Check that it is not "
+            "an identifier, or merge rare classes."
+        )
+
+
+def fixed_class_weights(class_prior: Any, classes: NDArray[Any]) -> Floats | None:
+    """The probabilities that ``class_prior`` fixes, in the order of the classes; ``None`` to learn them."""
+    if class_prior is None:
+        return None
+    if isinstance(class_prior, str) and class_prior == "uniform":
+        return np.full(len(classes), 1 / len(classes))
+    if isinstance(class_prior, Mapping | pd.Series):
+        given = dict(class_prior)
+        if set(given) != set(classes.tolist()):
+            raise InputError(f"class_prior names {listed(given)}, but must name the classes {listed(classes)}.")
+        class_prior = [given[label] for label in classes.tolist()]
+    try:
+        weights = np.asarray(class_prior, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"class_prior must be None, 'uniform' or probabilities, not {class_prior!r}.") from None
+    if weights.shape != classes.shape:
+        raise InputError(
+            f"class_prior has length {weights.size}, but needs one probability for each of the {len(classes)} "
+            f"classes {listed(classes)}."
+        )
+    if not np.all(weights >= 0):
+        raise InputError(f"class_prior holds a negative or missing value, {weights.min()}. Give probabilities.")
+    if abs(weights.sum() - 1) > 1e-6:
+        raise InputError(f"class_prior must sum to 1, but sums to {weights.sum():.7g}. Divide it by its sum.")
+    return weights / weights.sum()

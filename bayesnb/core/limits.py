@@ -1,0 +1,41 @@
+"""Sizes past which a fit is refused at once, rather than left to exhaust the machine."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from bayesnb.core.errors import InputError
+
+CLASSES = 10_000
+CORRELATED_COLUMNS = 5_000
+SAMPLED_CORRELATED_COLUMNS = 300
+MEMORY_SHARE = 0.75
+
+
+def machine_memory() -> int:
+    """Bytes of memory that the machine, or its container, has; 16 GiB where the system does not tell."""
+    memory = 16 << 30
+    with suppress(AttributeError, OSError, ValueError):
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with suppress(OSError, ValueError):
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return memory
+
+
+def require_memory(numbers: float, purpose: str, remedy: str) -> None:
+    """Refuse to hold so many float64 numbers if they would not fit."""
+    needed = 8 * numbers
+    if needed > 1 << 26 and needed > (allowed := MEMORY_SHARE * machine_memory()):
+        raise InputError(
+            f"{purpose} would need about {needed / 1e9:,.1f} GB of memory, and the limit on this machine is "
+            f"{allowed / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+def require_columns(columns: int, most: int, purpose: str) -> None:
+    """Refuse a full covariance over more than ``most`` columns."""
+    if columns > most:
+        raise InputError(
+            f"{purpose} takes at most {most:,} numeric columns, and this table has {columns:,}. "
+            "Use covariance='diagonal' (--covariance diagonal), or fewer columns."
+        )

@@ -1,0 +1,40 @@
+"""What a model file may hold: frozen dataclasses, each under a tag that outlives the name of its class."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+Kind = TypeVar("Kind", bound=type)
+Stored = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Record:
+    tag: str
+    kind: type
+    keys: tuple[str, ...]
+    cached: tuple[str, ...]
+    upgrade: Callable[[Stored], Stored]
+
+
+BY_TAG: dict[str, Record] = {}
+BY_KIND: dict[type, Record] = {}
+
+
+def saved(
+    tag: str, *, unsaved: tuple[str, ...] = (), cached: tuple[str, ...] = (), upgrade: Callable[[Stored], Stored] = dict
+) -> Callable[[Kind], Kind]:
+    """Let a dataclass into model files. Only classes marked so are ever built from one.
+
+    A file holds the fields, less the ``unsaved`` ones, and the ``cached`` properties, which could not be computed
+    identically again. ``upgrade`` takes the fields that any release wrote to today's.
+    """
+
+    def register(kind: Kind) -> Kind:
+        if tag in BY_TAG:
+            raise TypeError(f"The tag {tag!r} already belongs to {BY_TAG[tag].kind.__name__}.")
+        keys = tuple(field.name for field in fields(kind) if field.name not in unsaved)  # type: ignore[arg-type]
+        BY_TAG[tag] = BY_KIND[kind] = Record(tag, kind, keys, cached, upgrade)
+        return kind
+
+    return register

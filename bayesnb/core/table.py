@@ -1,0 +1,202 @@
+"""One view of arrays, sparse matrices and data frames: named columns that give numbers or values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from bayesnb.core.errors import InputError, listed, suggestion
+
+Name = str | int
+Kind = Literal["number", "boolean", "string", "category", "date", "mixed", "empty"]
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal", "integer-na"), "number"),
+    **dict.fromkeys(("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"), "date"),
+    "boolean": "boolean",
+    "string": "string",
+    "bytes": "string",
+    "categorical": "category",
+    "empty": "empty",
+}
+
+
+class ColumnTypeError(InputError, TypeError):
+    """A column's values are not of the type that its family reads."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows by columns. The columns of an array or a sparse matrix are named 0, 1, 2 and so on."""
+
+    data: Any
+    names: tuple[Name, ...]
+    container: Literal["array", "sparse", "frame"]
+
+    @classmethod
+    def of(cls, X: Any) -> "Table":
+        """View any supported input as a table, without copying its numbers."""
+        if isinstance(X, Table):
+            return X
+        if isinstance(X, pd.Series) and not pd.api.types.is_numeric_dtype(X):
+            X = X.to_frame()
+        if isinstance(X, dict) and not sparse.issparse(X):
+            X = pd.DataFrame(X)
+        if not isinstance(X, pd.DataFrame) and nw.dependencies.is_into_dataframe(X):
+            X = _to_pandas(nw.from_native(X, eager_only=True))
+        if isinstance(X, pd.DataFrame):
+            return cls(X, _frame_names(X), "frame")
+        if sparse.issparse(X):
+            _require_matrix(X)
+            return cls(sparse.csr_array(X), tuple(range(X.shape[1])), "sparse")
+        array = _to_array(X)
+        _require_matrix(array)
+        data = array if array.dtype.kind in "biuf" else pd.DataFrame(array).infer_objects()
+        return cls(data, tuple(range(array.shape[1])), "array")
+
+    def __len__(self) -> int:
+        return int(self.data.shape[0])
+
+    @property
+    def index(self) -> pd.Index:
+        """The rows' labels in a pandas frame, and their positions otherwise."""
+        return self.data.index if isinstance(self.data, pd.DataFrame) else pd.RangeIndex(len(self))
+
+    def row(self, position: int) -> str:
+        """A row as it stands in a message."""
+        return f"row {listed([self.index[position]])}"
+
+    def take(self, rows: Any) -> "Table":
+        """Some of the rows, by position, slice or mask."""
+        data = self.data.iloc[rows] if isinstance(self.data, pd.DataFrame) else self.data[rows]
+        return Table(data, self.names, self.container)
+
+    def matched(self, names: tuple[Name, ...], by_name: bool, reader: str) -> "Table":
+        """This table under a model's column names: matched by name between frames, else by position."""
+        if by_name and self.container == "frame":
+            return self
+        if len(self.names) != len(names):
+            raise InputError(
+                f"X has {len(self.names)} features, but {reader} is expecting {len(names)} features as input. "
+                "Pass the columns that it was fitted on, in the same order."
+            )
+        return Table(self.data, names, self.container)
+
+    def kind(self, name: Name) -> Kind:
+        """What a column holds, gaps aside."""
+        if not isinstance(self.data, pd.DataFrame):
+            return "boolean" if self.data.dtype.kind == "b" else "number"
+        return _KINDS.get(pd.api.types.infer_dtype(self.series(name), skipna=True), "mixed")
+
+    def series(self, name: Name) -> pd.Series:
+        """One column, whatever its type."""
+        (position,) = self._positions([name])
+        if isinstance(self.data, pd.DataFrame):
+            return self.data.iloc[:, position]
+        column = self.data[:, [position]]
+        return pd.Series((column.toarray() if self.container == "sparse" else column)[:, 0])
+
+    def numbers(self, names: Sequence[Name]) -> NDArray[Any]:
+        """(rows, columns) of a numeric type, with NaN for gaps. It may share memory with the user's data."""
+        if self.container == "sparse":
+            raise InputError(
+                "A sparse matrix is never made dense, which this family needs. Use family='multinomial', "
+                "'bernoulli' or 'poisson', or pass X.toarray()."
+            )
+        if not isinstance(self.data, pd.DataFrame):
+            return self._columns(names)
+        frame = self.data.iloc[:, self._positions(names)]
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes):
+            return frame.to_numpy(dtype=np.float64)
+        return np.column_stack([self._column_numbers(name) for name in names])
+
+    def cells(self, names: Sequence[Name]) -> sparse.csr_array:
+        """The same numbers as a sparse matrix."""
+        if self.container != "sparse":
+            return sparse.csr_array(self.numbers(names).astype(np.float64, copy=False))
+        return self._columns(names)
+
+    def _columns(self, names: Sequence[Name]) -> Any:
+        return self.data if tuple(names) == self.names else self.data[:, self._positions(names)]
+
+    def _column_numbers(self, name: Name) -> NDArray[np.float64]:
+        column = self.series(name).astype(object)
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+        wrong = np.flatnonzero(np.isnan(numbers) & column.notna().to_numpy())
+        if len(wrong):
+            raise ColumnTypeError(
+                f"Column {name!r} is read as numbers, but {self.row(wrong[0])} holds {column.iloc[wrong[0]]!r}. "
+                "Correct it, leave it empty, or give the column family='categorical'."
+            )
+        return numbers
+
+    @cached_property
+    def _position(self) -> dict[Name, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def _positions(self, names: Sequence[Name]) -> list[int]:
+        absent = [name for name in names if name not in self._position]
+        if absent:
+            spare = [name for name in self.names if name not in names]
+            raise InputError(
+                f"The data lack the column {listed(absent)}, which the model uses."
+                f"{suggestion(absent[0], spare)} Add it; its cells may be empty."
+            )
+        return [self._position[name] for name in names]
+
+
+def _to_pandas(frame: nw.DataFrame[Any]) -> pd.DataFrame:
+    """Column by column, because Polars' own conversion needs PyArrow."""
+    columns = {}
+    for name, dtype in frame.schema.items():
+        column = frame[name]
+        if dtype.is_integer() or dtype.is_float():
+            columns[name] = pd.Series(column.to_numpy())
+        elif dtype in (nw.Categorical, nw.Enum):
+            columns[name] = pd.Series(column.to_list(), dtype="category")
+        else:
+            columns[name] = pd.Series(column.to_list(), dtype="boolean" if dtype == nw.Boolean else object)
+    return pd.DataFrame(columns)
+
+
+def _frame_names(frame: pd.DataFrame) -> tuple[Name, ...]:
+    names = pd.Index([int(n) if isinstance(n, int | np.integer) else str(n) for n in frame.columns], dtype=object)
+    if names.has_duplicates:
+        repeated = listed(names[names.duplicated()].unique())
+        raise InputError(f"More than one column is named {repeated}. Give each column its own name.")
+    _require_matrix(frame)
+    return tuple(names)
+
+
+def _to_array(X: Any) -> NDArray[Any]:
+    if np.ma.isMaskedArray(X):
+        return np.ma.filled(X.astype(np.float64), np.nan)
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise InputError("The rows of X differ in length. Give every row the same columns.") from error
+    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        array = np.asarray(X, dtype=object)  # NumPy would turn the numbers beside a string into strings.
+    if array.ndim == 1 and array.dtype.kind in "OU" and any(isinstance(value, str) for value in array):
+        return array[:, None]  # A list of documents.
+    return array
+
+
+def _require_matrix(X: Any) -> None:
+    if X.ndim != 2:
+        raise InputError(
+            f"X must be rows by columns, but has shape {X.shape}. Reshape your data with X.reshape(-1, 1) "
+            "for one feature, or X.reshape(1, -1) for one row."
+        )
+    if X.shape[1] == 0:
+        raise InputError(
+            f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required. Add a feature column."
+        )
+    if any(dtype.kind == "c" for dtype in (X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype])):
+        raise InputError("Complex data not supported. Pass the real and imaginary parts as two columns.")

@@ -1,0 +1,393 @@
+"""What both classifiers share: gathering statistics from rows, and every prediction from one joint density."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from functools import partial, wraps
+from os import PathLike
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from bayesnb.core.arrays import Floats, log_mean_exp
+from bayesnb.core.errors import InputError, listed, require_choice, require_count, warn
+from bayesnb.core.labels import Labels, positions
+from bayesnb.core.table import Name, Table
+from bayesnb.estimator import partitions
+from bayesnb.estimator.display import model_html
+from bayesnb.estimator.fitted import Fit, FittedModel, Learning, Seen
+from bayesnb.estimator.layout import Layout, lay_out
+from bayesnb.estimator.simulation import simulate
+from bayesnb.estimator.summary import Summary, training_rows
+from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.forms import FORMS
+from bayesnb.families.discrete.words import splitter
+from bayesnb.families.interface import Gathering, Tokenizer
+from bayesnb.prediction.decisions import Policy, cost_matrix, decide
+from bayesnb.prediction.explanation import explain
+from bayesnb.prediction.predictor import Predictor, Scores
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+Classifier = TypeVar("Classifier", bound="GenerativeClassifier")
+
+
+def by_partition(method: Method) -> Method:
+    """Let a method of rows take a Dask collection, and give one back."""
+
+    @wraps(method)
+    def dispatch(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not partitions.is_partitioned(X):
+            return method(self, X, *arguments, **keywords)
+        return partitions.lazily(partial(_call, self, method.__name__, arguments, keywords), X)
+
+    return cast(Method, dispatch)
+
+
+def _call(model: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any], X: Any) -> Any:
+    return getattr(model, name)(X, *arguments, **keywords)
+
+
+class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """p(y | x) ∝ p(y) p(x | y), where the log densities of blocks of columns add."""
+
+    family: Any
+    covariance: str
+    class_prior: Any
+    tokenizer: Tokenizer
+    _tag: ClassVar[str]  # In model files.
+    _learning: Learning
+
+    @abstractmethod
+    def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Fit:
+        """Estimate or sample, from the statistics of the informative columns among a table's ``names``."""
+
+    def _as_set(self, model: FittedModel) -> FittedModel:
+        """The model under the settings that may change after a fit, since they only say how to read it."""
+        return model
+
+    def _published(self) -> dict[str, Any]:
+        """The groups of a model file that are for other programs."""
+        return {}
+
+    def _check_settings(self) -> None:
+        require_choice("covariance", self.covariance, FORMS)
+        splitter(self.tokenizer)
+
+    def _with_rows(self, summary: Summary, table: Table, labels: Labels) -> Summary:
+        """A last look at the rows, which only ``fit`` has: the summary to learn from."""
+        return summary
+
+    # Learning
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from an array, a sparse matrix, or a pandas, Polars, Arrow or Dask table.
+
+        ``sample_weight`` holds frequency weights: a row of weight 3 counts as three rows.
+        """
+        self._check_settings()
+        options = Gathering(self.covariance, self.tokenizer)
+        if partitions.is_partitioned(X):
+            layout = _mergeable(partitions.first_layout(X, self.family))
+            summary = partitions.summarise(X, y, sample_weight, layout, options)
+            model = self._learned(Seen(layout, options, summary))
+        else:
+            table, labels = training_rows(Table.of(X), y, sample_weight, whole_table=True)
+            layout = lay_out(table, self.family)
+            model = self._learned(Seen(layout, options, Summary.of(table, labels, layout, options)), (table, labels))
+        return holding(self, model)
+
+    def _learned(self, seen: Seen, rows: tuple[Table, Labels] | None = None) -> FittedModel:
+        summary, dropped = seen.summary.informative(seen.layout.left_out)
+        fit = self._learn(self._with_rows(summary, *rows) if rows else summary, dropped, seen.layout.names)
+        return FittedModel(seen.layout, seen.options, seen.summary, fit)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows to the statistics. Parameters are learned when a result is next needed.
+
+        New classes, categories and words may come in any chunk. ``classes`` may name classes ahead of their rows.
+        """
+        self._check_settings()
+        earlier = self._seen if self.__sklearn_is_fitted__() else None
+        options = Gathering(self.covariance, self.tokenizer)
+        if earlier:
+            _require_open(earlier, options)
+            if isinstance(earlier, FittedModel) and any(FAMILIES[name].needs_rows for name, _ in earlier.fit.families):
+                warn("fit chose heavy tails, which need all the rows at once. From here on the model is Gaussian.")
+        if partitions.is_partitioned(X):
+            layout = _mergeable(earlier.layout if earlier else partitions.first_layout(X, self.family))
+            summary = partitions.summarise(X, y, sample_weight, layout, options)
+        else:
+            table, labels = training_rows(self._table(X) if earlier else Table.of(X), y, sample_weight, False)
+            if not earlier and not len(table):
+                raise InputError("The first chunk has no rows (0 samples), so its columns' types are unknown.")
+            layout = _mergeable(earlier.layout if earlier else lay_out(table, self.family, more_to_come=True))
+            summary = Summary.of(table, labels, layout, options)
+        if classes is not None:
+            declared = Labels.of(np.asarray(classes)).classes
+            if len(stray := summary.classes[positions(summary.classes, declared) < 0]):
+                raise InputError(f"y holds {listed(stray)}, which classes does not name. Add it, or omit classes.")
+            summary = summary.with_classes(declared)
+        settings = copy(self)  # As they are now, whatever they may be when the fit is needed.
+        if earlier:
+            del settings._learning
+        seen = Seen(layout, options, earlier.summary.merge(summary) if earlier else summary)
+        self._learning = Learning(seen, settings._learned)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_learning")
+
+    @property
+    def _seen(self) -> Seen:
+        """What is known without starting a fit that ``partial_fit`` has put off."""
+        check_is_fitted(self)
+        return self._learning.seen
+
+    # What was learned
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, sorted."""
+        return self._seen.summary.classes
+
+    @property
+    def class_counts_(self) -> Floats:
+        """(classes,): the total weight of each class's training rows."""
+        return self._seen.summary.counts
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._seen.layout.names)
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """The training frame's column names. Absent if it had none."""
+        layout = self._seen.layout
+        if not all(isinstance(name, str) for name in layout.names):
+            raise AttributeError("feature_names_in_: the training data had no column names.")
+        return np.array(layout.names, dtype=object)
+
+    @property
+    def numeric_columns_(self) -> list[Name]:
+        """The columns that held numbers in training, whatever their family."""
+        return list(self._seen.layout.numeric)
+
+    @property
+    def index_names_(self) -> list[str]:
+        """The named levels of the training frame's index, such as its identifier column."""
+        return list(self._seen.layout.index)
+
+    @property
+    def families_(self) -> dict[Name, str]:
+        """The family of each column in use."""
+        return fitted(self).families
+
+    @property
+    def dropped_columns_(self) -> list[Name]:
+        """The columns left out: constant, redundant, empty, dates or identifiers."""
+        dropped = set(fitted(self).fit.dropped)
+        return [name for name in self._seen.layout.names if name in dropped]
+
+    @property
+    def continuous_columns_(self) -> list[Name]:
+        """The Gaussian and Student-t columns in use: the d features of ``means_`` and ``covariances_``."""
+        return fitted(self).continuous_columns
+
+    @property
+    def class_weights_(self) -> Floats:
+        """(classes,): p(y)."""
+        model = fitted(self)
+        return model.stated().weights(model.predictive or "mean")
+
+    @property
+    def means_(self) -> Floats:
+        """(classes, d), in the user's units."""
+        return fitted(self).means()
+
+    @property
+    def covariances_(self) -> Floats:
+        """(classes, d, d), in the user's units. For Student-t columns these are scale matrices."""
+        return fitted(self).covariances()
+
+    @property
+    def degrees_of_freedom_(self) -> Floats:
+        """(classes,): of the Student-t columns, the median over draws; infinite where there are none."""
+        for density in fitted(self).stated().densities:
+            if density.degrees_of_freedom is not None:
+                return np.median(density.degrees_of_freedom, axis=0)
+        return np.full(len(self.classes_), np.inf)
+
+    # Prediction
+
+    def _table(self, X: Any) -> Table:
+        return self._seen.table(X, type(self).__name__)
+
+    def _probabilities(self, table: Table, predictor: Predictor, log: bool) -> Floats:
+        method = Scores.log_probability if log else Scores.probability
+        return predictor.stack(table, partial(method, predictive="mean"))
+
+    @by_partition
+    def predict_proba(self, X: Any, *, class_prior: Any = None) -> Floats:
+        """(rows, classes). ``class_prior`` replaces the class weights, for a population unlike the training rows."""
+        return self._probabilities(self._table(X), fitted(self).predictor(class_prior), log=False)
+
+    @by_partition
+    def predict_log_proba(self, X: Any, *, class_prior: Any = None) -> Floats:
+        """(rows, classes), finite even where the probability underflows."""
+        return self._probabilities(self._table(X), fitted(self).predictor(class_prior), log=True)
+
+    @by_partition
+    def predict_joint_log_proba(self, X: Any) -> Floats:
+        """(rows, classes): the stated model's log p(x, k), which is ``bayes_table``'s likelihood times its prior."""
+        predictor = fitted(self).stated()
+        with np.errstate(divide="ignore"):
+            return predictor.stack(self._table(X), Scores.log_predictive_density) + np.log(predictor.weights("joint"))
+
+    @by_partition
+    def predict(self, X: Any, *, class_prior: Any = None) -> NDArray[Any]:
+        """Each row's most probable class."""
+        choice = self.predict_proba(X, class_prior=class_prior).argmax(axis=1)
+        return self.classes_[choice]
+
+    @by_partition
+    def predict_table(
+        self,
+        X: Any,
+        *,
+        prob: float = 0.9,
+        novelty: float = 0.01,
+        threshold: float | None = None,
+        costs: Any = None,
+        class_prior: Any = None,
+    ) -> pd.DataFrame:
+        """A row for each point: the prediction, its probabilities, and the reasons not to trust it.
+
+        ``prob`` is the mass of the credible intervals. A row is ``novel`` when its ``tail_probability`` is
+        below ``novelty``. The model abstains on novel rows, and on those where no class reaches the
+        probability ``threshold``. With ``costs[true class][decision]``, ``prediction`` is the decision of
+        least expected cost. ``class_prior`` replaces the class weights.
+        """
+        table, policy = self._table(X), Policy(prob, novelty, threshold, cost_matrix(costs, self.classes_))
+        work = partial(decide, classes=self.classes_, predictive=fitted(self).predictive, policy=policy)
+        blocks = fitted(self).predictor(class_prior).map(table, work)
+        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        return pd.DataFrame(columns, index=table.index)
+
+    def bayes_table(self, X: Any) -> pd.DataFrame:
+        """Bayes' rule, a row for each point and class: ``posterior = likelihood * prior / marginal``.
+
+        The Bayesian classifier's likelihood is the posterior predictive density, so its posterior is that
+        of ``predictive="joint"``. ``log_likelihood`` stays finite where a density underflows.
+        """
+        table, predictor, classes = self._table(X), fitted(self).stated(), self.classes_
+        prior = predictor.weights("joint")
+
+        def terms(scores: Scores) -> Floats:
+            return np.stack([scores.log_predictive_density(), scores.probability(kind)], axis=-1)
+
+        kind = "joint" if fitted(self).predictive else "mean"
+        log_likelihood, posterior = np.moveaxis(predictor.stack(table, terms), -1, 0)
+        with np.errstate(over="ignore", divide="ignore"):
+            likelihood = np.exp(log_likelihood)
+            marginal = np.exp(log_mean_exp(log_likelihood + np.log(prior))) * len(classes)
+        return pd.DataFrame(
+            {
+                "row": table.index.to_flat_index().repeat(len(classes)),
+                "label": np.tile(classes, len(table)),
+                "likelihood": likelihood.ravel(),
+                "prior": np.tile(prior, len(table)),
+                "marginal": marginal.repeat(len(classes)),
+                "posterior": posterior.ravel(),
+                "log_likelihood": log_likelihood.ravel(),
+            }
+        )
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Evidence for each row's predicted class against the runner-up, a row for each feature or word.
+
+        With the terms for the class weights and for averaging over draws, a row's ``evidence`` sums to the
+        log odds of ``predict_proba``. Correlated features share each cross term equally.
+        """
+        work = partial(explain, classes=self.classes_, predictive=fitted(self).predictive or "mean")
+        return pd.concat(fitted(self).predictor().map(self._table(X), work), ignore_index=True)
+
+    def sample(self, n: int, random_state: Any = None) -> tuple[Any, NDArray[Any]]:
+        """``n`` simulated rows and their labels, as ``(X, y)``."""
+        require_count("n", n, 1)
+        rng = np.random.default_rng(getattr(self, "random_state", None) if random_state is None else random_state)
+        X, codes = simulate(fitted(self).stated(), self._seen.layout, n, rng)
+        return X, self.classes_[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows predicted correctly."""
+        predicted, y = np.asarray(self.predict(X)), np.ravel(np.asarray(y, dtype=object))
+        if len(y) != len(predicted):
+            raise InputError(f"y has {len(y):,} labels, but X has {len(predicted):,} rows. Pass one for each row.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(np.average(positions(predicted, self.classes_) == positions(y, self.classes_), weights=weights))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a netCDF file that ``bayesnb.load``, ArviZ and xarray open."""
+        from bayesnb.files import model_file  # Loads xarray.
+
+        model, settings = fitted(self), self.get_params()
+        if not isinstance(settings.get("random_state", 0), int | np.integer):
+            settings["random_state"] = None
+        model = replace(model, summary=model.summary.map(lambda block: block.without_rows()))
+        model_file.write(path, model_file.Contents(self._tag, settings, model), self._published())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = not any(self.family == name for name in FAMILIES if FAMILIES[name].continuous)
+        return tags
+
+    def _repr_html_inner(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_html_inner()
+        return model_html(self, fitted(self) if self._learning.done else None)
+
+    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
+
+
+def fitted(classifier: GenerativeClassifier) -> FittedModel:
+    """The model inside a classifier: all that the layers above may know of it, beyond its public members."""
+    check_is_fitted(classifier)
+    return classifier._as_set(classifier._learning.result())
+
+
+def holding(classifier: Classifier, seen: Seen) -> Classifier:
+    """The classifier, now holding a fitted model, or else statistics to learn from under its own settings."""
+    classifier._learning = Learning(seen if isinstance(seen, FittedModel) else classifier._learned(seen))
+    return classifier
+
+
+def _mergeable(layout: Layout) -> Layout:
+    for family, columns in layout.blocks:
+        if FAMILIES[family].needs_rows:
+            raise InputError(
+                f"The {family} family, of column {listed(columns)}, needs all rows at once, so it cannot learn from "
+                "chunks or partitions. Call fit on the whole table in memory, or use family='gaussian'."
+            )
+    return layout
+
+
+def _require_open(training: Seen, options: Gathering) -> None:
+    """Refuse to add rows to statistics that they cannot be merged with."""
+    _mergeable(training.layout)
+    if options.covariance != training.options.covariance:
+        raise InputError(
+            f"The rows so far were summarised for covariance={training.options.covariance!r}. Keep that, or call fit."
+        )
+    if not all(block.whole for block in training.summary.blocks):
+        raise InputError(
+            "This model needs its training rows that had gaps, and a model file holds no rows. Call fit on the old "
+            "and new rows together, or use covariance='diagonal', which needs none."
+        )

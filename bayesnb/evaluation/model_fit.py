@@ -1,0 +1,147 @@
+"""Posterior predictive checks: do rows that the model simulates look like the observed rows of each class?
+
+A check fails only if its gap is both beyond chance and large. Chance is judged for all checks at once, against the
+worst of them in each replicate (Westfall and Young's method), so that a table of many columns is not bound to fail
+somewhere. Size is judged apart, so that a table of many rows is not bound to either.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from bayesnb.core.arrays import Floats, ratio
+from bayesnb.estimator.classifier import GenerativeClassifier, fitted
+from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.discrepancies import correlation_gap, distribution_gap, main_axis, shape_gap
+from bayesnb.evaluation.replicates import REPLICATES, Histogram, Replicated, replicate
+from bayesnb.families.continuous.elliptical import Elliptical
+from bayesnb.families.interface import Density
+
+LEVEL = 0.01
+# The gaps that matter. For scale: uniform rows are 0.05 from a Gaussian, and two clusters 4 sd apart 0.09.
+LARGE = {"shape": 0.07, "distribution": 0.1, "correlation": 0.25, "unusual rows": 0.05}
+MAIN_AXIS = "(main axis)"
+FEWEST_ROWS, MOST_ROWS = 8, 500  # Of a class.
+MOST_FEATURES, _MOST_PAIRED = 200, 40
+_CELLS = 40_000  # Observed cells that are replicated, over all classes.
+_HISTOGRAMS = 6
+_BY_FEATURE = ("gaussian", "student_t", "bernoulli", "categorical", "poisson")  # The others are given a row's length.
+_COLUMNS = ["label", "feature", "check", "rows", "gap", "chance_gap", "p_value", "result"]
+
+
+class _Check(NamedTuple):
+    code: int
+    feature: Any
+    check: str
+    rows: int
+    gaps: Floats  # (1 + R,): observed, then replicated.
+
+
+@dataclass(frozen=True)
+class ModelFit:
+    """``checks`` has a row for each check, the worst first; ``histograms`` show the worst features."""
+
+    checks: pd.DataFrame
+    histograms: list[Histogram]
+    limits: list[str]
+
+    @property
+    def outcome(self) -> str:
+        """One of "misfit", "slight misfit", "fits" and "unchecked"."""
+        return str(self.checks["result"].iloc[0]) if len(self.checks) else "unchecked"
+
+    def to_dict(self) -> dict[str, Any]:
+        failed = int((self.checks["result"] == "misfit").sum())
+        worst = self.checks.head(5).to_dict("records")
+        return {"outcome": self.outcome, "checks": len(self.checks), "failed": failed, "worst": worst}
+
+
+def check_fit(model: GenerativeClassifier, data: Dataset, seed: int) -> ModelFit:
+    rng, predictor = np.random.default_rng(seed), fitted(model).stated()
+    blocks = [
+        (family, density) for (family, _), density in zip(fitted(model).fit.families, predictor.densities, strict=True)
+    ]
+    by_feature = [d for family, d in blocks if family in _BY_FEATURE and len(d.columns) <= 10 * MOST_FEATURES]
+    names = [name for density in by_feature for name in density.columns]
+    columns = {names[j] for j in at_most(np.arange(len(names)), MOST_FEATURES, rng)}
+    judged = np.flatnonzero(data.counts >= FEWEST_ROWS)
+    most = int(np.clip(_CELLS // max(len(names) * len(judged), 1), 60, MOST_ROWS))
+
+    checks: list[_Check] = []
+    unusual: list[tuple[Any, ...]] = []
+    pictures: list[tuple[float, Histogram]] = []
+    for code in judged.tolist():
+        table = data.table.take(at_most(np.flatnonzero(data.truth == code), most, rng))
+        features = [each for density in by_feature for each in replicate(density, table, code, columns, rng)]
+        features = [each for each in features if each.seen.shape[1] >= FEWEST_ROWS]
+        own = [list(_one_feature(code, each)) for each in features]
+        worst = [max(_excess(check.gaps)[0] for check in group) for group in own]
+        pictures += [(worst[j], features[j].histogram(data.classes[code])) for j in np.argsort(worst)[::-1][:3]]
+        checks += [*(check for group in own for check in group), *_together(code, features)]
+        unusual += [(code, f"({f} columns)", *_unusual(d, d.encode(table), code)) for f, d in blocks]
+
+    limits = {
+        f"Each class is checked on a random {most} of its rows at most.": data.counts.max() > most,
+        f"A random {MOST_FEATURES} of the features are checked.": len(names) > MOST_FEATURES,
+        f"Classes of under {FEWEST_ROWS} rows are too small to check.": len(judged) < np.sum(data.counts > 0),
+    }
+    pictures.sort(key=lambda picture: -picture[0])
+    histograms = [histogram for _, histogram in pictures[:_HISTOGRAMS]]
+    return ModelFit(_judged(checks, unusual, data), histograms, [limit for limit, applies in limits.items() if applies])
+
+
+def _one_feature(code: int, feature: Replicated) -> Iterator[_Check]:
+    values = feature.seen
+    yield _Check(code, feature.feature, "distribution", values.shape[1], distribution_gap(values))
+    if feature.continuous:
+        yield _Check(code, feature.feature, "shape", values.shape[1], shape_gap(values))
+
+
+def _together(code: int, features: list[Replicated]) -> Iterator[_Check]:
+    """Checks of the rows that are complete in the features with the fewest gaps."""
+    features = sorted(features, key=lambda each: np.isnan(each.values[0]).sum())[:_MOST_PAIRED]
+    if len(features) < 2:
+        return
+    values = np.stack([each.values for each in features], axis=-1)
+    values = values[:, ~np.isnan(values[0]).any(axis=1)]
+    if (rows := values.shape[1]) < FEWEST_ROWS:
+        return
+    gaps, pair = correlation_gap(values)
+    yield _Check(code, " and ".join(str(features[j].feature) for j in pair), "correlation", rows, gaps)
+    if sum(continuous := [each.continuous for each in features]) > 1:
+        yield _Check(code, MAIN_AXIS, "shape", rows, shape_gap(main_axis(values[..., continuous])))
+
+
+def _unusual(density: Density, cells: Any, code: int) -> tuple[int, int]:
+    """How many rows a block can judge, and how many of them lie in the outer 1% of their own class."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        tail = (density.thinned(50) if isinstance(density, Elliptical) else density).tail(cells)[code]
+    return int(np.sum(~np.isnan(tail))), int(np.sum(tail < LEVEL))
+
+
+def _excess(gaps: Floats) -> Floats:
+    """Gaps in standard deviations above the replicates' mean; a gap of 0.001 is the least that counts as one."""
+    return (gaps - gaps[1:].mean()) / max(gaps[1:].std(), 1e-3)
+
+
+def _judged(checks: list[_Check], unusual: list[tuple[Any, ...]], data: Dataset) -> pd.DataFrame:
+    records: list[tuple[Any, ...]] = []
+    worst = np.max([_excess(check.gaps)[1:] for check in checks], axis=0) if checks else np.zeros(REPLICATES)
+    for code, feature, check, rows, gaps in checks:
+        p_value = (1 + np.sum(worst >= _excess(gaps)[0])) / (1 + REPLICATES)
+        records.append((data.classes[code], feature, check, rows, gaps[0], np.median(gaps[1:]), p_value))
+    for code, block, rows, count in unusual:
+        if rows >= FEWEST_ROWS:
+            # Tails are averages over draws, or approximate, so the rate under a right model may reach twice the level.
+            p_value = min(1.0, len(unusual) * bdtrc(count - 1, rows, 2 * LEVEL))
+            records.append((data.classes[code], block, "unusual rows", rows, count / rows, LEVEL, p_value))
+    table = pd.DataFrame(records, columns=_COLUMNS[:-1])
+    size = ratio(table["gap"].to_numpy(dtype=float), table["check"].map(LARGE).to_numpy(dtype=float))
+    grade = (table["p_value"].to_numpy(dtype=float) <= LEVEL) * (1 + (size >= 1))
+    table["result"] = np.array(["fits", "slight misfit", "misfit"])[grade]
+    symptom = table["check"] == "unusual rows"  # Any other flaw also makes rows unusual, and says more.
+    return table.iloc[np.lexsort((-size, table["p_value"], symptom & (grade > 0), -grade))].reset_index(drop=True)

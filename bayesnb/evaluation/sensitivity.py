@@ -1,0 +1,130 @@
+"""Prior sensitivity by power scaling (Kallioinen, Paananen, Bürkner and Vehtari, 2023).
+
+Raising the prior to a power near 1 reweights the draws, so no refit is needed. ArviZ's diagnostic is how far a
+parameter's distribution then moves, for each doubling of the power.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.bayesian import BayesianClassifier
+from bayesnb.core.arrays import Floats
+from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.leave_one_out import FEWEST_DRAWS
+from bayesnb.prediction.predictor import Scores
+
+THRESHOLD = 0.05  # The paper's.
+STRONG = 0.2  # About a posterior standard deviation for each doubling.
+_DATA_DECIDE = 0.09  # The likelihood's diagnostic for a normal posterior that the prior has no part in.
+_RARE = 0.02  # The probability of something that a class all but never shows is the prior's, and does no harm.
+MOST_ROWS = 20_000  # The likelihood needs a pass over all rows and draws.
+_POWERS = (1 / 1.01, 1.01)
+_ENTRIES, _PREDICTED_ROWS = 40, 300
+# What describes the classes. A hyperparameter is meant to lean on its prior, and matters only through these.
+_JUDGED = ("mean", "scale", "probability", "rate")
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """``parameters`` has the diagnostic of each entry checked, for the prior and for the likelihood.
+
+    ``noise`` is the largest that shuffled weights give: with many parameters the log prior varies so much that
+    Monte Carlo error alone passes the usual threshold. ``probability_shift`` is the mean, over rows, of the largest
+    change in a class probability for a doubling of the prior's power.
+    """
+
+    parameters: pd.DataFrame
+    noise: float
+    probability_shift: float
+
+    @property
+    def threshold(self) -> float:
+        return max(THRESHOLD, self.noise)
+
+    @property
+    def decisive(self) -> pd.DataFrame:
+        """The entries that the prior decides, or in which it fights the data.
+
+        A covariance prior always weighs on the scales, through a power of the determinant that grows with the
+        columns. So a scale counts only if the likelihood pulls as hard the other way, or the pull is extreme.
+        """
+        table, strong = self.parameters, max(STRONG, 2 * self.noise)
+        prior, likelihood = table["prior"], table["likelihood"].fillna(_DATA_DECIDE)
+        conflict = (np.minimum(prior, likelihood) > strong) | (prior > 4 * strong)
+        dominant = (prior > self.threshold) & (prior > np.minimum(likelihood, strong))
+        return table[conflict | (dominant & ~table["variable"].str.endswith("scale"))]
+
+    @property
+    def outcome(self) -> str:
+        """One of "sensitive", if a tenth of some variable's entries are ``decisive``, "slight" and "insensitive"."""
+        decisive, checked = (table["variable"].value_counts() for table in (self.decisive, self.parameters))
+        if (decisive / checked).max() >= 0.1:
+            return "sensitive"
+        return "slight" if self.parameters["prior"].max() > self.threshold else "insensitive"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "outcome": self.outcome,
+            "checked": len(self.parameters),
+            "over_threshold": int((self.parameters["prior"] > self.threshold).sum()),
+            "threshold": self.threshold,
+            "probability_shift": self.probability_shift,
+            "worst": self.parameters.head(5).to_dict("records"),
+        }
+
+
+def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed: int) -> Sensitivity | None:
+    """``None`` where there is no prior to scale, or too few draws. The likelihood needs the training rows."""
+    rng, idata, predictor = np.random.default_rng(seed), model.idata_, fitted(model).stated()
+    terms = [term.to_numpy().ravel() for term in idata["log_prior"].data_vars.values()]
+    table, draws = _entries(idata["posterior"].to_dataset(), rng)
+    if not terms or not len(table) or predictor.draws < FEWEST_DRAWS or not np.ptp(log_prior := sum(terms)) > 0:
+        return None
+
+    def log_likelihood(scores: Scores) -> Floats:
+        codes = data.truth[scores.span]
+        return scores.log_joint()[codes, np.arange(len(codes))].sum(axis=0)
+
+    def shift(scores: Scores) -> Floats:
+        """The derivative of a posterior mean in the power is its covariance with the log prior."""
+        return np.log(2) * np.abs(scores.draw_probabilities @ (log_prior - np.mean(log_prior))) / predictor.draws
+
+    table["prior"], table["likelihood"] = _diagnostic(draws, log_prior), np.nan
+    if trained_on and len(data) <= MOST_ROWS:
+        table["likelihood"] = _diagnostic(draws, sum(predictor.map(data.table, log_likelihood)))
+    noise = _diagnostic(draws, np.roll(log_prior, predictor.draws // 3)).max()
+    some = data.table.take(at_most(np.arange(len(data)), _PREDICTED_ROWS, rng))
+    table = table.sort_values("prior", ascending=False, ignore_index=True)
+    return Sensitivity(table, float(noise), float(predictor.stack(some, shift).max(axis=1).mean()))
+
+
+def _entries(posterior: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
+    """The names, and the (entries, S) draws, of some entries of each variable that describes the classes."""
+    records, draws = [], []
+    for name, variable in posterior.data_vars.items():
+        if name.rpartition("_")[2] in _JUDGED and variable.ndim == 4 and not name.startswith("shared"):
+            labels, entries = (variable[dim].to_numpy() for dim in variable.dims[2:])
+            for flat in at_most(np.arange(len(labels) * len(entries)), _ENTRIES, rng):
+                k, j = divmod(flat, len(entries))
+                values = variable.data[:, :, k, j].ravel()
+                if np.ptp(values) > 0 and not _rare(name, values.mean()):
+                    records.append((f"{name}[{labels[k]}, {entries[j]}]", name))
+                    draws.append(values)
+    return pd.DataFrame(records, columns=["parameter", "variable"]), np.array(draws)
+
+
+def _rare(variable: str, mean: float) -> bool:
+    if variable.endswith("probability"):
+        return min(mean, 1 - mean) < _RARE
+    return variable.endswith("rate") and mean < _RARE
+
+
+def _diagnostic(draws: Floats, log_density: Any) -> Floats:
+    from arviz_stats.base import array_stats
+
+    lower, upper = (np.exp(array_stats.power_scale_lw(log_density, alpha=power))[None] for power in _POWERS)
+    return np.array([array_stats.power_scale_sense(entry[None], lower, upper, *_POWERS) for entry in draws])

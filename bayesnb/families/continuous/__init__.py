@@ -1,0 +1,1 @@
+"""The families of measurements, in which a class is an elliptical cloud."""

@@ -1,0 +1,226 @@
+"""x | class k ~ Normal(μₖ, Σₖ), estimated by the class's mean and its covariance with divisor Nₖ."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnb.core import limits
+from bayesnb.core.arrays import Floats, Integers, diagonal, ratio
+from bayesnb.core.errors import InputError, SingularClassError, listed, warn
+from bayesnb.core.labels import Labels
+from bayesnb.core.records import Stored, saved
+from bayesnb.core.table import Name, Table
+from bayesnb.families.continuous import degeneracy, em
+from bayesnb.families.continuous.elliptical import Elliptical, require_finite
+from bayesnb.families.continuous.forms import FORMS, Form
+from bayesnb.families.continuous.moments import Moments
+from bayesnb.families.continuous.rows import Rows
+from bayesnb.families.interface import Estimation, Family, Gathering
+
+_REMEDY = "Set shrinkage above 0 (0.1, say), or use the Bayesian classifier."
+
+
+def with_form(fields: Stored) -> Stored:
+    """Formats 1 and 2 held the form's name."""
+    return fields | {"form": FORMS.get(fields["form"], fields["form"])}
+
+
+@saved("Gaussian", upgrade=with_form)
+@dataclass(frozen=True)
+class Gaussian(Family):
+    """``marginal`` holds each column's moments, which are all that a diagonal ``form`` needs.
+
+    The other forms also have the ``joint`` moments of complete rows, and the remaining ``rows``, with gaps.
+    ``rows`` is ``None`` if there were some and they are gone, as in a model file.
+    """
+
+    continuous: ClassVar[bool] = True
+    columns: tuple[Name, ...]
+    form: Form
+    marginal: Moments
+    joint: Moments | None
+    rows: Rows | None
+    distinct: tuple[int, ...]  # Fingerprints of up to d + 1 distinct complete rows.
+
+    @classmethod
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+        classes, d, form = len(labels.classes), len(columns), FORMS[options.covariance]
+        X = table.numbers(columns)
+        rows = Rows(np.zeros((0, d)), labels.codes[:0], np.zeros(0))
+        if not form.correlated:
+            marginal = Moments.of(X, labels.codes, labels.weights, classes, joint=False)
+            _require_representable(marginal, X, table, columns)
+            return cls(columns, form, marginal, None, rows, ())
+
+        limits.require_columns(d, limits.CORRELATED_COLUMNS, f"A {form.name} covariance")
+        limits.require_memory(6 * classes * d * d, "The covariances", "Use --covariance diagonal.")
+        joint = Moments.of(X, labels.codes, labels.weights, classes, joint=True)
+        marginal = joint.by_column()
+        if not np.isfinite(joint.scatter).all():
+            marginal = Moments.of(X, labels.codes, labels.weights, classes, joint=False)
+            everything = Rows(X, labels.codes, labels.row_weights)
+            _require_representable(marginal, X, table, columns)
+            has_gaps = np.isnan(X).any(axis=1)
+            joint = everything.take(~has_gaps).moments(classes, joint=True)
+            rows = rows.merge(everything.take(has_gaps).select(np.arange(d))).compressed()
+            X = X[~has_gaps]
+        return cls(columns, form, marginal, joint, rows, degeneracy.fingerprints(X, d + 1))
+
+    def merge(self, other: Self) -> Self:
+        assert self.rows is not None
+        assert other.rows is not None
+        cells = self.rows.values.size + other.rows.values.size
+        limits.require_memory(8 * cells, "Rows with so many patterns of gaps", "Use --covariance diagonal.")
+        rows = self.rows.merge(other.rows)
+        return replace(
+            self,
+            marginal=self.marginal.merge(other.marginal),
+            joint=self.joint.merge(other.joint) if self.joint and other.joint else None,
+            rows=rows if self.needs_rows or not len(other.rows) else rows.compressed(),
+            distinct=tuple(sorted({*self.distinct, *other.distinct})[: len(self.columns) + 1]),
+        )
+
+    def relabel(self, position: Integers, classes: int) -> Self:
+        return replace(
+            self,
+            marginal=self.marginal.relabel(position, classes),
+            joint=self.joint and self.joint.relabel(position, classes),
+            rows=replace(self.rows, codes=position[self.rows.codes]) if self.rows else self.rows,
+        )
+
+    def without_rows(self) -> Self:
+        return replace(self, rows=None) if self.rows else self
+
+    @property
+    def whole(self) -> bool:
+        return self.rows is not None
+
+    @cached_property
+    def units(self) -> tuple[Floats, Floats]:
+        """Each column's mean and standard deviation (divisor N) over all classes."""
+        total = self.marginal.total()
+        return total.mean.ravel(), np.sqrt(ratio(total.scatter.ravel(), total.count.ravel()))
+
+    @property
+    def moments(self) -> Moments:
+        """The moments that are sufficient, when there are no ``rows``."""
+        return self.joint or self.marginal
+
+    def standardised_rows(self, centre: Floats, spread: Floats) -> Rows:
+        """Weighted rows that have the whole likelihood, when there are ``rows``."""
+        assert self.rows is not None
+        rows = self.rows.standardised(centre, spread)
+        if self.needs_rows:
+            return rows
+        return rows.merge(Rows.with_moments(self.moments.standardised(centre, spread)))
+
+    def informative(self) -> tuple[Self, dict[Name, str]]:
+        centre, spread = self.units
+        empty = self.marginal.count.sum(axis=0) == 0
+        flat = degeneracy.constant(centre, spread**2)
+        reasons = {self.columns[j]: "it is empty" if empty[j] else "it is constant" for j in np.flatnonzero(flat)}
+        varying = self._select(np.flatnonzero(~flat))
+        if varying.joint is None or len(varying.distinct) <= len(varying.columns):
+            return varying, reasons
+        scatter = varying.joint.total().scatter[0, 0]
+        # A column that is constant only among the complete rows still varies in the others.
+        redundant = degeneracy.dependent(scatter) & (np.diag(scatter) > 0)
+        for j in np.flatnonzero(redundant):
+            reasons[varying.columns[j]] = "it is redundant, a linear function of the columns before it"
+        return varying._select(np.flatnonzero(~redundant)), reasons
+
+    def _select(self, keep: Integers) -> Self:
+        if len(keep) == len(self.columns):
+            return self
+        assert self.rows is not None
+        joint, rows, distinct = self.joint and self.joint.select(keep, True), self.rows.select(keep), self.distinct
+        if joint and len(rows) and not self.needs_rows:  # Rows whose only gaps have gone are now complete.
+            has_gaps = np.isnan(rows.values).any(axis=1)
+            complete, rows = rows.take(~has_gaps), rows.take(has_gaps)
+            joint = joint.merge(complete.moments(len(joint.count), joint=True))
+            distinct = (*distinct, *degeneracy.fingerprints(complete.values, len(keep) + 1))
+        columns = tuple(self.columns[j] for j in keep)
+        return type(self)(columns, self.form, self.marginal.select(keep, False), joint, rows, distinct)
+
+    def estimate(self, estimation: Estimation) -> Elliptical:
+        centre, spread = self.units
+        self._require_variation(estimation)
+        if not self.rows:
+            moments = self.moments.standardised(centre, spread)
+            mean = np.where(self.marginal.count > 0, self.marginal.mean[..., 0], centre)
+            covariance = self._covariance(moments, estimation)
+            return Elliptical.of(self.columns, mean[None], covariance[None], spread)
+
+        solution = em.maximise(
+            self.standardised_rows(centre, spread),
+            len(estimation.classes),
+            lambda expected: self._covariance(expected, estimation)[:, 0],
+            heavy_tails=self.needs_rows,
+            tolerance=1e-8 if self.needs_rows else 1e-10,
+            iterations=3000,
+        )
+        if solution.change.max() > 1e-3:  # Steps that stay large in a class's own units: it is collapsing.
+            raise self._singular(estimation, int(solution.change.argmax()), "EM heads for a singular covariance")
+        if solution.change.max() > 1e-5:
+            warn(f"EM had not settled after 3,000 steps: the gaps leave the covariance barely determined. {_REMEDY}")
+        covariance = solution.covariance[None, :, None]
+        if not self.form.correlated:
+            covariance = diagonal(solution.covariance)[None, :, :, None, None]
+        df = solution.degrees_of_freedom
+        mean = centre + spread * solution.mean
+        return Elliptical.of(self.columns, mean[None], covariance, spread, None if df is None else df[None])
+
+    def _covariance(self, moments: Moments, estimation: Estimation) -> Floats:
+        """(G, B, b, b) in standard units, where the target of shrinkage is the identity."""
+        count, scatter = moments.pooled(self.form.tied)
+        identity = np.eye(scatter.shape[-1])
+        count = count[..., None, None]
+        covariance = np.where(count > 0, ratio(scatter, count), identity)
+        if not self.form.correlated:
+            covariance = covariance * identity
+        covariance = (1 - estimation.shrinkage) * covariance + estimation.shrinkage * identity
+        if self.rows:  # EM nears a singular matrix step by step, so it is stopped well before rounding decides.
+            smallest = np.linalg.eigvalsh(covariance[:, 0])[:, 0]
+            if smallest.min() < 1e-12:
+                raise self._singular(estimation, int(smallest.argmin()), "EM heads for a singular covariance")
+        elif self.joint and estimation.shrinkage < 1e-10:
+            for k, matrix in enumerate(covariance[:, 0]):
+                if (lost := degeneracy.dependent(matrix)).any():
+                    raise self._singular(estimation, k, self._lost_rank(lost, float(count[k].item())))
+        return covariance
+
+    def _lost_rank(self, lost: NDArray[np.bool_], rows: float) -> str:
+        if rows.is_integer() and rows <= len(self.columns):
+            return f"it has {rows:.0f} rows for {len(self.columns)} features, and needs more rows than features"
+        names = listed(self.columns[j] for j in np.flatnonzero(lost))
+        return f"within it, column {names} is a linear function of the columns before"
+
+    def _require_variation(self, estimation: Estimation) -> None:
+        count, mean, scatter = (part.reshape(len(part), -1) for part in vars(self.marginal).values())
+        present = estimation.counts[:, None] > 0
+        estimation.require_observed(count, self.columns)
+        flat = degeneracy.constant(mean, ratio(scatter, count))
+        flat = np.atleast_2d(flat.all(axis=0)) if self.form.tied else flat & present
+        if estimation.shrinkage == 0 and flat.any():
+            k = int(flat.any(axis=1).argmax())
+            cause = f"column {listed(self.columns[j] for j in np.flatnonzero(flat[k]))} is constant in it"
+            if estimation.counts[k] == 1 and not self.form.tied:
+                cause = "it has only one row (1 sample), so every column is constant in it"
+            raise self._singular(estimation, k, cause)
+
+    def _singular(self, estimation: Estimation, k: int, cause: str) -> SingularClassError:
+        owner = "all classes together" if self.form.tied else f"class {listed([estimation.classes[k]])}"
+        return SingularClassError(f"The covariance of {owner} is singular: {cause}. {_REMEDY}")
+
+
+def _require_representable(marginal: Moments, X: NDArray[Any], table: Table, columns: tuple[Name, ...]) -> None:
+    overflowed = ~np.isfinite(marginal.scatter).all(axis=(0, 2, 3))
+    if overflowed.any():
+        require_finite(X, table, columns)
+        raise InputError(
+            f"Column {columns[overflowed.argmax()]!r} holds values so large that their squares overflow. "
+            "Correct them, or change the column's unit."
+        )

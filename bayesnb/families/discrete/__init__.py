@@ -1,0 +1,1 @@
+"""The families of flags, categories, counts and words, whose posteriors are known."""

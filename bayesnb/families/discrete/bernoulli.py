@@ -1,0 +1,187 @@
+"""Each entry is present or absent, independently of the others.
+
+    log p(x | k) = Σᵥ xᵥ log θₖᵥ + (1 − xᵥ) log (1 − θₖᵥ)
+    plug-in: θₖᵥ = (Nₖᵥ + s) / (Nₖ + 2s)        prior: θₖᵥ ~ Beta(a, a)
+
+Any count above zero is a presence.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import digamma, polygamma
+
+from bayesnb.core.arrays import Floats, Integers, Mask, spans
+from bayesnb.core.labels import Labels
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name, Table
+from bayesnb.families.discrete.counts import (
+    Cells,
+    Counts,
+    best_strength,
+    class_major,
+    product,
+    rising_sum,
+    vanishing_smoothing,
+)
+from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
+from bayesnb.families.discrete.surprise import cumulants, surprise_tail
+from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
+
+ABSENT = "(absent entries)"
+_ITEMISED = 200  # In a wider block, the evidence of all absences is one term.
+
+
+@saved("Bernoulli")
+@dataclass(frozen=True)
+class Bernoulli(Counts):
+    @classmethod
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+        return cls(columns, *cls.tally(presences(Cells.read(table, columns)), labels))
+
+    @property
+    def entries(self) -> tuple[Name, ...]:
+        return self.columns
+
+    @property
+    def _outcomes(self) -> Floats:
+        """(V, K, 2): the weight of absences and of presences."""
+        absent = self.exposure - self.total
+        absent = np.where(absent > 1e-13 * self.exposure, absent, 0.0)  # Fractional weights round differently.
+        return np.stack([absent.T, self.total.T], axis=-1)
+
+    def _density(self, concentration: Floats, strength: Floats, gammas: Gammas | None) -> Density:
+        return BernoulliDensity(self.columns, concentration, strength, gammas)
+
+    def estimate(self, estimation: Estimation) -> Density:
+        return self._density(self._outcomes + estimation.smoothing, np.full(2, estimation.smoothing), None)
+
+    def _pseudo_counts(self, outcomes: Floats) -> Floats:
+        either, rows = rising_sum(outcomes), rising_sum(outcomes.sum(axis=-1))
+        return np.repeat(best_strength(lambda a: either(a) - rows(2 * a)), 2)
+
+    def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
+        outcomes = self._outcomes
+        prior = self._pseudo_counts(outcomes) if strength is None else np.full(2, strength)
+        concentration = outcomes + prior
+        return self._density(concentration, prior, Gammas.of(concentration, self.entries, draws, seed))
+
+
+def presences(cells: Cells) -> Cells:
+    return replace(cells, values=cells.present)
+
+
+@saved("BernoulliDensity")
+@dataclass(frozen=True)
+class BernoulliDensity(DiscreteDensity):
+    """(1 − θ, θ) ~ Dirichlet(``concentration``) through ``gammas``, or without them, ∝ ``concentration``."""
+
+    columns: tuple[Name, ...]
+    concentration: Floats  # (V, K, 2): absent, present
+    strength: Floats  # (2,): the pseudo-counts within it
+    gammas: Gammas | None
+
+    @property
+    def entries(self) -> tuple[Name, ...]:
+        return self.columns
+
+    def encode(self, table: Table) -> Cells:
+        return presences(Cells.read(table, self.columns))
+
+    def unseen(self, data: Cells) -> Integers | None:
+        return data.unseen
+
+    @cached_property
+    def _mean(self) -> tuple[Floats, Mask]:
+        return vanishing_smoothing(self.concentration, self.concentration.sum(axis=-1, keepdims=True), 2, 0.0)
+
+    @cached_property
+    def _at_mean(self) -> "_Sum":
+        return _Sum(self._mean[0][..., 0], self._mean[0][..., 1])
+
+    @cached_property
+    def _zeros(self) -> "_Sum | None":
+        zero = self._mean[1].astype(np.float64)
+        return _Sum(zero[..., 0], zero[..., 1]) if zero.any() else None
+
+    @cached_property
+    def _held(self) -> "_Sum | None":
+        if self.gammas is None or self.gammas.held is None:
+            return None
+        logs = self.gammas.held
+        both = np.logaddexp(logs[:, :, 0], logs[:, :, 1])
+        return _Sum(logs[:, :, 0] - both, logs[:, :, 1] - both)
+
+    @cached_property
+    def _absence_moments(self) -> "_Sum":
+        """The mean and variance of log (1 − θ), counted where an entry is absent."""
+        absent, both = self.concentration[..., 0], self.concentration.sum(axis=-1)
+        moments = np.stack([digamma(absent) - digamma(both), polygamma(1, absent) - polygamma(1, both)], axis=-1)
+        return _Sum(moments, np.zeros(moments.shape))
+
+    def zeros(self, data: Cells) -> Floats | None:
+        return self._zeros(data).T if self._zeros else None
+
+    def log_predictive(self, data: Cells) -> Floats:
+        return class_major(self._at_mean(data))
+
+    def log_density(self, data: Cells) -> Floats:
+        if self.gammas is None:
+            return self.log_predictive(data)
+        if self._held:
+            return class_major(self._held(data))
+        # Too many entries to draw them all. The absent ones add many small independent terms: a normal sum.
+        (density,) = self.gammas.sums((data.values, lambda g, _: -np.logaddexp(0, g[:, :, 0] - g[:, :, 1])))
+        absences = self._absence_moments(data)
+        density += absences[..., :1] + np.sqrt(np.maximum(absences[..., 1:], 0.0)) * self.gammas.noise()
+        return class_major(density)
+
+    def evidence(self, data: Cells, first: Integers, second: Integers) -> Evidence:
+        (log_probability, zero), names = self._mean, np.array(self.entries, dtype=object)
+        row, entry, value = data.observed_entries() if len(names) <= _ITEMISED else sparse.find(data.values)
+        one, other = ((entry, k[row], value.astype(int)) for k in (first, second))
+        items = Evidence(row, names[entry], log_probability[one] - log_probability[other], zero[other] & ~zero[one])
+        if len(names) <= _ITEMISED:
+            return items
+        rows, whole = np.arange(len(data)), self._at_mean(data)
+        value = whole[rows, first] - whole[rows, second] - np.bincount(row, items.value, len(data))
+        itemised = np.bincount(row, items.decisive, len(data)) > 0  # If none is decisive, an absence may be.
+        absences = Evidence(rows, np.full(len(data), ABSENT, object), value, ~itemised)
+        return Evidence(*(np.concatenate(field) for field in zip(items, absences, strict=True)))
+
+    @cached_property
+    def _cumulants(self) -> "_Sum":
+        log_probability, zero = self._mean
+        table = cumulants(np.where(zero, -np.inf, log_probability))
+        return _Sum(table, table)
+
+    def tail(self, data: Cells) -> Floats:
+        return np.where(data.observed, surprise_tail(self._at_mean(data), self._cumulants(data)), np.nan)
+
+    def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
+        log_probability, zero = self._mean
+        chance = np.where(zero, 0.0, np.exp(log_probability))[..., 1].T
+        pieces = [chance[codes[span]] for span in spans(len(codes), (1 << 22) // max(chance.shape[1], 1))]
+        return sparse.vstack([sparse.csr_array(rng.random(piece.shape) < piece) for piece in pieces], format="csr")
+
+    def variables(self) -> list[Variable]:
+        if not self._held or not self.entries:
+            return []
+        absent, present = self._held.absent, self._held.absent + self._held.difference
+        log_prior = np.sum(self.strength[0] * absent + self.strength[1] * present, axis=(0, 1))
+        return [Variable("probability", np.exp(present).T, [str(entry) for entry in self.entries], log_prior)]
+
+
+class _Sum:
+    """Σᵥ (``present`` or ``absent``)[v] over a row's observed entries, at the cost of its presences and gaps."""
+
+    def __init__(self, absent: Floats, present: Floats) -> None:
+        self.absent, self.difference = np.ascontiguousarray(absent), present - absent
+        self.all_absent = absent.sum(axis=0)
+
+    def __call__(self, data: Cells) -> Floats:
+        total = product(data.values, self.difference) + np.multiply.outer(data.observed, self.all_absent)
+        return total if data.gaps is None else total - product(data.gaps, self.absent)

@@ -1,0 +1,156 @@
+"""Each column is a count with its own rate in each class, independently of the other columns.
+
+log p(x | k) = Σⱼ xⱼ log λₖⱼ − λₖⱼ − log xⱼ!
+plug-in: λₖⱼ = (Σ xⱼ + s) / Nₖⱼ        prior: λₖⱼ ~ Gamma(a, a / rⱼ), whose mean rⱼ is the column's overall rate
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import gammaln, xlogy
+
+from bayesnb.core.arrays import Floats, Integers, ratio, spans
+from bayesnb.core.labels import Labels
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name, Table
+from bayesnb.families.discrete.counts import Cells, Counts, best_strength, class_major, log_rising, product, with_data
+from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
+from bayesnb.families.discrete.surprise import cumulants, surprise_tail
+from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
+
+
+@saved("Poisson")
+@dataclass(frozen=True)
+class Poisson(Counts):
+    @classmethod
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+        return cls(columns, *cls.tally(Cells.read(table, columns), labels))
+
+    def informative(self) -> tuple[Self, dict[Name, str]]:
+        exposure = np.broadcast_to(self.exposure, self.total.shape)
+        seen = exposure.any(axis=0)
+        kept = tuple(self.columns[j] for j in np.flatnonzero(seen))
+        reasons = {self.columns[j]: "it is empty" for j in np.flatnonzero(~seen)}
+        return type(self)(kept, self.total[:, seen], exposure[:, seen]), reasons
+
+    def estimate(self, estimation: Estimation) -> Density:
+        exposure = np.broadcast_to(self.exposure, self.total.shape)
+        estimation.require_observed(exposure, self.columns)
+        shape, rate = self.total.T + estimation.smoothing, np.where(exposure > 0, exposure, 1.0).T
+        return PoissonDensity(self.columns, shape, rate, estimation.smoothing, np.zeros(len(shape)), None)
+
+    def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
+        exposure = np.broadcast_to(self.exposure, self.total.shape)
+        overall = (self.total.sum(axis=0) + 0.5) / exposure.sum(axis=0)
+        expected = exposure * overall
+
+        def log_evidence(a: float) -> float:
+            return np.sum(log_rising(a, self.total) + a * np.log(a) - (a + self.total) * np.log(a + expected))
+
+        strength = best_strength(log_evidence).item() if strength is None else strength
+        shape, rate = self.total.T + strength, (exposure + strength / overall).T
+        gammas = Gammas.of(shape, self.columns, draws, seed)
+        return PoissonDensity(self.columns, shape, rate, strength, strength / overall, gammas)
+
+
+@saved("PoissonDensity")
+@dataclass(frozen=True)
+class PoissonDensity(DiscreteDensity):
+    """λ ~ Gamma(``shape``, ``rate``) through ``gammas``, or without them, λ = ``shape`` / ``rate``."""
+
+    columns: tuple[Name, ...]
+    shape: Floats  # (d, K)
+    rate: Floats  # (d, K)
+    strength: float
+    prior_rate: Floats  # (d,)
+    gammas: Gammas | None
+
+    def encode(self, table: Table) -> Cells:
+        return Cells.read(table, self.columns)
+
+    @cached_property
+    def _mean(self) -> Floats:
+        return self.shape / self.rate
+
+    @cached_property
+    def _log_mean(self) -> Floats:
+        return np.log(np.where(self.shape > 0, self.shape, 1.0) / self.rate)
+
+    @cached_property
+    def _held(self) -> tuple[Floats, Floats] | None:
+        if self.gammas is None or self.gammas.held is None:
+            return None
+        log_rate = self.gammas.held - np.log(self.rate)[..., None]
+        return log_rate, np.exp(log_rate)
+
+    def zeros(self, data: Cells) -> Floats | None:
+        return None if self.shape.all() else product(data.values, self.shape == 0).T
+
+    def _at_mean(self, data: Cells) -> Floats:
+        return product(data.values, self._log_mean) - data.sum_observed(self._mean) - _log_factorials(data)
+
+    def log_density(self, data: Cells) -> Floats:
+        if self.gammas is None:
+            return class_major(self._at_mean(data))
+        if self._held:
+            density: Floats = product(data.values, self._held[0]) - data.sum_observed(self._held[1])
+        else:  # Too many columns to draw them all: the rates of those that are zero make a normal sum.
+            present, rate = data.present, self.rate[..., None]
+            density, own = self.gammas.sums(
+                (data.values, lambda g, j: g - np.log(rate[j])), (present, lambda g, j: np.exp(g) / rate[j])
+            )
+            moments = np.stack([self._mean, self._mean / self.rate], axis=-1)
+            rest = np.maximum(data.sum_observed(moments) - product(present, moments), 0.0)
+            density -= own + rest[..., :1] + np.sqrt(rest[..., 1:]) * self.gammas.noise()
+        return class_major(density - _log_factorials(data)[..., None])
+
+    def log_predictive(self, data: Cells) -> Floats:
+        """The negative binomial, exactly."""
+        if self.gammas is None:
+            return self.log_density(data)
+        row, j, count = sparse.find(data.values)
+        density = -data.sum_observed(self.shape * np.log1p(1 / self.rate)) - _log_factorials(data)
+        np.add.at(density, row, log_rising(self.shape[j], count[:, None]) - count[:, None] * np.log1p(self.rate[j]))
+        return class_major(density)
+
+    def evidence(self, data: Cells, first: Integers, second: Integers) -> Evidence:
+        row, j, count = data.observed_entries()
+        one, other = (count * self._log_mean[j, k[row]] - self._mean[j, k[row]] for k in (first, second))
+        decisive = (count > 0) & (self.shape[j, second[row]] == 0) & (self.shape[j, first[row]] > 0)
+        return Evidence(row, np.array(self.columns, dtype=object)[j], one - other, decisive)
+
+    @cached_property
+    def _cumulants(self) -> Floats:
+        """(d, K, 3), summed over the counts within eight standard deviations, in strides where they are many."""
+        pieces = []
+        for span in spans(len(self.columns), 256):
+            mean = self._mean[span, :, None]
+            reach = 8 * np.sqrt(mean) + 8
+            counts = np.floor(np.maximum(mean - reach, 0)) + np.ceil(reach / 32) * np.arange(65)
+            pieces.append(cumulants(xlogy(counts, mean) - mean - gammaln(counts + 1)))
+        return np.concatenate(pieces)
+
+    def tail(self, data: Cells) -> Floats:
+        return np.where(data.observed, surprise_tail(self._at_mean(data), data.sum_observed(self._cumulants)), np.nan)
+
+    def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
+        pieces = []
+        for span in spans(len(codes), (1 << 22) // len(self.columns)):
+            shape, rate = self.shape.T[codes[span]], self.rate.T[codes[span]]
+            pieces.append(sparse.csr_array(rng.poisson(ratio(rng.gamma(shape) if self.gammas else shape, rate))))
+        return sparse.vstack(pieces, format="csr")
+
+    def variables(self) -> list[Variable]:
+        if not self._held:
+            return []
+        log_rate, rate = self._held
+        log_prior = np.sum(self.strength * log_rate - self.prior_rate[:, None, None] * rate, axis=(0, 1))
+        return [Variable("rate", rate.T, [str(column) for column in self.columns], log_prior)]
+
+
+def _log_factorials(data: Cells) -> Floats:
+    """(rows, 1)."""
+    return with_data(data.values, gammaln(data.values.data + 1)).sum(axis=1)[:, None]

@@ -1,0 +1,1 @@
+"""Reading tables, model files, and safe writing."""

@@ -1,0 +1,171 @@
+"""Models as netCDF files. ``docs/model-files.md`` describes the format.
+
+A model is a tree of frozen dataclasses. Its arrays become variables, and the rest becomes one JSON document that
+refers to them. Only the classes marked ``saved`` are ever built from a file, and nothing in it is executed.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesnb import __version__
+from bayesnb.core.errors import InputError
+from bayesnb.core.records import BY_KIND, BY_TAG
+from bayesnb.files.writing import atomic
+
+FORMAT = 3
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The classifier's tag, its settings, and its fitted model."""
+
+    classifier: str
+    settings: dict[str, Any]
+    model: Any
+
+
+def write(path: str | PathLike[str], contents: Contents, groups: Mapping[str, xr.Dataset]) -> None:
+    """``groups`` are for other programs to read. An existing file is replaced only by a complete new one."""
+    writer, groups = _Writer(groups.get("posterior", {})), dict(groups)
+    document = {"settings": writer.encode(contents.settings, "settings"), "training": writer.encode(contents.model, "")}
+    text = np.frombuffer(json.dumps(document).encode(), dtype=np.uint8)
+    groups["model"] = xr.Dataset({"document": ("byte", text), **writer.variables})
+    attributes = {"bayesnb_format": FORMAT, "bayesnb_version": __version__, "classifier": contents.classifier}
+    groups["/"] = xr.Dataset(attrs=attributes)
+    # Built in memory, because HDF5 cannot recover from a full disk and may crash the interpreter as it exits.
+    content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
+    with atomic(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def read(path: str | PathLike[str], tokenizer: Any) -> Contents:
+    """``tokenizer`` stands for the function, if the model was fitted with one."""
+    try:
+        file = Path(path).open("rb")  # noqa: SIM115  (closed below, once its own errors are told apart)
+    except OSError as error:
+        raise InputError(f"Cannot read the model file {path}: {error.strerror}. Check its path.") from None
+    with file:
+        if file.read(4) != b"\x89HDF":
+            raise InputError(f"{path} is not a bayesnb model file; pass one that `bayesnb fit` or `save` wrote.")
+        file.seek(0)
+        try:
+            with xr.open_datatree(file, engine="h5netcdf", decode_cf=False, phony_dims="access") as tree:
+                return _read(tree, path, tokenizer)
+        except InputError:
+            raise
+        except (OSError, KeyError, TypeError, ValueError, RuntimeError, AttributeError, IndexError) as error:
+            raise InputError(f"{path} is truncated or damaged; copy it again, or fit the model again.") from error
+
+
+def _read(tree: xr.DataTree, path: str | PathLike[str], tokenizer: Any) -> Contents:
+    if "bayesnb_format" not in tree.attrs:
+        raise InputError(
+            f"{path} is a netCDF file but not a bayesnb model; pass one that `bayesnb fit` or `save` wrote."
+        )
+    if tree.attrs["bayesnb_format"] > FORMAT:
+        raise InputError(
+            f"{path} has format {tree.attrs['bayesnb_format']}, from bayesnb {tree.attrs.get('bayesnb_version')}, and "
+            f"this version reads up to format {FORMAT}; upgrade bayesnb to open it."
+        )
+    document = json.loads(tree["model/document"].to_numpy().tobytes())
+    reader = _Reader(tree, tokenizer)
+    return Contents(tree.attrs["classifier"], reader.decode(document["settings"]), reader.decode(document["training"]))
+
+
+class _Writer:
+    """Turns values into JSON, in which every object is one of a few tagged kinds, and collects the arrays."""
+
+    def __init__(self, posterior: Mapping[Any, xr.DataArray]) -> None:
+        self.posterior = posterior
+        self.variables: dict[str, xr.Variable] = {}
+        self.stored: dict[int, tuple[Any, str]] = {}
+
+    def encode(self, value: Any, place: str) -> Any:
+        if isinstance(value, np.generic) and value.dtype.kind not in "mM":
+            value = value.item()
+        if value is None or type(value) in (bool, int, float, str):
+            return value
+        if isinstance(value, np.ndarray):
+            return self._array(value, place)
+        if isinstance(value, tuple | list):
+            items = [self.encode(item, f"{place}.{i}") for i, item in enumerate(value)]
+            return items if isinstance(value, tuple) else {"list": items}
+        if isinstance(value, Mapping | pd.Series):
+            pairs = enumerate(value.items())
+            return {"mapping": [[self.encode(k, place), self.encode(v, f"{place}.{i}")] for i, (k, v) in pairs]}
+        if record := BY_KIND.get(type(value)):
+            parts = {key: self.encode(getattr(value, key), f"{place}.{key}") for key in record.keys}
+            cached = {key: self.encode(getattr(value, key), f"{place}.{key}") for key in record.cached}
+            return {"record": record.tag, "fields": parts, **cached}
+        if callable(value):
+            return {"tokenizer": True}
+        raise InputError(
+            f"A model file cannot hold {value!r}, of type {type(value).__name__}. Use text, numbers or Booleans as "
+            "labels and settings."
+        )
+
+    def _array(self, array: np.ndarray, place: str) -> Any:
+        if array.dtype.kind in "mM":
+            return {"values": array.astype(np.int64).tolist(), "dtype": array.dtype.str, "shape": array.shape}
+        if array.dtype.kind not in "biuf" or not array.size:
+            values = [self.encode(item, place) for item in array.ravel().tolist()]
+            return {"values": values, "dtype": array.dtype.str, "shape": array.shape}
+        if id(array) not in self.stored:
+            self.stored[id(array)] = array, self._published(array) or self._add(array, place)
+        return {"variable": self.stored[id(array)][1], "dtype": array.dtype.str, "shape": array.shape}
+
+    def _published(self, array: np.ndarray) -> str | None:
+        """Draws that the posterior group already shows are not written twice."""
+        for name, variable in self.posterior.items():
+            shown = variable.data
+            same_memory = shown.size == array.size and shown.ctypes.data == array.ctypes.data
+            if same_memory and shown.flags.c_contiguous and array.flags.c_contiguous:
+                return f"posterior/{name}"
+        return None
+
+    def _add(self, array: np.ndarray, place: str) -> str:
+        name = place.lstrip(".")
+        values = array.astype(np.int8) if array.dtype == bool else array
+        self.variables[name] = xr.Variable([f"size_{n}_{axis}" for axis, n in enumerate(array.shape)], values)
+        return f"model/{name}"
+
+
+class _Reader:
+    def __init__(self, tree: xr.DataTree, tokenizer: Any) -> None:
+        self.tree, self.tokenizer = tree, tokenizer
+        self.arrays: dict[str, np.ndarray] = {}
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return tuple(map(self.decode, node))
+        if not isinstance(node, dict):
+            return node
+        if "variable" in node:
+            if (name := node["variable"]) not in self.arrays:
+                self.arrays[name] = self.tree[name].to_numpy()
+            return self.arrays[name].astype(node["dtype"], copy=False).reshape(node["shape"])
+        if "values" in node:
+            return np.fromiter(self.decode(node["values"]), node["dtype"]).reshape(node["shape"])
+        if "list" in node:
+            return list(self.decode(node["list"]))
+        if "mapping" in node:
+            return dict(self.decode(node["mapping"]))
+        if "tokenizer" in node:
+            if self.tokenizer is None:
+                raise InputError(
+                    "This model was fitted with a tokenizer function, which a file cannot hold; open it in Python "
+                    "with load(path, tokenizer=that_function)."
+                )
+            return self.tokenizer
+        record = BY_TAG[node["record"]]
+        value = record.kind(**record.upgrade({name: self.decode(value) for name, value in node["fields"].items()}))
+        vars(value).update({key: self.decode(node[key]) for key in node.keys() - {"record", "fields"}})
+        return value

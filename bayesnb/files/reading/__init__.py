@@ -1,0 +1,115 @@
+"""Read tables as people save them.
+
+`source` gives bytes. `delimited`, `excel` and `parquet` turn them into a `grid` of raw cells. From
+the grid's first rows `schema` settles what each column is, and `table` holds every chunk to that.
+"""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from bayesnb.files.reading.options import Options
+from bayesnb.files.reading.source import Location
+from bayesnb.files.reading.table import open_table
+
+__all__ = ["read_table"]
+
+
+def read_table(
+    source: Location,
+    target: str | None = None,
+    *,
+    columns: str | Iterable[str] = (),
+    drop: str | Iterable[str] = (),
+    id: str | Iterable[str] = (),
+    numeric: str | Iterable[str] = (),
+    text: str | Iterable[str] = (),
+    missing: str | Iterable[str] = (),
+    unlabelled: str | Iterable[str] = (),
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    quoting: str | None = None,
+    header_line: int | None = None,
+    sheet: str | None = None,
+    ragged: str = "refuse",
+    number_repeats: bool = False,
+) -> pd.DataFrame:
+    """Read a CSV, TSV, Excel or Parquet file as a data frame that is ready for `fit`.
+
+    Numbers come back as floats, true/false columns as nullable booleans, and everything else,
+    labels included, as text. Identifier, date and empty columns are set aside with a `DataWarning`.
+    What cannot be read in just one way raises an `InputError` that names the line, the column and
+    a flag; each flag is the keyword of the same name here.
+
+    Parameters
+    ----------
+    source
+        A path, "-" for standard input, or an open file. It may be gzipped.
+    target
+        The column of labels. Rows without one are left out. Like every name given here, it may
+        differ from the file's in letter case, and the frame uses the spelling given.
+    columns, drop
+        The only features to read, or those to leave out.
+    id
+        Columns that name the rows. They become the index.
+    numeric, text
+        Columns to read as numbers or as text, whatever they look like.
+    missing
+        More ways in which the features spell a gap, such as "-999".
+    unlabelled
+        Labels that mean "class unknown".
+    delimiter
+        One character, or "comma", "semicolon", "tab" or "bar".
+    decimal
+        "." or ",", or "point" or "comma". The other mark may then separate thousands.
+    encoding
+        Any that Python knows.
+    quoting
+        "standard", or "none" where quotes are ordinary characters.
+    header_line
+        The line of the column names, from 1. With 0 there is none, and they are `column_1` and so on.
+    sheet
+        The name of an Excel sheet.
+    ragged
+        For a row of the wrong length: "refuse", "skip", or "pad" a short one with gaps.
+    number_repeats
+        Whether a second column `x` becomes `x_2`, instead of being refused.
+
+    Examples
+    --------
+    >>> import io
+    >>> read_table(io.StringIO("Survey of 2024\\n\\nMass;Kind\\n3,5;NA\\n?;01\\n"), target="kind")
+       Mass kind
+    0   3.5   NA
+    1   NaN   01
+    """
+    options = Options(
+        target=target,
+        columns=_several(columns),
+        drop=_several(drop),
+        id=_several(id),
+        numeric=_several(numeric),
+        text=_several(text),
+        missing=_several(missing),
+        unlabelled=_several(unlabelled),
+        delimiter=delimiter,
+        decimal=decimal,
+        encoding=encoding,
+        quoting=quoting,
+        header_line=header_line,
+        sheet=sheet,
+        ragged=ragged,
+        number_repeats=number_repeats,
+    )
+    with open_table(source, options) as table:
+        frame = table.joined()
+    if not options.id:
+        return frame.reset_index(drop=True)
+    return frame.droplevel([name for name in frame.index.names if name not in options.id])
+
+
+def _several(names: object) -> tuple[str, ...]:
+    if names is None:
+        return ()
+    return tuple(map(str, names)) if isinstance(names, Iterable) and not isinstance(names, str) else (str(names),)

@@ -1,0 +1,66 @@
+"""The target column. Labels stay text, so that `NA`, `None`, `01` and `1` are four classes."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+import numpy as np
+
+from bayesnb.core.errors import InputError, listed, warn
+from bayesnb.files.reading.grid import Block, counted
+from bayesnb.files.reading.kinds import Strings, cleaned
+
+_MOST_COMPARED = 10_000
+_TYPEWRITER = str.maketrans("‘’“”–—", "''\"\"--")
+
+
+class Labels:
+    """Reads a file's labels block by block, and keeps what must be said about them at the end."""
+
+    def __init__(self, position: int, name: str, unlabelled: Iterable[str]) -> None:
+        self.position, self.name = position, name
+        self.kind = Strings(frozenset({"", *unlabelled}))
+        self._seen: set[str] = set()
+        self._left_out = 0
+
+    def labelled(self, block: Block) -> Block:
+        """The rows that have a label. The others go before their cells are read, as they may be notes."""
+        labels = self.kind.convert(block.cells[self.position])
+        known = ~labels.isna()
+        if len(self._seen) < _MOST_COMPARED:
+            self._seen.update(labels[known].unique())
+        self._left_out += int((~known).sum())
+        return block.rows(known)
+
+    def warn(self) -> None:
+        if self._left_out:
+            warn(f"Left out {counted(self._left_out, 'row')} with no label in {self.name!r}.")
+        if "?" in self._seen:
+            warn(f"The label '?' in {self.name!r} is a class. If it means unknown, pass --unlabelled '?'.")
+        warn_of_twins(self._seen, f"The labels of {self.name!r}", "classes")
+
+
+def find_labels(file: str, columns: Mapping[str, np.ndarray], classes: Collection[str]) -> str | None:
+    """The name of the one column that mostly holds these classes, if there is such a column."""
+
+    def holds_classes(cells: np.ndarray) -> bool:
+        labels = [label for label in map(cleaned, cells[:_MOST_COMPARED].tolist()) if label]
+        return 2 * sum(label in classes for label in labels) > len(labels)
+
+    found = [name for name, cells in columns.items() if holds_classes(cells)]
+    if len(found) > 1:
+        raise InputError(f"In {file}, any of {listed(found)} could hold the labels. Name one with --target.")
+    return found[0] if found else None
+
+
+def warn_of_twins(values: Iterable[str], subject: str, plural: str) -> None:
+    """Point out values that a reader would take for one: such as "Gala" and "GALA.", or "5" and "5.0"."""
+    spellings = defaultdict(list)
+    for value in sorted(values):
+        plain = unicodedata.normalize("NFKC", value).casefold().translate(_TYPEWRITER)
+        spellings[plain.removesuffix(".0").rstrip(".")].append(value)
+    if twins := [value for group in spellings.values() if len(group) > 1 for value in group]:
+        warn(
+            f"{subject} include {listed(twins)}, which differ only in letter case or punctuation. "
+            f"They count as different {plural}; if they are the same, spell them alike."
+        )

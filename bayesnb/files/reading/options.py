@@ -1,0 +1,75 @@
+"""What a user can say about a file, so that the reader need not guess."""
+
+import codecs
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from bayesnb.core.errors import InputError, require_choice
+
+DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ","}
+DECIMALS = {"point": ".", "comma": ","}
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a fitted model remembers of its training file. Unlike an option, none need apply to this one."""
+
+    classes: Collection[str] = ()  # Without a target, the column that holds these becomes one.
+    identifiers: Collection[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keywords of `read_table`, where they are described. `None` leaves a choice to the reader."""
+
+    target: str | None = None
+    columns: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    id: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    text: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    unlabelled: Sequence[str] = ()
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    quoting: str | None = None
+    header_line: int | None = None
+    sheet: str | None = None
+    ragged: str = "refuse"
+    number_repeats: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("ragged", self.ragged, ["refuse", "pad", "skip"])
+        if self.quoting is not None:
+            require_choice("quoting", self.quoting, ["standard", "none"])
+        if self.decimal not in (None, *DECIMALS.values()):
+            require_choice("decimal", self.decimal, DECIMALS)
+        if self.delimiter_mark is not None and (len(self.delimiter_mark) != 1 or self.delimiter_mark in '"\r\n'):
+            raise InputError(
+                f"delimiter must be one character, or comma, semicolon, tab or bar, not {self.delimiter!r}."
+            )
+        if self.header_line is not None and self.header_line < 0:
+            raise InputError("header_line counts from 1, and 0 means that there is no header.")
+        if self.encoding is not None:
+            try:
+                "".encode(codecs.lookup(self.encoding).name)
+            except LookupError:
+                raise InputError(
+                    f"There is no encoding {self.encoding!r}. Usual ones are utf-8, utf-16 and cp1252."
+                ) from None
+
+    @property
+    def delimiter_mark(self) -> str | None:
+        """The delimiter as a character. It may be given by name, since a tab is hard to type."""
+        return None if self.delimiter is None else {**DELIMITERS, "\\t": "\t"}.get(self.delimiter, self.delimiter)
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return None if self.decimal is None else DECIMALS.get(self.decimal, self.decimal)
+
+    @property
+    def expected_names(self) -> list[str]:
+        """Names that the header must hold, which is the surest way to find it."""
+        named = [*self.columns, *self.drop, *self.id, *self.numeric, *self.text]
+        return named if self.target is None else [self.target, *named]

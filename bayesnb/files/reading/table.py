@@ -1,0 +1,104 @@
+"""An open table, read a chunk at a time. Reading a file whole is reading all its chunks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from bayesnb.files.reading import limits
+from bayesnb.files.reading.delimited import Delimited
+from bayesnb.files.reading.excel import Excel
+from bayesnb.files.reading.grid import Block, Grid, counted
+from bayesnb.files.reading.numbers import Numbers
+from bayesnb.files.reading.options import Hints, Options
+from bayesnb.files.reading.parquet import Parquet
+from bayesnb.files.reading.schema import Column, Schema
+from bayesnb.files.reading.source import Location, Source, open_source
+
+_GRIDS: dict[str, Callable[[Source, Options], Grid]] = {"text": Delimited, "excel": Excel, "parquet": Parquet}
+
+
+@contextmanager
+def open_table(location: Location, options: Options, hints: Hints | None = None) -> Iterator["Table"]:
+    with open_source(location) as source:
+        grid = _GRIDS[source.format](source, options)
+        yield Table(source.name, grid, Schema(source.name, grid, options, hints or Hints()))
+
+
+def column_names(location: Location, options: Options) -> list[str]:
+    """A file's header, whatever the cells below it hold."""
+    with open_source(location) as source:
+        return _GRIDS[source.format](source, options).names
+
+
+class Table:
+    """Iterates once over data frames of features and labels, indexed by the file's identifiers.
+
+    Where the file has none, the index counts the rows from the start of the file.
+    """
+
+    def __init__(self, name: str, grid: Grid, schema: Schema) -> None:
+        self.name, self.rows_read = name, 0
+        self._grid, self._schema = grid, schema
+        self.target = schema.labels.name if schema.labels else None
+        self._columns = list(self._schema.features)
+        if labels := self._schema.labels:
+            self._columns.append(Column(labels.position, labels.name, labels.kind))
+        self._columns.sort(key=lambda column: column.position)
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        labels = self._schema.labels
+        yield self._frame(self._schema.head)
+        wanted = {column.position: column.kind for column in self._columns + self._schema.identifiers}
+        for block in self._grid.rest(wanted):
+            block = labels.labelled(block) if labels else block
+            if len(block.lines):
+                yield self._frame(block)
+        if labels:
+            labels.warn()
+
+    def joined(self, chunks: Iterable[pd.DataFrame] | None = None) -> pd.DataFrame:
+        """All chunks as one frame. The first few foretell whether the rest will fit in memory."""
+        kept, size = [], 0
+        for chunk in self if chunks is None else chunks:
+            kept.append(chunk)
+            if not self._grid.is_whole:
+                size += memory_of(chunk)
+                limits.require_memory(self.name, size / (self.share_read() or 1))
+        return pd.concat(kept) if len(kept) > 1 else kept[0]
+
+    def share_read(self) -> float | None:
+        return self._grid.share_read()
+
+    @property
+    def is_one_chunk(self) -> bool:
+        return self._grid.is_whole
+
+    def description(self) -> str:
+        """What has been read and how, so that a user can check each guess."""
+        numbers = [column.kind for column in self._columns if isinstance(column.kind, Numbers)]
+        decimal = ["decimal commas"] if any(kind.decimal == "," for kind in numbers) else []
+        size = f"{counted(self.rows_read, 'row')} and {counted(len(self._schema.features), 'feature')}"
+        return f"{size} from {self.name} ({', '.join(self._grid.layout() + decimal)})"
+
+    def _frame(self, block: Block) -> pd.DataFrame:
+        index = pd.RangeIndex(self.rows_read, self.rows_read + len(block.lines))
+        self.rows_read += len(block.lines)
+        if identifiers := self._values(block, self._schema.identifiers):
+            frame = pd.DataFrame(identifiers)
+            index = pd.MultiIndex.from_frame(frame) if len(identifiers) > 1 else pd.Index(frame.iloc[:, 0])
+        return pd.DataFrame(self._values(block, self._columns), index=index)
+
+    def _values(self, block: Block, columns: list[Column]) -> dict[str, Any]:
+        values = {}
+        for column in columns:
+            with self._schema.locating(block, column.name):
+                values[column.name] = column.kind.convert(block.cells[column.position])
+        return values
+
+
+def memory_of(frame: pd.DataFrame) -> int:
+    """Bytes that a frame fills. Its numbers are counted in one step, as there may be many columns."""
+    others = frame.select_dtypes(exclude="number")
+    return 8 * (frame.size - others.size) + int(others.memory_usage(deep=True).sum())

@@ -1,0 +1,1 @@
+"""The one path from log densities to probabilities, decisions and explanations."""

@@ -1,0 +1,113 @@
+"""From class probabilities to decisions: what to predict, how sure that is, and when to abstain."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import entr, gammaincc
+
+from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import InputError, listed
+from bayesnb.prediction.predictor import Scores
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The arguments of ``predict_table``, checked."""
+
+    prob: float
+    novelty: float
+    threshold: float | None
+    costs: Floats | None
+
+    def __post_init__(self) -> None:
+        require_probability("prob", self.prob, closed=False)
+        require_probability("novelty", self.novelty)
+        if self.threshold is not None:
+            require_probability("threshold", self.threshold)
+
+
+def require_probability(name: str, value: Any, closed: bool = True) -> None:
+    if not isinstance(value, Real) or not (0 <= float(value) <= 1 if closed else 0 < float(value) < 1):
+        raise InputError(f"{name} must be a number between 0 and 1, not {value!r}.")
+
+
+def cost_matrix(costs: Any, classes: NDArray[Any]) -> Floats | None:
+    """(true class, decision). A frame, or a dictionary of dictionaries keyed by true class, is matched by label."""
+    if costs is None:
+        return None
+    if isinstance(costs, Mapping):
+        costs = pd.DataFrame.from_dict(dict(costs), orient="index")
+    if isinstance(costs, pd.DataFrame):
+        costs = costs.reindex(index=classes, columns=classes)
+    message = f"costs needs a finite number for each true class (rows) and decision (columns) of {listed(classes)}."
+    try:
+        matrix = np.asarray(costs, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(message) from None
+    if matrix.shape != (len(classes), len(classes)) or not np.isfinite(matrix).all():
+        raise InputError(message)
+    return matrix
+
+
+def quantiles(scores: Scores, levels: list[float]) -> Floats:
+    """(K, rows, levels): quantiles over draws of each class probability. One sort is quicker than partitions."""
+    ordered = np.sort(scores.draw_probabilities, axis=-1)
+    position = np.asarray(levels) * (ordered.shape[-1] - 1)
+    below, above = ordered[..., np.floor(position).astype(int)], ordered[..., np.ceil(position).astype(int)]
+    return below + (above - below) * (position % 1)
+
+
+def tail_probability(scores: Scores) -> Floats:
+    """(rows,): the largest over classes of the chance of a row at least this unusual.
+
+    Within a class the blocks are independent, so Fisher's method combines their tails.
+    """
+    tails = np.array([density.tail(data) for density, data in scores.blocks]).reshape(
+        len(scores.blocks), *scores.shape[:2]
+    )
+    judged = np.sum(~np.isnan(tails), axis=0)
+    combined = np.where(judged > 0, gammaincc(np.maximum(judged, 1), -np.nansum(np.log(tails), axis=0)), 1.0)
+    if scores.zeros is not None:
+        combined[scores.zeros > 0] = 0.0
+    return combined[scores.predictor.class_weight[:, 0] > 0].max(axis=0)
+
+
+def decide(scores: Scores, classes: NDArray[Any], predictive: str | None, policy: Policy) -> dict[str, Any]:
+    """The columns of ``predict_table`` for one block of rows; ``predictive`` is ``None`` for a plug-in fit."""
+    probability = scores.probability(predictive or "mean")
+    rows = np.arange(probability.shape[1])
+    expected_cost = -probability if policy.costs is None else policy.costs.T @ probability
+    choice = expected_cost.argmin(axis=0)
+    names = _distinct_names(classes)
+    table: dict[str, Any] = {"prediction": classes[choice]}
+    table |= {f"probability_{name}": values for name, values in zip(names, probability, strict=True)}
+    if policy.costs is not None:
+        table["expected_cost"] = expected_cost[choice, rows]
+
+    if predictive:
+        bounds = quantiles(scores, [0.5, (1 - policy.prob) / 2, (1 + policy.prob) / 2])
+        for name, (median, lower, upper) in zip(names, bounds.transpose(0, 2, 1), strict=True):
+            table |= {f"median_{name}": median, f"lower_{name}": lower, f"upper_{name}": upper}
+        total = entr(scores.probability("mean")).sum(axis=0)
+        aleatoric = np.minimum(entr(scores.draw_probabilities).sum(axis=0).mean(axis=-1), total)
+        table |= {"entropy": total, "aleatoric_entropy": aleatoric, "epistemic_entropy": total - aleatoric}
+        table["monte_carlo_error"] = scores.monte_carlo_error(predictive).max(axis=0)
+
+    unseen = [count for density, data in scores.blocks if (count := density.unseen(data)) is not None]
+    if unseen:
+        table["unseen"] = np.sum(unseen, axis=0)
+    tail = tail_probability(scores)
+    novel, unsure = tail < policy.novelty, probability.max(axis=0) < (policy.threshold or 0.0)
+    reasons = ["", f"no class reaches probability {policy.threshold}", "novel: unlike the rows of every class"]
+    reason = np.array([*reasons, f"{reasons[2]}; {reasons[1]}"], dtype=object)[unsure + 2 * novel]
+    return table | {"tail_probability": tail, "novel": novel, "abstain": novel | unsure, "reason": reason}
+
+
+def _distinct_names(classes: NDArray[Any]) -> list[str]:
+    names = [str(label) for label in classes]
+    return names if len(set(names)) == len(names) else [repr(label) for label in classes.tolist()]

@@ -1,0 +1,94 @@
+"""`compare`, `report` and `demo`, and whole journeys on files that nobody has cleaned."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import bayesnb
+from bayesnb.cli import main
+
+ORCHARD = Path(__file__).parents[1] / "samples" / "orchard.csv"
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BAYESNB_CACHE", "off")
+
+
+def run(*arguments, code=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)))
+    assert result.exit_code == code, result.output
+    return result
+
+
+def summary(folder="bayesnb-report"):
+    assert "<html" in Path(folder, "report.html").read_text("utf-8")
+    return json.loads(Path(folder, "summary.json").read_text("utf-8"))
+
+
+@pytest.mark.slow
+def test_compare_writes_what_it_prints():
+    design = ["--cv", "2", "--groups", "picked", "--prior", "conjugate", "--draws", "250"]
+    printed = run("compare", ORCHARD, "--target", "variety", *design, "--json", "-o", "a/b").stdout
+    assert json.loads(printed) == summary("a/b")
+    assert (summary("a/b")["folds"], summary("a/b")["settings"]["grouped"]) == (2, True)
+
+
+def test_report_finds_the_labels_by_their_values():
+    rows = pd.DataFrame({"x": np.arange(20) / 3, "kind": [1] * 10 + [2] * 10})
+    bayesnb.PlugInClassifier().fit(rows[["x"]], rows["kind"]).save("model.nc")
+    rows.to_csv("rows.csv", index=False)
+    result = run("report", "model.nc", "rows.csv")
+    assert "The labels are in 'kind'" in result.stderr
+    assert result.stdout.splitlines() == summary()["verdict"]
+    assert summary()["scores"]["accuracy"] == 1
+
+    rows.assign(guess=1).to_csv("rows.csv", index=False)
+    assert "'kind', 'guess' could hold the labels" in run("report", "model.nc", "rows.csv", code=2).stderr
+    rows[["x"]].to_csv("rows.csv", index=False)
+    assert "nothing is scored" in run("report", "model.nc", "rows.csv").stderr
+    assert summary()["scores"] is None
+
+
+def test_a_report_never_replaces_its_input():
+    Path("export").mkdir()
+    Path("export/scores.csv").write_bytes(ORCHARD.read_bytes())
+    line = ["compare", "export/scores.csv", "--target", "variety", "--export", "-o", "."]
+    assert "would replace the input" in run(*line, code=2).stderr
+
+
+@pytest.mark.slow
+def test_strict_still_writes_the_report_of_a_failed_run():
+    run("fit", "three-classes", "--prior", "independent", "--draws", "20", "-o", "model.nc", "--strict", code=3)
+    run("report", "model.nc", "three-classes", "--strict", "--export", code=3)
+    assert summary()["ok"] is False
+    assert {path.suffix for path in Path("bayesnb-report/export").iterdir()} == {".csv", ".tex", ".svg", ".pdf"}
+
+
+@pytest.mark.slow
+def test_demo():
+    assert "likelihood" in run("demo", "--strict").stdout
+    assert summary("bayesnb-demo")["data"]["rows"] == 320
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "target", "rows"), [("penguins_raw.csv", "Species", 344), ("sms_spam.tsv", "label", 5574)]
+)
+def test_raw_files_go_through_every_command(shared, file, target, rows):
+    data = shared / "data" / file
+    run("fit", data, "--target", target, "-o", "model.nc", "--strict")
+    run("predict", "model.nc", data, "-o", "out.csv")
+    truth = pd.read_csv(data, **({"sep": "\t", "quoting": 3} if file.endswith("tsv") else {}))[target]
+    assert len(truth) == rows
+    assert (pd.read_csv("out.csv")["prediction"] == truth).mean() > 0.98
+    run("report", "model.nc", data, "-o", "check")
+    assert summary("check")["data"]["training_rows"] is True
+    run("compare", data, "--target", target, "--prior", "conjugate", "--covariance", "diagonal")  # Quick: no NUTS.
+    assert summary()["data"]["rows"] == rows
+    assert summary()["scores"]["Bayesian"]["accuracy"] > 0.97

@@ -1,0 +1,257 @@
+"""One contract for every family in the registry, in both classifiers; then each family's own values."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, stats
+from sklearn.naive_bayes import BernoulliNB, CategoricalNB, MultinomialNB
+
+from bayesnb import BayesianClassifier, Conjugate, DataWarning, InputError, PlugInClassifier, load
+from bayesnb.estimator.classifier import fitted
+from bayesnb.families import FAMILIES
+from bayesnb.families.discrete import gammas
+from bayesnb.families.discrete.words import tokenize
+
+DISCRETE = [name for name in FAMILIES if name not in ("gaussian", "student_t")]
+
+
+def rows_of(family, rows=90, seed=0):
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % 3
+    rates = np.array([[3, 1, 1, 0.5], [1, 3, 1, 0.5], [1, 1, 2, 2]])[y]
+    counts = rng.poisson(rates)
+    if family.startswith("word"):
+        X = pd.DataFrame({"text": [" ".join(np.repeat(["ant", "bee", "cat", "dog"], row)) for row in counts]})
+    else:
+        values = {"categorical": np.array(list("abcd"))[np.minimum(counts, 3)], "bernoulli": counts > 1}.get(
+            family, counts
+        )
+        X = pd.DataFrame(
+            rates + rng.standard_t(5, rates.shape) if family not in DISCRETE else values, columns=list("wxyz")
+        )
+    return X, np.array(["p", "q", "r"])[y]
+
+
+def classifier(kind, family, **settings):
+    if kind == "plug-in":
+        return PlugInClassifier(family=family, smoothing=0.5, **settings)
+    return BayesianClassifier(family=family, prior="conjugate", draws=250, random_state=0, **settings)
+
+
+def pairs(mergeable=False):
+    """Student-t has no closed form, so its Bayesian fits are tested with the sampler's."""
+    chosen = [(kind, name) for kind in ("plug-in", "bayesian") for name in FAMILIES]
+    return pytest.mark.parametrize(
+        ("kind", "family"),
+        [(k, name) for k, name in chosen if name != "student_t" or (k == "plug-in" and not mergeable)],
+    )
+
+
+@pairs()
+def test_predicts_in_any_order_and_batches(kind, family):
+    X, y = rows_of(family)
+    model = classifier(kind, family).fit(X, y)
+    probability = model.predict_proba(X)
+    assert set(model.families_.values()) == {family}
+    assert model.score(X, y) > 0.55
+    assert_allclose(probability.sum(axis=1), 1)
+    assert_allclose(np.log(probability), model.predict_log_proba(X), atol=1e-12)
+    assert_allclose(model.predict_proba(X.iloc[::-7, ::-1]), probability[::-7], atol=1e-12)
+    assert model.predict_table(X[:0]).shape == (0, model.predict_table(X).shape[1])
+
+
+@pairs(mergeable=True)
+def test_chunks_merge(kind, family):
+    X, y = rows_of(family)
+    model = classifier(kind, family)
+    for rows in np.split(np.argsort(y)[::-1], [1, 1, 20, 50]):  # A single row, no rows, and classes that come late.
+        model.partial_fit(X.iloc[rows], y[rows])
+    assert_allclose(model.predict_proba(X), classifier(kind, family).fit(X, y).predict_proba(X), atol=1e-10)
+
+
+@pairs()
+def test_weights_are_frequencies(kind, family):
+    X, y = rows_of(family)
+    weights = np.random.default_rng(0).integers(4, size=len(y))
+    weighted = classifier(kind, family).fit(X, y, sample_weight=weights)
+    repeated = classifier(kind, family).fit(X.loc[X.index.repeat(weights)], y.repeat(weights))
+    assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-5 if family == "student_t" else 1e-10)
+
+
+@pairs()
+def test_a_row_of_gaps_gets_the_class_weights(kind, family):
+    X, y = rows_of(family, 80)
+    X = X.astype(object)
+    X.iloc[0] = None
+    model = classifier(kind, family).fit(X, y)
+    assert_allclose(model.predict_proba(X)[0], model.class_weights_)
+    assert model.predict_table(X[:1])["tail_probability"].item() == 1
+
+
+@pairs()
+def test_evidence_sums_to_the_log_odds(kind, family):
+    X, y = rows_of(family)
+    model = classifier(kind, family).fit(X, y)
+    evidence, ranked = model.explain(X), np.sort(model.predict_log_proba(X), axis=1)
+    assert_allclose(evidence.groupby("row")["evidence"].sum(), ranked[:, -1] - ranked[:, -2], atol=1e-9)
+    averaging = evidence.loc[evidence["feature"] == "(averaging over draws)", "evidence"]
+    assert np.median(np.abs(averaging)) <= (0.4 if kind == "bayesian" else 0)
+
+
+@pairs()
+def test_simulated_rows_teach_the_same_model_and_are_seldom_novel(kind, family):
+    X, y = rows_of(family, 600)
+    model = classifier(kind, family).fit(X, y)
+    simulated, labels = model.sample(6000, random_state=0)
+    again = classifier(kind, family).fit(simulated, labels)
+    assert np.abs(again.predict_proba(X) - model.predict_proba(X)).mean() < 0.02
+    assert model.predict_table(simulated[:1000], novelty=0.05)["novel"].mean() < 0.06
+
+
+@pairs()
+def test_survives_a_file_and_a_pickle(kind, family, tmp_path):
+    X, y = rows_of(family)
+    model = classifier(kind, family).fit(X, y)
+    model.save(tmp_path / "model.nc")
+    for copy in (load(tmp_path / "model.nc"), pickle.loads(pickle.dumps(model))):
+        pd.testing.assert_frame_equal(copy.predict_table(X), model.predict_table(X), check_exact=True)
+
+
+@pytest.mark.parametrize("family", DISCRETE)
+@pytest.mark.parametrize("held", [True, False])
+def test_draws_average_to_the_exact_predictive(family, held, monkeypatch):
+    """Also when they are drawn on demand, which a table this small must be forced to."""
+    monkeypatch.setattr(gammas, "HELD", gammas.HELD if held else 0)
+    X, y = rows_of(family, 60)
+    if family in ("bernoulli", "multinomial", "poisson"):
+        X = X.astype(float)
+    model = classifier("bayesian", family).set_params(draws=5000).fit(X, y)
+    queries = X[:6].mask(np.eye(6, X.shape[1], dtype=bool))
+    (density,) = fitted(model).stated().densities
+    assert (density.gammas.held is not None) == held
+    data = density.encode(fitted(model).table(queries))
+    averaged, exact = np.exp(density.log_density(data)).mean(axis=-1), np.exp(density.log_predictive(data)[..., 0])
+    assert_allclose(averaged, exact, rtol=0.06 if held else 0.15)  # A normal sum is rough over just four entries.
+
+
+@pytest.mark.parametrize("family", ["word_counts", "word_presence"])
+def test_a_large_dictionary_holds_no_draws_yet_gives_the_same_intervals(family, monkeypatch):
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % 2
+    texts = [" ".join(f"w{(v * (1 + label * (v % 5 == 0))) % 300}" for v in rng.zipf(1.3, 12)) for label in y]
+    held = BayesianClassifier(family=family, random_state=0).fit(texts[:170], y[:170])
+    monkeypatch.setattr(gammas, "HELD", 0)
+    model = BayesianClassifier(family=family, random_state=0).fit(texts[:170], y[:170])
+    assert len(pickle.dumps(model)) < 200_000
+    interval = model.predict_interval(texts[170:])
+    assert_allclose(interval, held.predict_interval(texts[170:]), atol=0.04)
+    assert_allclose(np.concatenate([model.predict_interval([t]) for t in texts[:169:-1]]), interval[::-1], atol=1e-12)
+
+
+@pytest.mark.parametrize(("family", "right"), [("word_counts", 0.6897586118), ("word_presence", 0.1910667888)])
+def test_introduction_to_information_retrieval(family, right):
+    texts = ["Chinese Beijing Chinese", "Chinese Chinese Shanghai", "Chinese Macao", "Tokyo Japan Chinese"]
+    labels, query = ["China"] * 3 + ["other"], ["Chinese Chinese Chinese Tokyo Japan"]
+    model = PlugInClassifier(family=family, smoothing=1).fit(texts, labels)
+    assert model.predict_proba(query)[0, 0] == pytest.approx(right, abs=1e-10)
+
+
+def test_play_tennis():
+    days = [
+        "shhw-",
+        "shhs-",
+        "ohhw+",
+        "rmhw+",
+        "rcnw+",
+        "rcns-",
+        "ocns+",
+        "smhw-",
+        "scnw+",
+        "rmnw+",
+        "smns+",
+        "omhs+",
+        "ohnw+",
+        "rmhs-",
+    ]
+    model = PlugInClassifier().fit([list(day[:4]) for day in days], ["yes" if "+" in day else "no" for day in days])
+    assert model.predict_proba([list("schs")])[0, 0] == pytest.approx(0.7954173, abs=1e-7)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix, sparse.coo_array])
+@pytest.mark.parametrize(
+    ("family", "peer"), [("bernoulli", BernoulliNB), ("multinomial", MultinomialNB), ("categorical", CategoricalNB)]
+)
+def test_equals_scikit_learn(family, peer, container):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.integers(4, size=(80, 12)), rng.integers(3, size=80), rng.random(80)
+    ours = PlugInClassifier(family=family, smoothing=0.3).fit(container(X), y, weights)
+    assert_allclose(ours.predict_proba(container(X)), peer(alpha=0.3).fit(X, y, weights).predict_proba(X), atol=1e-10)
+
+
+def test_poisson_equals_scipy():
+    X, y = rows_of("poisson")
+    rates, observed = X.groupby(y).mean().to_numpy(), X.to_numpy()[:, None]
+    table = PlugInClassifier(family="poisson").fit(X, y).bayes_table(X)
+    assert_allclose(table["log_likelihood"], stats.poisson(rates).logpmf(observed).sum(axis=-1).ravel())
+    shape, rate = X.groupby(y).sum().to_numpy() + 2, 30 + 2 / ((X.sum().to_numpy() + 0.5) / 90)
+    table = BayesianClassifier(family="poisson", prior=Conjugate(strength=2)).fit(X, y).bayes_table(X)
+    assert_allclose(
+        table["log_likelihood"], stats.nbinom(shape, rate / (rate + 1)).logpmf(observed).sum(axis=-1).ravel()
+    )
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_zero_probabilities_stay_zero(case, container):
+    X, y = case("counts")
+    model = PlugInClassifier(family="multinomial").fit(container(X.to_numpy()), y)
+    probability = model.predict_proba(container(np.array([[0, 1, 0], [0, 0, 1]])))
+    assert probability[0, 0] == pytest.approx(4 / 9)
+    assert probability[1, 0] == 0
+    with pytest.warns(DataWarning, match="rules out"):
+        assert model.predict_proba(container(np.array([[1, 0, 1]])))[0, 0] == pytest.approx(36 / 61)
+    assert model.explain([[0, 1, 1]]).set_index("feature")["evidence"][2] == np.inf
+
+
+@pytest.mark.parametrize("family", DISCRETE)
+@pytest.mark.filterwarnings("ignore::bayesnb.DataWarning")
+def test_no_smoothing_is_the_limit_of_vanishing_smoothing(family):
+    (X, y), (queries, _) = rows_of(family, 6), rows_of(family, seed=1)
+    exact, nearly = (PlugInClassifier(family=family, smoothing=s).fit(X, y) for s in (0, 1e-11))
+    assert_allclose(exact.predict_proba(queries), nearly.predict_proba(queries), atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "poisson", "bernoulli"])
+def test_negative_counts_are_refused(case, family):
+    X, y = case("counts")
+    with pytest.raises(InputError, match=r"'x1' holds -2 in row 0.*negative"):
+        PlugInClassifier(family=family).fit(-X, y)
+    with pytest.raises(InputError, match="negative"):
+        PlugInClassifier(family=family).fit(X, y).predict([[0, -1, 0]])
+
+
+def test_unknown_words_are_counted_or_learned():
+    texts, labels = ["cheap pills now", "lunch at noon"], ["spam", "ham"]
+    model = PlugInClassifier(smoothing=1).fit(texts, labels)
+    table = model.predict_table(["cheap", "cheap lottery lottery"])
+    assert table["unseen"].tolist() == [0, 2]
+    assert table["probability_spam"].tolist() == pytest.approx([2 / 3, 2 / 3])
+    assert model.partial_fit(["lottery"], ["spam"]).predict_table(["lottery"])["unseen"].item() == 0
+
+
+def test_unknown_categories_are_ignored_and_counted():
+    model = PlugInClassifier(smoothing=1).fit(pd.DataFrame({"colour": ["red", "red", "blue"]}), [0, 0, 1])
+    with pytest.warns(DataWarning, match="colour = green"):
+        table = model.predict_table(pd.DataFrame({"colour": ["green", None]}))
+    assert table["unseen"].tolist() == [1, 0]
+    assert_allclose(table["probability_0"], 2 / 3)
+
+
+def test_tokenizers():
+    assert tokenize("Ｃafé CAFE\u0301, привет_1 😀") == ["café", "café", "привет_1", "😀"]
+    for tokenizer in (r"[^;]+", lambda text: text.split(";")):
+        model = PlugInClassifier(family="word_counts", tokenizer=tokenizer).fit(["a b;c", "A"], [0, 1])
+        assert_array_equal(model.predict(["a b", "A"]), [0, 1])
+        assert model.predict_table(["a"])["unseen"].item() == 1

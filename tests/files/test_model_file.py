@@ -1,0 +1,120 @@
+"""Model files. Those under ``models/`` were written by released formats, and must open for ever: never remake them."""
+
+from pathlib import Path
+
+import arviz_base
+import h5netcdf
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+
+from bayesnb import BayesianClassifier, Conjugate, InputError, PlugInClassifier, load
+from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.estimator.classifier import fitted
+from bayesnb.families import FAMILIES
+
+RELEASED = sorted((Path(__file__).parents[1] / "models").glob("format-*/*.nc"))
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_released_files_open_whole(path):
+    model, rows = load(path), pd.read_csv(path.parent / "rows.csv")
+    expected, table = pd.read_csv(path.with_suffix(".csv")), model.predict_table(rows)
+    assert table["prediction"].tolist() == expected["prediction"].tolist()
+    numbers = expected.drop(columns="reason").select_dtypes("float").columns
+    # Draws that are made on demand come from NumPy's generators, whose streams may change.
+    assert_allclose(table[numbers], expected[numbers], atol=0.1 if "dictionary" in path.stem else 1e-9)
+    if not any(word in path.stem for word in ("heavy", "sampled", "gaps")):
+        assert model.partial_fit(rows, rows["label"]).class_counts_.sum() == 2 * len(rows)
+        assert model.predict_proba(rows).shape == (len(rows), 2)
+
+
+@pytest.mark.parametrize(("format", "separation"), [(1, None), (2, 0.4)])
+def test_a_file_describes_the_prior_that_was_fitted(format, separation):
+    model = load(Path(__file__).parents[1] / "models" / f"format-{format}" / "sampled.nc")
+    assert posterior_of(fitted(model)).prior.separation == separation
+    assert ("separation" in model.idata_.posterior) == (separation is not None)
+
+
+def test_released_files_cover_every_prior_family_and_covariance():
+    settings = [model.get_params() for model in map(load, RELEASED)]
+    pairs = {(str(each.get("prior")), each["covariance"]) for each in settings}
+    priors = ["None", "hierarchical", "independent", "conjugate", "jeffreys"]
+    assert pairs >= {(prior, form) for prior in priors for form in ("full", "diagonal", "tied")}
+    for kind in (PlugInClassifier, BayesianClassifier):
+        models = [model for model in map(load, RELEASED) if isinstance(model, kind)]
+        assert {family for model in models for family in model.families_.values()} == set(FAMILIES)
+
+
+@pytest.fixture
+def saved(gaussian_classes, tmp_path):
+    X, y = gaussian_classes()
+    frame, labels = pd.DataFrame(X, columns=["a/b", "<i>", "中文"]), np.array(["NA", "01", ""])[y]
+    prior = Conjugate(centre={"a/b": 1.0}, spread=[1, 2, 3])
+    model = BayesianClassifier(prior=prior, draws=20, class_prior=[0.2, 0.3, 0.5], random_state=0).fit(
+        frame[:40], labels[:40]
+    )
+    model.save(tmp_path / "model.nc")
+    return model, tmp_path / "model.nc", frame, labels
+
+
+def test_a_loaded_model_goes_on_learning(saved):
+    model, path, X, y = saved
+    loaded = load(path)
+    assert loaded.get_params() == model.get_params()
+    assert np.array_equal(
+        loaded.partial_fit(X[40:], y[40:]).predict_proba(X), model.partial_fit(X[40:], y[40:]).predict_proba(X)
+    )
+
+
+def test_xarray_and_arviz_open_the_file(saved):
+    model, path, *_ = saved
+    with xr.open_datatree(path) as tree:
+        assert tree.attrs["bayesnb_format"] == 3
+        assert_allclose(tree.posterior["correlation"], model.idata_.posterior["correlation"])
+        assert arviz_base.extract(tree, var_names="mean").sizes["sample"] == 80
+
+
+@pytest.mark.parametrize("family", ["gaussian", "student_t"])
+def test_a_file_holds_no_rows(gaussian_classes, tmp_path, family):
+    X, y = gaussian_classes(90, gaps=0.1)
+    PlugInClassifier(family=family).fit(X, y).save(tmp_path / "model.nc")
+    content = (tmp_path / "model.nc").read_bytes()
+    assert not any(value.tobytes() in content for value in X[~np.isnan(X)])
+    with pytest.raises(InputError, match="Call fit"):
+        load(tmp_path / "model.nc").partial_fit(X, y)
+
+
+def test_a_tokenizer_function_is_passed_again(tmp_path):
+    texts, path = ["a-b c", "d e-f"], tmp_path / "model.nc"
+    PlugInClassifier(family="word_counts", tokenizer=r"\S+").fit(texts, [0, 1]).save(path)
+    assert load(path).predict(["e-f"]).item() == 1
+    PlugInClassifier(family="word_counts", tokenizer=str.split).fit(texts, [0, 1]).save(path)
+    assert load(path, tokenizer=str.split).predict(["e-f"]).item() == 1
+    with pytest.raises(InputError, match="tokenizer=that_function"):
+        load(path)
+
+
+def test_truncated_files_are_refused(saved):
+    _, path, *_ = saved
+    content = path.read_bytes()
+    for length in [0, 1, 8, *np.linspace(9, len(content) - 1, 60).astype(int)]:
+        path.write_bytes(content[:length])
+        with pytest.raises(InputError, match=r"truncated|not a bayesnb model"):
+            load(path)
+
+
+def test_foreign_newer_and_absent_files_are_refused(saved, tmp_path):
+    _, path, *_ = saved
+    with h5netcdf.File(path, "a") as file:
+        file.attrs["bayesnb_format"] = 99
+    xr.Dataset({"x": ("n", [1.0])}).to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
+    for name, message in [
+        ("model.nc", "format 99.*upgrade"),
+        ("other.nc", "not a bayesnb model"),
+        ("no.nc", "No such file"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            load(tmp_path / name)

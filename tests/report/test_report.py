@@ -1,0 +1,204 @@
+"""The report as a reader meets it: in a browser, in a notebook, and as exported files."""
+
+import base64
+import csv
+import json
+import os
+import re
+import shutil
+import warnings
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+from bayesnb import BayesianClassifier, Conjugate, InputError, PlugInClassifier, assess, compare
+from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.bayesian.priors import PRIORS
+from bayesnb.bayesian.sampled import Sampled
+from bayesnb.estimator.classifier import fitted, holding
+from bayesnb.report import latex
+from bayesnb.report.pages import _environment
+
+LABELS = ["<script>alert(1)</script>", "$x^$", "中文", "=1+1"]
+COLUMNS = ["a/b", "$\\frac{$ & <img src=x>", "_" + "long" * 40]
+SECTIONS = [
+    "verdict",
+    "data",
+    "comparison",
+    "calibration",
+    "rows",
+    "sampler",
+    "fit",
+    "sensitivity",
+    "model",
+    "settings",
+]
+OFFLINE = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
+
+
+def classes(rows, features, count):
+    rng, codes = np.random.default_rng(0), np.arange(rows) % count
+    return rng.normal(size=(rows, features)) + 1.5 * rng.normal(size=(count, features))[codes], codes
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    X, codes = classes(80, 3, 4)
+    X = pd.DataFrame(X, columns=COLUMNS, index=[f"<b>{row}\x01" for row in range(80)])
+    X["<i>"] = np.where(np.arange(80) % 3, "$a$", "</svg>")
+    prior = Conjugate(mean_rows=0.25)
+    return compare(X, np.array(LABELS)[codes], prior=prior, cv=3, learning_curves=[0.5], ranking={"prior": [prior]})
+
+
+@pytest.fixture(scope="module")
+def folder(hostile, tmp_path_factory):
+    """The report, and with it the proof that drawing leaves Matplotlib and the warning filters as they were."""
+    import arviz_plots  # noqa: F401  What importing it does is not ours to test.
+
+    def state():
+        return dict(dict.items(matplotlib.rcParams)), list(warnings.filters), pyplot.get_fignums()
+
+    before = state()
+    folder = hostile.write(tmp_path_factory.mktemp("report"))
+    assert state() == before
+    return folder
+
+
+@pytest.fixture(scope="module")
+def html(folder):
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def drawn_text(html):
+    """All text in the page's figures, which also shows that each is well-formed XML."""
+    images = [base64.b64decode(code) for code in re.findall(r"data:image/svg\+xml;base64,([^\"]+)", html)]
+    return {text.text for image in images for text in ElementTree.fromstring(image).findall(".//{*}text")}
+
+
+def test_it_has_every_section_and_the_numbers_of_the_summary(hostile, folder, html):
+    summary = json.loads((folder / "summary.json").read_text(), parse_constant=pytest.fail)
+    assert re.findall(r'<section id="(\w+)"', html) == SECTIONS
+    assert summary == hostile.summary()
+    assert summary["data"]["sha256"] in html
+    assert f">{summary['scores']['Bayesian']['log_loss']:.3f}<" in html
+    assert "Σ<sub>k</sub> / 0.25" in html
+    assert "exact and independent" in html
+
+
+def test_names_stay_text_in_the_page_and_its_figures(html):
+    assert "&lt;script&gt;alert(1)&lt;/script&gt;" in html
+    assert not re.search("<script|<img src=x|<b>\\d", html)
+    assert {"$x^$", "中文", "a/b"} <= drawn_text(html)
+
+
+def test_chromium_shows_every_figure_offline_and_fits_a_phone(folder):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("there is no chromium on the PATH")
+    address, requests, complaints = (folder / "report.html").as_uri(), [], []
+    with playwright.sync_playwright() as driver:
+        # Chromium refuses to sandbox as root, and only then is the sandbox off.
+        browser = driver.chromium.launch(
+            executable_path=chromium, args=OFFLINE.split(), chromium_sandbox=os.geteuid() != 0
+        )
+        page = browser.new_page(viewport={"width": 400, "height": 800})
+        page.on("request", lambda request: requests.append(request.url))
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda complaint: complaints.append(complaint))
+        page.goto(address)
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        images = page.evaluate("[...document.images].map(image => [image.naturalWidth, image.width, image.alt])")
+        width = page.evaluate("document.documentElement.scrollWidth")
+        broken_links = page.evaluate("[...document.links].filter(link => !document.querySelector(link.hash)).length")
+        captions = page.locator("figure figcaption").count(), page.locator("figure").count()
+        browser.close()
+    assert complaints == []
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+    assert len(images) >= 20
+    assert all(natural > 0 and shown > 300 and words for natural, shown, words in images)
+    assert width <= 400
+    assert broken_links == 0
+    assert captions[0] == captions[1]
+
+
+@pytest.mark.parametrize("kind", PRIORS.values())
+def test_the_mathematics_quotes_every_number_of_the_prior(kind):
+    """A prior that gains or loses a field fails here, until the page states the new model."""
+    X, y = classes(12, 2, 2)
+    model = BayesianClassifier(prior="conjugate", draws=10, random_state=0).fit(X, y)
+    summary = assess(model, X).summary()
+    summary["data"]["families"] = {"student_t": 2, "categorical": 1}
+    numbers = {name: (111 + 13 * place) / 1000 for place, name in enumerate(kind(strength=1.0).numbers())}
+    holding(model, replace(fitted(model), fit=replace(posterior_of(fitted(model)), prior=kind(**numbers))))
+    text = _environment().get_template("sections/model.html").render(model=model, summary=summary, bayesian=True)
+    assert [name for name, value in numbers.items() if f"{value:g}" not in text] == []
+
+
+def test_a_notebook_shows_the_verdict_and_scores(hostile):
+    shown = hostile._repr_html_()
+    assert "Sampling worked" in shown
+    assert "logistic regression" in shown
+    assert "<script" not in shown
+    assert repr(hostile).splitlines() == hostile.verdict
+
+
+def test_latex_escapes_names_and_spells_out_infinity():
+    table = pd.DataFrame({"label": ["$x^$", "[<a_b>] 5% & \\ #{}~"], "log_loss": [0.12345, np.inf]})
+    assert latex(table).splitlines()[2:6] == [
+        r"class & log loss \\",
+        r"\midrule",
+        r"\$x\textasciicircum{}\$ & 0.123 \\",
+        r"{[}\textless{}a\_b\textgreater{}{]} 5\% \& \textbackslash{} \#\{\}\textasciitilde{} & infinite \\",
+    ]
+
+
+def test_export_writes_each_table_and_figure_twice(tmp_path):
+    X, codes = classes(40, 1, 2)
+    y = np.array(["=1+1", "$x^$"])[codes]
+    assessment = assess(PlugInClassifier().fit(X, y), X, y)
+    assessment.export(tmp_path)
+    names = {suffix: {path.stem for path in tmp_path.glob(f"*.{suffix}")} for suffix in ("csv", "tex", "svg", "pdf")}
+    assert names["csv"] == names["tex"] == set(assessment.tables())
+    assert names["svg"] == names["pdf"] >= {"reliability", "explanation", "predictive_check_1"}
+    assert (tmp_path / "reliability.pdf").read_bytes().startswith(b"%PDF")
+    with (tmp_path / "predictions.csv").open() as stream:
+        assert {row["label"] for row in csv.DictReader(stream)} == {"'=1+1", "$x^$"}
+
+
+def test_a_plug_in_model_on_unlabelled_rows_has_a_short_report_that_is_the_same_each_time(tmp_path):
+    X, y = classes(40, 2, 2)
+    assessment = assess(PlugInClassifier(shrinkage=0.1).fit(X, y), X)
+    first, second = (assessment.report(tmp_path / name).read_text(encoding="utf-8") for name in ("a.html", "b.html"))
+    assert first == second
+    assert re.findall(r'<section id="(\w+)"', first) == ["verdict", "data", "rows", "model", "settings"]
+    with pytest.raises(InputError, match="Create its folder"):
+        assessment.report(tmp_path / "absent" / "report.html")
+
+
+def test_a_broken_sampler_is_drawn_and_explained(tmp_path):
+    X, y = classes(14, 1, 2)
+    model = BayesianClassifier(prior="conjugate", covariance="tied", draws=20, random_state=0).fit(X, y)
+    posterior, (exact,) = posterior_of(fitted(model)), posterior_of(fitted(model)).parts
+    exact.density.scale[:] = 1.0
+    stats = {"diverging": np.eye(4, 20, dtype=bool), "energy": np.random.default_rng(0).normal(size=(4, 20))}
+    chains = Sampled(exact.density, exact.integrated, posterior.class_weight, {}, ("scale",), {}, stats, 3)
+    holding(model, replace(fitted(model), fit=replace(posterior, parts=(chains,))))
+    html = assess(model, X, y).report(tmp_path / "report.html").read_text(encoding="utf-8")
+    for words in ("4 of 80 draws diverged", "never moves", "one draw in 3", "given the rest: scale"):
+        assert words in html
+    assert {"scale[0]", "one step"} <= drawn_text(html)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "features", "count", "form"), [(600, 100, 3, "diagonal"), (600, 4, 30, "full")])
+def test_it_stays_small_with_many_features_or_classes(rows, features, count, form, tmp_path):
+    X, y = classes(rows, features, count)
+    X += 3 * np.random.default_rng(1).normal(size=X.shape)  # Overlapping classes leave the most to draw.
+    path = compare(X, y, prior="conjugate", covariance=form).report(tmp_path / "report.html")
+    assert path.stat().st_size < 5e6
+    assert path.read_text(encoding="utf-8").count("<img") <= 25
