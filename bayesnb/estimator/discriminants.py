@@ -1,9 +1,9 @@
 """Fisher's discriminant coordinates, from the stated model alone, and so for any kind of column.
 
-Each block of columns gives a row one score for each class, and the blocks' scores add. For measurements it is the linear
-discriminant δₖᵀ W⁻¹ (x − m), where m is the overall mean, δₖ the class's offset from it, and W the mean covariance. For
-any other block it is the log density. The coordinates are those combinations of the scores that vary most between the
-classes for their variance within them, which is one.
+Each block of columns gives a row one score for each class, and the blocks' scores add. For measurements it is the
+linear discriminant δₖᵀ W⁻¹ (x − m), where m is the overall mean, δₖ the class's offset from it, and W the mean
+covariance. For any other block it is the log density. The coordinates are those combinations of the scores that vary
+most between the classes for their variance within them, which is one.
 """
 
 from typing import Any
