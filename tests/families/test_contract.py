@@ -137,18 +137,24 @@ def test_draws_average_to_the_exact_predictive(family, held, monkeypatch):
     assert_allclose(averaged, exact, rtol=0.06 if held else 0.15)  # A normal sum is rough over just four entries.
 
 
-@pytest.mark.parametrize("family", ["word_counts", "word_presence"])
-def test_a_large_dictionary_holds_no_draws_yet_gives_the_same_intervals(family, monkeypatch):
-    rng = np.random.default_rng(0)
-    y = np.arange(200) % 2
-    texts = [" ".join(f"w{(v * (1 + label * (v % 5 == 0))) % 300}" for v in rng.zipf(1.3, 12)) for label in y]
-    held = BayesianClassifier(family=family, random_state=0).fit(texts[:170], y[:170])
-    monkeypatch.setattr(gammas, "HELD", 0)
-    model = BayesianClassifier(family=family, random_state=0).fit(texts[:170], y[:170])
-    assert len(pickle.dumps(model)) < 200_000
-    interval = model.predict_interval(texts[170:])
-    assert_allclose(interval, held.predict_interval(texts[170:]), atol=0.04)
-    assert_allclose(np.concatenate([model.predict_interval([t]) for t in texts[:169:-1]]), interval[::-1], atol=1e-12)
+@pytest.mark.parametrize("family", DISCRETE)
+@pytest.mark.parametrize("held", [True, False])
+def test_rows_of_one_draw_share_its_parameters(family, held, monkeypatch):
+    """So large samples differ as the draws do: by the posterior's spread, which their size cannot average away."""
+    monkeypatch.setattr(gammas, "HELD", gammas.HELD if held else 0)
+    model = fitted(classifier("bayesian", family).fit(*rows_of(family, 30)))
+    (density,), draws, rows = model.stated().densities, 150, 400
+    simulated = density.simulate(np.ones(draws * rows, int), np.arange(draws).repeat(rows), np.random.default_rng(0))
+    frame = pd.DataFrame(simulated.toarray() if sparse.issparse(simulated) else simulated, columns=density.columns)
+    counts = density.encode(model.table(frame)).values.toarray().reshape(draws, rows, -1).mean(axis=1)
+    found = counts / counts.sum(axis=1, keepdims=True) if family in ("multinomial", "word_counts") else counts
+    monkeypatch.undo()
+    (exact,) = fitted(classifier("bayesian", family).fit(*rows_of(family, 30))).stated().densities
+    theta = exact.variables()[0].values[:, 1]
+    assert_allclose(found.mean(axis=0), theta.mean(axis=0), rtol=0.1, atol=0.02)
+    assert_allclose(found.std(axis=0), theta.std(axis=0), rtol=0.3, atol=0.01)
+    if held:
+        assert np.abs(found - theta[:draws]).mean() < 0.4 * theta.std(axis=0).mean()
 
 
 @pytest.mark.parametrize(("family", "right"), [("word_counts", 0.6897586118), ("word_presence", 0.1910667888)])

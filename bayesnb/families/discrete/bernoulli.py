@@ -6,21 +6,24 @@
 Any count above zero is a presence.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import digamma, polygamma
+from scipy.special import expit
 
 from bayesnb.core.arrays import Floats, Integers, Mask, spans
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
+from bayesnb.families.discrete import format_2
 from bayesnb.families.discrete.counts import (
     Cells,
     Counts,
+    assembled,
     best_strength,
     class_major,
     product,
@@ -28,6 +31,7 @@ from bayesnb.families.discrete.counts import (
     vanishing_smoothing,
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
+from bayesnb.families.discrete.sums import Terms, by_row, log_gamma_cumulants, skewness
 from bayesnb.families.discrete.surprise import cumulants, surprise_tail
 from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
 
@@ -119,7 +123,7 @@ class BernoulliDensity(DiscreteDensity):
     def _absence_moments(self) -> "_Sum":
         """The mean and variance of log (1 − θ), counted where an entry is absent."""
         absent, both = self.concentration[..., 0], self.concentration.sum(axis=-1)
-        moments = np.stack([digamma(absent) - digamma(both), polygamma(1, absent) - polygamma(1, both)], axis=-1)
+        moments = np.moveaxis((log_gamma_cumulants(absent) - log_gamma_cumulants(both))[:2], 0, -1)
         return _Sum(moments, np.zeros(moments.shape))
 
     def zeros(self, data: Cells) -> Floats | None:
@@ -133,11 +137,14 @@ class BernoulliDensity(DiscreteDensity):
             return self.log_predictive(data)
         if self._held:
             return class_major(self._held(data))
-        # Too many entries to draw them all. The absent ones add many small independent terms: a normal sum.
-        (density,) = self.gammas.sums((data.values, lambda g, _: -np.logaddexp(0, g[:, :, 0] - g[:, :, 1])))
         absences = self._absence_moments(data)
-        density += absences[..., :1] + np.sqrt(np.maximum(absences[..., 1:], 0.0)) * self.gammas.noise()
-        return class_major(density)
+        if self.gammas.format_2:
+            return class_major(format_2.bernoulli(self.gammas, data, absences))
+        row, entry, _ = sparse.find(data.values)
+        outcomes = self.concentration[entry]
+        own = log_gamma_cumulants(outcomes[..., 1]) - log_gamma_cumulants(outcomes.sum(axis=-1))
+        mean, variance = (absences[..., i] + by_row(row, own[i], len(data)) for i in (0, 1))
+        return self.gammas.sums(mean, variance, Terms(row, entry, np.sqrt(own[1]), skewness(own)))
 
     def evidence(self, data: Cells, first: Integers, second: Integers) -> Evidence:
         (log_probability, zero), names = self._mean, np.array(self.entries, dtype=object)
@@ -162,10 +169,23 @@ class BernoulliDensity(DiscreteDensity):
         return np.where(data.observed, surprise_tail(self._at_mean(data), self._cumulants(data)), np.nan)
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
+        width = len(self.entries)
+
+        def pieces() -> Iterator[tuple[Integers, Mask]]:
+            for k, s, rows in self.sharing(codes, draw):
+                # One row alone cannot tell a θ that is held nowhere from its mean, which costs far less.
+                drawn = self.gammas if self._held or len(rows) > 1 else None
+                chance = expit(np.diff(drawn.of_draw(k, s))[:, 0]) if drawn else self._chance[k]
+                for span in spans(len(rows), (1 << 22) // max(width, 1)):
+                    yield rows[span], rng.random((len(rows[span]), width)) < chance
+
+        return assembled(pieces(), (len(codes), width), bool)
+
+    @cached_property
+    def _chance(self) -> Floats:
+        """(K, V): the mean of θ."""
         log_probability, zero = self._mean
-        chance = np.where(zero, 0.0, np.exp(log_probability))[..., 1].T
-        pieces = [chance[codes[span]] for span in spans(len(codes), (1 << 22) // max(chance.shape[1], 1))]
-        return sparse.vstack([sparse.csr_array(rng.random(piece.shape) < piece) for piece in pieces], format="csr")
+        return np.where(zero, 0.0, np.exp(log_probability))[..., 1].T.copy()
 
     def variables(self) -> list[Variable]:
         if not self._held or not self.entries:

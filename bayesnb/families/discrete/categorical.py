@@ -20,6 +20,7 @@ from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
+from bayesnb.families.discrete import format_2
 from bayesnb.families.discrete.counts import (
     Cells,
     Counts,
@@ -32,6 +33,7 @@ from bayesnb.families.discrete.counts import (
     vanishing_smoothing,
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
+from bayesnb.families.discrete.sums import Terms, log_gamma_cumulants, skewness
 from bayesnb.families.discrete.surprise import cumulants, surprise_tail
 from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
 
@@ -106,6 +108,11 @@ class CategoricalDensity(DiscreteDensity):
         return _owners(self.levels)
 
     @cached_property
+    def _starts(self) -> Integers:
+        """(d,): each column's first level."""
+        return np.searchsorted(self._owner, np.arange(len(self.columns)))
+
+    @cached_property
     def _by_column(self) -> list[Integers]:
         return groups(self._owner, len(self.columns))
 
@@ -127,9 +134,9 @@ class CategoricalDensity(DiscreteDensity):
         return np.concatenate([logs[levels] - logsumexp(logs[levels], axis=0) for levels in self._by_column])
 
     @cached_property
-    def _other_levels(self) -> Gammas:
-        assert self.gammas is not None
-        return replace(self.gammas, shape=self._column_total - self.concentration, seed=self.gammas.seed + 1)
+    def _log_cumulants(self) -> Floats:
+        """(3, V, K): those of log θ. A row shows one level of a column, whose θ alone is a Beta variable."""
+        return log_gamma_cumulants(self.concentration) - log_gamma_cumulants(self._column_total)
 
     def zeros(self, data: Cells) -> Floats | None:
         zero = self._mean[1]
@@ -143,10 +150,11 @@ class CategoricalDensity(DiscreteDensity):
             return self.log_predictive(data)
         if self._held is not None:
             return class_major(product(data.values, self._held))
-        # A row shows one level of a column, and that level's θ alone is exactly a Beta variable.
-        others = self._other_levels
-        (density,) = self.gammas.sums((data.values, lambda g, levels: g - np.logaddexp(g, others.logs(levels))))
-        return class_major(density)
+        if self.gammas.format_2:
+            return class_major(format_2.categorical(self.gammas, data, self._column_total))
+        (row, level, _), log_theta = sparse.find(data.values), self._log_cumulants
+        terms = Terms(row, level, np.sqrt(log_theta[1])[level], skewness(log_theta)[level])
+        return self.gammas.sums(product(data.values, log_theta[0]), product(data.values, log_theta[1]), terms)
 
     def evidence(self, data: Cells, first: Integers, second: Integers) -> Evidence:
         row, level, _ = sparse.find(data.values)
@@ -164,10 +172,13 @@ class CategoricalDensity(DiscreteDensity):
         return np.where(data.observed, tail, np.nan)
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
-        chosen = np.empty((len(codes), len(self.columns)), dtype=int)
-        for k, rows in enumerate(groups(codes, self.concentration.shape[1])):
-            for j, levels in enumerate(self._by_column):
-                chosen[rows, j] = rng.choice(levels, len(rows), p=np.exp(self._log_probability[levels, k]))
+        chosen, starts = np.empty((len(codes), len(self.columns)), dtype=int), self._starts
+        for k, s, rows in self.sharing(codes, draw):
+            logs = self.gammas.of_draw(k, s) if self.gammas else self._log_probability[:, k]
+            # Laid end to end, column j's chances fill the interval from j to j + 1.
+            ends = np.cumsum(np.exp(logs - np.logaddexp.reduceat(logs, starts)[self._owner]))
+            found = np.searchsorted(ends, np.arange(len(starts)) + rng.random((len(rows), len(starts))), side="right")
+            chosen[rows] = np.clip(found, starts, np.r_[starts[1:], len(ends)] - 1)
         return np.array([value for *_, value in self.levels], dtype=object)[chosen]
 
     def variables(self) -> list[Variable]:

@@ -1,6 +1,6 @@
 """Sparse rows of counts, and their totals by class: the statistics of every discrete family."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -125,6 +125,16 @@ def product(matrix: sparse.csr_array, table: Floats) -> Floats:
     """(rows, V) times (V, …)."""
     flat = table.reshape(len(table), int(np.prod(table.shape[1:])))
     return (matrix @ flat).reshape(matrix.shape[0], *table.shape[1:])
+
+
+def assembled(pieces: Iterable[tuple[Integers, NDArray[Any]]], shape: tuple[int, int], dtype: type) -> sparse.csr_array:
+    """One sparse matrix from dense pieces, each given after the positions of its rows."""
+    cells = [(np.zeros(0, int),) * 3]
+    for rows, values in pieces:
+        row, column = np.nonzero(values)
+        cells.append((rows[row], column, values[row, column]))
+    row, column, value = map(np.concatenate, zip(*cells, strict=True))
+    return sparse.csr_array((value, (row, column)), shape, dtype)
 
 
 def class_major(values: Floats) -> Floats:

@@ -12,13 +12,14 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
-from bayesnb.core.arrays import Floats, Integers, groups, patterns, ratio
+from bayesnb.core.arrays import Floats, Integers, patterns, ratio
 from bayesnb.core.errors import warn
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
+from bayesnb.families.discrete import format_2
 from bayesnb.families.discrete.counts import (
     Cells,
     Counts,
@@ -30,6 +31,7 @@ from bayesnb.families.discrete.counts import (
     with_data,
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
+from bayesnb.families.discrete.sums import Terms, by_row, log_gamma_cumulants, skewness
 from bayesnb.families.discrete.surprise import cumulants, surprise_tail
 from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
 
@@ -136,13 +138,12 @@ class MultinomialDensity(DiscreteDensity):
         if not tokens.any():
             return np.zeros((len(self.length), len(data), self.draws))
         if self.gammas.held is None:
-            density, normaliser = self._on_demand(data, self.gammas)
-        else:
-            density, normaliser = product(data.values, self.gammas.held), self._held_normaliser
-            if data.gaps is not None:
-                normaliser = np.empty(density.shape)
-                for gaps, rows in patterns(data.gaps.toarray() > 0):
-                    normaliser[rows] = logsumexp(self.gammas.held[~gaps], axis=0)
+            return self._on_demand(data, self.gammas)
+        density, normaliser = product(data.values, self.gammas.held), self._held_normaliser
+        if data.gaps is not None:
+            normaliser = np.empty(density.shape)
+            for gaps, rows in patterns(data.gaps.toarray() > 0):
+                normaliser[rows] = logsumexp(self.gammas.held[~gaps], axis=0)
         density -= tokens * normaliser
         return class_major(density)
 
@@ -151,15 +152,17 @@ class MultinomialDensity(DiscreteDensity):
         assert self.gammas is not None
         return logsumexp(self.gammas.held, axis=0)
 
-    def _on_demand(self, data: Cells, gammas: Gammas) -> tuple[Floats, Floats]:
-        """θᵥ = gᵥ / Σ g. The row's own g are drawn; the sum of all others is one more Gamma variable, which
-        Wilson and Hilferty's cube of a normal draw gives almost exactly at the size of a dictionary."""
-        present = data.present
-        density, own = gammas.sums((data.values, lambda logs, _: logs), (present, lambda logs, _: np.exp(logs)))
-        rest = np.maximum(self._observed_total(data) - product(present, self.concentration), 1e-9)[..., None]
-        cube_root = np.maximum(1 - 1 / (9 * rest) + gammas.noise() / np.sqrt(9 * rest), 0.0)
-        own += rest * cube_root * cube_root * cube_root + np.finfo(float).tiny
-        return density, np.log(own, out=own)
+    def _on_demand(self, data: Cells, gammas: Gammas) -> Floats:
+        """θᵥ = gᵥ / G is independent of G = Σ g, so log G has the same covariance with every log gᵥ: its variance."""
+        if gammas.format_2:
+            return class_major(format_2.multinomial(gammas, data, self._observed_total(data)))
+        (row, entry, count), tokens = sparse.find(data.values), data.values.sum(axis=1)[:, None]
+        own, count = log_gamma_cumulants(self.concentration[entry]), count[:, None]
+        whole = log_gamma_cumulants(self._observed_total(data))
+        mean = by_row(row, count * own[0], len(data)) - tokens * whole[0]
+        variance = np.maximum(by_row(row, count**2 * own[1], len(data)) - tokens**2 * whole[1], 0.0)
+        loading = (count * own[1] - (tokens * whole[1])[row]) / np.sqrt(own[1])
+        return gammas.sums(mean, variance, Terms(row, entry, loading, skewness(own)))
 
     def log_predictive(self, data: Cells) -> Floats:
         """The Dirichlet-multinomial, exactly."""
@@ -194,19 +197,34 @@ class MultinomialDensity(DiscreteDensity):
         return np.where((tokens > 0) & (data.gaps is None or data.gaps.sum(axis=1) == 0), tail, np.nan)
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
-        """Lengths are Poisson. Tokens come from Pólya's urn, which is to draw θ afresh for each row."""
-        lengths = rng.poisson(self.length[codes])
+        """Lengths are Poisson."""
+        return self.of_lengths(rng.poisson(self.length[codes]), codes, draw, rng)
+
+    def of_lengths(self, lengths: Integers, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
+        """Sparse counts with the given totals. The model says nothing of lengths, so a replicate keeps its row's."""
         row = np.repeat(np.arange(len(codes)), lengths)
         entry = np.zeros(len(row), dtype=np.int64)
-        for k, tokens in enumerate(groups(codes[row], len(self.length))):
-            if len(tokens):
-                entry[tokens] = rng.choice(len(self.entries), len(tokens), p=self._probability[k])
-        if self.gammas is not None:
-            earlier = np.arange(len(row)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-            copied = rng.random(len(row)) * (self._total[codes[row]] + earlier)
-            for token in np.flatnonzero(copied < earlier):
-                entry[token] = entry[token - 1 - int(copied[token])]
+        for k, s, tokens in self.sharing(codes[row], draw[row]):
+            entry[tokens] = self._tokens(k, s, len(tokens), rng)
         return sparse.csr_array((np.ones(len(row)), (row, entry)), shape=(len(codes), len(self.entries)))
+
+    def _tokens(self, k: int, draw: int, count: int, rng: np.random.Generator) -> Integers:
+        """Tokens that share a θ. If it is not held they come from Pólya's urn, which never needs to draw it."""
+        if self.gammas is not None and self.gammas.held is not None:
+            return rng.choice(len(self.entries), count, p=softmax(self.gammas.of_draw(k, draw)))
+        fresh = np.searchsorted(self._cumulative[k], rng.random(count) * self._cumulative[k, -1], side="right")
+        if self.gammas is None:
+            return fresh
+        position = np.arange(count)
+        pick = rng.random(count) * (self._total[k] + position)
+        source = np.where(pick < position, pick, position).astype(int)  # An earlier token to copy, or itself.
+        while not np.array_equal(original := source[source], source):
+            source = original
+        return fresh[source]
+
+    @cached_property
+    def _cumulative(self) -> Floats:
+        return np.cumsum(np.ascontiguousarray(self._probability), axis=1)
 
     def variables(self) -> list[Variable]:
         if self.gammas is None or self.gammas.held is None or not self.entries:

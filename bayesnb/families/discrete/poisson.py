@@ -4,6 +4,7 @@ log p(x | k) = Σⱼ xⱼ log λₖⱼ − λₖⱼ − log xⱼ!
 plug-in: λₖⱼ = (Σ xⱼ + s) / Nₖⱼ        prior: λₖⱼ ~ Gamma(a, a / rⱼ), whose mean rⱼ is the column's overall rate
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,12 +13,23 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln, xlogy
 
-from bayesnb.core.arrays import Floats, Integers, ratio, spans
+from bayesnb.core.arrays import Floats, Integers, spans
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
-from bayesnb.families.discrete.counts import Cells, Counts, best_strength, class_major, log_rising, product, with_data
+from bayesnb.families.discrete import format_2
+from bayesnb.families.discrete.counts import (
+    Cells,
+    Counts,
+    assembled,
+    best_strength,
+    class_major,
+    log_rising,
+    product,
+    with_data,
+)
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
+from bayesnb.families.discrete.sums import Terms, by_row, log_gamma_cumulants, skewness
 from bayesnb.families.discrete.surprise import cumulants, surprise_tail
 from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
 
@@ -97,15 +109,21 @@ class PoissonDensity(DiscreteDensity):
             return class_major(self._at_mean(data))
         if self._held:
             density: Floats = product(data.values, self._held[0]) - data.sum_observed(self._held[1])
-        else:  # Too many columns to draw them all: the rates of those that are zero make a normal sum.
-            present, rate = data.present, self.rate[..., None]
-            density, own = self.gammas.sums(
-                (data.values, lambda g, j: g - np.log(rate[j])), (present, lambda g, j: np.exp(g) / rate[j])
-            )
-            moments = np.stack([self._mean, self._mean / self.rate], axis=-1)
-            rest = np.maximum(data.sum_observed(moments) - product(present, moments), 0.0)
-            density -= own + rest[..., :1] + np.sqrt(rest[..., 1:]) * self.gammas.noise()
+        elif self.gammas.format_2:
+            density = format_2.poisson(self.gammas, data, self.rate)
+        else:
+            return self._on_demand(data, self.gammas)
         return class_major(density - _log_factorials(data)[..., None])
+
+    def _on_demand(self, data: Cells, gammas: Gammas) -> Floats:
+        """The covariance of λ with log λ is 1 / ``rate``."""
+        row, j, count = sparse.find(data.values)
+        own, rate, count = log_gamma_cumulants(self.shape[j]), self.rate[j], count[:, None]
+        mean = by_row(row, count * (own[0] - np.log(rate)), len(data)) - data.sum_observed(self._mean)
+        variance = by_row(row, count * (count * own[1] - 2 / rate), len(data))
+        variance += data.sum_observed(self._mean / self.rate)
+        terms = Terms(row, j, (count * own[1] - 1 / rate) / np.sqrt(own[1]), skewness(own))
+        return gammas.sums(mean - _log_factorials(data), variance, terms)
 
     def log_predictive(self, data: Cells) -> Floats:
         """The negative binomial, exactly."""
@@ -137,11 +155,15 @@ class PoissonDensity(DiscreteDensity):
         return np.where(data.observed, surprise_tail(self._at_mean(data), data.sum_observed(self._cumulants)), np.nan)
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
-        pieces = []
-        for span in spans(len(codes), (1 << 22) // len(self.columns)):
-            shape, rate = self.shape.T[codes[span]], self.rate.T[codes[span]]
-            pieces.append(sparse.csr_array(rng.poisson(ratio(rng.gamma(shape) if self.gammas else shape, rate))))
-        return sparse.vstack(pieces, format="csr")
+        width = len(self.columns)
+
+        def pieces() -> Iterator[tuple[Integers, Integers]]:
+            for k, s, rows in self.sharing(codes, draw):
+                rate = np.exp(self.gammas.of_draw(k, s)) / self.rate[:, k] if self.gammas else self._mean[:, k]
+                for span in spans(len(rows), (1 << 22) // width):
+                    yield rows[span], rng.poisson(rate, (len(rows[span]), width))
+
+        return assembled(pieces(), (len(codes), width), int)
 
     def variables(self) -> list[Variable]:
         if not self._held:

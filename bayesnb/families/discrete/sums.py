@@ -1,0 +1,113 @@
+"""Draws of a row's log density under a table too large to hold its draws, such as a dictionary's.
+
+    log p(x | k, θ) = mean + Σᵥ loadingᵥ · zᵥ + the rest
+
+The sum is over the entries that the row shows, and zᵥ is the entry's log Gamma or log Beta variable, standardised.
+The few terms that dominate are drawn one by one. The others add up to a nearly normal remainder, which is given their
+variance and skewness. So the mean and variance are exact, and the cost hardly grows with the row's length.
+
+Saved models rest on these draws, so every constant here is frozen, and no library's generator is used: a stream is a
+window on a fixed shuffle of a distribution's quantiles, placed by a hash of the seed, the entry and the class.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.linalg.blas import daxpy
+from scipy.special import digamma, gammaincinv, ndtr, ndtri, polygamma
+
+from bayesnb.core.arrays import Floats, Integers, ratio
+
+_PERIOD = 1 << 14  # Quantiles in a shuffle.
+_SHAPES = 2 ** (np.arange(-10, 15) / 2)  # Of the log Gamma variables that are tabled, by rising skewness.
+_DOMINANT = 0.047  # A term with a larger share of the variance is drawn on its own.
+_BUCKETS = 64  # Normal streams among which lesser terms are hashed, so that rows with entries in common move together.
+
+
+class Terms(NamedTuple):
+    """For each nonzero cell: its ``row`` and ``entry``, and by class its ``loading`` and ``skewness`` (cells, K)."""
+
+    row: Integers
+    entry: Integers
+    loading: Floats
+    skewness: Floats
+
+
+def log_gamma_cumulants(shape: Floats) -> Floats:
+    """(3, …): the mean, variance and third cumulant of log Gamma(``shape``). Counts repeat, so each distinct shape
+    is evaluated once. Those of log Beta(a, b) are those of a less those of a + b."""
+    distinct, which = np.unique(shape.ravel(), return_inverse=True)
+    return np.stack([digamma(distinct), polygamma(1, distinct), polygamma(2, distinct)])[:, which.reshape(shape.shape)]
+
+
+def skewness(cumulants: Floats) -> Floats:
+    return ratio(cumulants[2], cumulants[1] ** 1.5)
+
+
+def by_row(row: Integers, values: Floats, rows: int) -> Floats:
+    """(rows, K): the sums of (cells, K) values."""
+    return sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row)))), (rows, len(row))) @ values
+
+
+def draw_sums(mean: Floats, variance: Floats, terms: Terms, keys: Integers, seed: int, draws: int) -> Floats:
+    """(K, rows, S), given each sum's ``mean`` and ``variance`` (rows, K), and a key for each entry."""
+    (rows, classes), (row, entry, loading, skew) = mean.shape, terms
+    streams, entry_hash = _streams(draws), _mixed(keys[entry].astype(np.uint64) ^ np.uint64(seed))
+    dominant = loading**2 > _DOMINANT * variance[row]
+    lesser = np.where(dominant, 0.0, loading)
+    rest = np.maximum(variance - by_row(row, loading**2 * dominant, rows), 0.0)
+    bend = np.clip(ratio(by_row(row, lesser * lesser * lesser * skew, rows), rest**1.5), -2, 2) / 6
+    spread = np.sqrt(rest / (1 + 2 * bend**2))
+
+    # A count sketch. Its last coordinate is for the entries that a row does not show, which all rows nearly share.
+    bucket, sign = (entry_hash % _BUCKETS).astype(int), np.where(entry_hash >> 63, 1.0, -1.0)
+    sketch = by_row(row * (_BUCKETS + 1) + bucket, lesser * sign[:, None], rows * (_BUCKETS + 1))
+    sketch = sketch.reshape(rows, _BUCKETS + 1, classes)
+    unshown = variance - by_row(row, loading**2, rows)
+    sketch[:, -1] = np.sqrt(np.maximum(unshown, 1e-6 * variance) + 1e-300)
+    sketch /= np.linalg.norm(sketch, axis=1, keepdims=True)
+
+    bucket_hash = _mixed(np.arange(_BUCKETS + 1, dtype=np.uint64) ^ np.uint64(seed))
+    normal = np.lib.stride_tricks.sliding_window_view(streams[-1], draws)
+    sums = np.empty((classes, rows, draws))
+    for k, total in enumerate(sums):
+        z = sketch[:, :, k] @ normal[_start(bucket_hash, k)]
+        np.multiply(z, (spread * bend)[:, [k]], out=total)  # Cornish and Fisher's z + bend · (z² − 1).
+        total += spread[:, [k]]
+        total *= z
+        total += (mean - spread * bend)[:, [k]]
+        own = np.flatnonzero(dominant[:, k])
+        table = np.searchsorted(_SKEWNESS_EDGES, skew[own, k])
+        for i, weight, t, start in zip(row[own], loading[own, k], table, _start(entry_hash[own], k), strict=True):
+            daxpy(streams[t], total[i], draws, weight, start)  # In place.
+    return sums
+
+
+def _mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's output for each state."""
+    state = state + np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> 31)
+
+
+def _start(hashes: NDArray[np.uint64], k: int) -> Integers:
+    return (_mixed(hashes + np.uint64(k)) % _PERIOD).astype(int)
+
+
+@lru_cache(maxsize=2)
+def _streams(draws: int) -> Floats:
+    """A row of standardised, shuffled quantiles for each of ``_SHAPES``, and a last one for the normal."""
+    rank = np.argsort(_mixed(np.arange(_PERIOD, dtype=np.uint64)))
+    normal, knots = ndtri((np.arange(_PERIOD) + 0.5) / _PERIOD), np.linspace(-4.1, 4.1, 165)
+    at_knots = np.log(gammaincinv(_SHAPES[:, None], ndtr(knots)))
+    quantiles = np.stack([*(np.interp(normal, knots, values) for values in at_knots), normal])
+    quantiles -= quantiles.mean(axis=1, keepdims=True)
+    quantiles /= quantiles.std(axis=1, keepdims=True)
+    return quantiles.take(np.resize(rank, _PERIOD + draws), axis=1)
+
+
+_SKEWNESS_EDGES = np.convolve([*skewness(log_gamma_cumulants(_SHAPES)), 0.0], [0.5, 0.5], "valid")
