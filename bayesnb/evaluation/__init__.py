@@ -1,9 +1,9 @@
-"""Judge classifiers: several against each other with ``compare``, or one fitted model with ``assess``.
+"""Judge classifiers: several against each other in a ``Comparison``, or one fitted model in an ``Assessment``.
 
-This package computes. ``bayesnb.plots`` and ``bayesnb.report`` draw what it finds.
+This package computes. ``bayesnb.plots`` and ``bayesnb.report`` draw what it finds, and ``bayesnb.api`` joins them.
 """
 
-from bayesnb.evaluation.assessment import Assessment, assess
-from bayesnb.evaluation.contest import Comparison, compare
+from bayesnb.evaluation.assessment import Assessment
+from bayesnb.evaluation.comparison import Comparison
 
-__all__ = ["Assessment", "Comparison", "assess", "compare"]
+__all__ = ["Assessment", "Comparison"]

@@ -1,57 +1,30 @@
 """One fitted model against some rows: its sampler, its fit, its prior, and the rows to look at."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import NotFittedError
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.posterior import posterior_of
-from bayesnb.core.arrays import Floats, Integers
-from bayesnb.core.errors import InputError, require_count
+from bayesnb.core.arrays import Mask
+from bayesnb.core.labels import positions
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
-from bayesnb.evaluation import verdict
-from bayesnb.evaluation.calibration import calibration_error, reliability, risk_coverage
-from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation import methods, verdict
+from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.findings import Findings
 from bayesnb.evaluation.leave_one_out import LeaveOneOut, leave_one_out
 from bayesnb.evaluation.model_fit import ModelFit, check_fit
-from bayesnb.evaluation.notes import Noted, quietly
+from bayesnb.evaluation.notes import quietly, stage
+from bayesnb.evaluation.performance import Scored
 from bayesnb.evaluation.prior_check import check_prior
-from bayesnb.evaluation.scoring import row_scores
 from bayesnb.evaluation.sensitivity import Sensitivity, power_scale
 from bayesnb.sampling.diagnosis import Diagnosis
 
 MOST_NEW_ROWS, MOST_TRAINING_ROWS = 5_000, 2_000  # That are predicted. Only new rows give an honest score.
-
-
-def assess(model: GenerativeClassifier, X: Any, y: Any = None, *, random_state: int = 0) -> "Assessment":
-    """Check one fitted model, Bayesian or plug-in, against its training rows or against new ones.
-
-    Without labels there is nothing to score, and the report looks only for rows unlike every class.
-
-    >>> from sklearn.datasets import load_iris
-    >>> from bayesnb import PlugInClassifier
-    >>> X, y = load_iris(return_X_y=True)
-    >>> assessment = assess(PlugInClassifier().fit(X[::2], y[::2]), X[1::2], y[1::2])
-    >>> assessment.summary()["scored_on"]
-    'new rows'
-    """
-    if not isinstance(model, GenerativeClassifier):
-        raise InputError(
-            f"assess takes a BayesianClassifier or a PlugInClassifier, not {type(model).__name__}. To score another "
-            "classifier, pass it to compare in classifiers."
-        )
-    if not model.__sklearn_is_fitted__():
-        raise _NotFitted("The model is not fitted yet. Call its fit method first.")
-    require_count("random_state", random_state, 0)
-    notes: list[str] = []
-    with Noted(notes):
-        data = Dataset.for_model(model, X, y)
-        return Assessment(model, data, data.trained(model), random_state, notes)
+MODEL = "model"  # Its name, where a table names classifiers.
 
 
 def fit_table(diagnoses: dict[str, Diagnosis]) -> pd.DataFrame:
@@ -61,19 +34,6 @@ def fit_table(diagnoses: dict[str, Diagnosis]) -> pd.DataFrame:
         for name, found in diagnoses.items()
     ]
     return pd.DataFrame(records, columns=["fit", "draws", *figures]).astype({"e_bfmi": float})
-
-
-class _NotFitted(InputError, NotFittedError):
-    """Caught by those who expect either bayesnb's error or scikit-learn's."""
-
-
-@dataclass(frozen=True)
-class Scored:
-    """(rows, K) log probabilities and the true classes. ``basis`` says how far the rows are new to the model."""
-
-    basis: str
-    log_probability: Floats
-    codes: Integers
 
 
 class Assessment(Findings):
@@ -92,69 +52,80 @@ class Assessment(Findings):
     """
 
     def __init__(self, model: GenerativeClassifier, data: Dataset, trained_on: bool, seed: int, notes: list[str]):
-        self.model, self.notes = model, notes
+        stage("Checking the model against the rows.")
+        self.model, self.notes, self.outcome = model, notes, data.outcome
+        self.positive = None if data.event is None else data.classes.tolist()[data.event]
         self._data, self._trained_on, self._seed = data, trained_on, seed
         most = MOST_TRAINING_ROWS if trained_on else MOST_NEW_ROWS
-        self._rows = at_most(np.arange(len(data)), most, np.random.default_rng(seed))
+        self._some, known = data.sample(most, seed), data.labelled
         if len(data) > most:
             notes.append(f"The fitted model's own predictions are examined on a random {most:,} of the rows.")
-        self.predictions = self._predicted()
+        self.predictions = self._named(model.predict_table(self._some.table))
 
         self.diagnosis: Diagnosis | None = None
-        self.fit: ModelFit | None = None
         self.prior_check: pd.DataFrame | None = None
         self.sensitivity: Sensitivity | None = None
         self.leave_one_out: LeaveOneOut | None = None
         with quietly():
-            if data.codes is not None:
-                self.fit = check_fit(model, data, seed)
+            self.fit: ModelFit | None = check_fit(model, known, trained_on, seed) if len(known) else None
             if isinstance(model, BayesianClassifier):
                 self.diagnosis = model.diagnose()
-                self.sensitivity = power_scale(model, data, trained_on, seed)
-                self.prior_check = None if data.codes is None else check_prior(model, data, seed)
-                self.leave_one_out = leave_one_out(model, data, seed) if trained_on else None
+                self.sensitivity = power_scale(model, known, trained_on, seed)
+                self.prior_check = check_prior(model, known, seed) if len(known) else None
+                self.leave_one_out = leave_one_out(model, known, seed) if trained_on else None
 
-    def _predicted(self) -> pd.DataFrame:
-        some = self._data.take(self._rows)
-        table = self.model.predict_table(some.table).reset_index(drop=True)
-        table.insert(0, "row", some.row_names)
-        if some.codes is not None:
-            table.insert(1, "label", some.labels)
+    def _named(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of the examined rows, with their names and any labels in front."""
+        table = table.reset_index(drop=True)
+        table.insert(0, "row", self._some.row_names)
+        if len(self._data.labelled):
+            table.insert(1, "label", self._some.labels)
         return table
 
+    @property
+    def _basis(self) -> str:
+        """How far the rows scored are new to the model."""
+        return "leave-one-out" if self.leave_one_out else "training rows" if self._trained_on else "new rows"
+
     @cached_property
-    def _scored(self) -> Scored | None:
-        if self._data.codes is None:
-            return None
-        if self.leave_one_out:
-            return Scored("leave-one-out", self.leave_one_out.log_probability, self.leave_one_out.codes)
-        some = self._data.take(self._rows)
-        with quietly():
-            log_probability = self.model.predict_log_proba(some.table)
-        return Scored("training rows" if self._trained_on else "new rows", log_probability, some.truth)
+    def _scored(self) -> dict[str, Scored]:
+        if found := self.leave_one_out:
+            log_probability, codes = found.log_probability, found.codes
+        elif len(known := self._data.labelled.sample(MOST_NEW_ROWS, self._seed)):
+            with quietly():
+                log_probability, codes = self.model.predict_log_proba(known.table), known.codes
+        else:
+            return {}
+        return {MODEL: Scored(log_probability, codes, np.arange(len(codes)), self._data.classes, self._data.event)}
+
+    def _for_each(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame:
+        return tabulate(self._scored[MODEL]) if self._scored else pd.DataFrame()
 
     @property
     def ok(self) -> bool:
         return self.diagnosis is None or self.diagnosis.ok
 
+    @property
+    def pooled(self) -> bool:
+        """Whether the probabilities pool several views' evidence, or are the stated model's alone."""
+        return False
+
+    @cached_property
+    def evidence_weights(self) -> pd.DataFrame:
+        """The weight of each pooled view."""
+        return pd.DataFrame(columns=["view", "weight", "lower", "upper"])
+
+    @cached_property
+    def prediction_sets(self) -> pd.DataFrame:
+        """The coverage and size of 90% prediction sets, in all and by class. Only new rows can show them."""
+        return pd.DataFrame()
+
+    importance = coordinates = important_values = pd.DataFrame()
+
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """One row of mean scores, indexed by what was scored; none without labels."""
-        if not (scored := self._scored):
-            return pd.DataFrame()
-        means = row_scores(scored.log_probability, scored.codes).mean()
-        means["calibration_error"] = calibration_error(self.reliability)
-        return pd.DataFrame([means], index=pd.Index([scored.basis], name="scored_on"))
-
-    @property
-    def reliability(self) -> pd.DataFrame:
-        """Accuracy against confidence, in bins."""
-        return reliability(self._scored.log_probability, self._scored.codes) if self._scored else pd.DataFrame()
-
-    @property
-    def risk_coverage(self) -> pd.DataFrame:
-        """The error rate among the most confident rows, against their share."""
-        return risk_coverage(self._scored.log_probability, self._scored.codes) if self._scored else pd.DataFrame()
+        """One row of scores, indexed by what was scored; none without labels."""
+        return self._for_each(lambda scored: scored.scores().to_frame(self._basis).T.rename_axis("scored_on"))
 
     @cached_property
     def _by_row(self) -> pd.DataFrame:
@@ -162,6 +133,11 @@ class Assessment(Findings):
         probability = table.loc[:, [name.startswith("probability_") for name in table.columns]]
         shown = [name for name in ("row", "label", "prediction") if name in table]
         return table[shown].assign(probability=probability.max(axis=1), tail_probability=table["tail_probability"])
+
+    @property
+    def _mistaken(self) -> Mask:
+        codes = self._some.codes
+        return (codes >= 0) & (codes != positions(self.predictions["prediction"], self._data.classes))
 
     @property
     def novel_rows(self) -> pd.DataFrame:
@@ -172,70 +148,80 @@ class Assessment(Findings):
     def doubtful_rows(self) -> pd.DataFrame:
         """Mistakes, the most confident first, and then the other rows, the least confident first."""
         table = self._by_row
-        wrong = table["label"] != table["prediction"] if "label" in table else False
-        return table.iloc[np.argsort(np.where(wrong, -1, 1) * table["probability"].to_numpy(), kind="stable")]
+        return table.iloc[np.argsort(np.where(self._mistaken, -1, 1) * table["probability"].to_numpy(), kind="stable")]
 
     @cached_property
     def explanation(self) -> pd.DataFrame:
         """``explain`` of the first of ``doubtful_rows``."""
-        position = self._rows[self.doubtful_rows.index[:1]]
+        first = self.doubtful_rows.head(1)
         with quietly():
-            return self.model.explain(self._data.table.take(position)).assign(
-                row=str(self.doubtful_rows["row"].iloc[0])
-            )
+            return self.model.explain(self._some.table.take(first.index)).assign(row=str(first["row"].iloc[0]))
 
     @cached_property
     def columns(self) -> pd.DataFrame:
-        """Each column's family and, unless the table is sparse, its number of gaps."""
+        """Each column's family and, unless the table is sparse, its number and share of gaps."""
         table, families = self._data.table, self.model.families_
-        names = [name for name in fitted(self.model).layout.names if name in families or name in table.names]
+        present = set(table.names)
+        names = [name for name in fitted(self.model).layout.names if name in present]
         found = pd.DataFrame({"column": names, "family": [families.get(name, "left out") for name in names]})
-        if table.container != "sparse":
-            found["gaps"] = [int(table.series(name).isna().sum()) for name in names]
-        return found
+        if table.container == "sparse":
+            return found
+        gaps = dict(zip(table.names, np.asarray(pd.isna(table.data)).sum(axis=0), strict=True))
+        return found.assign(gaps=[gaps[name] for name in names], gap_share=lambda it: it["gaps"] / len(table))
 
     @property
     def classes(self) -> pd.DataFrame:
         """Each class's rows and weight and, under heavy tails, its degrees of freedom."""
         model = self.model
         table = pd.DataFrame({"label": model.classes_, "training_rows": model.class_counts_})
-        if self._data.codes is not None and not self._trained_on:
+        if self._data.counts.any() and not self._trained_on:
             table["rows_here"] = self._data.counts
         table["weight"] = model.class_weights_
         heavy = np.isfinite(model.degrees_of_freedom_).any()
         return table.assign(degrees_of_freedom=model.degrees_of_freedom_) if heavy else table
 
     @property
-    def _fits(self) -> pd.DataFrame:
+    def fits(self) -> pd.DataFrame:
         """The sampler's figures, a row for each fit."""
         return fit_table({"all rows": self.diagnosis} if self.diagnosis else {})
 
+    @property
+    def methods(self) -> str:
+        sentences = self._model_in_words()
+        if self._scored:
+            sentences += [methods.of_scoring(self._basis, len(self._scored[MODEL].codes))]
+            sentences += methods.of_intervals(self.positive)
+        return " ".join(sentences)
+
+    def _model_in_words(self) -> list[str]:
+        views = [str(view) for view in self.evidence_weights["view"]]
+        return list(methods.of_model(self.model, self.outcome, self.diagnosis, views))
+
     def tables(self) -> dict[str, pd.DataFrame]:
-        tables = {
-            "scores": self.scores.reset_index(),
-            "reliability": self.reliability,
-            "risk_coverage": self.risk_coverage,
-            "predictions": self.predictions,
-            "predictive_checks": self.fit.checks if self.fit else None,
-            "prior_check": self.prior_check,
-            "prior_sensitivity": self.sensitivity.parameters if self.sensitivity else None,
-        }
+        tables = {"scores": self.scores.reset_index()} if self._scored else {}
+        return tables | self._tables("prediction_sets") | self._tables_of_model()
+
+    def _tables_of_model(self) -> dict[str, pd.DataFrame]:
+        """Those that a comparison takes over."""
+        names = ("predictions", "columns", "importance", "coordinates", "evidence_weights", "prior_check")
+        tables = {name: getattr(self, name) for name in names}
+        tables["predictive_checks"] = self.fit and self.fit.checks
+        tables["prior_sensitivity"] = self.sensitivity and self.sensitivity.parameters
         if self.diagnosis:
             tables["parameters"] = self.diagnosis.parameters.drop(columns=["variable", "position"]).reset_index()
         if found := self.leave_one_out:
-            rows = {"row": self._data.row_names[found.rows], "label": self._data.classes[found.codes]}
+            rows = {"row": self._data.labelled.row_names[found.rows], "label": self._data.classes[found.codes]}
             tables["leave_one_out"] = pd.DataFrame(rows).join(found.scores).assign(pareto_k=found.pareto_k)
         return {name: table for name, table in tables.items() if table is not None and len(table)}
 
     def _judge(self) -> list[verdict.Finding]:
-        found = [
-            verdict.on_sampling(self.diagnosis, []),
-            verdict.on_fit(self.fit, self.model),
-            *verdict.on_scores(self.scores, self.leave_one_out),
-            *verdict.on_novelty(len(self.novel_rows), len(self.predictions)),
-            *verdict.on_prior(self.sensitivity, self.prior_check),
-        ]
-        return [*found, verdict.next_step(found)]
+        found = [verdict.on_sampling(self.diagnosis, []), verdict.on_fit(self.fit, self.model, absorbed=False)]
+        if self._scored:
+            shares = self.model.class_counts_ / self.model.class_counts_.sum()
+            found.append(verdict.on_scores(self._scored[MODEL], self._basis, self.leave_one_out))
+            found += verdict.on_base_rate_of(self._scored[MODEL], shares)
+        found.append(verdict.on_novelty(len(self.novel_rows), len(self.predictions)))
+        return verdict.in_order([*found, *verdict.on_prior(self.sensitivity, self.prior_check)])
 
     def _figures_of_merit(self) -> dict[str, Any]:
         model, data = self.model, self._data
@@ -244,7 +230,8 @@ class Assessment(Findings):
             "data": {
                 "rows": len(data),
                 "columns": len(data.table.names),
-                "classes": None if data.codes is None else dict(zip(data.classes.tolist(), data.counts, strict=True)),
+                "classes": dict(zip(data.classes.tolist(), data.counts, strict=True)) if self._scored else None,
+                "unlabelled_rows": len(data) - len(data.labelled),
                 "training_rows": self._trained_on,
                 "families": pd.Series(model.families_).value_counts().to_dict(),
                 "left_out": model.dropped_columns_,
@@ -254,7 +241,7 @@ class Assessment(Findings):
             "method": "bayesian" if bayesian else "plug-in",
             "prior": posterior_of(fitted(model)).prior.name if isinstance(model, BayesianClassifier) else None,
             "predictive": fitted(model).predictive,
-            "scored_on": self._scored.basis if self._scored else None,
+            "scored_on": self._basis if self._scored else None,
             "scores": self.scores.iloc[0].to_dict() if self._scored else None,
             "novel_rows": {"count": len(self.novel_rows), "of": len(self.predictions)},
             "diagnostics": self.diagnosis and self.diagnosis.to_dict(),

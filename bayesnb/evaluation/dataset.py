@@ -1,51 +1,57 @@
 """The rows under study, with their classes if those are known."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.core.labels import Labels, as_labels, positions
 from bayesnb.core.table import Table
-from bayesnb.estimator.classifier import GenerativeClassifier, fitted
+from bayesnb.estimator.classifier import Classifier, GenerativeClassifier, fitted
 from bayesnb.estimator.partitions import is_partitioned
 from bayesnb.estimator.summary import training_rows
 from bayesnb.families import FAMILIES
-from bayesnb.families.continuous.gaussian import Gaussian
-from bayesnb.families.discrete.counts import Counts
-from bayesnb.families.interface import Family
+from bayesnb.families.interface import Estimation
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """``codes`` (rows,) holds each row's position in ``classes``, or is ``None`` for rows without labels.
+    """``codes`` (rows,) holds each row's position in ``classes``, and -1 where its label is none of them.
 
-    ``groups`` numbers the groups that cross-validation keeps whole. ``origin`` is what rows were called in the
-    user's table, once some are left out: an array forgets.
+    ``labels`` are as given, gaps too. ``groups`` numbers the groups that cross-validation keeps whole. ``origin`` is
+    what rows were called in the user's table, once some are left out: an array forgets.
     """
 
     table: Table
     classes: NDArray[Any]
-    codes: Integers | None
+    codes: Integers
+    labels: NDArray[Any]
     groups: Integers | None = None
     origin: pd.Index | None = None
+    outcome: str | None = None
+    event: int | None = None
 
     @classmethod
-    def for_training(cls, X: Any, y: Any, groups: Any = None) -> "Dataset":
-        table, labels = training_rows(Table.of(in_memory(X)), y, None, whole_table=True)
-        if len(labels.classes) < 2:
-            raise InputError(f"y has one class, {listed(labels.classes)}. A classifier needs two classes or more.")
+    def for_training(cls, X: Any, y: Any, groups: Any = None, semi_supervised: bool = False) -> "Dataset":
+        table = Table.of(in_memory(X))
+        labels = as_labels(y, len(table))
+        known = ~pd.isna(labels) if semi_supervised else slice(None)
+        classes = training_rows(table.take(known), labels[known], None, whole_table=True)[1].classes
+        if len(classes) < 2:
+            raise InputError(f"y has one class, {listed(classes)}. A classifier needs two classes or more.")
         if groups is not None:
             if (groups := np.asarray(groups)).shape != (len(table),) or pd.isna(groups).any():
                 raise InputError(f"groups must name a group for each of the {len(table):,} rows, with no gaps.")
             groups = Labels.of(groups).codes
-        return cls(table, labels.classes, labels.codes, groups)
+        return cls(table, classes, positions(labels, classes), labels, groups)
 
     @classmethod
     def for_model(cls, model: GenerativeClassifier, X: Any, y: Any) -> "Dataset":
@@ -53,36 +59,51 @@ class Dataset:
         table, classes = fitted(model).table(in_memory(X)), model.classes_
         if not len(table):
             raise InputError("X has no rows (0 samples). Pass the rows to check the model against.")
-        if y is None:
-            return cls(table, classes, None)
-        labels = as_labels(y, len(table))
+        labels = np.full(len(table), None) if y is None else as_labels(y, len(table))
         codes = positions(labels, classes)
-        if (strange := codes < 0).any():
+        if (strange := (codes < 0) & ~pd.isna(labels)).any():
             names = listed(pd.unique(labels[strange]))
-            if strange.all():
+            if codes.max() < 0:
                 raise InputError(
                     f"y holds {names}, but the model's classes are {listed(classes)}. Pass those, or no y."
                 )
-            warn(f"Left out {strange.sum():,} rows whose label is missing or unknown to the model: {names}.")
-        return cls(table, classes, codes).take(np.flatnonzero(~strange))
+            warn(f"{strange.sum():,} rows have a label unknown to the model, and are checked only for novelty: {names}.")
+        return cls(table, classes, codes, labels)
 
     def __len__(self) -> int:
         return len(self.table)
 
-    @property
-    def truth(self) -> Integers:
-        """``codes``, for the work that cannot be done without labels."""
-        assert self.codes is not None
-        return self.codes
+    @cached_property
+    def labelled(self) -> "Dataset":
+        """The rows whose class is known."""
+        return self.take(np.flatnonzero(self.codes >= 0))
 
     @property
     def counts(self) -> Integers:
         """(K,): the rows of each class."""
-        return np.bincount(self.truth, minlength=len(self.classes))
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.classes))
 
-    @property
-    def labels(self) -> NDArray[Any]:
-        return self.classes[self.truth]
+    def units(self, rows: Integers) -> Integers:
+        """What makes the given rows independent, numbered from 0: their groups, or else the rows themselves."""
+        return np.unique(rows if self.groups is None else self.groups[rows], return_inverse=True)[1]
+
+    def about(self, y: Any, positive: Any, counts: Any = None) -> "Dataset":
+        """With the outcome's name and, of two classes, the event. Unless it is named, that is the rarer by
+        ``counts`` or else among these rows, and in a tie the last."""
+        name, event = getattr(y, "name", None), self._position(positive, self.counts if counts is None else counts)
+        return replace(self, outcome=None if name in (None, "") else str(name), event=event)
+
+    def _position(self, positive: Any, counts: Any) -> int | None:
+        if len(self.classes) != 2:
+            if positive is None:
+                return None
+            raise InputError(f"positive names the event among two classes, but there are {len(self.classes)}. Omit it.")
+        if positive is None:
+            return int(counts[1] <= counts[0])
+        for names, name in ((self.classes.tolist(), positive), (list(map(str, self.classes)), str(positive))):
+            if name in names:
+                return int(names.index(name))
+        raise InputError(f"positive must be one of the classes {listed(self.classes)}, not {positive!r}.")
 
     @property
     def row_names(self) -> pd.Index:
@@ -91,8 +112,17 @@ class Dataset:
     def take(self, rows: Integers) -> "Dataset":
         if np.array_equal(rows, np.arange(len(self))):
             return self
-        codes, groups = (None if each is None else each[rows] for each in (self.codes, self.groups))
-        return Dataset(self.table.take(rows), self.classes, codes, groups, self.row_names[rows])
+        table, groups = self.table.take(rows), None if self.groups is None else self.groups[rows]
+        return replace(self, table=table, codes=self.codes[rows], labels=self.labels[rows], groups=groups, origin=self.row_names[rows])
+
+    def fit(self, classifier: Classifier) -> Classifier:
+        """A copy of the classifier, fitted to these rows."""
+        grouped = {"groups": self.groups} if has_fit_parameter(classifier, "groups") else {}
+        return clone(classifier).fit(self.table, self.labels, **grouped)
+
+    def sample(self, most: int, seed: int) -> "Dataset":
+        """All the rows, or a random ``most`` of them."""
+        return self.take(at_most(np.arange(len(self)), most, np.random.default_rng(seed)))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -103,7 +133,7 @@ class Dataset:
             parts = [data.indptr.astype(np.int64), data.indices.astype(np.int64), data.data.astype(np.float64)]
         else:
             parts = [pd.util.hash_pandas_object(pd.DataFrame(data, copy=False), index=False).to_numpy()]
-        if self.codes is not None:
+        if self.counts.any():
             digest.update(repr(self.classes.tolist()).encode(errors="replace"))
             parts.append(self.codes.astype(np.int64))
         for part in parts:
@@ -112,25 +142,26 @@ class Dataset:
 
     def trained(self, model: GenerativeClassifier) -> bool:
         """Whether these are the model's training rows. A model keeps none, so their statistics are compared."""
-        training = fitted(model)
-        if self.codes is None or not np.array_equal(self.counts, training.summary.counts):
+        training, table = fitted(model), self.labelled.table
+        if not np.array_equal(self.counts, training.summary.counts):
             return False
-        labels, present = Labels(self.classes, self.codes, None), set(self.table.names)
+        labels, present = Labels(self.classes, self.labelled.codes, None), set(table.names)
         return all(
-            _alike(kept, FAMILIES[family].summarise(self.table, columns, labels, training.options))
+            _alike(kept, FAMILIES[family].summarise(table, columns, labels, training.options), table, labels)
             for (family, columns), kept in zip(training.layout.blocks, training.summary.blocks, strict=True)
             if present.issuperset(columns)
         )
 
 
-def _alike(kept: Family, found: Family) -> bool:
-    if isinstance(kept, Gaussian) and isinstance(found, Gaussian):
+def _alike(kept: Any, found: Any, table: Table, labels: Labels) -> bool:
+    """Measurements by their moments, and any other family by the densities that its statistics give to some rows."""
+    if kept.continuous:
         centre, spread = kept.units
         one, other = (b.marginal.standardised(centre, np.where(spread > 0, spread, 1.0)) for b in (kept, found))
         return all(np.allclose(a, b, atol=1e-6) for a, b in zip(vars(one).values(), vars(other).values(), strict=True))
-    assert isinstance(kept, Counts)
-    assert isinstance(found, Counts)
-    return kept.total.shape == found.total.shape and np.allclose(kept.total, found.total)
+    densities = (block.estimate(Estimation(labels.classes, labels.counts, smoothing=1.0)) for block in (kept, found))
+    one, other = (density.log_density(density.encode(table.take(slice(200)))) for density in densities)
+    return np.allclose(one, other, rtol=1e-9)
 
 
 def in_memory(X: Any) -> Any:

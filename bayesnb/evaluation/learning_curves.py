@@ -9,8 +9,9 @@ import pandas as pd
 
 from bayesnb.core.arrays import Integers, groups
 from bayesnb.core.errors import InputError, SingularClassError
-from bayesnb.evaluation.cross_validation import BAYESIAN, PLUG_IN, CrossValidation
+from bayesnb.evaluation.cross_validation import CrossValidation
 from bayesnb.evaluation.folds import Fold
+from bayesnb.evaluation.names import ALONE, PLUG_IN
 from bayesnb.evaluation.scoring import negligible
 
 SHARES = (0.1, 0.2, 0.4, 0.7)
@@ -30,7 +31,7 @@ def learning_runs(
     whole: CrossValidation, shares: list[float], run: Callable[[list[Fold]], CrossValidation], seed: int
 ) -> list[CrossValidation]:
     """The same held-out rows, after training on nested, stratified parts of each fold."""
-    runs, codes = [], whole.data.truth
+    runs, codes = [], whole.data.codes
     for share in shares:
         rng = np.random.default_rng(seed)  # The same shuffle for every share makes the parts nested.
         try:
@@ -41,23 +42,25 @@ def learning_runs(
 
 
 def _part(rows: Integers, codes: Integers, share: float, rng: np.random.Generator) -> Integers:
-    classes = [rng.permutation(rows[members]) for members in groups(codes, codes.max() + 1)]
-    return np.sort(np.concatenate([members[: max(2, round(share * len(members)))] for members in classes]))
+    """Of the labelled rows. The others all stay."""
+    unlabelled, *classes = (rows[members] for members in groups(codes + 1, codes.max() + 2))
+    parts = [rng.permutation(members)[: max(2, round(share * len(members)))] for members in classes]
+    return np.sort(np.concatenate([unlabelled, *parts]))
 
 
 def curves(runs: list[CrossValidation]) -> pd.DataFrame:
     """A row for each size and classifier. One that does not exist at some size has no row there."""
-    sizes = [round(float(np.mean([len(fold.train) for fold in run.folds]))) for run in runs]
+    sizes = [round(run.training_rows) for run in runs]
     tables = [run.scores.reset_index().assign(training_rows=size) for size, run in zip(sizes, runs, strict=True)]
     table = pd.concat(tables, ignore_index=True).drop_duplicates(["training_rows", "classifier"], keep="last")
     return table[["training_rows", *table.columns[:-1]]].reset_index(drop=True)
 
 
 def meeting_point(table: pd.DataFrame) -> int | None:
-    """The size from which the plug-in's log loss is no more than negligibly above the Bayesian one, if any."""
+    """The size from which the plug-in's log loss is no more than negligibly above the Bayesian model's, if any."""
     loss = table.pivot(index="training_rows", columns="classifier", values="log_loss").reindex(
-        columns=[BAYESIAN, PLUG_IN]
+        columns=[ALONE, PLUG_IN]
     )
-    met = loss[PLUG_IN] - loss[BAYESIAN] <= loss[BAYESIAN].map(negligible)
+    met = loss[PLUG_IN] - loss[ALONE] <= loss[ALONE].map(negligible)
     stays = met[::-1].cummin()[::-1]
     return int(stays.idxmax()) if stays.any() else None

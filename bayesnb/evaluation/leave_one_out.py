@@ -64,12 +64,12 @@ def leave_one_out(model: BayesianClassifier, data: Dataset, seed: int) -> LeaveO
     data = data.take(rows)
 
     def on_block(scores: Scores) -> list[tuple[Floats, float]]:
-        joints, codes = scores.log_joint().swapaxes(0, 1), data.truth[scores.span]
+        joints, codes = scores.log_joint().swapaxes(0, 1), data.codes[scores.span]
         return [_without(joint, code, model.predictive) for joint, code in zip(joints, codes, strict=True)]
 
     found = [row for block in predictor.map(data.table, on_block) for row in block]
     log_probability, k = map(np.array, zip(*found, strict=True))
-    return LeaveOneOut(rows, data.truth, log_probability, k, min(1 - 1 / np.log10(predictor.draws), 0.7))
+    return LeaveOneOut(rows, data.codes, log_probability, k, min(1 - 1 / np.log10(predictor.draws), 0.7))
 
 
 def _without(joint: Floats, code: int, predictive: str) -> tuple[Floats, float]:

@@ -60,7 +60,7 @@ class ModelFit:
         return {"outcome": self.outcome, "checks": len(self.checks), "failed": failed, "worst": worst}
 
 
-def check_fit(model: GenerativeClassifier, data: Dataset, seed: int) -> ModelFit:
+def check_fit(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed: int) -> ModelFit:
     rng, predictor = np.random.default_rng(seed), fitted(model).stated()
     blocks = [
         (family, density) for (family, _), density in zip(fitted(model).fit.families, predictor.densities, strict=True)
@@ -75,7 +75,7 @@ def check_fit(model: GenerativeClassifier, data: Dataset, seed: int) -> ModelFit
     unusual: list[tuple[Any, ...]] = []
     pictures: list[tuple[float, Histogram]] = []
     for code in judged.tolist():
-        table = data.table.take(at_most(np.flatnonzero(data.truth == code), most, rng))
+        table = data.table.take(at_most(np.flatnonzero(data.codes == code), most, rng))
         features = [each for density in by_feature for each in replicate(density, table, code, columns, rng)]
         features = [each for each in features if each.seen.shape[1] >= FEWEST_ROWS]
         own = [list(_one_feature(code, each)) for each in features]

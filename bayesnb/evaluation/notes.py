@@ -1,11 +1,16 @@
 """Warnings, kept for the report. A dozen fits of one table would otherwise say the same thing a dozen times."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sklearn.exceptions import ConvergenceWarning
+
 from bayesnb.core.errors import DataWarning, SamplingWarning, warn
+
+stage = logging.getLogger("bayesnb").info  # Says what a long run has come to, for whoever listens.
 
 
 class Noted:
@@ -20,6 +25,7 @@ class Noted:
     def __enter__(self) -> None:
         self._caught = self._catcher.__enter__()
         warnings.simplefilter("always", UserWarning)
+        warnings.filterwarnings("ignore", "The least populated class")  # The folds' own note says it better.
 
     def __exit__(self, *failure: Any) -> None:
         self._catcher.__exit__(*failure)
@@ -34,4 +40,5 @@ def quietly() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)
         warnings.simplefilter("ignore", SamplingWarning)
+        warnings.simplefilter("ignore", ConvergenceWarning)
         yield

@@ -25,7 +25,7 @@ def check_prior(model: BayesianClassifier, data: Dataset, seed: int) -> pd.DataF
         observed = pd.DataFrame(data.table.numbers(density.columns).astype(np.float64))
         low, high = simulated.quantile([0.005, 0.995]).to_numpy()
         samples = [("prior", None, simulated)]
-        samples += [("observed", data.classes[code], rows) for code, rows in observed.groupby(data.truth)]
+        samples += [("observed", data.classes[code], rows) for code, rows in observed.groupby(data.codes)]
         for source, label, rows in samples:
             quantiles = rows.quantile(list(_LEVELS.values())).to_numpy().T
             beyond = ((rows < low) | (rows > high)).sum() / rows.count()

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -12,6 +13,7 @@ from bayesnb import __version__
 _PACKAGES = ("numpy", "scipy", "pandas", "scikit-learn", "jax", "numpyro", "arviz-stats", "arviz-plots", "matplotlib")
 
 
+@cache
 def versions() -> dict[str, str]:
     return {"bayesnb": __version__, "python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 

@@ -41,7 +41,7 @@ def rank(models: dict[str, BayesianClassifier], data: Dataset, seed: int) -> pd.
     for name, candidate in models.items():
         try:
             with quietly():
-                found = leave_one_out(model := clone(candidate).fit(data.table, data.labels), data, seed)
+                found = leave_one_out(model := data.fit(candidate), data.labelled, seed)
         except SingularClassError as error:
             records[name] = {"note": str(error)}
             continue

@@ -1,61 +1,118 @@
-"""The classifiers that a researcher would really use instead: a tuned plug-in, and logistic regression."""
+"""What a researcher would really use instead: a plug-in classifier and logistic regression, tuned, or the base rate.
+
+Each takes a fold's training and held-out rows, and gives (held-out rows, K) log probabilities.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from scipy import sparse
+from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, SingularClassError
-from bayesnb.core.labels import Labels, positions
+from bayesnb.core.labels import positions
 from bayesnb.core.table import Name, Table
-from bayesnb.estimator.classifier import fitted, holding
+from bayesnb.estimator.classifier import GenerativeClassifier, fitted, holding
 from bayesnb.estimator.fitted import Seen
 from bayesnb.estimator.layout import lay_out
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds import make_folds
+from bayesnb.evaluation.folds import Fold, make_folds
+from bayesnb.evaluation.names import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.families import FAMILIES
 from bayesnb.families.discrete.words import splitter
 from bayesnb.plug_in import PlugInClassifier
 
+Rival = Callable[[Dataset, Dataset], Floats]
+
+INNER_FOLDS = 4
 GRIDS = {"shrinkage": (1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3, 0.7), "smoothing": (0.01, 0.1, 0.3, 1.0, 3.0)}
+PENALTIES = np.logspace(-3, 3, 13)  # scikit-learn's C, so the strongest comes first.
+MOST_TUNING_ROWS = 20_000
 _UNTUNED = {"shrinkage": 0.1, "smoothing": 1.0}
-_CONTINUOUS = {"gaussian", "student_t"}
 
 
-class TunedPlugIn(BaseEstimator):
-    """The plug-in classifier with the shrinkage and smoothing of least log loss, cross-validated in its own rows."""
+def rivals_of(plug_in: PlugInClassifier, guests: dict[str, Any], seed: int) -> dict[str, Rival]:
+    """Ours, and then the user's ``guests``."""
+    rivals: dict[str, Rival] = {
+        PLUG_IN: partial(refitted, plug_in),
+        REGULARISED: partial(regularised, plug_in, seed),
+        LOGISTIC: partial(logistic, plug_in, seed),
+        BASE_RATE: base_rate,
+    }
+    return rivals | {name: partial(refitted, guest) for name, guest in guests.items()}
 
-    def __init__(self, plug_in: PlugInClassifier, random_state: int = 0) -> None:
-        self.plug_in = plug_in
-        self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        labels, start = Labels.of(np.asarray(y)), clone(self.plug_in).set_params(**_UNTUNED)
-        data, chosen = Dataset(Table.of(X), labels.classes, labels.codes), dict(_UNTUNED)
-        whole = clone(start).fit(data.table, data.labels)
+def base_rate(train: Dataset, test: Dataset) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.tile(np.log(train.counts / len(train)), (len(test), 1))
+
+
+def refitted(classifier: Any, train: Dataset, test: Dataset) -> Floats:
+    """Any scikit-learn classifier. One without probabilities is taken to be certain of each prediction."""
+    if isinstance(classifier, GenerativeClassifier):
+        return held_out(train.fit(classifier), test)
+    model, X = clone(classifier).fit(train.table.data, train.classes[train.codes]), test.table.data
+    if hasattr(model, "predict_proba"):
+        probability = np.asarray(model.predict_proba(X), dtype=np.float64)
+    else:
+        probability = np.eye(len(model.classes_))[positions(model.predict(X), model.classes_)]
+    if not np.all(probability >= 0):
+        raise InputError("Some of its probabilities are not numbers (NaN).")
+    with np.errstate(divide="ignore"):
+        return among(test, model.classes_, np.log(probability))
+
+
+def held_out(model: GenerativeClassifier, test: Dataset) -> Floats:
+    return among(test, model.classes_, model.predict_log_proba(test.table))
+
+
+def among(data: Dataset, classes: Any, values: Any, absent: float = -np.inf) -> Any:
+    """(rows, ``classes``, …) among all the classes, some of which a fold may lack."""
+    placed = np.full((len(values), len(data.classes), *values.shape[2:]), absent, dtype=values.dtype)
+    placed[:, positions(classes, data.classes)] = values
+    return placed
+
+
+def inner_folds(train: Dataset, seed: int) -> list[Fold]:
+    """They keep groups whole, as the outer ones do. Too few rows to split again give none, and nothing is tuned."""
+    try:
+        return make_folds(train, INNER_FOLDS, seed, [])
+    except InputError:
+        return []
+
+
+def _loss(log_probability: Floats, codes: Integers) -> float:
+    return float(-log_probability[np.arange(len(codes)), codes].sum())
+
+
+def regularised(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Dataset) -> Floats:
+    return held_out(tuned_plug_in(plug_in, seed, train), test)
+
+
+def tuned_plug_in(plug_in: PlugInClassifier, seed: int, train: Dataset) -> PlugInClassifier:
+    """With the shrinkage and smoothing of least log loss in the inner folds."""
+
+    def loss(settings: dict[str, float]) -> float:
         try:
-            parts = [map(data.take, fold) for fold in make_folds(data, 4, self.random_state, [])]
-            inner = [(clone(start).fit(train.table, train.labels), test) for train, test in parts]
-        except InputError:  # Too few rows to split again, so nothing can be tuned.
-            inner = []
-        families = set(whole.families_.values())
-        for setting, matters in (("shrinkage", families & _CONTINUOUS), ("smoothing", families - _CONTINUOUS)):
-            if matters and inner:
-                chosen[setting] = min(GRIDS[setting], key=lambda value: _loss(inner, chosen | {setting: value}))
-        self.model_ = _with_settings(whole, chosen)
-        self.classes_ = self.model_.classes_
-        return self
+            return sum(_loss(held_out(_with_settings(model, settings), test), test.codes) for model, test in inner)
+        except SingularClassError:
+            return np.inf
 
-    def predict_log_proba(self, X: Any) -> Floats:
-        return self.model_.predict_log_proba(X)
+    whole, chosen = train.fit(clone(plug_in).set_params(**_UNTUNED)), dict(_UNTUNED)
+    inner = [(train.take(rows).fit(whole), train.take(test)) for rows, test in inner_folds(train, seed)]
+    matter = {"shrinkage" if FAMILIES[name].continuous else "smoothing" for name, _ in fitted(whole).fit.families}
+    for setting in sorted(matter) if inner else []:
+        chosen[setting] = min(GRIDS[setting], key=lambda value: loss(chosen | {setting: value}))
+    return _with_settings(whole, chosen)
 
 
 def _with_settings(model: PlugInClassifier, settings: dict[str, float]) -> PlugInClassifier:
@@ -64,51 +121,71 @@ def _with_settings(model: PlugInClassifier, settings: dict[str, float]) -> PlugI
     return holding(clone(model).set_params(**settings), Seen(seen.layout, seen.options, seen.summary))
 
 
-def _loss(inner: list[tuple[PlugInClassifier, Dataset]], settings: dict[str, float]) -> float:
-    total = 0.0
-    for model, test in inner:
-        try:
-            log_probability = _with_settings(model, settings).predict_log_proba(test.table)
-        except SingularClassError:
-            return np.inf
-        total -= log_probability[np.arange(len(test)), positions(test.labels, model.classes_)].sum()
-    return total
-
-
-class Logistic(BaseEstimator):
-    """scikit-learn's logistic regression, on the columns as ``plug_in`` reads them.
+def logistic(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Dataset) -> Floats:
+    """scikit-learn's logistic regression with a cross-validated penalty, on the columns as ``plug_in`` reads them.
 
     Numbers are standardised, with the mean in their gaps; categories are one-hot; texts are counts of words.
     """
+    blocks = [_encoder(plug_in, *block, train.table) for block in lay_out(train.table, plug_in.family).blocks]
+    if not blocks:
+        raise InputError("No column can be used.")
+    X = (encoder := make_union(*blocks)).fit_transform(train.table)
+    X, new = _compact(X, encoder.transform(test.table))
+    model = LogisticRegression(C=_penalty(X, train, seed), max_iter=1000).fit(X, train.codes)
+    return _log_probability(model, new, test)
 
-    def __init__(self, plug_in: PlugInClassifier) -> None:
-        self.plug_in = plug_in
 
-    def fit(self, X: Any, y: Any) -> Self:
-        table, labels = Table.of(X), Labels.of(np.asarray(y))
-        layout = lay_out(table, self.plug_in.family)
-        blocks = [self._encoder(family, columns, table) for family, columns in layout.blocks]
-        if not blocks:
-            raise InputError("No column can be used.")
-        self.pipeline_ = make_pipeline(make_union(*blocks), LogisticRegression(max_iter=1000)).fit(table, labels.codes)
-        self.classes_ = labels.classes
-        return self
+def _penalty(X: Any, train: Dataset, seed: int) -> float:
+    """The C of least log loss in the inner folds.
 
-    def predict_proba(self, X: Any) -> Floats:
-        return self.pipeline_.predict_proba(Table.of(X))
+    Weak penalties take by far the longest to fit, so the search ends once the loss has risen twice. It is a prior on
+    the coefficients, so a sample of many rows will do to choose it.
+    """
+    rows = np.sort(np.random.default_rng(seed).permutation(len(train))[:MOST_TUNING_ROWS])
+    X, some = X[rows], train.take(rows)
+    if not (folds := inner_folds(some, seed)):
+        return 1.0
+    models, losses = [LogisticRegression(max_iter=300, warm_start=True) for _ in folds], []
+    for C in PENALTIES:
+        for model, fold in zip(models, folds, strict=True):
+            model.set_params(C=C).fit(X[fold.train], some.codes[fold.train])
+        parts = zip(models, folds, strict=True)
+        losses.append(sum(_loss(_log_probability(model, X[test], some), some.codes[test]) for model, (_, test) in parts))
+        if np.argmin(losses) < len(losses) - 2:
+            break
+    return float(PENALTIES[np.argmin(losses)])
 
-    def _encoder(self, family: str, columns: tuple[Name, ...], table: Table) -> Any:
-        read: Callable[..., Any]
-        if family.startswith("word_"):
-            words = splitter(self.plug_in.tokenizer)
-            read, steps = _texts, [CountVectorizer(analyzer=words, binary=family == "word_presence")]
-        elif family == "categorical":
-            read, steps = _levels, [OneHotEncoder(handle_unknown="ignore")]
-        elif table.container == "sparse":
-            read, steps = Table.cells, [SimpleImputer(strategy="constant", keep_empty_features=True), MaxAbsScaler()]
-        else:
-            read, steps = _numbers, [SimpleImputer(keep_empty_features=True), StandardScaler()]
-        return make_pipeline(FunctionTransformer(partial(read, names=columns)), *steps)
+
+def _log_probability(model: LogisticRegression, X: Any, data: Dataset) -> Floats:
+    """scikit-learn's own is the log of a rounded probability, and can be -inf."""
+    scores = X @ model.coef_.T + model.intercept_
+    scores = np.column_stack([np.zeros(len(scores)), scores]) if scores.shape[1] == 1 else scores
+    return among(data, data.classes[model.classes_], scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
+
+
+def _compact(X: Any, new: Any) -> tuple[Any, Any]:
+    """The same regression in less time. Under a ridge penalty the coefficients lie in the span of the rows."""
+    if sparse.issparse(X):
+        if X.nnz < 0.1 * np.prod(X.shape):
+            return sparse.csr_array(X), new
+        X, new = X.toarray(), new.toarray()
+    if X.shape[1] <= 2 * len(X):
+        return X, new
+    basis = np.linalg.qr(X.T)[0]
+    return X @ basis, new @ basis
+
+
+def _encoder(plug_in: PlugInClassifier, family: str, columns: tuple[Name, ...], table: Table) -> Any:
+    read: Callable[..., Any]
+    if family.startswith("word_"):
+        read, steps = _texts, [CountVectorizer(analyzer=splitter(plug_in.tokenizer), binary=family == "word_presence")]
+    elif table.container == "sparse" and family != "categorical":
+        read, steps = Table.cells, [SimpleImputer(strategy="constant", keep_empty_features=True), MaxAbsScaler()]
+    elif family == "categorical" or not (FAMILIES[family].continuous or table.kind(columns[0]) in ("number", "boolean")):
+        read, steps = _levels, [OneHotEncoder(handle_unknown="ignore")]
+    else:
+        read, steps = _numbers, [SimpleImputer(keep_empty_features=True), StandardScaler()]
+    return make_pipeline(FunctionTransformer(partial(read, names=columns)), *steps)
 
 
 def _numbers(table: Table, names: Any) -> Any:

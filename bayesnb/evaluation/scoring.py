@@ -1,18 +1,19 @@
 """Proper scores of class probabilities, and whether two classifiers' scores differ by more than chance."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import fdtri, stdtrit
 
 from bayesnb.core.arrays import Floats, Integers
+from bayesnb.evaluation.shares import CONFIDENCE
 
 MEASURES = {"log_loss": "log loss", "brier": "Brier score", "accuracy": "accuracy"}
-CONFIDENCE = 0.95
 CAP = 3.0  # On one row's difference in log loss: a true class twenty times as probable.
 # With enough rows any difference is detectable. One that matters exceeds both of these.
 NEGLIGIBLE, NEGLIGIBLE_SHARE = 0.002, 0.02
+RUINOUS, RUINOUS_RATIO = 0.25, 10.0  # A log loss this much above another, and this many times it, needs no interval.
 
 
 def row_scores(log_probability: Floats, codes: Integers) -> pd.DataFrame:
@@ -47,14 +48,13 @@ class Design:
         for five leaves four degrees of freedom. The units within the folds estimate it far better, and are used
         unless an F test finds that the folds differ by more than their units explain.
         """
-        residual = pd.Series(values - values.mean())
         folds, units = len(np.unique(self.fold)), len(np.unique(self.unit))
 
-        def variance(*keys: Integers) -> float:
-            sums = residual.groupby(list(keys)).sum()
+        def variance(key: Integers) -> float:
+            sums = np.bincount(np.unique(key, return_inverse=True)[1], values - values.mean())
             return float(np.sum(sums**2)) * len(sums) / (len(sums) - 1) * folds / len(values) ** 2
 
-        between, within = variance(self.fold), variance(self.fold, self.unit)
+        between, within = variance(self.fold), variance(self.fold * (self.unit.max() + 1) + self.unit)
         by_fold = units <= folds or between > within * fdtri(folds - 1, units - 1, CONFIDENCE)
         v, freedom = (between, folds - 1) if by_fold else (within, units - 1)
         return float(stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(v * (1 / folds + self.overlap)))
@@ -76,6 +76,9 @@ def paired_difference(first: Floats, second: Floats, design: Design, measure: st
     One enormous log loss widens a t interval on both sides, so that the worse a classifier's mistakes, the less
     sure it would be that they are mistakes. Capping differences from above can only lower their mean, so a lower
     bound for the capped ones holds for the real ones too; and likewise for the upper bound.
+
+    A few mistakes can still be too few for an interval and too costly to call a draw. They decide, as one infinite
+    loss does, once they make a log loss ruinous.
     """
     with np.errstate(invalid="ignore"):
         differences = first - second
@@ -85,9 +88,17 @@ def paired_difference(first: Floats, second: Floats, design: Design, measure: st
     low, high = np.minimum(differences, CAP), np.maximum(differences, -CAP)
     lower, upper = float(low.mean() - design.margin(low)), float(high.mean() + design.margin(high))
     gain, loss = (mean, 1 - second.mean()) if measure == "accuracy" else (-mean, second.mean())
-    if lower <= 0 <= upper or abs(gain) <= negligible(loss):
+    least = min(first.mean(), second.mean())
+    ruinous = measure == "log_loss" and abs(gain) > max(RUINOUS, (RUINOUS_RATIO - 1) * least)
+    if not ruinous and (lower <= 0 <= upper or abs(gain) <= negligible(loss)):
         return Difference(mean, lower, upper, "no gain")
     return Difference(mean, lower, upper, "better" if gain > 0 else "worse")
+
+
+def differences(first: pd.DataFrame, second: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """A ``paired_difference`` for each measure of two tables of row scores."""
+    found = [paired_difference(first[name].to_numpy(), second[name].to_numpy(), design, name) for name in MEASURES]
+    return pd.DataFrame(map(asdict, found), index=pd.Index(list(MEASURES), name="measure"))
 
 
 def negligible(loss: float) -> float:

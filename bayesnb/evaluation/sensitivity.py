@@ -86,7 +86,7 @@ def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed
         return None
 
     def log_likelihood(scores: Scores) -> Floats:
-        codes = data.truth[scores.span]
+        codes = data.codes[scores.span]
         return scores.log_joint()[codes, np.arange(len(codes))].sum(axis=0)
 
     def shift(scores: Scores) -> Floats:

@@ -8,21 +8,25 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import listed
-from bayesnb.evaluation.cross_validation import (
-    BAYESIAN,
-    GAUSSIAN,
-    OTHER_PREDICTIVE,
-    PLUG_IN,
-    CrossValidation,
-)
+from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation.cross_validation import CrossValidation
 from bayesnb.evaluation.leave_one_out import LeaveOneOut
 from bayesnb.evaluation.model_fit import MAIN_AXIS, ModelFit
-from bayesnb.evaluation.scoring import MEASURES, negligible
+from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, LABELLED_ONLY, PLUG_IN, VARIANTS
+from bayesnb.evaluation.performance import Scored
+from bayesnb.evaluation.scoring import MEASURES, Design, differences, negligible, row_scores
 from bayesnb.evaluation.sensitivity import Sensitivity
+from bayesnb.evaluation.shares import wilson
+from bayesnb.evaluation.wording import counted, decimals, supported
+from bayesnb.evaluation.wording import figure as figure
+from bayesnb.families import FAMILIES
 from bayesnb.sampling.diagnosis import Diagnosis
 
 CONFLICT = 0.25  # The share of a feature's values beyond the prior's 99% range at which it is plainly wrong.
+_WIDE_GAP = 0.1  # In log loss.
+_ROWS_TO_PROVE = 50
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,8 @@ def on_sampling(main: Diagnosis | None, others: list[Diagnosis]) -> Finding:
     return Finding("sampling", "ok", f"Sampling worked{where}: {how}, {figures}.")
 
 
-def on_fit(fit: ModelFit | None, model: Any) -> Finding:
+def on_fit(fit: ModelFit | None, model: Any, absorbed: bool) -> Finding:
+    """The checks are of the stated model. A misfit is ``absorbed`` if the pooled probabilities do not suffer by it."""
     if fit is None or fit.outcome == "unchecked":
         why = "the rows have no labels" if fit is None else "its classes have too few rows"
         return Finding("fit", "unchecked", f"The model's fit cannot be checked, because {why}.")
@@ -67,8 +72,11 @@ def on_fit(fit: ModelFit | None, model: Any) -> Finding:
         sentence = f"The model fits well enough. So many rows expose small flaws, and at worst {_flaw(worst)}."
         return Finding("fit", "slight misfit", sentence)
     failed = (checks["result"] == "misfit").sum()
-    sentence = f"The model does not fit: it fails {failed:,} of {len(checks):,} checks. At worst, {_flaw(worst)}."
-    return Finding("fit", "misfit", sentence, _fit_remedy(worst, model))
+    flaws = f"it fails {failed:,} of {len(checks):,} checks. At worst, {_flaw(worst)}."
+    if absorbed:
+        opening = "Pooling has absorbed a misfit, so the probabilities stand, but the stated model's parameters do not"
+        return Finding("fit", "misfit", f"{opening} describe the classes well: {flaws}")
+    return Finding("fit", "misfit", f"The model does not fit: {flaws}", _fit_remedy(worst, model))
 
 
 def _flaw(check: pd.Series) -> str:
@@ -83,90 +91,153 @@ def _flaw(check: pd.Series) -> str:
 
 
 def _fit_remedy(check: pd.Series, model: Any) -> str:
-    family = model.families_.get(check["feature"])
+    family, form = model.families_.get(check["feature"]), fitted(model).options.covariance
     if check["check"] == "correlation":
-        if model.covariance != "full" and model.continuous_columns_:
+        if form in ("diagonal", "tied") and model.continuous_columns_:
             return "Try covariance='full', which learns each class's correlations."
         return "Drop or merge columns that depend on each other, since the model counts their evidence twice."
     if check["check"] == "unusual rows":
-        gaussian = "gaussian" in check["feature"]
-        return "Look for errors among the unusual rows" + (", or try family='student_t'." if gaussian else ".")
-    if family not in (None, "gaussian", "student_t"):
+        light = model.continuous_columns_ and np.isinf(model.degrees_of_freedom_).all()
+        return "Look for errors among the unusual rows" + (", or try family='student_t'." if light else ".")
+    if family and not FAMILIES[family].continuous:
         return f"Try another family than {family} for {listed([check['feature']])}."
-    if check["check"] == "distribution" and model.covariance == "tied":
+    if check["check"] == "distribution" and form == "tied":
         return "Try covariance='full', which gives each class its own spread."
     return "See whether the column that misfits is skewed (take logs) or has two clusters (split the class)."
 
 
-def on_rivals(run: CrossValidation) -> Iterator[Finding]:
-    """Against the plug-in classifier, which is the question asked, and against the best of the others."""
+def on_rivals(run: CrossValidation, pooled: bool) -> Iterator[Finding]:
+    """The gain in steps, from the plug-in classifier to the posterior to the pool; then against all the others."""
+    yield _on_plug_in(run, pooled)
+    if pooled:
+        outcome, evidence = _against(run, BAYESIAN, ALONE)
+        stance = _stance(outcome, "improves on", "does worse than", "shows no clear gain over")
+        remedy = "Set evidence='model', since the model alone predicts better here." * (outcome == "worse")
+        yield _judged("pooling", outcome, f"Pooling the evidence {stance} the model alone: {evidence}.", remedy)
+    if LABELLED_ONLY in run.scores.index:
+        outcome, evidence = _against(run, BAYESIAN, LABELLED_ONLY)
+        rows = counted(len(run.data) - len(run.data.labelled), "unlabelled row")
+        sentence = f"Learning from {rows} {_stance(outcome, 'helps', 'hurts', 'brings no clear gain')}: {evidence}."
+        yield _judged("unlabelled", outcome, sentence, "Leave semi_supervised off." * (outcome == "worse"))
+    if len(others := run.scores.drop([*VARIANTS, PLUG_IN, BASE_RATE], errors="ignore")):
+        best = others.sort_values(["log_loss", "brier"]).index[0]
+        outcome, evidence = _against(run, BAYESIAN, best)
+        stance = _stance(outcome, "is better", "is worse", "is neither clearly ahead nor behind")
+        remedy = f"If you need only class probabilities, prefer {best}." * (outcome == "worse")
+        yield _judged("best_rival", outcome, f"Against the best other classifier, {best}, it {stance}: {evidence}.", remedy)
+    yield _on_base_rate(*_against(run, BAYESIAN, BASE_RATE))
+
+
+def _on_plug_in(run: CrossValidation, pooled: bool) -> Finding:
     if PLUG_IN in run.failures:
         opening = "The plug-in classifier cannot be fitted to these data, while the Bayesian one can."
-        yield Finding("plug_in", "no plug-in fit", f"{opening} {run.failures[PLUG_IN].partition(' Set shrinkage')[0]}")
-    else:
-        outcome, evidence = _against(run, PLUG_IN)
-        opening = {
-            "better": "The Bayesian classifier is better than the plug-in one",
-            "worse": "The Bayesian classifier is worse than the plug-in one",
-            "no gain": "The Bayesian classifier shows no gain over the plug-in one beyond chance",
-            "equal": "The Bayesian classifier brings no gain over the plug-in one",
-        }[outcome]
-        remedy = {
-            "worse": "Prefer the plug-in classifier here, or try another prior.",
-            "equal": "The plug-in classifier is enough, unless you need credible intervals.",
-        }.get(outcome, "")
-        yield Finding("plug_in", outcome.replace("equal", "no gain"), f"{opening}: {evidence}.", remedy)
-
-    others = run.scores.drop([BAYESIAN, GAUSSIAN, PLUG_IN, *OTHER_PREDICTIVE.values()], errors="ignore")
-    if len(others):
-        best = others.sort_values(["log_loss", "brier"]).index[0]
-        outcome, evidence = _against(run, best)
-        stance = {"better": "it is better", "worse": "it is worse"}.get(outcome, "neither is clearly ahead")
-        remedy = f"If you need only class probabilities, prefer {best}." if outcome == "worse" else ""
-        sentence = f"Against the best other classifier, {best}, {stance}: {evidence}."
-        yield Finding("best_rival", outcome.replace("equal", "no gain"), sentence, remedy)
+        return Finding("plug_in", "no plug-in fit", f"{opening} {run.failures[PLUG_IN].partition(' Set shrinkage')[0]}")
+    outcome, evidence = _against(run, ALONE, PLUG_IN)
+    undecided = "brings no gain over" if outcome == "equal" else "shows no gain beyond chance over"
+    stance = _stance(outcome, "is better than", "is worse than", undecided)
+    remedies = {
+        "worse": "Prefer the plug-in classifier here, or try another prior.",
+        "equal": "The plug-in classifier is enough, unless you need credible intervals.",
+    }
+    remedy = remedies.get(outcome, "") if not pooled or _against(run, BAYESIAN, PLUG_IN)[0] == outcome else ""
+    subject = "The Bayesian model alone" if pooled else "The Bayesian classifier"
+    return _judged("plug_in", outcome, f"{subject} {stance} the plug-in one: {evidence}.", remedy)
 
 
-def _against(run: CrossValidation, rival: str) -> tuple[str, str]:
-    """Log loss decides. A few confident mistakes can make its interval very wide, and then the Brier score, which
-    is bounded, decides if it points the same way."""
-    table, (ours, theirs) = run.differences(BAYESIAN, rival), (run.scores.loc[name] for name in (BAYESIAN, rival))
+def _on_base_rate(outcome: str, evidence: str) -> Finding:
+    stance = _stance(outcome, "beats", "does worse than", "does not clearly beat")
+    sentence = f"The classifier {stance} the base rate, which ignores every column: {evidence}."
+    remedy = "Do not rely on the predictions: gather more rows, or columns that say more of the class."
+    return _judged("base_rate", outcome, sentence, remedy * (outcome != "better"))
+
+
+def on_base_rate_of(scored: Scored, shares: Floats) -> Iterator[Finding]:
+    """One fitted model against its training rows' class shares. It speaks only if it has bad news."""
+    with np.errstate(divide="ignore"):
+        guesses = np.tile(np.log(shares), (len(scored.codes), 1))
+    if len(scored.codes) > 1:
+        ours, theirs = (row_scores(each, scored.codes) for each in (scored.log_probability, guesses))
+        table = differences(ours, theirs, Design(scored.unit, scored.unit, overlap=0.0))
+        outcome, evidence = _decided(table, ours.mean(), theirs.mean(), len(scored.codes))
+        # Among a few new rows, or those of one class, a good model may well fail to prove itself.
+        if outcome == "worse" or (outcome != "better" and len(scored.codes) >= _ROWS_TO_PROVE):
+            yield _on_base_rate(outcome, evidence)
+
+
+def _judged(topic: str, outcome: str, sentence: str, remedy: str) -> Finding:
+    return Finding(topic, outcome if outcome in ("better", "worse") else "no gain", sentence, remedy)
+
+
+def _stance(outcome: str, better: str, worse: str, undecided: str) -> str:
+    words = {"better": better, "worse": worse, "ahead": f"apparently {better}", "behind": f"apparently {worse}"}
+    return words.get(outcome, undecided)
+
+
+def _against(run: CrossValidation, first: str, second: str) -> tuple[str, str]:
+    rows = int(run.data.units(run.rows).max()) + 1
+    return _decided(run.differences(first, second), run.scores.loc[first], run.scores.loc[second], rows)
+
+
+def _decided(table: pd.DataFrame, ours: pd.Series, theirs: pd.Series, rows: int) -> tuple[str, str]:
+    """The outcome and its evidence. Short of "better" or "worse", it is "equal", "no gain" or, where one log loss
+    is twice the other and yet not beyond chance, "ahead" or "behind".
+
+    Log loss decides. A few confident mistakes can make its interval very wide, and then the Brier score, which is
+    bounded, decides if it points the same way.
+    """
     loss, brier = table.loc["log_loss"], table.loc["brier"]
-    outcome, evidence = loss["outcome"], _evidence("log_loss", ours, theirs, loss)
-    small = abs(loss["difference"]) <= negligible(ours["log_loss"])
-    agrees = not loss["difference"] * brier["difference"] < 0
-    if outcome == "no gain" and not small and agrees and brier["outcome"] != "no gain":
-        outcome, evidence = brier["outcome"], f"{evidence}, {_evidence('brier', ours, theirs, brier)}"
-    evidence += f", and accuracy {ours['accuracy']:.1%} against {theirs['accuracy']:.1%}"
-    return "equal" if outcome == "no gain" and small else outcome, evidence
+    outcome, evidence, gap = loss["outcome"], _evidence("log_loss", ours, theirs, loss), loss["difference"]
+    if outcome == "no gain":
+        if abs(gap) <= negligible(ours["log_loss"]):
+            outcome = "equal"
+        elif brier["outcome"] != "no gain" and not gap * brier["difference"] < 0:
+            outcome, evidence = brier["outcome"], f"{evidence}, {_evidence('brier', ours, theirs, brier)}"
+        elif abs(gap) > max(_WIDE_GAP, min(ours["log_loss"], theirs["log_loss"])):
+            outcome = "ahead" if gap < 0 else "behind"
+    evidence += f", and accuracy {_percent(ours['accuracy'], rows)} against {_percent(theirs['accuracy'], rows)}"
+    return outcome, evidence + ". That gap rests on few rows, and may be chance" * (outcome in ("ahead", "behind"))
 
 
 def _evidence(measure: str, ours: pd.Series, theirs: pd.Series, difference: pd.Series) -> str:
-    scores = f"{MEASURES[measure]} {figure(ours[measure])} against {figure(theirs[measure])}"
+    """The interval is that of the table of differences: ours less theirs."""
+    lower, upper = difference["lower"], difference["upper"]
+    one, other = (_score(scores[measure], (upper - lower) / 2) for scores in (ours, theirs))
+    scores = f"{MEASURES[measure]} {one} against {other}"
     if not np.isfinite(difference["difference"]):
         return scores
-    return f"{scores} (95% interval of the gain {figure(-difference['upper'])} to {figure(-difference['lower'])})"
+    low, high = (supported(end, lower, upper) for end in (lower, upper))
+    return f"{scores} (95% interval of the difference {low} to {high})"
 
 
-def on_scores(scores: pd.DataFrame, left_out: LeaveOneOut | None) -> Iterator[Finding]:
-    for basis, found in scores.iterrows():
-        figures = f"accuracy is {found['accuracy']:.1%} and log loss {figure(found['log_loss'])}"
-        if left_out:
-            doubt = f"; for {left_out.unreliable:,} rows that estimate is unreliable" * bool(left_out.unreliable)
-            yield Finding("scores", str(basis), f"With each training row left out in turn, {figures}{doubt}.")
-        elif basis == "training rows":
-            sentence = f"On its own training rows, which flatter it, {figures}."
-            yield Finding("scores", basis, sentence, "Score the model on rows that it has not seen, or run compare.")
-        else:
-            yield Finding("scores", str(basis), f"On these rows, which are not its training table, {figures}.")
+def _score(value: float, margin: float) -> str:
+    """To the places that the margin supports, though never so few that a small score reads as none."""
+    return f"{value:,.{max(decimals(margin), decimals(value / 3))}f}" if np.isfinite(value) else "infinite"
 
 
-def on_novelty(novel: int, rows: int) -> Iterator[Finding]:
+def _percent(share: float, rows: int) -> str:
+    return supported(share, *wilson(0.5, rows), percent=True)
+
+
+def on_scores(scored: Scored, basis: str, left_out: LeaveOneOut | None) -> Finding:
+    scores = row_scores(scored.log_probability, scored.codes)
+    loss = scores["log_loss"]
+    margin = 2 * loss.sem() if np.isfinite(loss).all() else np.nan
+    figures = f"accuracy is {_percent(scores['accuracy'].mean(), len(scores))} and log loss {_score(loss.mean(), margin)}"
+    if left_out:
+        doubt = f"; for {counted(left_out.unreliable, 'row')} that estimate is unreliable" * bool(left_out.unreliable)
+        return Finding("scores", basis, f"With each training row left out in turn, {figures}{doubt}.")
+    if basis == "training rows":
+        sentence = f"On its own training rows, which flatter it, {figures}."
+        return Finding("scores", basis, sentence, "Score the model on rows that it has not seen, or run compare.")
+    return Finding("scores", basis, f"On these rows, which are not its training table, {figures}.")
+
+
+def on_novelty(novel: int, rows: int) -> Finding:
     """A right model calls up to 1% of rows novel."""
     many = novel > 0.05 * rows and bdtrc(novel - 1, rows, 0.01) < 0.01
     sentence = f"{novel:,} of {rows:,} rows are unlike every class, where up to 1% would be by chance."
     remedy = "Do not act on the predictions for novel rows: look for errors, or for a class that the model lacks."
-    yield Finding("novelty", "many" if many else "few", sentence, remedy if many else "")
+    return Finding("novelty", "many" if many else "few", sentence, remedy if many else "")
 
 
 def on_prior(sensitivity: Sensitivity | None, ranges: pd.DataFrame | None) -> Iterator[Finding]:
@@ -198,20 +269,13 @@ def on_prior(sensitivity: Sensitivity | None, ranges: pd.DataFrame | None) -> It
         yield Finding("prior", sensitivity.outcome, f"The prior {extent}: {shift}.")
 
 
-def next_step(findings: list[Finding]) -> Finding:
-    """Nothing else is worth acting on until sampling works."""
-    remedies = [finding.remedy for finding in findings if finding.remedy]
-    remedies = remedies[:1] if findings[0].outcome == "failed" else remedies
-    advice = " ".join(remedies) or "Use the model, and heed the novel and abstain columns of its predictions."
-    return Finding("next", "", f"Next, {advice[0].lower()}{advice[1:]}")
+def in_order(findings: list[Finding]) -> list[Finding]:
+    """A base rate that is not beaten comes first, and what to do next comes last.
 
-
-def figure(value: float) -> str:
-    """A score in a sentence.
-
-    >>> [figure(value) for value in (0.04567, -0.000012, 123.4, np.inf)]
-    ['0.046', '0.000', '123', 'infinite']
+    Nothing else is worth acting on until sampling works, and no finer point until the base rate is beaten.
     """
-    if np.isinf(value):
-        return "infinite"
-    return f"{value:z,.{3 if abs(value) < 1 else 2 if abs(value) < 100 else 0}f}"
+    findings = sorted(findings, key=lambda finding: not (finding.topic == "base_rate" and finding.remedy))
+    urgent = [f.remedy for topic in ("sampling", "base_rate") for f in findings if f.topic == topic and f.remedy]
+    advice = " ".join(urgent[:1] or [finding.remedy for finding in findings if finding.remedy])
+    advice = advice or "Use the model, and heed the novel and abstain columns of its predictions."
+    return [*findings, Finding("next", "", f"Next, {advice[0].lower()}{advice[1:]}")]

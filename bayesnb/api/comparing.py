@@ -1,0 +1,158 @@
+"""``compare`` and ``assess``: from the user's arguments to findings that can be reported."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+
+from bayesnb.api.results import Assessment, Comparison
+from bayesnb.bayesian import BayesianClassifier
+from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, warn
+from bayesnb.estimator.classifier import GenerativeClassifier
+from bayesnb.evaluation import learning_curves as learning
+from bayesnb.evaluation.cross_validation import cross_validate
+from bayesnb.evaluation.dataset import Dataset
+from bayesnb.evaluation.folds import make_folds
+from bayesnb.evaluation.names import COMPETITORS
+from bayesnb.evaluation.notes import Noted, stage
+from bayesnb.evaluation.ranking import candidates, rank
+from bayesnb.evaluation.rivals import rivals_of
+from bayesnb.plug_in import PlugInClassifier
+
+FOLD_DRAWS = 2_000  # In all chains: the fewest at which NUTS runs on until its diagnostics pass.
+
+
+def compare(
+    X: Any,
+    y: Any,
+    *,
+    classifiers: Mapping[str, Any] | Iterable[Any] = (),
+    cv: Any = 5,
+    groups: Any = None,
+    positive: Any = None,
+    learning_curves: bool | Iterable[float] = False,
+    ranking: bool | Mapping[str, list[Any]] = False,
+    **settings: Any,
+) -> Comparison:
+    """Cross-validate the Bayesian classifier beside plug-in ones, logistic regression and the base rate, and check it.
+
+    Parameters
+    ----------
+    classifiers : {name: classifier}, or a list
+        More scikit-learn classifiers for the same folds. One without a ``random_state`` gets the comparison's.
+    cv, groups
+        A number of stratified folds, or any scikit-learn splitter; and each row's group, which is kept whole.
+    positive : a label
+        Of two classes, the event: the one that sensitivity and risk refer to. By default the rarer.
+    learning_curves : bool, or shares of the training rows
+        Also cross-validate on parts of each fold's training rows.
+    ranking : bool, or {setting: values}
+        Also rank covariance forms and priors, or the given settings, by leave-one-out log loss.
+    **settings
+        Those of ``BayesianClassifier`` and ``PlugInClassifier``. ``random_state`` is 0 unless given.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> comparison = compare(*load_iris(return_X_y=True), prior="conjugate")
+    >>> bool(comparison.scores.loc["Bayesian", "accuracy"] > 0.95)
+    True
+    """
+    bayesian, plug_in, seed = _configured(settings)
+    guests = _named(classifiers, seed)
+    draws = settings.get("draws", -(-FOLD_DRAWS // bayesian.chains))
+    in_folds = clone(bayesian).set_params(draws=draws, progress=False)
+    shares, ranked = learning.training_shares(learning_curves), candidates(ranking, bayesian)
+
+    notes: list[str] = []
+    with Noted(notes):
+        data = Dataset.for_training(X, y, groups).about(y, positive)
+        folds = make_folds(data, cv, seed, notes)
+        stage(f"Fitting the Bayesian classifier to all {len(data):,} rows.")
+        assessment = Assessment(data.fit(bayesian), data, True, seed, notes)
+        run = partial(cross_validate, in_folds, rivals_of(plug_in, guests, seed), data, progress=bayesian.progress)
+        whole = run(folds)
+        smaller = learning.learning_runs(whole, shares, run, seed)
+        order = rank(ranked, data, seed) if ranked else None
+    used = {
+        "smoothing": plug_in.smoothing,
+        "shrinkage": plug_in.shrinkage,
+        "classifiers": guests,
+        "cv": cv if hasattr(cv, "split") else len(folds),
+        "stratified": isinstance(cv, Integral),
+        "grouped": groups is not None,
+        "plug_in_covariance": plug_in.covariance,
+        "fold_draws": draws,
+    }
+    comparison = Comparison(assessment, whole, smaller, order, used)
+    if failed := int(np.sum(~comparison.fold_diagnostics["ok"])):
+        warn(f"Sampling diagnostics failed in {failed} of the fits to folds. See fold_diagnostics.", SamplingWarning)
+    return comparison
+
+
+def assess(model: GenerativeClassifier, X: Any, y: Any = None, *, positive: Any = None, random_state: int = 0) -> Assessment:
+    """Check one fitted model, Bayesian or plug-in, against its training rows or against new ones.
+
+    Rows without a label cannot be scored, but may still be found unlike every class. ``positive`` is as in
+    ``compare``: by default, the rarer of two classes in training.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from bayesnb import PlugInClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> assessment = assess(PlugInClassifier().fit(X[::2], y[::2]), X[1::2], y[1::2])
+    >>> assessment.summary()["scored_on"]
+    'new rows'
+    """
+    if not isinstance(model, GenerativeClassifier):
+        raise InputError(
+            f"assess takes a BayesianClassifier or a PlugInClassifier, not {type(model).__name__}. To score another "
+            "classifier, pass it to compare in classifiers."
+        )
+    if not model.__sklearn_is_fitted__():
+        raise _NotFitted("The model is not fitted yet. Call its fit method first.")
+    require_count("random_state", random_state, 0)
+    notes: list[str] = []
+    with Noted(notes):
+        data = Dataset.for_model(model, X, y).about(y, positive, model.class_counts_)
+        return Assessment(model, data, data.trained(model), random_state, notes)
+
+
+class _NotFitted(InputError, NotFittedError):
+    """Caught by those who expect either bayesnb's error or scikit-learn's."""
+
+
+def _configured(settings: dict[str, Any]) -> tuple[BayesianClassifier, PlugInClassifier, int]:
+    """Both classifiers, each with its share of the settings, and one whole-number seed for everything."""
+    bayesian, plug_in = BayesianClassifier(), PlugInClassifier()
+    for name in settings:
+        require_choice("A setting of compare", name, bayesian.get_params() | plug_in.get_params())
+    for model in (bayesian, plug_in):
+        model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()})
+        model._check_settings()
+    seed = settings.get("random_state", 0)
+    if not isinstance(seed, int | np.integer) or seed >= 1 << 32:
+        seed = np.random.default_rng(seed).integers(1 << 32)
+    return bayesian.set_params(random_state=int(seed)), plug_in, int(seed)
+
+
+def _named(classifiers: Any, seed: int) -> dict[str, Any]:
+    """Seeded, so that the report can be made again and two copies of one classifier predict alike."""
+    if isinstance(classifiers, Mapping):
+        pairs = [(str(name), classifier) for name, classifier in classifiers.items()]
+    else:
+        several = isinstance(classifiers, Iterable) and not hasattr(classifiers, "fit")
+        pairs = [(type(each).__name__, each) for each in (classifiers if several else [classifiers])]
+    named: dict[str, Any] = {}
+    for name, classifier in pairs:
+        if isinstance(classifier, type) or not hasattr(classifier, "__sklearn_tags__") or not is_classifier(classifier):
+            raise InputError(f"classifiers holds {classifier!r}. Pass scikit-learn classifiers, such as GaussianNB().")
+        parameters = classifier.get_params()
+        seeds = {key: seed for key, value in parameters.items() if key.endswith("random_state") and value is None}
+        spellings = [name, *(f"{name} ({copy})" for copy in range(2, len(pairs) + 3))]
+        free = next(spelling for spelling in spellings if spelling not in (*COMPETITORS, *named))
+        named[free] = clone(classifier).set_params(**seeds)
+    return named

@@ -1,0 +1,76 @@
+"""Estimates between 0 and 1, with 95% intervals that allow for rows that come in groups."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from bayesnb.core.arrays import Floats, Integers, Mask
+
+CONFIDENCE = 0.95
+Z = float(ndtri((1 + CONFIDENCE) / 2))
+
+
+class Share(NamedTuple):
+    """``influence`` (units,) is each independent unit's part in the error of ``value``.
+
+    ``most_trials`` bounds what the estimate is worth, since a share near 0 or 1 hides its own variance.
+    """
+
+    value: float
+    influence: Floats
+    most_trials: float
+
+    def with_interval(self) -> tuple[float, float, float]:
+        """Wilson's interval, for the number of coin tosses that would have the same variance."""
+        if np.isnan(self.value):
+            return np.nan, np.nan, np.nan
+        variance = float(self.influence @ self.influence)
+        trials = min(self.value * (1 - self.value) / variance if variance > 1e-24 else np.inf, self.most_trials)
+        lower, upper = wilson(self.value, trials)
+        return self.value, float(lower), float(upper)
+
+
+_UNDEFINED = Share(np.nan, np.zeros(0), 0.0)
+
+
+def wilson(share: Any, trials: Any) -> tuple[Any, Any]:
+    centre = (share * trials + Z**2 / 2) / (trials + Z**2)
+    margin = Z * np.sqrt(share * (1 - share) * trials + Z**2 / 4) / (trials + Z**2)
+    return np.clip(centre - margin, 0, share), np.clip(centre + margin, share, 1)
+
+
+def share_of(success: Mask, among: Mask, unit: Integers) -> Share:
+    """The share of successes among some of the rows. ``unit`` numbers each row's group from 0."""
+    if not among.any():
+        return _UNDEFINED
+    value = float(success[among].mean())
+    return Share(value, np.bincount(unit, among * (success - value) / among.sum()), _units(among, unit))
+
+
+def area_under_roc(risk: Floats, event: Mask, unit: Integers) -> Share:
+    """The chance that an event's risk exceeds that of another row, a tie counting half. The variance is DeLong's."""
+    if event.all() or not event.any():
+        return _UNDEFINED
+    outranked, events, others = rankdata(risk), event.sum(), (~event).sum()
+    for side in (event, ~event):
+        outranked[side] -= rankdata(risk[side])
+    placement = np.where(event, outranked / others, 1 - outranked / events)
+    value = float(placement[event].mean())
+    influence = np.bincount(unit, (placement - value) / np.where(event, events, others))
+    return Share(value, influence, 4 / (1 / _units(event, unit) + 1 / _units(~event, unit)))
+
+
+def average(shares: Sequence[Share]) -> Share:
+    """The mean of those that are defined."""
+    if not (defined := [share for share in shares if not np.isnan(share.value)]):
+        return _UNDEFINED
+    values, influences, trials = map(np.array, zip(*defined, strict=True))
+    most = min(len(defined) ** 2 / np.sum(1 / trials), influences.shape[1])
+    return Share(float(values.mean()), influences.mean(axis=0), most)
+
+
+def _units(rows: Mask, unit: Integers) -> int:
+    return int(np.count_nonzero(np.bincount(unit[rows])))
