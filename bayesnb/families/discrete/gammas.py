@@ -7,7 +7,7 @@ is needed (``sums``), from streams keyed by its entries, so it is the same on ev
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -52,6 +52,11 @@ class Gammas:
             out[:] = _log_gamma(self.shape[entry][..., None], out.shape, rng)
         return logs
 
+    def redrawn(self, shape: Floats, draws: int, seed: int) -> "Gammas":
+        """The same entries under another ``shape``. They are held just if these are."""
+        gammas = Gammas(shape, self.keys, seed, draws, None)
+        return gammas if self.held is None else replace(gammas, held=gammas.logs(np.arange(len(shape))))
+
     def of_draw(self, k: int, draw: int) -> Floats:
         """(V, …): one class's whole table under one draw."""
         if self.held is not None:
@@ -72,6 +77,7 @@ def _log_gamma(shape: Floats, size: tuple[int, ...], rng: np.random.Generator) -
 class DiscreteDensity(Density):
     """A posterior made of ``gammas``, or without them, one estimate."""
 
+    strength: Any  # The pseudo-counts of the prior, or of smoothing.
     gammas: Gammas | None
 
     @property
@@ -81,6 +87,15 @@ class DiscreteDensity(Density):
     @property
     def shared_work(self) -> int:
         return self.gammas.shared_work if self.gammas else 1
+
+    def prior(self, draws: int, seed: int) -> Self:
+        """Draws from the prior behind this posterior."""
+        assert self.gammas is not None
+        shape = np.broadcast_to(self.strength, self.gammas.shape.shape).copy()
+        return self._without_counts(shape, self.gammas.redrawn(shape, draws, seed))
+
+    def _without_counts(self, shape: Floats, gammas: Gammas) -> Self:
+        return replace(self, concentration=shape, gammas=gammas)  # type: ignore[type-var]
 
     def sharing(self, codes: Integers, draw: Integers) -> Iterator[tuple[int, int, Integers]]:
         """Each class and draw that occur together, and their positions: the rows that share a θ."""

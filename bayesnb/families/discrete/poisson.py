@@ -5,7 +5,7 @@ plug-in: λₖⱼ = (Σ xⱼ + s) / Nₖⱼ        prior: λₖⱼ ~ Gamma(a, a 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -82,6 +82,9 @@ class PoissonDensity(DiscreteDensity):
 
     def encode(self, table: Table) -> Cells:
         return Cells.read(table, self.columns)
+
+    def _without_counts(self, shape: Floats, gammas: Gammas) -> Self:
+        return replace(self, shape=shape, rate=np.broadcast_to(self.prior_rate[:, None], shape.shape), gammas=gammas)
 
     @cached_property
     def _mean(self) -> Floats:
