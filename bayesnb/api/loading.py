@@ -1,10 +1,12 @@
 """From a model file to its classifier."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.estimator.classifier import holding
+from bayesnb.families.discrete.words import OfWords
 from bayesnb.families.interface import Tokenizer
 from bayesnb.files import model_file
 from bayesnb.plug_in import PlugInClassifier
@@ -15,4 +17,9 @@ _CLASSIFIERS = {kind._tag: kind for kind in (PlugInClassifier, BayesianClassifie
 def load(path: str | PathLike[str], *, tokenizer: Tokenizer = None) -> Any:
     """The classifier that ``save`` wrote. If its tokenizer was a function, pass that function again."""
     contents = model_file.read(path, tokenizer)
-    return holding(_CLASSIFIERS[contents.classifier](**contents.settings), contents.model)
+    settings, model = contents.settings, contents.model
+    if texts := [block for block in model.summary.blocks if isinstance(block, OfWords)]:
+        # The default of the release that wrote the file may not be today's, and later rows must be split alike.
+        settings["tokenizer"] = texts[0].dictionary.rule
+        model = replace(model, options=replace(model.options, tokenizer=settings["tokenizer"]))
+    return holding(_CLASSIFIERS[contents.classifier](**settings), model)

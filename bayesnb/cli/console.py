@@ -1,10 +1,12 @@
 """Who hears what: results go to standard output; messages, warnings and progress to standard error."""
 
 import json
+import logging
 import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,7 @@ import click
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesnb.files.reading.table import Table
+    from bayesnb.files.reading.table import OpenTable
 
 _MOST_ALIKE = 5  # Each chunk of a stream may raise the same warning with other numbers in it.
 
@@ -36,6 +38,26 @@ class Console:
             # On a terminal, a progress bar may be standing on the current line.
             click.echo(("\r\x1b[K" if sys.stderr.isatty() else "") + message, err=True)
 
+    @contextmanager
+    def telling_stages(self) -> Iterator[None]:
+        """Print the stages that the library logs, unless a bar shows them."""
+
+        def tell(record: logging.LogRecord) -> bool:
+            if self.progress is None and not self.shows_progress:
+                self.say(record.getMessage())
+            return False  # As a handler's filter, it leaves the handler nothing to emit.
+
+        logger, handler = logging.getLogger("bayesnb"), logging.Handler()
+        level = logger.level
+        handler.addFilter(tell)
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+
     def warn(self, warning: Warning | str, *location: Any) -> None:
         """A stand-in for `warnings.showwarning` that prints the words and no source line."""
         message = str(warning)
@@ -53,17 +75,19 @@ class Console:
         """The outcome of a command: in words, or under --json as one object."""
         click.echo(json.dumps(facts, indent=2, allow_nan=False) if self.json else "\n".join(sentences))
 
-    def chunks(self, table: "Table") -> Iterator["pd.DataFrame"]:
+    def chunks(self, table: "OpenTable") -> Iterator["pd.DataFrame"]:
         """A table's chunks, with a bar if there are several, and then a word on how it was read."""
         from tqdm import tqdm
 
         shape = "{desc}" if table.share_read() is None else "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-        hidden = not self.shows_progress or table.is_one_chunk
+        hidden, told = not self.shows_progress or table.is_one_chunk, 0
         with tqdm(desc=table.name, total=1, bar_format=shape, leave=False, disable=hidden) as bar:
             for chunk in table:
                 yield chunk
                 bar.n = table.share_read() or 0
                 bar.set_description_str(f"{table.name}: {table.rows_read:,} rows")
+                if not table.is_one_chunk and table.rows_read >= 2 * told:
+                    logging.getLogger("bayesnb").info(f"Reading {table.name}: {(told := table.rows_read):,} rows.")
         self.say(f"Read {table.description()}.")
 
 

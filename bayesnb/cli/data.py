@@ -3,8 +3,9 @@
 import io
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,7 +15,7 @@ from bayesnb.core.datasets import NAMES, load_builtin
 from bayesnb.core.errors import InputError, listed, suggestion
 
 if TYPE_CHECKING:
-    from bayesnb.files.reading.table import Table
+    from bayesnb.files.reading.table import OpenTable
 
 _TEXT_FAMILIES = {"word_counts", "word_presence"}
 _NUMERIC_FAMILIES = {"gaussian", "student_t", "multinomial", "poisson"}
@@ -49,11 +50,12 @@ reading_flags = flag_group(
 
 
 @contextmanager
-def open_data(
-    data: str, *, classes: Collection[str] = (), identifiers: Collection[str] = (), **options: Any
-) -> Iterator["Table"]:
-    """A file, standard input or a built-in table, which is read as a file is, so that every flag applies."""
-    from bayesnb.files.reading.options import Hints, Options
+def open_data(data: str, **settings: Any) -> Iterator["OpenTable"]:
+    """A file, standard input or a built-in table, which is read as a file is, so that every flag applies.
+
+    `settings` are the fields of `ReadOptions` and of `Hints`.
+    """
+    from bayesnb.files.reading.options import Hints, ReadOptions
     from bayesnb.files.reading.table import open_table
 
     source: Any = data
@@ -62,7 +64,8 @@ def open_data(
         source.name = data
     else:
         _require_known(data)
-    with open_table(source, Options(**options), Hints(classes, identifiers)) as table:
+    hints = {field.name: settings.pop(field.name) for field in fields(Hints) if field.name in settings}
+    with open_table(source, ReadOptions(**settings), Hints(**hints)) as table:
         yield table
 
 
@@ -72,11 +75,11 @@ def target_of(data: str, target: str | None, reading: dict[str, Any]) -> str:
         return target
     if _is_built_in(data):
         return load_builtin(data)[1]
-    from bayesnb.files.reading.options import Options
+    from bayesnb.files.reading.options import ReadOptions
     from bayesnb.files.reading.table import column_names
 
     _require_known(data)
-    names = column_names(data, Options(**reading))
+    names = column_names(data, ReadOptions(**reading))
     raise InputError(f"Name the column of class labels with --target. {data} has {listed(names, most=30)}.")
 
 

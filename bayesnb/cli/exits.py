@@ -1,5 +1,6 @@
 """How a run ends: with an exit code and at most one message, never a traceback."""
 
+import io
 import os
 import signal
 import sys
@@ -37,8 +38,11 @@ class Program(click.Group):
 
     def invoke(self, context: click.Context) -> Any:
         keep_compilations()
-        with warnings.catch_warnings(), _exit_codes(), _termination_as_exception():
-            warnings.showwarning = context.ensure_object(Console).warn  # type: ignore[assignment]
+        console = context.ensure_object(Console)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # As on standard error: its encoding may lack a label's letters.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with warnings.catch_warnings(), _exit_codes(), _termination_as_exception(), console.telling_stages():
+            warnings.showwarning = console.warn  # type: ignore[assignment]
             for category in (DataWarning, SamplingWarning):
                 warnings.simplefilter("always", category)
             super().invoke(context)

@@ -16,6 +16,7 @@ from bayesnb.core.errors import InputError, listed, suggestion
 Name = str | int
 Kind = Literal["number", "boolean", "string", "category", "date", "mixed", "empty"]
 
+_NUMERIC: dict[str, Kind] = {"b": "boolean", "i": "number", "u": "number", "f": "number"}
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal", "integer-na"), "number"),
     **dict.fromkeys(("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"), "date"),
@@ -68,6 +69,11 @@ class Table:
         """The rows' labels in a pandas frame, and their positions otherwise."""
         return self.data.index if isinstance(self.data, pd.DataFrame) else pd.RangeIndex(len(self))
 
+    @property
+    def is_matrix(self) -> bool:
+        """Whether every column is of one numeric type."""
+        return not isinstance(self.data, pd.DataFrame)
+
     def row(self, position: int) -> str:
         """A row as it stands in a message."""
         return f"row {listed([self.index[position]])}"
@@ -90,9 +96,15 @@ class Table:
 
     def kind(self, name: Name) -> Kind:
         """What a column holds, gaps aside."""
-        if not isinstance(self.data, pd.DataFrame):
-            return "boolean" if self.data.dtype.kind == "b" else "number"
-        return _KINDS.get(pd.api.types.infer_dtype(self.series(name), skipna=True), "mixed")
+        return self._kinds[0 if self.is_matrix else self._positions([name])[0]]
+
+    @cached_property
+    def _kinds(self) -> list[Kind]:
+        """Found once. Only a column whose dtype does not tell is looked into."""
+        return [
+            _NUMERIC.get(dtype.kind) or _KINDS.get(pd.api.types.infer_dtype(self.data.iloc[:, j], skipna=True), "mixed")
+            for j, dtype in enumerate([self.data.dtype] if self.is_matrix else self.data.dtypes)
+        ]
 
     def series(self, name: Name) -> pd.Series:
         """One column, whatever its type."""

@@ -1,23 +1,30 @@
-"""Decide which family models each column, and gather the columns into blocks."""
+"""Decide which family models each column, and gather the columns into blocks.
 
-import re
+Each choice reads the whole column, or a sample taken by value, so the order of the rows never changes it.
+"""
+
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnb.core.errors import InputError, listed, require_choice, suggestion, warn
+from bayesnb.core.identifiers import is_identifier
 from bayesnb.core.records import saved
 from bayesnb.core.table import ColumnTypeError, Name, Table
+from bayesnb.core.text import is_free_text
 from bayesnb.families import FAMILIES
-from bayesnb.families.discrete.words import tokenize
 
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^(index|row\W?(names?|number)?|unnamed: \d+)$)|[a-z]I[Dd]$"
-)
-_SAMPLE = 2_000  # Rows that a guess looks at.
+_BY_KIND = {"number": "gaussian", "boolean": "bernoulli", "category": "categorical"}
+_REASONS = {
+    "date": "it holds dates or times; turn them into numbers to use them",
+    "empty": "it is empty",
+    "identifier": "it looks like a row identifier; name its family to keep it",
+}
+_FEWEST_NAMED = 5  # Rows. In fewer, every column's values may differ by chance.
 
 
 @saved("Layout")
@@ -39,55 +46,30 @@ def lay_out(table: Table, family: Any, more_to_come: bool = False) -> Layout:
     With ``more_to_come``, the table is a first chunk, and a column that is empty in it may fill later.
     """
     chosen = _chosen_families(table, family)
-    if not isinstance(table.data, pd.DataFrame) and len(set(chosen.values())) <= 1 and isinstance(family, str):
+    if table.is_matrix and isinstance(family, str):
         name = family if family != "auto" else _automatic(table, table.names[0])
         if not FAMILIES[name].one_column:  # A matrix has one type, however many columns it has.
             return Layout(table.names, table.container, ((name, table.names),), {}, table.names)
 
     blocks: dict[tuple[str, Name | None], list[Name]] = {}
-    left_out, measured = {}, _measurements(table)
+    left_out = {}
     for column in table.names:
-        name = chosen.get(column, "auto")
-        if name == "auto" and column in measured:
-            name = "gaussian"
-        elif name == "auto":
-            if more_to_come and table.kind(column) == "empty":
-                raise InputError(
-                    f"Column {column!r} is empty in the first chunk, so its type is unknown. Name its family, "
-                    "give it a dtype, or start with a larger chunk."
-                )
-            if reason := _reason_to_leave_out(table, column):
-                left_out[column] = reason
-                continue
-            name = _automatic(table, column)
-        blocks.setdefault((name, column if FAMILIES[name].one_column else None), []).append(column)
+        name = chosen.get(column) or _automatic(table, column)
+        if name == "empty" and more_to_come:
+            raise InputError(
+                f"Column {column!r} is empty in the first chunk, so its type is unknown. Name its family, "
+                "give it a dtype, or start with a larger chunk."
+            )
+        if name in _REASONS:
+            left_out[column] = _REASONS[name]
+        else:
+            blocks.setdefault((name, column if FAMILIES[name].one_column else None), []).append(column)
+    numeric = tuple(column for column in table.names if table.kind(column) == "number")
+    if not table.is_matrix:
+        _warn_of_row_numbers(table, [column for column in numeric if column not in chosen])
     index = tuple(name for name in table.index.names if isinstance(name, str))
-    numeric = tuple(column for column in table.names if column in measured or table.kind(column) == "number")
-    return Layout(
-        table.names,
-        table.container,
-        tuple((name, tuple(c)) for (name, _), c in blocks.items()),
-        left_out,
-        numeric,
-        index,
-    )
-
-
-def looks_like_identifier(name: Name, values: Any) -> bool:
-    """Whether a column names its rows rather than measuring them.
-
-    >>> looks_like_identifier("x", range(1, 31)), looks_like_identifier("x", [3, 1, 4, 1, 5])
-    (True, False)
-    """
-    column = pd.Series(values).iloc[:_SAMPLE].dropna()
-    named = bool(_IDENTIFIER_NAME.search(str(name)))
-    if len(column) < (5 if named else 20) or column.nunique() < 0.95 * len(column):
-        return False
-    if pd.api.types.is_numeric_dtype(column):
-        numbers = column.to_numpy(dtype=np.float64)
-        whole = np.all(np.isfinite(numbers)) and np.all(numbers % 1 == 0)
-        return bool(whole and (named or np.ptp(numbers) == len(numbers) - 1))
-    return not _is_free_text(column)
+    families = tuple((name, tuple(columns)) for (name, _), columns in blocks.items())
+    return Layout(table.names, table.container, families, left_out, numeric, index)
 
 
 def _chosen_families(table: Table, family: Any) -> dict[Name, str]:
@@ -102,34 +84,11 @@ def _chosen_families(table: Table, family: Any) -> dict[Name, str]:
                 f"family names the column {column!r}, but the columns are {listed(table.names)}."
                 f"{suggestion(column, table.names)}"
             )
-    return dict(family)
-
-
-def _measurements(table: Table) -> set[Name]:
-    """Float columns that start with a fraction, found in one step, as a table may have thousands."""
-    if not isinstance(table.data, pd.DataFrame):
-        return set()
-    floats = np.flatnonzero([isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in table.data.dtypes])
-    head = table.data.iloc[:20, floats].to_numpy(dtype=np.float64)
-    return {table.names[j] for j in floats[np.any(head > np.floor(head), axis=0)]}
-
-
-def _reason_to_leave_out(table: Table, column: Name) -> str | None:
-    if not isinstance(table.data, pd.DataFrame):
-        return None
-    kind = table.kind(column)
-    if kind == "date":
-        return "it holds dates or times; turn them into numbers to use them"
-    if kind == "empty":
-        return "it is empty"
-    if kind in ("string", "number") and looks_like_identifier(column, table.series(column)):
-        if kind == "string" and not _mostly_numbers(table.series(column)):
-            return "it looks like a row identifier; name its family to keep it"
-        warn(f"Column {column!r} looks like a row identifier. If it is one, drop it: it can give the class away.")
-    return None
+    return {column: name for column, name in family.items() if name != "auto"}
 
 
 def _automatic(table: Table, column: Name) -> str:
+    """A column's family, or one of the ``_REASONS`` for it to have none."""
     if table.container == "sparse":
         return "multinomial"
     kind = table.kind(column)
@@ -139,27 +98,40 @@ def _automatic(table: Table, column: Name) -> str:
             "the odd cells, or give the column family='categorical'."
         )
     if kind != "string":
-        return {"number": "gaussian", "boolean": "bernoulli", "category": "categorical"}[kind]
-    values = table.series(column).iloc[:_SAMPLE].dropna()
-    if _is_free_text(values):
+        return _BY_KIND.get(kind, kind)
+    values = table.series(column)
+    distinct, rows = [str(value) for value in values.dropna().unique().tolist()], int(values.count())
+    if is_free_text(distinct, rows):
         return "word_counts"
-    if values.nunique() > 10 and _mostly_numbers(values):
+    if len(distinct) > 10 and pd.to_numeric(pd.Series(distinct, dtype=object), errors="coerce").notna().mean() > 0.9:
         warn(
             f"Column {column!r} holds numbers stored as text, and is treated as categories. Convert it with "
             "pandas.to_numeric, or name its family."
         )
+    elif rows >= _FEWEST_NAMED and is_identifier(str(column), False, lambda: distinct, rows):
+        return "identifier"
     return "categorical"
 
 
-def _mostly_numbers(values: pd.Series) -> bool:
-    return bool(pd.to_numeric(values.iloc[:_SAMPLE].dropna(), errors="coerce").notna().mean() > 0.9)
+def _present(table: Table, column: Name) -> list[float]:
+    return table.series(column).dropna().astype(float).tolist()
 
 
-def _is_free_text(values: pd.Series) -> bool:
-    """Values that seldom repeat, and that are several words long."""
-    distinct = [str(value) for value in values.unique()]
-    if not distinct or (len(distinct) <= 50 and len(distinct) <= 0.5 * len(values)):
-        return False
-    # Codes such as "PAL-07-08" have several tokens too, but neither spaces nor an unspaced script.
-    words = [len(tokenize(text)) if " " in text.strip() or not text.isascii() else 1 for text in distinct[:200]]
-    return bool(np.mean(words) > (2 if len(distinct) < len(values) else 1.5))
+def _warn_of_row_numbers(table: Table, columns: list[Name]) -> None:
+    """Numbers are never left out, since a measurement can look like a count of the rows."""
+    if len(table) < _FEWEST_NAMED or not columns:
+        return
+    # Any rows of a count are whole, distinct and close together: one step rules out thousands of columns.
+    some = np.sort(table.take(slice(20)).numbers(columns), axis=0)
+    with np.errstate(invalid="ignore", over="ignore"):
+        counting = np.all(some % 1 == 0, axis=0) & np.diff(some, axis=0).all(axis=0) & (np.ptp(some, 0) < len(table))
+    suspects = [
+        column
+        for column, may_count in zip(columns, counting & (len(table) >= 20), strict=True)
+        if is_identifier(str(column), True, partial(_present, table, column), len(table))
+        or (may_count and np.all(np.diff(np.sort(table.numbers([column])[:, 0])) == 1))
+    ]
+    if suspects:
+        warn(
+            f"Column {listed(suspects)} looks like a row identifier. If it is one, drop it: it can give the class away."
+        )

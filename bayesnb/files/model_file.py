@@ -18,7 +18,7 @@ import xarray as xr
 from bayesnb import __version__
 from bayesnb.core.errors import InputError
 from bayesnb.core.records import BY_KIND, BY_TAG
-from bayesnb.files.writing import atomic
+from bayesnb.files.outputs import atomic
 
 FORMAT = 3
 

@@ -1,10 +1,9 @@
 """Text as counts of the words in a dictionary that is learned from the training rows."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import chain
 from typing import ClassVar, Self
 
@@ -14,51 +13,40 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from bayesnb.core.errors import InputError
-from bayesnb.core.records import saved
+from bayesnb.core.records import Stored, saved
 from bayesnb.core.table import Name, Table
+from bayesnb.core.text import letter_runs, tokenize
 from bayesnb.families.discrete.counts import Cells, Counts, merged_by_key
 from bayesnb.families.interface import Tokenizer
 
-_UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Kana and Han
-
-
-@cache
-def _token() -> re.Pattern[str]:
-    """Python's ``\\w`` leaves out combining marks, which would cut most words of Hindi or Tamil in pieces."""
-    categories = [(chr(code), unicodedata.category(chr(code))) for code in range(0x20000)]
-    marks = "".join(character for character, category in categories if category[0] == "M")
-    symbols = "".join(character for character, category in categories if category in ("Sc", "So"))
-    letter = rf"[^\W{_UNSPACED}]"
-    return re.compile(rf"{letter}+(?:(?![\0-\x7f])[{marks}]+{letter}*)*|[{_UNSPACED}]|(?![ -#%-~])[{symbols}]")
-
-
-def tokenize(text: str) -> list[str]:
-    """Case-folded runs of letters and digits; each currency sign, pictogram and Han or kana character alone.
-
-    >>> tokenize("WIN £100 now, Straße! हिन्दी 中文")
-    ['win', '£', '100', 'now', 'strasse', 'हिन्दी', '中', '文']
-    """
-    return _token().findall(unicodedata.normalize("NFKC", text).casefold())
+_NAMED = {None: tokenize, "letter_runs": letter_runs}
 
 
 def splitter(tokenizer: Tokenizer) -> Callable[[str], Iterable[str]]:
-    """The function that a ``tokenizer`` setting stands for. A string is a regular expression for one word."""
-    if tokenizer is None or callable(tokenizer):
-        return tokenizer or tokenize
+    """The function that a ``tokenizer`` setting stands for. Any other string is a regular expression for one word."""
+    if callable(tokenizer):
+        return tokenizer
     try:
+        if tokenizer in _NAMED:
+            return _NAMED[tokenizer]
         pattern = re.compile(tokenizer)
     except (re.error, TypeError) as error:
         raise InputError(f"tokenizer must be a function or a regular expression, not {tokenizer!r}: {error}.") from None
     return lambda text: [match.group() for match in pattern.finditer(text)]
 
 
-@saved("Dictionary")
+def _with_its_own_rule(stored: Stored) -> Stored:
+    """In formats 1 and 2 the rule is called ``tokenizer``, and its default is ``letter_runs``."""
+    return stored if "rule" in stored else {"words": stored["words"], "rule": stored["tokenizer"] or "letter_runs"}
+
+
+@saved("Dictionary", upgrade=_with_its_own_rule)
 @dataclass(frozen=True)
 class Dictionary:
     """Sorted words, and the way to find them in a text."""
 
     words: tuple[str, ...]
-    tokenizer: Tokenizer
+    rule: Tokenizer
 
     @classmethod
     def learn(cls, table: Table, column: Name, tokenizer: Tokenizer) -> tuple["Dictionary", Cells]:
@@ -69,7 +57,7 @@ class Dictionary:
 
     def read(self, table: Table, column: Name) -> Cells:
         """A column's counts. Words that are not in the dictionary are counted apart."""
-        return self._count(_documents(table, column, self.tokenizer))
+        return self._count(_documents(table, column, self.rule))
 
     def write(self, counts: sparse.csr_array) -> NDArray[np.object_]:
         """(rows, 1): texts with the given counts."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from bayesnb.files.reading.options import Options
+from bayesnb.files.reading.options import ReadOptions
 from bayesnb.files.reading.source import Location
 from bayesnb.files.reading.table import open_table
 
@@ -84,7 +84,7 @@ def read_table(
     0   3.5   NA
     1   NaN   01
     """
-    options = Options(
+    options = ReadOptions(
         target=target,
         columns=_several(columns),
         drop=_several(drop),

@@ -17,13 +17,13 @@ from bayesnb.core.errors import InputError
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.decoding import Text
 from bayesnb.files.reading.dialects import detect_dialect
-from bayesnb.files.reading.grid import Block, Ruler
+from bayesnb.files.reading.grid import Batch, Ruler
 from bayesnb.files.reading.header import ROWS_SEARCHED
-from bayesnb.files.reading.kinds import Kind
+from bayesnb.files.reading.kinds import Converter
 from bayesnb.files.reading.margins import without_margins
 from bayesnb.files.reading.numbers import Numbers
-from bayesnb.files.reading.options import DELIMITERS, Options
-from bayesnb.files.reading.records import NO_DELIMITER, QuoteError, Record
+from bayesnb.files.reading.options import DELIMITERS, ReadOptions
+from bayesnb.files.reading.records import NO_DELIMITER, QuoteError, Row
 from bayesnb.files.reading.source import Source
 
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
@@ -34,7 +34,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 class Delimited:
     unit = "line"
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: ReadOptions) -> None:
         self._source, self._text = source, Text(source, options.encoding)
         self._blocks = iter(self._text)
         start = ""
@@ -55,7 +55,7 @@ class Delimited:
         self.names, self.header_line = self._ruler.names, self._ruler.header.line
         self.head = self._ruler.block(without_margins(source.name, body, self.is_whole))
 
-    def rest(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
+    def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
         while self._upcoming:
             self._share = self._source.share_read()
             text, self._upcoming = self._upcoming, next(self._blocks, "")
@@ -75,7 +75,7 @@ class Delimited:
         ]
         return phrases + ([] if self._dialect.quoted else ["quotes as ordinary characters"]) + self._ruler.layout()
 
-    def _split(self, lines: list[str]) -> list[Record]:
+    def _split(self, lines: list[str]) -> list[Row]:
         """The next records. One whose quoted line break crosses into the next block waits for it."""
         lines = self._unfinished + lines
         records, self._unfinished = self._dialect.split(self._source.name, lines, self._next_line)
@@ -99,7 +99,7 @@ class Delimited:
         rows = len(skeleton) // len(row)
         return rows if skeleton == row * rows else 0
 
-    def _parse_quickly(self, data: bytes, wanted: Mapping[int, Kind]) -> Block | None:
+    def _parse_quickly(self, data: bytes, wanted: Mapping[int, Converter]) -> Batch | None:
         """A block by pandas, or None if it holds something that needs a closer look."""
         if not (rows := self._count_plain_rows(data)):
             return None
@@ -127,7 +127,7 @@ class Delimited:
         if len(frame) != rows or _has_odd_rows(list(cells.values())):
             return None
         self._next_line += rows
-        return Block(np.arange(self._next_line - rows, self._next_line), cells)
+        return Batch(np.arange(self._next_line - rows, self._next_line), cells)
 
 
 def _has_odd_rows(columns: list[np.ndarray]) -> bool:

@@ -6,18 +6,18 @@ from contextlib import suppress
 from bayesnb.core.errors import InputError
 from bayesnb.files.reading.header import ROWS_SEARCHED
 from bayesnb.files.reading.names import count_named, folded
-from bayesnb.files.reading.options import DELIMITERS, Options
-from bayesnb.files.reading.records import NO_DELIMITER, Dialect, Record
+from bayesnb.files.reading.options import DELIMITERS, ReadOptions
+from bayesnb.files.reading.records import NO_DELIMITER, Dialect, Row
 
 
-def detect_dialect(name: str, lines: list[str], options: Options) -> Dialect:
+def detect_dialect(name: str, lines: list[str], options: ReadOptions) -> Dialect:
     delimiter = options.delimiter_mark or _delimiter(name, lines, options)
     if options.quoting is not None:
         return Dialect(delimiter, quoted=options.quoting == "standard")
     return Dialect(delimiter, quoted=not (delimiter == "\t" and _quotes_are_text(name, lines)))
 
 
-def _delimiter(name: str, lines: list[str], options: Options) -> str:
+def _delimiter(name: str, lines: list[str], options: ReadOptions) -> str:
     """The delimiter that reveals most of the expected names and, next, gives the most even rows.
 
     A tie goes against the comma, which is the likeliest of them to stand inside numbers and text.
@@ -51,13 +51,13 @@ def _is_lone_name(first: str, lines: list[str], delimiter: str, expected: set[st
     return 2 * sum(delimiter in line for line in lines) < sum(bool(line.strip()) for line in lines) - 1
 
 
-def _sample(name: str, lines: list[str], delimiter: str, options: Options) -> list[Record]:
+def _sample(name: str, lines: list[str], delimiter: str, options: ReadOptions) -> list[Row]:
     """Records for a trial. Faults are left for the real reading to report."""
     with suppress(InputError):
         records, unfinished = Dialect(delimiter, options.quoting != "none").split(name, lines, 1)
         if len(unfinished) < len(records):
             return records
-    return [Record(number, line.split(delimiter)) for number, line in enumerate(lines, 1)]
+    return [Row(number, line.split(delimiter)) for number, line in enumerate(lines, 1)]
 
 
 def _quotes_are_text(name: str, lines: list[str]) -> bool:

@@ -9,13 +9,13 @@ from typing import Any
 
 from bayesnb.core.errors import InputError, listed, suggestion
 from bayesnb.files.reading import limits
-from bayesnb.files.reading.grid import Block, Ruler
+from bayesnb.files.reading.grid import Batch, Ruler
 from bayesnb.files.reading.header import ROWS_SEARCHED
-from bayesnb.files.reading.kinds import Kind
+from bayesnb.files.reading.kinds import Converter
 from bayesnb.files.reading.margins import without_margins
 from bayesnb.files.reading.names import count_named, folded
-from bayesnb.files.reading.options import Options
-from bayesnb.files.reading.records import Record
+from bayesnb.files.reading.options import ReadOptions
+from bayesnb.files.reading.records import Row
 from bayesnb.files.reading.source import Source, missing_extra
 
 
@@ -23,7 +23,7 @@ class Excel:
     unit = "row"
     is_whole = True
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: ReadOptions) -> None:
         try:
             self._sheet, records = _read_sheet(source, options)
         except (InputError, MemoryError):
@@ -35,12 +35,12 @@ class Excel:
             ) from error
         # A sheet leaves out a row's last cells when they are empty, so no row is ragged.
         width = max((len(record.cells) for record in records), default=0)
-        records = [Record(line, cells + [""] * (width - len(cells))) for line, cells in records if cells]
+        records = [Row(line, cells + [""] * (width - len(cells))) for line, cells in records if cells]
         self._ruler, body = Ruler.over(source.name, records, options)
         self.names, self.header_line = self._ruler.names, self._ruler.header.line
         self.head = self._ruler.block(without_margins(source.name, body, is_whole=True))
 
-    def rest(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
+    def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
         return iter(())
 
     def share_read(self) -> float:
@@ -50,7 +50,7 @@ class Excel:
         return [f"Excel sheet {self._sheet!r}", *self._ruler.layout()]
 
 
-def _read_sheet(source: Source, options: Options) -> tuple[str, list[Record]]:
+def _read_sheet(source: Source, options: ReadOptions) -> tuple[str, list[Row]]:
     with zipfile.ZipFile(source.stream) as archive:
         archive.getinfo("[Content_Types].xml")
         limits.require_memory(source.name, 3 * sum(member.file_size for member in archive.infolist()))
@@ -68,7 +68,7 @@ def _read_sheet(source: Source, options: Options) -> tuple[str, list[Record]]:
             workbook.close()
 
 
-def _choose_sheet(name: str, sheets: list[Any], options: Options) -> Any:
+def _choose_sheet(name: str, sheets: list[Any], options: ReadOptions) -> Any:
     """The sheet asked for, or else the first that has the expected names and more than a few notes."""
     if options.sheet is not None:
         for sheet in sheets:
@@ -87,13 +87,13 @@ def _choose_sheet(name: str, sheets: list[Any], options: Options) -> Any:
     return max(sheets, key=merit)
 
 
-def _records(sheet: Any, options: Options) -> Iterator[Record]:
+def _records(sheet: Any, options: ReadOptions) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some programs state a wrong size, which would cut the table short.
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
         cells = [_as_text(value, options.decimal_mark or ".") for value in values]
         while cells and not cells[-1]:
             cells.pop()
-        yield Record(line, cells)
+        yield Row(line, cells)
 
 
 def _as_text(value: object, decimal: str) -> str:

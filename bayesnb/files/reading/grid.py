@@ -9,35 +9,35 @@ import numpy as np
 from bayesnb.core.errors import InputError, warn
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.header import find_header
-from bayesnb.files.reading.kinds import Kind
+from bayesnb.files.reading.kinds import Converter
 from bayesnb.files.reading.names import tidy
-from bayesnb.files.reading.options import Options
-from bayesnb.files.reading.records import Record
+from bayesnb.files.reading.options import ReadOptions
+from bayesnb.files.reading.records import Row
 
 
 @dataclass(frozen=True)
-class Block:
+class Batch:
     """Some rows: the line of each, and by position each column's cells, as strings or as floats."""
 
     lines: np.ndarray
     cells: Mapping[int, np.ndarray]
 
-    def rows(self, keep: np.ndarray) -> "Block":
+    def rows(self, keep: np.ndarray) -> "Batch":
         if keep.all():
             return self
-        return Block(self.lines[keep], {position: cells[keep] for position, cells in self.cells.items()})
+        return Batch(self.lines[keep], {position: cells[keep] for position, cells in self.cells.items()})
 
 
 class Grid(Protocol):
     """An open file of some format. `head` holds every column of its first rows."""
 
     names: list[str]
-    head: Block
+    head: Batch
     is_whole: bool  # Whether `head` is all there is.
-    unit: str  # What `Block.lines` counts: "line" or "row".
+    unit: str  # What `Batch.lines` counts: "line" or "row".
     header_line: int
 
-    def rest(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
+    def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
         """The blocks after `head`. They need hold only the wanted columns."""
 
     def share_read(self) -> float | None:
@@ -53,13 +53,13 @@ class Ruler:
 
     file: str
     ragged: str
-    header: Record
+    header: Row
     names: list[str]
     empty_rows: int = 0
     ragged_lines: list[int] = field(default_factory=list)
 
     @classmethod
-    def over(cls, file: str, records: Sequence[Record], options: Options) -> tuple["Ruler", list[Record]]:
+    def over(cls, file: str, records: Sequence[Row], options: ReadOptions) -> tuple["Ruler", list[Row]]:
         """The ruler for a file that begins with these records, and those of them below the header."""
         limits.require_width(file, max((len(record.cells) for record in records[:100]), default=0))
         header = find_header(file, records, options)
@@ -70,7 +70,7 @@ class Ruler:
             names.pop()
         return cls(file, options.ragged, header, names), body
 
-    def block(self, records: Iterable[Record]) -> Block:
+    def block(self, records: Iterable[Row]) -> Batch:
         width = len(self.names)
         lines, rows = [], []
         for record in records:
@@ -88,7 +88,7 @@ class Ruler:
             lines.append(line)
             rows.append(cells)
         table = np.array(rows, dtype=object).reshape(len(rows), width)
-        return Block(np.array(lines, dtype=int), dict(enumerate(table.T)))
+        return Batch(np.array(lines, dtype=int), dict(enumerate(table.T)))
 
     def layout(self) -> list[str]:
         phrases = [f"column names on line {self.header.line}"] if self.header.line > 1 else []
@@ -102,7 +102,7 @@ class Ruler:
             rows = counted(len(self.ragged_lines), "ragged row")
             warn(f"{deed} {rows} of {self.file}, the first on line {self.ragged_lines[0]}.")
 
-    def _allow_ragged(self, record: Record) -> None:
+    def _allow_ragged(self, record: Row) -> None:
         found, width = len(record.cells), len(self.names)
         if self.ragged == "skip" or (self.ragged == "pad" and found < width):
             self.ragged_lines.append(record.line)

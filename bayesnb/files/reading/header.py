@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from bayesnb.core.errors import InputError
 from bayesnb.files.reading.names import count_named, folded
-from bayesnb.files.reading.options import Options
-from bayesnb.files.reading.records import Record
+from bayesnb.files.reading.options import ReadOptions
+from bayesnb.files.reading.records import Row
 
 ROWS_SEARCHED = 100
 _NUMBER = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
 
 
-def find_header(name: str, records: Sequence[Record], options: Options) -> Record:
+def find_header(name: str, records: Sequence[Row], options: ReadOptions) -> Row:
     """The record that names the columns. A file without one gets empty names, on line 0."""
     if options.header_line:
         for record in records:
@@ -23,7 +23,7 @@ def find_header(name: str, records: Sequence[Record], options: Options) -> Recor
     if not rows:
         raise InputError(f"{name} is empty. It needs a row of column names and rows of data.")
     if options.header_line == 0:
-        return Record(0, [""] * len(rows[0].cells))
+        return Row(0, [""] * len(rows[0].cells))
     by_shape = _first_full_row(rows)
     expected = {folded(wanted) for wanted in options.expected_names}
     matches = [count_named(expected, row.cells) for row in rows]
@@ -34,7 +34,7 @@ def find_header(name: str, records: Sequence[Record], options: Options) -> Recor
     return best[0] if best[0].line < by_shape.line or len(best) == 1 else by_shape
 
 
-def _first_full_row(rows: Sequence[Record]) -> Record:
+def _first_full_row(rows: Sequence[Row]) -> Row:
     """The first row that names the columns which the lower rows use.
 
     The first column may go unnamed, as row labels do in the output of pandas and R. A row with

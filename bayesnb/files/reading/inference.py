@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesnb.core.identifiers import is_identifier
 from bayesnb.files.reading.kinds import GAPS, TRUTH, CellError, cleaned
 from bayesnb.files.reading.numbers import NUMERIC_GAPS, Numbers, bare_floats, parse
-from bayesnb.files.reading.options import Options
+from bayesnb.files.reading.options import ReadOptions
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d:?(\d\d)?)?"
@@ -34,7 +35,7 @@ class Survey:
 
     name: str
     cells: np.ndarray
-    options: Options
+    options: ReadOptions
 
     @property
     def text_gaps(self) -> frozenset[str]:
@@ -96,6 +97,12 @@ class Survey:
             return True
         frequent = sum(self.counts[word] for word in words) >= _FEW and self._share(words) >= 0.1
         return self._share(self.readings) >= 0.5 and not frequent
+
+    def names_rows(self, unnamed: bool) -> bool:
+        name = "" if unnamed else self.name
+        if self.floats is not None:
+            return is_identifier(name, True, (numbers := self.floats[~np.isnan(self.floats)]).tolist, len(numbers))
+        return is_identifier(name, self.is_numeric or self.is_date, self.counts.keys, self.counts.total())
 
     @property
     def doubt(self) -> str | None:

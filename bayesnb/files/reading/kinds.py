@@ -23,7 +23,7 @@ class CellError(Exception):
         self.row = row
 
 
-class Kind(Protocol):
+class Converter(Protocol):
     def convert(self, cells: np.ndarray) -> Any:
         """The cells' values as an array for a data frame, or a `CellError` for the first bad one."""
 

@@ -7,28 +7,30 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from bayesnb.core.errors import InputError, listed, warn
-from bayesnb.files.reading.grid import Block, counted
+from bayesnb.files.reading.grid import Batch, counted
 from bayesnb.files.reading.kinds import Strings, cleaned
 
 _MOST_COMPARED = 10_000
 _TYPEWRITER = str.maketrans("‘’“”–—", "''\"\"--")
 
 
-class Labels:
+class LabelColumn:
     """Reads a file's labels block by block, and keeps what must be said about them at the end."""
 
-    def __init__(self, position: int, name: str, unlabelled: Iterable[str]) -> None:
-        self.position, self.name = position, name
+    def __init__(self, position: int, name: str, unlabelled: Iterable[str], keep_unlabelled: bool) -> None:
+        self.position, self.name, self._keeps_all = position, name, keep_unlabelled
         self.kind = Strings(frozenset({"", *unlabelled}))
         self._seen: set[str] = set()
         self._left_out = 0
 
-    def labelled(self, block: Block) -> Block:
+    def labelled(self, block: Batch) -> Batch:
         """The rows that have a label. The others go before their cells are read, as they may be notes."""
         labels = self.kind.convert(block.cells[self.position])
         known = ~labels.isna()
         if len(self._seen) < _MOST_COMPARED:
             self._seen.update(labels[known].unique())
+        if self._keeps_all:
+            return block
         self._left_out += int((~known).sum())
         return block.rows(known)
 

@@ -3,12 +3,12 @@
 from bayesnb.core.errors import warn
 from bayesnb.files.reading.names import folded
 from bayesnb.files.reading.numbers import NUMERIC_GAPS, parse
-from bayesnb.files.reading.records import Record
+from bayesnb.files.reading.records import Row
 
 _TOTALS = {"total", "totals", "total:", "grandtotal", "sum"}
 
 
-def without_margins(file: str, body: list[Record], is_whole: bool) -> list[Record]:
+def without_margins(file: str, body: list[Row], is_whole: bool) -> list[Row]:
     """The records below a header, less any margins. Only a whole file shows its last row."""
     rows = [record for record in body if not record.is_blank]
     margins = {}
@@ -21,7 +21,7 @@ def without_margins(file: str, body: list[Record], is_whole: bool) -> list[Recor
     return [record for record in body if record.line not in margins]
 
 
-def _holds_units(row: Record, below: list[Record]) -> bool:
+def _holds_units(row: Row, below: list[Row]) -> bool:
     """Whether it has several cells and each is a dash, or a word at the top of a column of numbers."""
     filled = {i: cell.strip() for i, cell in enumerate(row.cells) if cell.strip()}
     return len(filled) > 1 and all(
@@ -35,7 +35,7 @@ def _holds_units(row: Record, below: list[Record]) -> bool:
     )
 
 
-def _holds_totals(row: Record, above: list[Record]) -> bool:
+def _holds_totals(row: Row, above: list[Row]) -> bool:
     """Whether it begins with a word for a sum that no other row has in that column."""
     i, mark = next((i, cell) for i, cell in enumerate(row.cells) if cell.strip())
     return folded(mark) in _TOTALS and all(other.cells[i : i + 1] != [mark] for other in above)

@@ -47,7 +47,7 @@ def numbered(names: Sequence[str]) -> list[str]:
     return result
 
 
-def locate(file: str, header: Sequence[str], wanted: Iterable[str]) -> dict[str, list[int]]:
+def locate(file: str, header: Sequence[str], wanted: Iterable[str], remedy: str = "") -> dict[str, list[int]]:
     """The positions of each wanted name: where it stands exactly or, failing that, when folded.
 
     A column that is wanted by its exact name never stands in for another, as `x` might for `X`.
@@ -64,6 +64,7 @@ def locate(file: str, header: Sequence[str], wanted: Iterable[str]) -> dict[str,
         raise InputError(
             f"{file} has no column {listed(absent)}.{near} Its columns are {listed(header, most=20)}."
             + ("" if near else " If those are not its names, see --header-line and --delimiter.")
+            + remedy
         )
     for name, positions in found.items():
         if len(spellings := {header[position] for position in positions}) > 1:

@@ -12,14 +12,16 @@ DECIMALS = {"point": ".", "comma": ","}
 
 @dataclass(frozen=True)
 class Hints:
-    """What a fitted model remembers of its training file. Unlike an option, none need apply to this one."""
+    """What a command knows beyond its flags, such as what a fitted model remembers of its training file."""
 
     classes: Collection[str] = ()  # Without a target, the column that holds these becomes one.
-    identifiers: Collection[str] = ()
+    identifiers: Collection[str] = ()  # None need be in this file.
+    keep_unlabelled: bool = False
+    absent: str | None = None  # For `columns` that the file lacks: "gaps" reads the rest, and "refuse" offers that.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ReadOptions:
     """The keywords of `read_table`, where they are described. `None` leaves a choice to the reader."""
 
     target: str | None = None
@@ -73,3 +75,6 @@ class Options:
         """Names that the header must hold, which is the surest way to find it."""
         named = [*self.columns, *self.drop, *self.id, *self.numeric, *self.text]
         return named if self.target is None else [self.target, *named]
+
+
+Options = ReadOptions

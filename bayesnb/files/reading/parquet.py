@@ -8,11 +8,11 @@ import numpy as np
 
 from bayesnb.core.errors import InputError
 from bayesnb.files.reading import limits
-from bayesnb.files.reading.grid import Block
-from bayesnb.files.reading.kinds import Kind
+from bayesnb.files.reading.grid import Batch
+from bayesnb.files.reading.kinds import Converter
 from bayesnb.files.reading.names import tidy
 from bayesnb.files.reading.numbers import Numbers
-from bayesnb.files.reading.options import Options
+from bayesnb.files.reading.options import ReadOptions
 from bayesnb.files.reading.source import Source, missing_extra
 
 
@@ -20,7 +20,7 @@ class Parquet:
     unit = "row"
     header_line = 0
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: ReadOptions) -> None:
         try:
             import pyarrow.parquet
         except ImportError:
@@ -40,7 +40,7 @@ class Parquet:
             self.head = self._block(first, range(len(schema)), floats)
         self.is_whole = self._rows_read == self._rows
 
-    def rest(self, wanted: Mapping[int, Kind]) -> Iterator[Block]:
+    def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
         numeric = {position for position, kind in wanted.items() if isinstance(kind, Numbers)}
         with self._explained():
             for batch in self._batches:
@@ -52,10 +52,10 @@ class Parquet:
     def layout(self) -> list[str]:
         return ["Parquet"]
 
-    def _block(self, batch: Any, positions: Collection[int], numeric: Collection[int]) -> Block:
+    def _block(self, batch: Any, positions: Collection[int], numeric: Collection[int]) -> Batch:
         lines = np.arange(batch.num_rows) + self._rows_read + 1
         self._rows_read += batch.num_rows
-        return Block(lines, {i: _cells(batch.column(i), i in numeric) for i in positions})
+        return Batch(lines, {i: _cells(batch.column(i), i in numeric) for i in positions})
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

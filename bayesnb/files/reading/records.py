@@ -13,7 +13,7 @@ from bayesnb.files.reading import limits
 NO_DELIMITER = "\x1f"  # For a file of one column, whose commas belong to its cells.
 
 
-class Record(NamedTuple):
+class Row(NamedTuple):
     line: int
     cells: list[str]
 
@@ -41,14 +41,14 @@ class Dialect:
     def quoting(self) -> Any:
         return csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
 
-    def split(self, name: str, lines: list[str], first_line: int) -> tuple[list[Record], list[str]]:
+    def split(self, name: str, lines: list[str], first_line: int) -> tuple[list[Row], list[str]]:
         """The records in some lines, and the lines of a last record whose quote is still open.
 
         A misplaced quote within one line loses nothing, and is let pass. One that joins lines may be
         hiding whole rows in a cell, so such a record must be quoted exactly by the rules.
         """
         reader = self._reader([*lines, ""], strict=False)  # An open quote swallows the added line.
-        records: list[Record] = []
+        records: list[Row] = []
         start = 0
         try:
             with _cell_limit():
@@ -57,7 +57,7 @@ class Dialect:
                         break
                     if reader.line_num > start + 1 and not self._is_well_quoted(lines[start : reader.line_num]):
                         raise QuoteError(name, first_line + start)
-                    records.append(Record(first_line + start, cells if lines[start].strip() else []))
+                    records.append(Row(first_line + start, cells if lines[start].strip() else []))
                     start = reader.line_num
         except csv.Error:
             if reader.line_num > start + 1000:

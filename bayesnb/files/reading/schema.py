@@ -6,13 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from bayesnb.core.errors import InputError, listed, warn
-from bayesnb.files.reading.grid import Block, Grid, counted
-from bayesnb.files.reading.identifiers import is_identifier
+from bayesnb.files.reading.grid import Batch, Grid, counted
 from bayesnb.files.reading.inference import Notation, Survey
-from bayesnb.files.reading.kinds import Booleans, CellError, Kind, Strings
-from bayesnb.files.reading.labels import Labels, find_labels, warn_of_twins
+from bayesnb.files.reading.kinds import Booleans, CellError, Converter, Strings
+from bayesnb.files.reading.labels import LabelColumn, find_labels, warn_of_twins
 from bayesnb.files.reading.names import folded, locate, numbered
-from bayesnb.files.reading.options import Hints, Options
+from bayesnb.files.reading.options import Hints, ReadOptions
 
 _MOST_CATEGORIES = 50  # More values than this are free text, in which letter case is no slip.
 
@@ -21,18 +20,19 @@ _MOST_CATEGORIES = 50  # More values than this are free text, in which letter ca
 class Column:
     position: int
     name: str
-    kind: Kind
+    kind: Converter
 
 
 class Schema:
     """Settled from the head of a file, and binding on the rest of it."""
 
-    def __init__(self, file: str, grid: Grid, options: Options, hints: Hints) -> None:
+    def __init__(self, file: str, grid: Grid, options: ReadOptions, hints: Hints) -> None:
         names = [name or f"column_{position + 1}" for position, name in enumerate(grid.names)]
         self._names = numbered(names) if options.number_repeats else names
         self._file, self._grid = file, grid
         self._options = options = self._hinted(options, hints)
-        self._found = locate(file, self._names, options.expected_names)
+        remedy = " To treat it as gaps, pass --absent-as-gaps." if hints.absent == "refuse" else ""
+        self._found = locate(file, self._names, options.expected_names, remedy)
         self._refuse_repeats()
         for name, (position, *_) in self._found.items():
             self._names[position] = name  # The caller's spelling, so that `table[target]` works.
@@ -40,7 +40,9 @@ class Schema:
         self.labels = None
         self.head = grid.head
         if options.target is not None:
-            self.labels = Labels(self._found[options.target][0], options.target, options.unlabelled)
+            self.labels = LabelColumn(
+                self._found[options.target][0], options.target, options.unlabelled, hints.keep_unlabelled
+            )
             self.head = self.labels.labelled(grid.head)
         self._require_rows()
         self._surveys = {i: Survey(name, self.head.cells[i], options) for i, name in enumerate(self._names)}
@@ -48,7 +50,7 @@ class Schema:
         self.features = self._read_features(self._choose_features())
 
     @contextmanager
-    def locating(self, block: Block, name: str) -> Iterator[None]:
+    def locating(self, block: Batch, name: str) -> Iterator[None]:
         """Say where in the file a bad cell of this block and column stands."""
         try:
             yield
@@ -56,14 +58,28 @@ class Schema:
             place = f"{self._file}, {self._grid.unit} {block.lines[error.row]}, column {name!r}"
             raise InputError(f"{place}: {error}.") from None
 
-    def _hinted(self, options: Options, hints: Hints) -> Options:
+    def _hinted(self, options: ReadOptions, hints: Hints) -> ReadOptions:
         """The options, with what the hints say of columns that the options do not mention."""
+        if hints.absent == "gaps":
+            options = self._without_absent(options)
         taken = set(map(folded, options.expected_names))
         spare = {name: self._grid.head.cells[i] for i, name in enumerate(self._names) if folded(name) not in taken}
         if hints.classes and options.target is None:
             options = replace(options, target=find_labels(self._file, spare, hints.classes))
         present = {folded(name) for name in spare if name != options.target}
         return replace(options, id=(*options.id, *(name for name in hints.identifiers if folded(name) in present)))
+
+    def _without_absent(self, options: ReadOptions) -> ReadOptions:
+        here = set(map(folded, self._names))
+        absent = [name for name in options.columns if folded(name) not in here]
+        if len(absent) in (0, len(options.columns)):
+            return options
+        warn(f"{self._file} has no column {listed(absent)}, which is treated as gaps.")
+        columns, numeric, text = (
+            [name for name in names if folded(name) in here]
+            for names in (options.columns, options.numeric, options.text)
+        )
+        return replace(options, columns=columns, numeric=numeric, text=text)
 
     def _positions(self, *settings: str) -> set[int]:
         names = [name for setting in settings for name in getattr(self._options, setting)]
@@ -104,7 +120,7 @@ class Schema:
             "Check --target, or put the labelled rows first."
         )
 
-    def _scope(self, head: Block) -> str:
+    def _scope(self, head: Batch) -> str:
         return "any row" if self._grid.is_whole else f"its first {counted(len(head.lines), 'row')}"
 
     def _find_identifiers(self) -> list[Column]:
@@ -117,7 +133,7 @@ class Schema:
             or (
                 position not in taken
                 and not survey.is_empty
-                and is_identifier(survey, unnamed=position == 0 and self._lacks_name(position))
+                and survey.names_rows(unnamed=position == 0 and self._lacks_name(position))
             )
         ]
 
@@ -158,7 +174,7 @@ class Schema:
         features = []
         for position in chosen:
             survey = self._surveys[position]
-            kind: Kind = Strings(survey.text_gaps)
+            kind: Converter = Strings(survey.text_gaps)
             if position in numeric:
                 with self.locating(self.head, survey.name):
                     kind = survey.numbers(notation)

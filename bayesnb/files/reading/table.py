@@ -9,30 +9,30 @@ import pandas as pd
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.delimited import Delimited
 from bayesnb.files.reading.excel import Excel
-from bayesnb.files.reading.grid import Block, Grid, counted
+from bayesnb.files.reading.grid import Batch, Grid, counted
 from bayesnb.files.reading.numbers import Numbers
-from bayesnb.files.reading.options import Hints, Options
+from bayesnb.files.reading.options import Hints, ReadOptions
 from bayesnb.files.reading.parquet import Parquet
 from bayesnb.files.reading.schema import Column, Schema
 from bayesnb.files.reading.source import Location, Source, open_source
 
-_GRIDS: dict[str, Callable[[Source, Options], Grid]] = {"text": Delimited, "excel": Excel, "parquet": Parquet}
+_GRIDS: dict[str, Callable[[Source, ReadOptions], Grid]] = {"text": Delimited, "excel": Excel, "parquet": Parquet}
 
 
 @contextmanager
-def open_table(location: Location, options: Options, hints: Hints | None = None) -> Iterator["Table"]:
+def open_table(location: Location, options: ReadOptions, hints: Hints | None = None) -> Iterator["OpenTable"]:
     with open_source(location) as source:
         grid = _GRIDS[source.format](source, options)
-        yield Table(source.name, grid, Schema(source.name, grid, options, hints or Hints()))
+        yield OpenTable(source.name, grid, Schema(source.name, grid, options, hints or Hints()))
 
 
-def column_names(location: Location, options: Options) -> list[str]:
+def column_names(location: Location, options: ReadOptions) -> list[str]:
     """A file's header, whatever the cells below it hold."""
     with open_source(location) as source:
         return _GRIDS[source.format](source, options).names
 
 
-class Table:
+class OpenTable:
     """Iterates once over data frames of features and labels, indexed by the file's identifiers.
 
     Where the file has none, the index counts the rows from the start of the file.
@@ -82,7 +82,7 @@ class Table:
         size = f"{counted(self.rows_read, 'row')} and {counted(len(self._schema.features), 'feature')}"
         return f"{size} from {self.name} ({', '.join(self._grid.layout() + decimal)})"
 
-    def _frame(self, block: Block) -> pd.DataFrame:
+    def _frame(self, block: Batch) -> pd.DataFrame:
         index = pd.RangeIndex(self.rows_read, self.rows_read + len(block.lines))
         self.rows_read += len(block.lines)
         if identifiers := self._values(block, self._schema.identifiers):
@@ -90,7 +90,7 @@ class Table:
             index = pd.MultiIndex.from_frame(frame) if len(identifiers) > 1 else pd.Index(frame.iloc[:, 0])
         return pd.DataFrame(self._values(block, self._columns), index=index)
 
-    def _values(self, block: Block, columns: list[Column]) -> dict[str, Any]:
+    def _values(self, block: Batch, columns: list[Column]) -> dict[str, Any]:
         values = {}
         for column in columns:
             with self._schema.locating(block, column.name):
@@ -102,3 +102,6 @@ def memory_of(frame: pd.DataFrame) -> int:
     """Bytes that a frame fills. Its numbers are counted in one step, as there may be many columns."""
     others = frame.select_dtypes(exclude="number")
     return 8 * (frame.size - others.size) + int(others.memory_usage(deep=True).sum())
+
+
+Table = OpenTable

@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from bayesnb import DataWarning, InputError, read_table
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.delimited import Delimited
-from bayesnb.files.reading.options import Hints, Options
+from bayesnb.files.reading.options import Hints, ReadOptions
 from bayesnb.files.reading.table import open_table
 
 START = "x,flag,farm,kind\n" + "1.5,true,Hill,a\n2,false,Vale,NA\n" * 200  # Lines 1 to 401.
@@ -25,7 +25,7 @@ def small_blocks(monkeypatch):
 def test_chunks_share_their_types_and_count_rows_on(tmp_path):
     path = tmp_path / "long.csv"
     path.write_text(START + "NA,,,a\n" * 200)
-    with open_table(path, Options(target="kind")) as table:
+    with open_table(path, ReadOptions(target="kind")) as table:
         chunks = list(table)
         assert table.share_read() == 1
     assert len(chunks) > 5
@@ -112,7 +112,7 @@ def test_late_empty_rows_are_skipped_but_rows_of_gaps_are_not():
 
 def test_hints_apply_where_they_can():
     hints = Hints(classes={"a", "b"}, identifiers=["tag", "absent"])
-    with open_table(io.StringIO("TAG,x,kind\n7,1.5,a\n"), Options(columns=["x"]), hints) as table:
+    with open_table(io.StringIO("TAG,x,kind\n7,1.5,a\n"), ReadOptions(columns=["x"]), hints) as table:
         (chunk,) = table
     assert table.target == "kind"
     assert chunk.reset_index().to_dict("records") == [{"tag": "7", "x": 1.5, "kind": "a"}]

@@ -1,0 +1,80 @@
+"""What the words of a text are, and whether a column holds texts or the names of categories."""
+
+import re
+import unicodedata
+from collections import Counter
+from functools import cache
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+_BY_CHARACTER = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Kana and Han
+_BY_PAIR = (  # The letters and marks of Thai, Lao, Burmese and Khmer, which put no spaces between words.
+    "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0ece\u0edc-\u0edf\u1000-\u103f\u1050-\u108f\u1780-\u17d3\u17d7\u17dc\u17dd"
+)
+_UNSPACED_RUN = re.compile(f"[{_BY_PAIR}]+")
+_UNSPACED = re.compile(f"[{_BY_CHARACTER}{_BY_PAIR}]")
+_SAMPLE = 500  # Distinct values that are split into words.
+
+
+@cache
+def _token() -> re.Pattern[str]:
+    """Python's ``\\w`` leaves out combining marks, which would cut most words of Hindi or Tamil in pieces."""
+    categories = [(chr(code), unicodedata.category(chr(code))) for code in range(0x20000)]
+    marks = "".join(character for character, category in categories if category[0] == "M")
+    symbols = "".join(character for character, category in categories if category in ("Sc", "So"))
+    letter = rf"[^\W{_BY_CHARACTER}]"
+    return re.compile(rf"{letter}+(?:(?![\0-\x7f])[{marks}]+{letter}*)*|[{_BY_CHARACTER}]|(?![ -#%-~])[{symbols}]")
+
+
+def letter_runs(text: str) -> list[str]:
+    """Case-folded runs of letters and digits; each currency sign, pictogram and Han or kana character alone.
+
+    >>> letter_runs("WIN £100 now, Straße! हिन्दी 中文")
+    ['win', '£', '100', 'now', 'strasse', 'हिन्दी', '中', '文']
+    """
+    return _token().findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def tokenize(text: str) -> list[str]:
+    """``letter_runs``, but that Thai, Lao, Burmese and Khmer give each pair of neighbouring characters.
+
+    >>> tokenize("Thai อาหาร")
+    ['thai', 'อา', 'าห', 'หา', 'าร']
+    """
+    if text.isascii():
+        return letter_runs(text)
+    text = unicodedata.normalize("NFKC", text)
+    pairs = [run[i : i + 2] for run in _UNSPACED_RUN.findall(text) for i in range(max(len(run) - 1, 1))]
+    return letter_runs(_UNSPACED_RUN.sub(" ", text)) + pairs
+
+
+def is_free_text(distinct: list[str], rows: int) -> bool:
+    """Whether the distinct values of so many rows say more by their words than as categories.
+
+    They do if they are long and seldom repeat, or if they are phrases, each seen a few times, that share their words.
+
+    >>> titles = [f"{rank} {job}" for rank in ("junior", "senior", "head") for job in ("cook", "nurse", "clerk", "vet")]
+    >>> is_free_text(titles, rows=60), is_free_text(titles, rows=6000)
+    (True, False)
+    """
+    if not distinct:
+        return False
+    # Codes such as "PAL-07-08" have several tokens too, but neither spaces nor an unspaced script.
+    texts = [tokenize(text) if " " in text.strip() or _UNSPACED.search(text) else [text] for text in _some(distinct)]
+    length = np.mean([len(words) for words in texts])
+    if (len(distinct) > 50 or len(distinct) > rows / 2) and length > (2 if len(distinct) < rows else 1.5):
+        return True
+    uses = Counter(chain.from_iterable(map(set, texts)))
+    # A word that stands in every value, as in "Ward 3" and "Ward 7", tells none from another.
+    sharing = np.mean([any(1 < uses[word] < len(texts) for word in words) for words in texts])
+    return bool(10 < len(distinct) > rows / 20 and length > 1.5 and sharing > 0.5)
+
+
+def _some(texts: list[str]) -> list[str]:
+    """A sample that does not depend on their order."""
+    if len(texts) <= _SAMPLE:
+        return texts
+    encoded = np.array([text.encode(errors="surrogatepass") for text in texts], dtype=object)
+    return [texts[i] for i in np.argpartition(pd.util.hash_array(encoded, categorize=False), _SAMPLE)[:_SAMPLE]]
