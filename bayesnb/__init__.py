@@ -19,8 +19,8 @@ _HOMES = {
     "PlugInClassifier": "plug_in",
     "SamplingWarning": "core.errors",
     "SingularClassError": "core.errors",
-    "assess": "evaluation",
-    "compare": "evaluation",
+    "assess": "api.comparing",
+    "compare": "api.comparing",
     "load": "api.loading",
     "read_table": "files.reading",
 }

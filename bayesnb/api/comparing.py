@@ -94,7 +94,9 @@ def compare(
     return comparison
 
 
-def assess(model: GenerativeClassifier, X: Any, y: Any = None, *, positive: Any = None, random_state: int = 0) -> Assessment:
+def assess(
+    model: GenerativeClassifier, X: Any, y: Any = None, *, positive: Any = None, random_state: int = 0
+) -> Assessment:
     """Check one fitted model, Bayesian or plug-in, against its training rows or against new ones.
 
     Rows without a label cannot be scored, but may still be found unlike every class. ``positive`` is as in

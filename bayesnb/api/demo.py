@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread, imsave
 
 from bayesnb import plots
+from bayesnb.api.comparing import compare
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.datasets import THREE_POINTS, three_classes
 from bayesnb.core.errors import require_count
 from bayesnb.estimator.classifier import GenerativeClassifier
-from bayesnb.evaluation import compare
 from bayesnb.files.writing import atomic, make_folder, write_csv
 from bayesnb.plug_in import PlugInClassifier
 from bayesnb.report import page

@@ -67,7 +67,9 @@ class Comparison(Findings):
     @cached_property
     def scores(self) -> pd.DataFrame:
         """Log loss, Brier score, accuracy, calibration error and AUC, indexed by classifier."""
-        return pd.DataFrame({name: each.scores() for name, each in self._all_scored.items()}).T.rename_axis("classifier")
+        return pd.DataFrame({name: each.scores() for name, each in self._all_scored.items()}).T.rename_axis(
+            "classifier"
+        )
 
     @property
     def fold_scores(self) -> pd.DataFrame:

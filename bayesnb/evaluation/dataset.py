@@ -67,7 +67,9 @@ class Dataset:
                 raise InputError(
                     f"y holds {names}, but the model's classes are {listed(classes)}. Pass those, or no y."
                 )
-            warn(f"{strange.sum():,} rows have a label unknown to the model, and are checked only for novelty: {names}.")
+            warn(
+                f"{strange.sum():,} rows have a label unknown to the model, and are checked only for novelty: {names}."
+            )
         return cls(table, classes, codes, labels)
 
     def __len__(self) -> int:
@@ -113,7 +115,14 @@ class Dataset:
         if np.array_equal(rows, np.arange(len(self))):
             return self
         table, groups = self.table.take(rows), None if self.groups is None else self.groups[rows]
-        return replace(self, table=table, codes=self.codes[rows], labels=self.labels[rows], groups=groups, origin=self.row_names[rows])
+        return replace(
+            self,
+            table=table,
+            codes=self.codes[rows],
+            labels=self.labels[rows],
+            groups=groups,
+            origin=self.row_names[rows],
+        )
 
     def fit(self, classifier: Classifier) -> Classifier:
         """A copy of the classifier, fitted to these rows."""

@@ -62,7 +62,9 @@ class Findings(ABC):
         """The verdict's sentences, each with its ``topic``, ``outcome`` and ``remedy``."""
         return self._judge()
 
-    _findings = property(lambda self: self.findings)
+    _findings = property(
+        lambda self: [f for f in self.findings if f.topic not in ("base_rate", "pooling", "unlabelled")]
+    )
     _fits = property(lambda self: self.fits)
     _plug_in = property(lambda self: self.plug_in_rival)
 

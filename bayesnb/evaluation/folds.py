@@ -31,7 +31,9 @@ def make_folds(data: Dataset, cv: Any, seed: int, notes: list[str]) -> list[Fold
         if isinstance(cv, Integral):
             splits = [(rows[train], rows[test]) for train, test in _stratified(known, cv, seed, notes)]
         elif hasattr(cv, "split") and not isinstance(cv, str):
-            splits = [(rows[train], rows[test]) for train, test in cv.split(known.table.data, known.codes, known.groups)]
+            splits = [
+                (rows[train], rows[test]) for train, test in cv.split(known.table.data, known.codes, known.groups)
+            ]
         else:
             splits = check_cv(cv, data.codes, classifier=True).split(data.codes, data.codes)
         folds = [Fold(*(np.arange(len(data))[part] for part in split)) for split in splits]

@@ -58,9 +58,7 @@ def curves(runs: list[CrossValidation]) -> pd.DataFrame:
 
 def meeting_point(table: pd.DataFrame) -> int | None:
     """The size from which the plug-in's log loss is no more than negligibly above the Bayesian model's, if any."""
-    loss = table.pivot(index="training_rows", columns="classifier", values="log_loss").reindex(
-        columns=[ALONE, PLUG_IN]
-    )
+    loss = table.pivot(index="training_rows", columns="classifier", values="log_loss").reindex(columns=[ALONE, PLUG_IN])
     met = loss[PLUG_IN] - loss[ALONE] <= loss[ALONE].map(negligible)
     stays = met[::-1].cummin()[::-1]
     return int(stays.idxmax()) if stays.any() else None

@@ -87,7 +87,9 @@ def of_scoring(basis: str, rows: int) -> str:
 
 def of_folds(folds: int, splitter: str | None, grouped: bool, rivals: list[str]) -> Iterator[str]:
     """``splitter`` names the user's own, if there is one."""
-    design = f"cross-validation in {folds} folds ({splitter})" if splitter else f"stratified {folds}-fold cross-validation"
+    design = (
+        f"cross-validation in {folds} folds ({splitter})" if splitter else f"stratified {folds}-fold cross-validation"
+    )
     whole = ", keeping each group of rows in one fold" * grouped
     yield (
         f"Performance was estimated by {design}{whole}, with all fitting and tuning repeated within each fold, and "

@@ -150,7 +150,9 @@ def _penalty(X: Any, train: Dataset, seed: int) -> float:
         for model, fold in zip(models, folds, strict=True):
             model.set_params(C=C).fit(X[fold.train], some.codes[fold.train])
         parts = zip(models, folds, strict=True)
-        losses.append(sum(_loss(_log_probability(model, X[test], some), some.codes[test]) for model, (_, test) in parts))
+        losses.append(
+            sum(_loss(_log_probability(model, X[test], some), some.codes[test]) for model, (_, test) in parts)
+        )
         if np.argmin(losses) < len(losses) - 2:
             break
     return float(PENALTIES[np.argmin(losses)])
@@ -181,7 +183,9 @@ def _encoder(plug_in: PlugInClassifier, family: str, columns: tuple[Name, ...], 
         read, steps = _texts, [CountVectorizer(analyzer=splitter(plug_in.tokenizer), binary=family == "word_presence")]
     elif table.container == "sparse" and family != "categorical":
         read, steps = Table.cells, [SimpleImputer(strategy="constant", keep_empty_features=True), MaxAbsScaler()]
-    elif family == "categorical" or not (FAMILIES[family].continuous or table.kind(columns[0]) in ("number", "boolean")):
+    elif family == "categorical" or not (
+        FAMILIES[family].continuous or table.kind(columns[0]) in ("number", "boolean")
+    ):
         read, steps = _levels, [OneHotEncoder(handle_unknown="ignore")]
     else:
         read, steps = _numbers, [SimpleImputer(keep_empty_features=True), StandardScaler()]

@@ -124,7 +124,9 @@ def on_rivals(run: CrossValidation, pooled: bool) -> Iterator[Finding]:
         outcome, evidence = _against(run, BAYESIAN, best)
         stance = _stance(outcome, "is better", "is worse", "is neither clearly ahead nor behind")
         remedy = f"If you need only class probabilities, prefer {best}." * (outcome == "worse")
-        yield _judged("best_rival", outcome, f"Against the best other classifier, {best}, it {stance}: {evidence}.", remedy)
+        yield _judged(
+            "best_rival", outcome, f"Against the best other classifier, {best}, it {stance}: {evidence}.", remedy
+        )
     yield _on_base_rate(*_against(run, BAYESIAN, BASE_RATE))
 
 
@@ -222,7 +224,9 @@ def on_scores(scored: Scored, basis: str, left_out: LeaveOneOut | None) -> Findi
     scores = row_scores(scored.log_probability, scored.codes)
     loss = scores["log_loss"]
     margin = 2 * loss.sem() if np.isfinite(loss).all() else np.nan
-    figures = f"accuracy is {_percent(scores['accuracy'].mean(), len(scores))} and log loss {_score(loss.mean(), margin)}"
+    figures = (
+        f"accuracy is {_percent(scores['accuracy'].mean(), len(scores))} and log loss {_score(loss.mean(), margin)}"
+    )
     if left_out:
         doubt = f"; for {counted(left_out.unreliable, 'row')} that estimate is unreliable" * bool(left_out.unreliable)
         return Finding("scores", basis, f"With each training row left out in turn, {figures}{doubt}.")
