@@ -1,4 +1,4 @@
-"""The Bayesian classifier. ``model`` states the priors, and ``coordinates`` makes them quick to sample."""
+"""The Bayesian classifier. ``priors`` states each model, and ``nuts`` makes it quick to sample."""
 
 from bayesnb.bayesian.classifier import BayesianClassifier
 from bayesnb.bayesian.priors import Conjugate, Hierarchical, Independent, Jeffreys

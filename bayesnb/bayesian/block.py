@@ -1,13 +1,13 @@
 """One block of continuous columns, made ready for a posterior, and the form that its posterior takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.bayesian.priors import Hierarchical, Prior
+from bayesnb.bayesian.priors import Prior, Shape
 from bayesnb.core.arrays import Floats, Mask, diagonal, ratio
 from bayesnb.core.errors import listed, warn
 from bayesnb.families.continuous import em
@@ -15,8 +15,6 @@ from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 
-_BLUR_ROWS = 100  # At this many rows in a class, its blur has halved.
-_BLUR_OF_CONSTANTS = 1.5  # Times the overall variance.
 _ROUNDING = 1e-13  # A variance under this share of its columns' own is rounding error.
 
 
@@ -33,7 +31,7 @@ class Effort:
 
 @dataclass(frozen=True)
 class Block:
-    """The block's statistics in the prior's standard units."""
+    """The block's statistics in the prior's standard units, each class being measured from its own prior mean."""
 
     family: Gaussian
     classes: NDArray[Any]
@@ -41,6 +39,7 @@ class Block:
     prior: Prior
     centre: Floats
     spread: Floats
+    class_centres: Floats | None = None  # (K, d), where the classes' prior means are not all at ``centre``.
 
     @property
     def tied(self) -> bool:
@@ -50,9 +49,26 @@ class Block:
     def correlated(self) -> bool:
         return self.family.form.correlated
 
+    @property
+    def shape(self) -> Shape:
+        sets = (1, len(self.centre)) if self.correlated else (len(self.centre), 1)
+        return Shape(len(self.classes), *sets, self.tied, self.family.needs_rows)
+
+    @property
+    def origin(self) -> Floats:
+        """(d,) or (K, d): what a standardised mean of zero stands for."""
+        return self.centre if self.class_centres is None else self.class_centres
+
+    @cached_property
+    def _offset(self) -> Floats:
+        return np.broadcast_to((self.origin - self.centre) / self.spread, (len(self.classes), len(self.centre)))
+
     @cached_property
     def rows(self) -> Rows | None:
-        return self.family.standardised_rows(self.centre, self.spread) if self.family.rows else None
+        if not self.family.rows:
+            return None
+        rows = self.family.standardised_rows(self.centre, self.spread)
+        return replace(rows, values=rows.values - self._offset[rows.codes])
 
     @cached_property
     def rough_fit(self) -> em.Solution:
@@ -77,7 +93,8 @@ class Block:
     def moments(self) -> Moments:
         """Sufficient if there are no ``rows``; otherwise those of Gaussian rows with about the same likelihood."""
         if self.rows is None:
-            return self.family.moments.standardised(self.centre, self.spread)
+            moments = self.family.moments.standardised(self.centre, self.spread)
+            return replace(moments, mean=moments.mean - self._offset.reshape(moments.mean.shape))
         return self.rough_fit.expected if self.correlated else self.rough_fit.expected.by_column()
 
     @cached_property
@@ -100,15 +117,10 @@ class Block:
         self._report(floor)
         return floor + self._blur(constant)
 
-    def _blur(self, constant: Mask) -> Floats | float:
-        """A column that is ``constant`` (G, d) in a class is usually a rare flag or a count that is mostly zero.
-        A few rows do not show that it never varies, so it is blurred more."""
-        if not isinstance(self.prior, Hierarchical) or not self.prior.floor:
-            return 0.0
+    def _blur(self, constant: Mask) -> Floats:
         marginal = self.family.marginal.standardised(self.centre, self.spread)
         within = ratio(marginal.scatter.sum(axis=0).ravel(), marginal.count.sum(axis=0))
-        unit = within + _BLUR_OF_CONSTANTS * constant
-        variance = self.prior.blur * unit * _BLUR_ROWS / (_BLUR_ROWS + marginal.pooled(self.tied)[0])
+        variance = self.prior.noise(within, constant, marginal.pooled(self.tied)[0])
         return variance[:, None, :, None] * np.eye(len(within)) if self.correlated else variance[..., None, None]
 
     def _report(self, floor: Floats) -> None:

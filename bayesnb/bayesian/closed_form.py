@@ -5,11 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesnb.bayesian.block import Block
 from bayesnb.bayesian.marginals import ColumnwiseStudentT, student_t
-from bayesnb.bayesian.priors import Conjugate
+from bayesnb.bayesian.priors.matrices import bartlett
 from bayesnb.core.arrays import Floats, cholesky, lower_inverse, outer, ratio, spans
-from bayesnb.core.errors import SingularClassError, listed
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
 from bayesnb.core.threads import in_parallel
@@ -25,7 +23,7 @@ class NormalInverseWishart:
     """
 
     columns: tuple[Name, ...]
-    centre: Floats
+    centre: Floats  # (d,), or (K, d) where each class has a prior mean of its own
     spread: Floats
     location: Floats  # (K, B, b)
     rows: Floats  # (K, B)
@@ -34,24 +32,6 @@ class NormalInverseWishart:
     prior: tuple[float, float]
     draws: int
     seed: int
-
-    @classmethod
-    def of(cls, block: Block, draws: int, seed: int) -> "NormalInverseWishart":
-        moments, prior = block.moments, block.prior
-        count, scatter = moments.pooled(block.tied)
-        b = scatter.shape[-1]
-        scatter = scatter + count[..., None, None] * block.floor
-        if not isinstance(prior, Conjugate):
-            require_rows_for_jeffreys(block)
-            df, weights = count - (len(block.classes) if block.tied else 1), (0.0, 0.0)
-            location, rows = moments.mean, moments.count
-        else:
-            weights, rows = (prior.mean_rows, prior.covariance_rows), moments.count + prior.mean_rows
-            location = moments.mean * (moments.count / rows)[..., None]
-            between = (prior.mean_rows * moments.count / rows)[..., None, None] * outer(moments.mean)
-            scatter += (between.sum(axis=0) if block.tied else between) + prior.covariance_rows * np.eye(b)
-            df = b + 1 + prior.covariance_rows + count
-        return cls(block.family.columns, block.centre, block.spread, location, rows, df, scatter, weights, draws, seed)
 
     def _in_units(self, mean: Floats) -> Floats:
         return self.centre + self.spread * mean.reshape(*mean.shape[:-2], -1)
@@ -118,35 +98,3 @@ class NormalInverseWishart:
     def log_prior(self) -> dict[str, Floats]:
         """Up to constants. Jeffreys' prior has no strength to vary, so it has none."""
         return self.sample[1]
-
-
-def bartlett(df: Floats, b: int, rng: np.random.Generator) -> Floats:
-    """Lower triangular A (…, b, b) with Aᵀ A ~ Wishart(df, I). With C Cᵀ = scatter, C A⁻¹ is then a root of an
-    InverseWishart(df, scatter) draw."""
-    a = np.zeros((*df.shape, b, b))
-    i, j = np.tril_indices(b, -1)
-    a[..., i, j] = rng.standard_normal((*df.shape, len(i)))
-    np.einsum("...ii->...i", a)[:] = np.sqrt(rng.chisquare(df[..., None] - np.arange(b)[::-1]))
-    return a
-
-
-def inverse_wishart(df: Floats, scatter: Floats, rng: np.random.Generator) -> Floats:
-    """One draw for each (…, b, b) scatter."""
-    root = cholesky(scatter) @ lower_inverse(bartlett(df, scatter.shape[-1], rng))
-    return root @ root.mT
-
-
-def require_rows_for_jeffreys(block: Block) -> None:
-    """The posterior under the improper prior exists only with more rows than columns."""
-    count, b = block.family.marginal.count, block.moments.mean.shape[-1]
-    needed = 1 if block.tied else b + 1
-    if (few := count.min(axis=1) < needed).any():
-        raise SingularClassError(
-            f"Jeffreys' prior needs at least {needed} rows in every class, and class {listed(block.classes[few])} has "
-            f"{count.min():g}. Use prior='hierarchical' or 'conjugate', which need none."
-        )
-    if block.tied and count.sum(axis=0).min() < b + len(count):
-        raise SingularClassError(
-            f"Jeffreys' prior needs at least {b + len(count)} rows in classes {listed(block.classes)} together. Use "
-            "prior='hierarchical' or 'conjugate', which need none."
-        )

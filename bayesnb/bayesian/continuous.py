@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from bayesnb.bayesian.block import Block, Effort
-from bayesnb.bayesian.closed_form import NormalInverseWishart, require_rows_for_jeffreys
+from bayesnb.bayesian.closed_form import NormalInverseWishart
 from bayesnb.bayesian.posterior import Continuous, Posterior
-from bayesnb.bayesian.priors import Conjugate, Jeffreys
 from bayesnb.core import limits
 from bayesnb.prediction import accelerator
 
@@ -16,14 +15,15 @@ def with_block(block: Block, effort: Effort, seed: int, whole: Callable[[Continu
     entries = len(block.classes) * d * (d if block.correlated else 4)
     remedy = "Use covariance='diagonal' (--covariance diagonal), or fewer draws."
     limits.require_memory(2 * draws * entries, f"{draws:,} draws of the class covariances", remedy)
-    if block.rows is None and (isinstance(prior, Jeffreys) or (isinstance(prior, Conjugate) and prior.exact)):
-        return whole(NormalInverseWishart.of(block, draws, seed))
-    if isinstance(prior, Jeffreys):
-        require_rows_for_jeffreys(block)
+    prior.require_rows(block.classes, block.family.marginal.count, block.shape)
+    if block.rows is None:
+        count, scatter = block.moments.pooled(block.tied)
+        if exact := prior.closed_form(block.moments, scatter + count[..., None, None] * block.floor, block.shape):
+            return whole(NormalInverseWishart(block.family.columns, block.origin, block.spread, *exact, draws, seed))
     if block.correlated:
         limits.require_columns(d, limits.SAMPLED_CORRELATED_COLUMNS, f"NUTS with a {block.family.form.name} covariance")
 
-    from bayesnb.bayesian import nuts  # Loads JAX.
+    from bayesnb.bayesian import chains  # Loads JAX.
 
     device = accelerator.for_sampling(effort.device, effort.chains, entries)
-    return nuts.sample(block, effort, device, seed, whole)
+    return chains.sample(block, effort, device, seed, whole)

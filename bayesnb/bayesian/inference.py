@@ -40,7 +40,8 @@ def infer(
             continue
         assert isinstance(family, Gaussian)
         units = prior.units(family.columns, names, *family.units)
-        block = Block(family, summary.classes, summary.counts, prior, *units)
+        centres = prior.class_centres(summary.classes, family.columns, names, units[0])
+        block = Block(family, summary.classes, summary.counts, prior, *units, centres)
         posterior = with_block(block, effort, seed, posterior.with_part)
     if posterior.sampled and not posterior.diagnosis.ok:
         warn(f"Sampling diagnostics failed. {' '.join(posterior.diagnosis.advice)}", SamplingWarning)

@@ -13,6 +13,7 @@ from bench import environment, show
 
 from bayesnb import BayesianClassifier, Conjugate, Hierarchical, Independent
 from bayesnb.bayesian.prior_draws import draw_prior
+from bayesnb.bayesian.shape import Shape
 from bayesnb.estimator.classifier import fitted
 
 FIXED = {"centre": 0, "spread": 1, "floor": 0}
@@ -43,10 +44,7 @@ def ranks(prior, family: str, simulations: int, **settings) -> dict[str, np.ndar
     rng, found = np.random.default_rng(0), []
     units = np.zeros(COLUMNS), np.ones(COLUMNS)
     while len(found) < simulations:
-        heavy_tails = family == "student_t"
-        truth = draw_prior(
-            prior, (0, 1), units, classes=CLASSES, form="full", heavy_tails=heavy_tails, draws=1, rng=rng
-        )
+        truth = draw_prior(prior, (0, 1), units, Shape(CLASSES, 1, COLUMNS, False, family == "student_t"), 1, rng)
         class_weight = rng.dirichlet(np.ones(CLASSES))
         y = rng.choice(CLASSES, ROWS, p=class_weight)
         if len(set(y)) < CLASSES:  # Selecting on the data alone leaves the posterior as it is.

@@ -6,8 +6,7 @@ import jax
 import pytest
 from calibration import MODELS, not_uniform, ranks
 
-from bayesnb.bayesian import nuts
-from bayesnb.bayesian.target import Whitened
+from bayesnb.bayesian.nuts import whitened
 
 QUICK = {"simulations": 60, "chains": 1, "warmup": 60, "draws": 100}
 
@@ -19,13 +18,13 @@ def test_ranks_are_uniform(model):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class WrongJacobian(Whitened):
+class WrongJacobian(whitened.Whitened):
     """Has d for d + 1 in the power of |Σ|."""
 
     def log_density(self, position):
-        return super().log_density(position) - self.sites(position)[0]["covariance"].log_det.sum()
+        return super().log_density(position) - jax.numpy.linalg.slogdet(self.values(position)["covariance"])[1].sum()
 
 
 def test_a_wrong_jacobian_fails(monkeypatch):
-    monkeypatch.setattr(nuts, "Whitened", WrongJacobian)
+    monkeypatch.setattr(whitened, "Whitened", WrongJacobian)
     assert "determinant" in not_uniform(ranks(*MODELS["independent"], **QUICK), level=0.999)

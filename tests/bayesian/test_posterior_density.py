@@ -9,9 +9,8 @@ from scipy import stats
 from scipy.special import multigammaln
 
 from bayesnb import BayesianClassifier, Conjugate, Hierarchical, Independent, Jeffreys
-from bayesnb.bayesian import nuts
-from bayesnb.bayesian.distributions import Covariance
-from bayesnb.bayesian.target import Whitened
+from bayesnb.bayesian import chains
+from bayesnb.bayesian.nuts.whitened import Whitened
 
 
 class Captured(Exception):
@@ -23,14 +22,14 @@ def target_of(monkeypatch):
     """The target that a fit would sample, in float64."""
 
     def stop(block, *_):
-        raise Captured(nuts.whitened(block))
+        raise Captured(block.prior.target(chains.data_of(block)))
 
     def capture(X, y, weights=None, **settings):
         with pytest.raises(Captured) as caught:
             BayesianClassifier(**settings).fit(X, y, weights)
         return caught.value.args[0]
 
-    monkeypatch.setattr(nuts, "sample", stop)
+    monkeypatch.setattr(chains, "sample", stop)
     with jax.enable_x64(True):
         yield capture
 
@@ -38,12 +37,14 @@ def target_of(monkeypatch):
 def variables(target, position):
     """The free numbers of the model, by name. Each covariance is log scales and a correlation's lower triangle."""
     free = {}
-    for name, value in target.sites(position)[0].items():
-        if isinstance(value, Covariance):
-            scale = jnp.sqrt(jnp.diagonal(value.matrix, axis1=-2, axis2=-1))
+    for name, value in target.values(position).items():
+        if name.startswith(("_", "log_prior.", "class_df", "class_scatter")):
+            continue
+        if name.endswith("covariance"):
+            scale = jnp.sqrt(jnp.diagonal(value, axis1=-2, axis2=-1))
             below = np.tril_indices(scale.shape[-1], -1)
             free[f"{name}.scale"] = scale
-            free[f"{name}.correlation"] = (value.matrix / scale[..., None] / scale[..., None, :])[..., *below]
+            free[f"{name}.correlation"] = (value / scale[..., None] / scale[..., None, :])[..., *below]
         elif name == "row_weight":
             free[name] = value[np.asarray(target.data.rows.frequency) > 0]
         else:
@@ -52,7 +53,7 @@ def variables(target, position):
 
 
 def coordinates_of(target, wanted):
-    shapes = {name: shape for group in target._layout() for name, shape in group.items()}
+    shapes = target.layout.shapes
     names = np.repeat(list(shapes), [int(np.prod(shape)) for shape in shapes.values()])
     return np.flatnonzero(names == wanted)
 
@@ -64,7 +65,7 @@ def implied_log_densities(target, seed):
     meant to be normal, so Laplace's method along them is exact; if they are not, the comparison fails.
     """
     extra = coordinates_of(target, "lkj.scale")
-    if target.integrated and target.data.rows is not None:
+    if "row_weight" in target.layout.shapes:
         extra = np.r_[extra, coordinates_of(target, "row_weight")[np.ravel(target.data.rows.frequency == 0)]]
 
     def completed(position):
@@ -155,8 +156,10 @@ def written_out(prior, free, X, y, weights, tied):
             between = free["mean_sd"] ** 2 * np.eye(b) + free.get("separation", 0) ** 2 * shared
             density += stats.multivariate_normal(cov=between).logpdf(free["mean"][:, j]).sum()
         if b > 1:
-            density += stats.lognorm(1.5 * prior.doubt, scale=prior.concentration * b).logpdf(free["concentration"])
-        eta = 0.5 + free.get("concentration", 0.5)
+            density += stats.lognorm(1.5 * prior.doubt, scale=prior.concentration * b).logpdf(
+                free["concentration"] - 0.5
+            )
+        eta = free.get("concentration", 1.0)
         density += lkj_prior(free, "shared_covariance", eta, prior.scale, 0.7 * prior.doubt)
         if not tied:
             density += stats.lognorm(1.5 * prior.doubt, scale=prior.pooling * (b + 1)).logpdf(free["pooling"])
@@ -233,7 +236,7 @@ def test_differs_from_the_written_model_by_a_constant(target_of, gaussian_classe
 def test_a_wrong_jacobian_would_show(target_of, gaussian_classes, monkeypatch):
     right = Whitened.log_density
     monkeypatch.setattr(
-        Whitened, "log_density", lambda self, u: right(self, u) + self.sites(u)[0]["covariance"].log_det.sum() / 2
+        Whitened, "log_density", lambda self, u: right(self, u) + jnp.log(self.values(u)["covariance"]).sum() / 2
     )
     assert largest_disagreement(target_of, gaussian_classes, INDEPENDENT, "diagonal", "gaussian", 0) > 0.1
 

@@ -19,7 +19,7 @@ from bayesnb import (
     accelerator,
     load,
 )
-from bayesnb.bayesian import nuts
+from bayesnb.bayesian import chains
 from bayesnb.estimator.classifier import fitted
 from bayesnb.sampling import segment
 
@@ -139,14 +139,14 @@ print(json.dumps([probability.tolist(), "jax" in sys.modules]))
 
 
 def test_numpyro_works_when_arviz_was_imported_first():
-    program = "import arviz_base, bayesnb.bayesian.nuts, numpyro; numpyro.factor('x', 0.0)"
+    program = "import arviz_base, bayesnb.bayesian.chains, numpyro; numpyro.factor('x', 0.0)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 def test_partial_fit_samples_only_when_asked(gaussian_classes, monkeypatch):
     X, y = gaussian_classes(80, 2, classes=2)
-    model, calls, sample = BayesianClassifier(random_state=0), [], nuts.sample
-    monkeypatch.setattr(nuts, "sample", lambda *arguments: calls.append(1) or sample(*arguments))
+    model, calls, sample = BayesianClassifier(random_state=0), [], chains.sample
+    monkeypatch.setattr(chains, "sample", lambda *arguments: calls.append(1) or sample(*arguments))
     for rows in np.array_split(np.arange(80), 8):
         model.partial_fit(X[rows], y[rows])
     assert not calls

@@ -9,26 +9,15 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from bayesnb.bayesian.distributions import Covariance, InverseWishart
-from bayesnb.bayesian.matrices import applied, gram, log_det, sweep, times
+from bayesnb.bayesian.nuts.densities import Covariance, Statistics
+from bayesnb.bayesian.nuts.matrices import applied, gram, sweep, times
+from bayesnb.bayesian.shape import Shape
 from bayesnb.core.arrays import Floats, groups
 from bayesnb.families.continuous.em import gap_positions
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 
-
-def static() -> Any:
-    """A field that is part of the shape: another value compiles again."""
-    return field(metadata={"static": True})
-
-
-class Statistics(NamedTuple):
-    """``count`` (K, B) rows of total precision ``weight``, their ``mean`` (K, B, b) and centred ``scatter``."""
-
-    count: Any
-    weight: Any
-    mean: Any
-    scatter: Any
+STATIC = {"static": True}  # Marks a field that is part of the shape: another value compiles again.
 
 
 class Gaps(NamedTuple):
@@ -61,35 +50,41 @@ class Data:
     scatter_root: Any  # (G, B, b, b), of the scatter pooled as the covariances are, with the floor.
     floor: Any
     rows: PaddedRows | None
-    tied: bool = static()
-    heavy_tails: bool = static()
-    has_gaps: bool = static()
-    weighted: bool = static()
+    tail: Any  # (K,): a guess at log(degrees of freedom − 1).
+    shape: Shape = field(metadata=STATIC)
+    has_gaps: bool = field(metadata=STATIC)
+    weighted: bool = field(metadata=STATIC)
 
     @classmethod
     def of(
-        cls, labels: Floats, moments: Moments, floor: Floats, rows: Rows | None, tied: bool, heavy_tails: bool
+        cls, labels: Floats, moments: Moments, floor: Floats, rows: Rows | None, df: Floats | None, shape: Shape
     ) -> "Data":
-        count, scatter = moments.pooled(tied)
+        count, scatter = moments.pooled(shape.tied)
         lengths, axes = np.linalg.eigh(scatter + count[..., None, None] * floor)
         root = axes * np.sqrt(np.maximum(lengths, 0.0))[..., None, :]
         statistics = Statistics(moments.count, moments.count, moments.mean, moments.scatter)
         padded = _padded(rows, len(labels), moments.mean.shape[-1] > 1) if rows else None
         has_gaps = bool(rows and np.isnan(rows.values).any())
         weighted = bool(rows and not has_gaps and np.any(rows.weights != 1))
-        return cls(labels, statistics, root, floor, padded, tied, heavy_tails, has_gaps, weighted)
-
-    @property
-    def classes(self) -> int:
-        return len(self.labels)
-
-    @property
-    def block_size(self) -> int:
-        return self.statistics.mean.shape[-1]
+        tail = np.zeros(shape.classes) if df is None else np.log(np.clip(df - 1, 1, 30))
+        return cls(labels, statistics, root, floor, padded, tail, shape, has_gaps, weighted)
 
     @property
     def columns(self) -> int:
-        return self.statistics.mean.shape[-2] * self.block_size
+        return self.shape.sets * self.shape.size
+
+    @property
+    def scatter(self) -> Floats:
+        return self.scatter_root @ self.scatter_root.mT
+
+    @property
+    def freedom(self) -> Floats:
+        """(K, B): the rows that are left to tell of a class's covariance."""
+        return np.maximum(self.statistics.count - 1, self.statistics.count / 2)
+
+    def pooled(self, count: Any) -> Any:
+        """(G, B) from (K, B)."""
+        return count.sum(axis=0, keepdims=True) if self.shape.tied else count
 
     def moments(self, row_weight: Any) -> Statistics:
         """The statistics of complete rows whose precisions are multiplied by ``row_weight`` (K, n), with the floor.
@@ -103,7 +98,7 @@ class Data:
             total = w.sum(axis=1, keepdims=True)
             centre = (w[..., None] * self.rows.values).sum(axis=1) / (total + 1e-100)
             residual = self.rows.values - centre[:, None, :]
-            if self.block_size > 1:
+            if self.shape.size > 1:
                 root = residual.mT * (self.rows.frequency**0.5 * row_weight**0.5)[:, None, :]
                 scatter = root @ root.mT if isinstance(root, np.ndarray) else gram(root)
             else:
@@ -125,7 +120,7 @@ class Data:
         """The likelihood of the observed cells."""
         classes, _, d = rows.values.shape
         residual = (rows.values - mean.reshape(classes, 1, d)) * rows.observed
-        if self.block_size == 1:
+        if self.shape.size == 1:
             precision = covariance.whitener.reshape(-1, 1, d) ** 2
             distance = jnp.sum((residual**2 + rows.observed * self.floor.reshape(-1, 1, d)) * precision, axis=-1)
             log_dets = jnp.sum(rows.observed * covariance.log_det[:, None, :], axis=-1)
@@ -144,19 +139,6 @@ class Data:
         if self.has_gaps:
             constant = jnp.take_along_axis(constant, size.astype(int), axis=1)
         return jnp.sum(rows.frequency * (constant - ((df + size) * jnp.log1p(distance / df) + log_dets) / 2))
-
-
-def integrated_log_likelihood(statistics: Statistics, mean: Array, covariance: InverseWishart) -> Array:
-    """log ∫ p(rows | mean, Σ) p(Σ) dΣ, up to a constant: the ratio of two inverse-Wishart constants."""
-    df, scatter = updated(statistics, mean, covariance)
-    return jnp.sum(covariance.log_constant - InverseWishart(df, scatter, log_det(scatter)).log_constant)
-
-
-def updated(statistics: Statistics, mean: Array, covariance: InverseWishart) -> tuple[Array, Array]:
-    """Degrees of freedom and scatter of Σ | mean, rows, which is inverse-Wishart too."""
-    gap = mean - statistics.mean
-    between = statistics.weight[..., None, None] * gap[..., :, None] * gap[..., None, :]
-    return covariance.df + statistics.count, covariance.scatter + statistics.scatter + between
 
 
 def _marginalise(residual: Array, whitener: Array, gaps: Gaps) -> tuple[Array, Array]:

@@ -5,22 +5,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-
-# ArviZ leaves both packages in sys.modules as lazy stubs. A submodule imported through a stub is run twice and
-# loses its own submodules; reading a name first finishes the import properly.
-from jax import __version__ as _jax_version  # noqa: F401
 from numpy.random import Generator
-from numpyro import __version__ as _numpyro_version  # noqa: F401
 from tqdm.auto import tqdm
 
 from bayesnb.bayesian.block import Block, Effort
-from bayesnb.bayesian.closed_form import inverse_wishart
-from bayesnb.bayesian.likelihood import Data
 from bayesnb.bayesian.marginals import student_t
+from bayesnb.bayesian.nuts.likelihood import Data
 from bayesnb.bayesian.posterior import Posterior
-from bayesnb.bayesian.reference import first_reference
+from bayesnb.bayesian.priors.matrices import draw_inverse_wishart
 from bayesnb.bayesian.sampled import Sampled
-from bayesnb.bayesian.target import Whitened
 from bayesnb.core.arrays import Floats, diagonal, outer
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.continuous.elliptical import Elliptical
@@ -30,17 +23,13 @@ from bayesnb.sampling.sampler import Sampler
 MOST_THINNING = 8
 _ENOUGH_TO_PASS = 2000  # With fewer draws in all, even independent ones often fail the diagnostics.
 _RETRIES = 3
+_SHOWN_OTHERWISE = ("class_weight", "mean", "scale", "correlation", "tail")
 _INTEGRATED_DRAWS = 500
 
 
-def whitened(block: Block) -> Whitened:
-    """The density to sample."""
-    heavy_tails = block.family.needs_rows
-    data = Data.of(block.counts, block.moments, block.floor, block.rows, block.tied, heavy_tails)
-    prior = {name: float(value) for name, value in block.prior.numbers().items() if name != "strength"}
-    df = block.rough_fit.degrees_of_freedom if heavy_tails else np.full(len(block.classes), np.inf)
-    assert df is not None
-    return Whitened(data, prior, first_reference(block.prior.name, data, prior, df), block.prior.name)
+def data_of(block: Block) -> Data:
+    df = block.rough_fit.degrees_of_freedom if block.family.needs_rows else None
+    return Data.of(block.counts, block.moments, block.floor, block.rows, df, block.shape)
 
 
 def sample(block: Block, effort: Effort, device: Any, seed: int, whole: Callable[[Sampled], Posterior]) -> Posterior:
@@ -48,7 +37,7 @@ def sample(block: Block, effort: Effort, device: Any, seed: int, whole: Callable
 
     After divergences, start the draws again with a smaller step. If the draws are merely too correlated,
     double each chain and keep every second draw, so that their number stays what the user asked for."""
-    target, rng = whitened(block), np.random.default_rng(seed)
+    target, rng = block.prior.target(data_of(block)), np.random.default_rng(seed)
     warmup = effort.warmup if effort.warmup is not None else 300 if target.coupled else 150
     quiet = None if effort.progress is None else not effort.progress
     with tqdm(total=warmup + effort.draws, desc="NUTS", unit="draw", leave=False, disable=quiet) as bar:
@@ -81,7 +70,7 @@ class _Record:
 
     def __init__(self, block: Block, sampler: Sampler, draws: int, rng: Generator) -> None:
         self.block, self.sampler, self.draws, self.rng = block, sampler, draws, rng
-        self.thinning = 1
+        self.thinning, self.integrated = 1, False
         self.stride = max(1, sampler.count * draws // _INTEGRATED_DRAWS)
         self.arrays: dict[str, Any] = {}
         self.conditionals: dict[tuple[int, int], list[Floats]] = {}
@@ -112,11 +101,14 @@ class _Record:
         return half
 
     def _convert(self, span: slice, chain: int, values: dict[str, Floats], rng: Generator) -> dict[str, Floats]:
-        block = self.block
-        values["mean"] = block.centre + block.spread * values["mean"].reshape(*values["mean"].shape[:2], -1)
+        block, values = self.block, {name: value for name, value in values.items() if not name.startswith("_")}
+        if "class_weight" not in values:
+            values["class_weight"] = rng.dirichlet(block.counts + block.prior.class_concentration, len(values["mean"]))
+        values["mean"] = block.origin + block.spread * values["mean"].reshape(*values["mean"].shape[:2], -1)
         if "class_df" in values:
+            self.integrated = True
             df, scatter = values.pop("class_df"), values.pop("class_scatter")
-            values["covariance"] = inverse_wishart(df, scatter, rng)
+            values["covariance"] = draw_inverse_wishart(df, scatter, rng)
             if not block.family.needs_rows:
                 kept = slice(-span.start % self.stride, None, self.stride)
                 self.conditionals[chain, span.start] = [part[kept].copy() for part in (values["mean"], df, scatter)]
@@ -142,11 +134,11 @@ class _Record:
             mean, class_df, scatter = map(np.concatenate, parts)
             integrated = student_t(block.family.columns, mean, class_df, scatter, block.spread)
 
-        variables = {name: Draws(v) for name, v in arrays.items() if name in ("mean_sd", "separation", "pooling")}
-        if "concentration" in arrays:
-            variables["concentration"] = Draws(0.5 + arrays["concentration"])
-        if "log_size" in arrays:
-            variables["log_size"] = Draws(arrays["log_size"], ("label",))
+        variables = {
+            name: Draws(v, block.prior.dimensions.get(name) or tuple(f"{name}_{axis}" for axis in range(v.ndim - 2)))
+            for name, v in arrays.items()
+            if "." not in name and name not in _SHOWN_OTHERWISE
+        }
         for name, dims in (("shared_scale", ("feature",)), ("shared_correlation", ("feature", "feature_2"))):
             if name in arrays:
                 variables[name] = Draws(arrays[name][:, :, 0], dims)
@@ -157,5 +149,5 @@ class _Record:
         stats = {name.removeprefix("stats."): v for name, v in arrays.items() if name.startswith("stats.")}
         stats |= {"diverging": stats["diverging"] > 0, "n_steps": stats["n_steps"].astype(np.int64)}
         log_prior = {name.removeprefix("log_prior."): v for name, v in flat.items() if name.startswith("log_prior.")}
-        exact = tuple(name for name in ("scale", "correlation") if target.integrated and name in arrays)
+        exact = tuple(name for name in ("scale", "correlation") if self.integrated and name in arrays)
         return Sampled(density, integrated, flat["class_weight"], variables, exact, log_prior, stats, self.thinning)

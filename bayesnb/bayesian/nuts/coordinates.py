@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayesnb.bayesian.distributions import Covariance
-from bayesnb.bayesian.matrices import applied, cholesky, diagonal, lower_inverse, strictly_lower, times
+from bayesnb.bayesian.nuts.densities import Covariance
+from bayesnb.bayesian.nuts.matrices import applied, cholesky, diagonal, lower_inverse, strictly_lower, times
 
 
 class Frame(NamedTuple):

@@ -1,0 +1,116 @@
+"""Log densities that take a covariance as its factors, where NumPyro's would factorise it again."""
+
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import gammaln
+
+from bayesnb.bayesian.nuts.matrices import applied, cholesky, deviance, diagonal, gram, log_det, lower_inverse, times
+
+
+class Covariance(NamedTuple):
+    """Σ (G, B, b, b), as the factors that the sampler's coordinates give for free. XLA drops the unused ones."""
+
+    root: Array  # Σ = root rootᵀ
+    whitener: Array  # root⁻¹
+    log_det: Array
+
+    @classmethod
+    def of(cls, matrix: Array) -> Self:
+        root = cholesky(matrix)
+        return cls(root, lower_inverse(root), 2 * jnp.log(diagonal(root)).sum(axis=-1))
+
+    @property
+    def matrix(self) -> Array:
+        return gram(self.root)
+
+    def normal(self, value: Array, precision: Any) -> Array:
+        """Of Normal(0, Σ / precision), for vectors (K, B, b)."""
+        distance = precision * jnp.sum(applied(self.whitener, value) ** 2, axis=-1)
+        return -(distance + self.log_det + value.shape[-1] * jnp.log(2 * jnp.pi / precision)) / 2
+
+
+class Statistics(NamedTuple):
+    """``count`` (K, B) rows of total precision ``weight``, their ``mean`` (K, B, b) and centred ``scatter``."""
+
+    count: Any
+    weight: Any
+    mean: Any
+    scatter: Any
+
+
+def normal(value: Array, mean: Any, sd: Any) -> Array:
+    return -(((value - mean) / sd) ** 2) / 2 - jnp.log(jnp.sqrt(2 * jnp.pi) * sd)
+
+
+def centred_normal(value: Array, covariance: Array) -> Array:
+    """Of Normal(0, covariance) for each of K vectors (K, B, b), the covariance being (1, B, b, b). Up to a constant."""
+    return -deviance(covariance[0], jnp.moveaxis(value, 0, -1)) / 2
+
+
+def log_multigamma(x: Any, b: int) -> Array:
+    return gammaln(jnp.asarray(x)[..., None] - jnp.arange(b) / 2).sum(axis=-1) + b * (b - 1) / 4 * jnp.log(jnp.pi)
+
+
+def lkj(value: Covariance, concentration: Any, median: Any, sd: Any) -> tuple[Array, Array, Array]:
+    """For Σ = diag(s) R diag(s), with R ~ LKJ(concentration) and log-normal s: the log densities of R and of
+    log s, and the change of variables from them to Σ."""
+    b = value.root.shape[-1]
+    log_scale = jnp.log(jnp.sum(value.root**2, axis=-1)) / 2
+    half_df = concentration + (b - 1) / 2
+    kernel = (concentration - 1) * (value.log_det - 2 * log_scale.sum(axis=-1))
+    return (
+        kernel + b * gammaln(half_df) - log_multigamma(half_df, b),
+        normal(log_scale, jnp.log(median), sd),
+        -(b + 1) * log_scale,
+    )
+
+
+class InverseWishart(NamedTuple):
+    """p(Σ) ∝ |Σ|^(−(df + b + 1) / 2) exp(−tr(scatter Σ⁻¹) / 2), with ``log_det`` that of the scatter."""
+
+    df: Any
+    scatter: Array
+    log_det: Array
+
+    @classmethod
+    def around(cls, shared: Covariance, df: Array, log_size: Array) -> Self:
+        """For each class k, scatter = df · exp(log_sizeₖ) · shared."""
+        log_factor = (jnp.log(df) + log_size)[:, None]
+        scatter = jnp.exp(log_factor)[..., None, None] * shared.matrix
+        return cls(df, scatter, shared.log_det + scatter.shape[-1] * log_factor)
+
+    @property
+    def log_constant(self) -> Array:
+        b = self.scatter.shape[-1]
+        return self.df / 2 * (self.log_det - b * jnp.log(2.0)) - log_multigamma(self.df / 2, b)
+
+    def log_density(self, value: Covariance) -> Array:
+        trace = jnp.sum(times(value.whitener, self.scatter) * value.whitener, axis=(-2, -1))
+        return self.log_constant - ((self.df + self.scatter.shape[-1] + 1) * value.log_det + trace) / 2
+
+    def updated(self, rows: Statistics, mean: Array) -> "InverseWishart":
+        """Σ | mean, rows. The ratio of the two constants is the rows' likelihood with Σ integrated out."""
+        gap = mean - rows.mean
+        scatter = self.scatter + rows.scatter + rows.weight[..., None, None] * gap[..., :, None] * gap[..., None, :]
+        return InverseWishart(self.df + rows.count, scatter, log_det(scatter))
+
+
+def zero_sum_student_t(value: Array, df: float, scale: Any) -> Array:
+    """Of K numbers that sum to zero, spherical in that plane. Up to a constant."""
+    return -(len(value) - 1 + df) / 2 * jnp.log1p(jnp.sum(value**2) / (df * scale**2))
+
+
+def row_weight(w: Array, frequency: Array, df: Array, columns: int, weighted: bool) -> Array:
+    """w ~ Gamma(df / 2, df / 2) for each row (K, n), times the w^(d / 2) that w brings to the row's density.
+
+    A row of frequency f stands for f rows, whose weights matter only through their mean; w is that mean.
+    """
+    f, real, a = frequency, frequency > 0, df[:, None] / 2
+    shape = a + columns / 2
+    density = f * (a * jnp.log(a) - gammaln(a) - a * w) + (f * shape - 1) * jnp.log(w)
+    if weighted:
+        f = jnp.where(real, f, 1.0)
+        density += f * gammaln(shape) - gammaln(f * shape) + f * shape * jnp.log(f)
+    return jnp.where(real, density, 0.0)

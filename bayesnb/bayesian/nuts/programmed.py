@@ -1,0 +1,109 @@
+"""Any prior's NumPyro program as a whole model, and as a target in NumPyro's own unconstrained coordinates."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import handlers
+from numpyro.distributions.transforms import biject_to
+from numpyro.infer import init_to_feasible
+from numpyro.infer.util import potential_energy
+
+from bayesnb.bayesian import degrees_of_freedom
+from bayesnb.bayesian.nuts.densities import Covariance
+from bayesnb.bayesian.nuts.likelihood import STATIC, Data
+from bayesnb.bayesian.nuts.whitened import MOST_COUPLED
+from bayesnb.core.arrays import Floats
+
+_TRACING = threading.Lock()  # NumPyro keeps one stack of handlers for all threads.
+_PARTS = ("mean", "scale", "correlation", "covariance")  # A site named after one is shown through the density.
+
+
+def block_model(prior: Any, data: Data) -> dict[str, Array]:
+    """One block's means, covariances and tails, in standard units, and the likelihood of its rows."""
+    mean, covariance = prior.program(data.shape)
+    values, df = {"mean": mean, "covariance": covariance}, None
+    if data.shape.heavy_tails:
+        values["tail"] = numpyro.sample("tail", dist.MultivariateNormal(*degrees_of_freedom.normal(data.shape.classes)))
+        df = 1 + jnp.exp(values["tail"])
+    numpyro.factor("rows", data.log_likelihood(mean, Covariance.of(covariance), df))
+    return values
+
+
+def forward_draws(program: Callable[[], Any], draws: int, rng: np.random.Generator) -> Any:
+    """What a program returns, drawn from its prior, along a new first axis."""
+    with _TRACING, jax.enable_x64(True):
+        keys = jax.random.split(jax.random.key(rng.integers(1 << 31)), draws)
+        return jax.tree.map(np.array, jax.jit(jax.vmap(lambda key: handlers.seed(program, key)()))(keys))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Programmed:
+    """Implements ``sampling.segment.Target`` for a prior that has only its program."""
+
+    data: Data
+    prior: Any = field(metadata=STATIC)
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = field(
+        metadata=STATIC
+    )  # Of each site's unconstrained coordinates.
+    provisional = False
+
+    @classmethod
+    def of(cls, prior: Any, data: Data) -> Self:
+        prior = replace(prior, centre=None, spread=None)  # They may be arrays, and the data are in their units already.
+
+        def unconstrained() -> dict[str, Array]:
+            feasible = handlers.substitute(handlers.seed(block_model, 0), substitute_fn=init_to_feasible())
+            sites = _latent(handlers.trace(feasible).get_trace(prior, data))
+            return {name: biject_to(site["fn"].support).inv(site["value"]) for name, site in sites.items()}
+
+        with _TRACING, jax.enable_x64(True):
+            shapes = jax.eval_shape(unconstrained)
+        return cls(data, prior, tuple((name, value.shape) for name, value in shapes.items()))
+
+    @property
+    def size(self) -> int:
+        return sum(prod(shape) for _, shape in self.shapes)
+
+    @property
+    def coupled(self) -> int:
+        return min(self.size, MOST_COUPLED)
+
+    def _split(self, position: Array) -> dict[str, Array]:
+        pieces = jnp.split(position, np.cumsum([prod(shape) for _, shape in self.shapes])[:-1])
+        return {name: piece.reshape(shape) for (name, shape), piece in zip(self.shapes, pieces, strict=True)}
+
+    def log_density(self, position: Array) -> Array:
+        with _TRACING:
+            return -potential_energy(block_model, (self.prior, self.data), {}, self._split(position))
+
+    def values(self, position: Array) -> dict[str, Array]:
+        """Also the program's own sites, unless some of their entries are fixed by the others."""
+        u = self._split(position)
+
+        def constrained(site: dict[str, Any]) -> Array | None:
+            return biject_to(site["fn"].support)(u[site["name"]]) if site["name"] in u else None
+
+        with _TRACING, handlers.trace() as trace, handlers.substitute(substitute_fn=constrained):
+            values = block_model(self.prior, self.data)
+        for name, site in _latent(trace).items():
+            values[f"log_prior.{name}"] = site["fn"].log_prob(site["value"]).sum()
+            if site["value"].size == u[name].size and not name.endswith(_PARTS):
+                values[name] = site["value"]
+        return values
+
+    def refined(self, values: dict[str, Floats]) -> Self:
+        return self
+
+
+def _latent(trace: dict[str, Any]) -> dict[str, Any]:
+    return {name: site for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]}

@@ -1,0 +1,180 @@
+"""A prior, its data and its coordinates together: the density that NUTS samples."""
+
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayesnb.bayesian import degrees_of_freedom
+from bayesnb.bayesian.nuts import coordinates, densities
+from bayesnb.bayesian.nuts.coordinates import Information
+from bayesnb.bayesian.nuts.densities import Covariance
+from bayesnb.bayesian.nuts.likelihood import STATIC, Data
+from bayesnb.bayesian.nuts.matrices import applied, gram
+from bayesnb.bayesian.nuts.reference import Reference
+from bayesnb.core.arrays import Floats
+
+HYPERPARAMETER_WIDTH = 0.3  # A first guess at the posterior sd of a hyperparameter's logarithm.
+MOST_COUPLED = 400
+Shapes = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The coordinates' shapes in three groups: hyperparameters, sizes of covariances, and all the rest."""
+
+    few: Shapes = field(default_factory=dict)
+    sizes: Shapes = field(default_factory=dict)
+    rest: Shapes = field(default_factory=dict)
+
+    def with_wishart(self, batch: tuple[int, int], b: int, kind: str = "wishart") -> "Layout":
+        lower = {f"{kind}.lower": (*batch, b * (b - 1) // 2)} if b > 1 else {}
+        return Layout(self.few, self.sizes | {f"{kind}.diagonal": (*batch, b)}, self.rest | lower)
+
+    def with_lkj(self, batch: tuple[int, int], b: int) -> "Layout":
+        layout = self.with_wishart(batch, b, "lkj")
+        return replace(layout, sizes=layout.sizes | {"lkj.scale": (*batch, b)}) if b > 1 else layout
+
+    @property
+    def shapes(self) -> Shapes:
+        return self.few | self.sizes | self.rest
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Whitened:
+    """Implements ``sampling.segment.Target`` for a prior that lays its own coordinates: a ``priors.WhitenedPrior``."""
+
+    data: Data
+    reference: Reference
+    numbers: dict[str, Any]  # The prior's.
+    kind: type = field(metadata=STATIC)
+
+    @classmethod
+    def of(cls, prior: Any, data: Data) -> Self:
+        numbers = {name: float(value) for name, value in prior.numbers().items() if name != "strength"}
+        return cls(data, prior.reference(data), dict.fromkeys(vars(prior)) | numbers, type(prior))
+
+    @property
+    def prior(self) -> Any:
+        prior: Any = object.__new__(self.kind)  # Its constructor would refuse JAX's numbers.
+        vars(prior).update(self.numbers)
+        return prior
+
+    @property
+    def layout(self) -> Layout:
+        own, classes = self.prior.layout(self.data), self.data.shape.classes
+        few: Shapes = {"class_weight": (classes - 1,)} | ({"tail": (classes,)} if self.data.shape.heavy_tails else {})
+        return replace(own, few=few | own.few)
+
+    @property
+    def size(self) -> int:
+        return sum(map(prod, self.layout.shapes.values()))
+
+    @property
+    def coupled(self) -> int:
+        if len(self.layout.few) == 1:
+            return 0
+        few, sizes = (sum(map(prod, group.values())) for group in (self.layout.few, self.layout.sizes))
+        return few + sizes if few + sizes <= MOST_COUPLED else min(few, MOST_COUPLED)
+
+    @property
+    def provisional(self) -> bool:
+        return self.prior.provisional
+
+    def walked(self, position: Array) -> "Walk":
+        shapes = self.layout.shapes
+        pieces = jnp.split(position, np.cumsum([prod(shape) for shape in shapes.values()])[:-1])
+        u = {name: piece.reshape(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
+        walk = Walk(self.data, self.reference, u, self.prior.class_concentration)
+        walk.add(self.prior.walk(walk))
+        return walk
+
+    def log_density(self, position: Array) -> Array:
+        return self.walked(position).log_density
+
+    def values(self, position: Array) -> dict[str, Array]:
+        return self.walked(position).values
+
+    def refined(self, values: dict[str, Floats]) -> Self:
+        return replace(self, reference=self.prior.refined(self.data, self.reference, values))
+
+
+class Walk:
+    """One pass from coordinates ``u`` to variables, in an order in which each can lean on those before it.
+
+    ``values`` has the variables, and ``log_prior.<name>`` for those whose priors are fixed. Where the class
+    covariances are integrated out, ``class_df`` and ``class_scatter`` of their conditional posterior stand in for
+    them. Names that start with an underscore serve only to refine the reference.
+    """
+
+    def __init__(self, data: Data, reference: Reference, u: dict[str, Array], class_concentration: Any) -> None:
+        self.data, self.reference, self.u = data, reference, u
+        self.values: dict[str, Any] = {}
+        self.log_density = jnp.zeros(())
+        weight = self.put("class_weight", *coordinates.simplex(u["class_weight"], data.labels + class_concentration))
+        self.add((data.labels + class_concentration - 1) * jnp.log(weight))
+        self.tail_df: Any = None
+        if data.shape.heavy_tails:
+            tail = reference.centres["tail"] + HYPERPARAMETER_WIDTH * u["tail"]
+            self.values["tail"] = self.values["_tail"] = tail
+            mean, covariance = degrees_of_freedom.normal(len(tail))
+            self.fixed_prior("tail", -(tail - mean) @ np.linalg.inv(covariance) @ (tail - mean) / 2)
+            self.tail_df = 1 + jnp.exp(tail)
+
+    def add(self, log_density: Array) -> None:
+        self.log_density += log_density.sum()
+
+    def fixed_prior(self, name: str, log_density: Array) -> None:
+        self.values[f"log_prior.{name}"] = log_density.sum()
+        self.add(log_density)
+
+    def put(self, name: str, value: Any, log_jacobian: Array) -> Any:
+        self.values[name] = value.matrix if isinstance(value, Covariance) else value
+        self.add(log_jacobian)
+        return value
+
+    def _group(self, kind: str) -> dict[str, Array]:
+        return {name.split(".")[1]: value for name, value in self.u.items() if name.startswith(kind)}
+
+    def own_rows(self) -> Information:
+        """What rows say of their own covariance."""
+        scatter = applied(self.reference.overlap, self.reference.spectrum)
+        rows = self.data.pooled(jnp.maximum(self.data.statistics.count - 1, 0.0))
+        curvature = jnp.broadcast_to(scatter[..., None, :], self.reference.overlap.shape)
+        return Information(rows, curvature, scatter - rows[..., None])
+
+    def lkj(
+        self, prefix: str, information: Information, concentration: Any, median: Any, sd: Any, learned: bool = False
+    ) -> Covariance:
+        """A covariance with LKJ correlations, whose concentration may be ``learned``, and log-normal scales."""
+        assert self.reference.frame is not None
+        u, of_rows = self._group("lkj"), self.data.shape.tied or not prefix
+        walked = coordinates.lkj_covariance(u, self.reference.frame, information, concentration, sd, of_rows)
+        covariance = self.put(f"{prefix}covariance", *walked)
+        of_correlation, of_scale, log_jacobian = densities.lkj(covariance, concentration, median, sd)
+        self.fixed_prior(f"{prefix}scale", of_scale)
+        if learned:
+            self.add(of_correlation)
+        else:
+            self.fixed_prior(f"{prefix}correlation", of_correlation)
+        self.add(log_jacobian)
+        return covariance
+
+    def wishart(self, df: Any, scatter: Any) -> Covariance:
+        """The coordinates of a covariance whose prior is InverseWishart(df, scatter)."""
+        df, scatter = df + self.data.pooled(self.data.statistics.count), scatter + gram(self.data.scatter_root)
+        return self.put("covariance", *coordinates.inverse_wishart_covariance(self._group("wishart"), df, scatter))
+
+    def mean_given(self, covariance: Covariance, prior_sd: Any, prior_rows: Any = 0.0) -> Array:
+        """The coordinates of means whose prior has this sd, or is worth so many rows."""
+        count, _, centre, _ = self.data.statistics
+        axes, rows = self.reference.axes, count + prior_rows
+        noise = applied(axes.mT, applied(covariance.root, self.u["mean"]))
+        centre = centre * (count / (rows + 1e-100))[..., None]
+        mean, log_jacobian = coordinates.class_mean(noise, axes, self.reference.variance, centre, rows, prior_sd)
+        return self.put("mean", mean, log_jacobian + jnp.broadcast_to(covariance.log_det, count.shape).sum() / 2)

@@ -1,0 +1,336 @@
+"""The default prior: classes vary around a shared LKJ covariance. How strongly it is correlated, how closely they
+follow it, and how far apart their means lie are all learned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from bayesnb.bayesian import degrees_of_freedom
+from bayesnb.bayesian.priors.deferred import coordinates, densities, dist, jnp, numpyro, reference, whitened
+from bayesnb.bayesian.priors.interface import Line
+from bayesnb.bayesian.priors.matrices import draw_inverse_wishart, draw_lkj, draw_normal, lkj_covariance, sample
+from bayesnb.bayesian.priors.whitened import WhitenedPrior
+from bayesnb.bayesian.shape import Shape
+from bayesnb.core.arrays import Floats, Mask, outer
+from bayesnb.core.records import saved
+
+if TYPE_CHECKING:
+    from jax import Array
+
+    from bayesnb.bayesian.nuts.coordinates import Information
+    from bayesnb.bayesian.nuts.likelihood import Data
+    from bayesnb.bayesian.nuts.reference import Reference
+    from bayesnb.bayesian.nuts.whitened import Layout, Walk
+
+
+_SCALE_DOUBT = 0.7  # The sd of a log scale, in units of ``doubt``.
+_SIZE_DF = 3  # Of the Student-t prior of the classes' log sizes.
+_BLUR_ROWS = 100  # At this many rows in a class, its blur has halved.
+_BLUR_OF_CONSTANTS = 1.5  # Times the overall variance.
+
+
+@saved("Hierarchical", upgrade=lambda fields: {"separation": None} | fields)
+@dataclass(frozen=True, kw_only=True)
+class Hierarchical(WhitenedPrior):
+    """Classes borrow from a shared covariance, whose LKJ concentration is learned, to a learned degree.
+
+    Each field below is the median of a log-normal prior whose width is in proportion to ``doubt``.
+
+    mean_sd
+        Of the class means around the centre, in every direction alike.
+    separation
+        A further sd of the class means, in units of the shared covariance. ``None`` leaves it out.
+    scale
+        Of each column, within a class.
+    concentration
+        The LKJ concentration beyond ½, for each column.
+    pooling
+        The rows that the shared covariance is worth to each class, for each column.
+
+    ``size_sd`` is the typical difference among the classes' log variances, under heavy tails. Each row is taken to
+    be uncertain by ``blur`` times each column's variance within classes, fading as 100 / (100 + its class's rows),
+    so that no nearly exact relation among a few rows decides a class alone. A column that is constant in a class
+    gets a further 1.5 · ``blur`` of its overall variance there. ``floor=0`` turns the blur off too.
+    """
+
+    name: ClassVar[str] = "hierarchical"
+    adaptive: ClassVar[bool] = True
+    provisional: ClassVar[bool] = True
+    may_be_zero: ClassVar[tuple[str, ...]] = ("floor", "blur")
+    dimensions: ClassVar[dict[str, tuple[str, ...]]] = {"log_size": ("label",)}
+
+    mean_sd: float = 0.6
+    separation: float | None = 0.6
+    scale: float = 0.7
+    concentration: float = 0.5
+    pooling: float = 2.0
+    doubt: float = 1.0
+    size_sd: float = 0.2
+    blur: float = 0.02
+
+    def hyperpriors(self, b: int, tied: bool) -> dict[str, tuple[Any, Any]]:
+        """The median and log sd of each log-normal hyperparameter that a model of this shape has."""
+        every = {
+            "mean_sd": (self.mean_sd, self.doubt),
+            "separation": (self.separation, self.doubt),
+            "concentration": (self.concentration * b if b > 1 else None, 1.5 * self.doubt),
+            "pooling": (None if tied else self.pooling * (b + 1), 1.5 * self.doubt),
+        }
+        return {name: prior for name, prior in every.items() if prior[0] is not None}
+
+    def program(self, shape: Shape) -> tuple[Array, Array]:
+        classes, sets, b = shape.means
+        learned = {
+            name: numpyro.sample(name, dist.LogNormal(np.log(median), sd))
+            for name, (median, sd) in self.hyperpriors(b, shape.tied).items()
+        }
+        scale = dist.LogNormal(np.log(self.scale), _SCALE_DOUBT * self.doubt)
+        shared = lkj_covariance("shared_", 0.5 + learned.get("concentration", 0.5), scale, (1, sets), b)
+
+        # Class means differ in every direction alike, and also along the directions in which rows vary. Without the
+        # second part, correlated columns allow a rival mode in which the means coincide and the covariances swell.
+        between = learned["mean_sd"] ** 2 * np.eye(b) + learned.get("separation", 0.0) ** 2 * shared
+        mean = sample("mean", dist.MultivariateNormal(0.0, between), (classes, sets))
+        if shape.tied:
+            return mean, shared
+
+        size = jnp.ones(classes)
+        if shape.heavy_tails:  # The logs sum to zero, and are spherical in that plane.
+            root = self.size_sd * np.linalg.cholesky(np.eye(classes - 1) - 1 / classes)
+            log_size = numpyro.sample("log_size", dist.MultivariateStudentT(_SIZE_DF, np.zeros(classes - 1), root))
+            size = jnp.exp(jnp.append(log_size, -log_size.sum()))
+        df = b + 1 + learned["pooling"]
+        return mean, sample(
+            "covariance", dist.InverseWishart(df, df * size[:, None, None, None] * shared), (classes, sets)
+        )
+
+    def noise(self, within: Floats, constant: Mask, count: Floats) -> Floats:
+        """A column that is constant in a class is usually a rare flag or a count that is mostly zero. A few rows do
+        not show that it never varies, so it is blurred more."""
+        blur = self.blur if self.floor else 0.0
+        return blur * (within + _BLUR_OF_CONSTANTS * constant) * _BLUR_ROWS / (_BLUR_ROWS + count)
+
+    def formulas(self, k: str, correlated: bool, heavy_tails: bool) -> list[Line]:
+        shared, size = "P" if k else "Σ", "c_k " if heavy_tails else ""
+        sd = {name: f"{sd:g}" for name, (_, sd) in self.hyperpriors(2, tied=False).items()}
+        lines = [
+            (f"μ_k ~ Normal(0, τ² I{f' + κ² {shared}' if self.separation else ''})", "class means"),
+            (f"τ ~ LogNormal({self.mean_sd:g}, {sd['mean_sd']})", "how far apart they lie, in any direction (mean_sd)"),
+        ]
+        if self.separation:
+            meaning = "and along the directions in which rows vary (separation)"
+            lines += [(f"κ ~ LogNormal({self.separation:g}, {sd['separation']})", meaning)]
+        lines += [
+            (f"{shared} = diag(s){' R diag(s)' if correlated else '²'}", "the shared covariance"),
+            (f"s_j ~ LogNormal({self.scale:g}, {_SCALE_DOUBT * self.doubt:g})", "its scales"),
+        ]
+        if correlated:
+            lines += [
+                ("R ~ LKJ(½ + η)", "its correlations"),
+                (
+                    f"η ~ LogNormal({self.concentration:g} d, {sd['concentration']})",
+                    "how weak they are (concentration)",
+                ),
+            ]
+        if k:
+            meaning = "the rows that the shared one is worth (pooling)"
+            lines += [
+                (
+                    f"Σ_k ~ InverseWishart(d + 1 + m, (d + 1 + m) {size}P)",
+                    "each class’s covariance, around the shared one",
+                ),
+                (f"m ~ LogNormal({self.pooling:g} (d + 1), {sd['pooling']})", meaning),
+            ]
+        if k and heavy_tails:
+            meaning = "each class’s overall spread; the logs sum to zero (log_size)"
+            lines += [(f"log c ~ StudentT({_SIZE_DF}, 0, {self.size_sd:g})", meaning)]
+        return lines
+
+    def asides(self) -> list[str]:
+        blur = [
+            f"Each row is also taken to be uncertain by {self.blur:g} of each column’s variance within classes, an "
+            "amount that fades as its class grows, so that no nearly exact relation among a few rows decides a class "
+            "alone.",
+            "A column that is constant in a class is blurred more there.",
+        ]
+        return super().asides() + (blur if self.floor and self.blur else [])
+
+    def draw(self, shape: Shape, draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        (classes, sets, b), means = shape.means, (draws, *shape.means)
+        learned = {
+            name: rng.lognormal(np.log(median), sd, (draws, 1, 1))
+            for name, (median, sd) in self.hyperpriors(b, shape.tied).items()
+        }
+        scale = rng.lognormal(np.log(self.scale), _SCALE_DOUBT * self.doubt, (draws, 1, sets, b))
+        shared = draw_lkj(0.5 + learned.get("concentration", np.ones((draws, 1, 1))), b, rng) * outer(scale)
+        mean = learned["mean_sd"][..., None] * rng.standard_normal(means)
+        if self.separation:
+            mean += learned["separation"][..., None] * draw_normal(shared, means, rng)
+        if shape.tied:
+            return mean, shared
+        df, size = np.broadcast_to(b + 1 + learned["pooling"], means[:3]), np.ones((draws, classes))
+        if shape.heavy_tails:
+            log_size = rng.standard_normal(size.shape) / np.sqrt(rng.chisquare(_SIZE_DF, (draws, 1)) / _SIZE_DF)
+            size = np.exp(self.size_sd * (log_size - log_size.mean(axis=1, keepdims=True)))
+        return mean, draw_inverse_wishart(df, (df * size[..., None])[..., None, None] * shared, rng)
+
+    # The same density for NUTS. Each class's covariance is conjugate, so where rows are complete it is integrated
+    # out, and drawn exactly afterwards. A Student-t row is a Gaussian one whose precision has a random weight.
+
+    def layout(self, data: Data) -> Layout:
+        shape = data.shape
+        few: dict[str, tuple[int, ...]] = dict.fromkeys(self.hyperpriors(shape.size, shape.tied), ())
+        if shape.heavy_tails and not shape.tied:
+            few["log_size"] = (shape.classes - 1,)
+        layout = whitened.Layout(few, rest={"mean": shape.means}).with_lkj((1, shape.sets), shape.size)
+        if not shape.tied and data.has_gaps:
+            return layout.with_wishart(shape.covariances, shape.size)
+        if not shape.tied and data.rows is not None:
+            layout.rest["row_weight"] = data.rows.frequency.shape
+        return layout
+
+    def reference(self, data: Data) -> Reference:
+        b, scatter, row_weight = data.shape.size, data.scatter, None
+        centres = {name: np.log(median) for name, (median, _) in self.hyperpriors(b, tied=False).items()}
+        centres |= {"tail": data.tail, "log_size": np.zeros(data.shape.classes)}
+        if "row_weight" in self.layout(data).rest:
+            # The rows' weights start equal. A rough fit's own weights can be far off with few rows.
+            assert data.rows is not None
+            row_weight, centres["tail"] = (
+                np.ones(data.rows.frequency.shape),
+                degrees_of_freedom.normal(data.shape.classes)[0],
+            )
+            scatter = data.moments(row_weight).scatter
+        total, freedom = scatter.sum(axis=0, keepdims=True), data.freedom.sum(axis=0, keepdims=True)
+        shared = reference.lkj_mode(total, freedom, self.concentration * b, self.scale, self.doubt)
+        return _reference(data, centres, shared, row_weight)
+
+    def refined(self, data: Data, last: Reference, values: dict[str, Floats]) -> Reference:
+        centres = {name: values.get(f"_{name}", [centre]) for name, centre in last.centres.items()}
+        centres = {name: np.mean(drawn, axis=0) for name, drawn in centres.items()}
+        row_weight = values["row_weight"].mean(axis=0) if "row_weight" in values else None
+        return _reference(data, centres, values["shared_covariance"].mean(axis=0), row_weight)
+
+    def walk(self, walk: Walk) -> Array:
+        data, guess = walk.data, walk.reference
+        (classes, _, b), tied = data.shape.means, data.shape.tied
+        learned = self._hyperparameters(walk)
+        concentration, separation = 0.5 + learned.get("concentration", 0.5), learned.get("separation", 0.0)
+        walk.values |= learned | ({"concentration": concentration} if b > 1 else {})
+        df = b + 1 + learned.get("pooling", 0.0)
+        information = walk.own_rows() if tied else _through_classes(data, guess, df)
+        shared = walk.lkj("shared_", information, concentration, self.scale, _SCALE_DOUBT * self.doubt, learned=True)
+        between = learned["mean_sd"] ** 2 * jnp.eye(b) + separation**2 * shared.matrix
+        mean_sd = jnp.sqrt(learned["mean_sd"] ** 2 + separation**2 * guess.shared_variance)
+
+        def mean_prior(mean: Array) -> Array:
+            walk.add(densities.centred_normal(mean, between))
+            return mean
+
+        if tied:
+            return data.log_likelihood(mean_prior(walk.mean_given(shared, mean_sd)), shared, walk.tail_df)
+
+        log_size = resize = jnp.zeros(classes)
+        if data.shape.heavy_tails:
+            resize = 0.1 * coordinates.zero_sum(walk.u["log_size"])
+            log_size = walk.values["log_size"] = walk.values["_log_size"] = guess.centres["log_size"] + resize
+            walk.fixed_prior("log_size", densities.zero_sum_student_t(log_size, _SIZE_DF, self.size_sd))
+        wishart = densities.InverseWishart.around(shared, df, log_size)
+        if data.has_gaps:
+            covariance = walk.wishart(df, wishart.scatter)
+            walk.add(wishart.log_density(covariance))
+            return data.log_likelihood(mean_prior(walk.mean_given(covariance, mean_sd)), covariance, walk.tail_df)
+
+        assert guess.frame is not None
+        growth = resize[:, None] + (shared.log_det - guess.frame.log_det) / b  # In logs: (K, B).
+        shift = _row_weights(walk, df, growth.mean(axis=1)) if data.shape.heavy_tails else jnp.zeros(classes)
+
+        # With Σ integrated out, a class's mean is Student-t, and this is about its scale along the class's axes.
+        count, weight, centre, _ = moments = data.moments(walk.values.get("row_weight"))
+        usual_df = b + 1 + jnp.exp(guess.centres["pooling"])
+        borrowed = (1 - guess.own_share) * (df / usual_df * jnp.exp(growth))[..., None]
+        spread = guess.variance * (borrowed + guess.own_share * jnp.exp(shift)[:, None, None])
+        variance = spread * ((usual_df + count) / (df + count - b + 1))[..., None]
+        noise = jnp.sqrt(variance) * walk.u["mean"]
+        mean, log_jacobian = coordinates.class_mean(noise, guess.axes, variance, centre, weight, mean_sd)
+        after = wishart.updated(moments, mean_prior(walk.put("mean", mean, log_jacobian + jnp.log(variance).sum() / 2)))
+        walk.values |= {"class_df": after.df, "class_scatter": after.scatter}
+        return jnp.sum(wishart.log_constant - after.log_constant)
+
+    def _hyperparameters(self, walk: Walk) -> dict[str, Array]:
+        data, centres, b = walk.data, walk.reference.centres, walk.data.shape.size
+        priors = self.hyperpriors(b, data.shape.tied)
+        information: dict[str, Any] = {"mean_sd": 2.0 * data.statistics.mean.size}  # The most that data can hold.
+        if "pooling" in priors:
+            own_share = data.statistics.count / (data.statistics.count + b + 1 + jnp.exp(centres["pooling"]))
+            information["pooling"] = b * (b + 1) / 4 * jnp.sum(own_share**2)
+        logs = {}
+        for name in priors:
+            width = jnp.minimum(whitened.HYPERPARAMETER_WIDTH, 3 / jnp.sqrt(information.get(name, 1.0)))
+            logs[name] = centres[name] + width * walk.u[name]
+        if "separation" in logs:
+            # Many means fix τ² + κ² P far better than either term. One coordinate is that sum and the other κ / τ,
+            # which straightens what would be a narrow, bent ridge.
+            def excess(log_ratio: Array) -> Array:
+                return jnp.log1p(jnp.exp(2 * log_ratio) * walk.reference.shared_variance).mean() / 2
+
+            log_ratio = logs["separation"] - centres["mean_sd"]
+            logs["mean_sd"] += excess(centres["separation"] - centres["mean_sd"]) - excess(log_ratio)
+            logs["separation"] = logs["mean_sd"] + log_ratio
+        for name, (median, sd) in priors.items():
+            walk.put(f"_{name}", logs[name], logs[name])
+            walk.fixed_prior(name, densities.normal(logs[name], jnp.log(median), sd) - logs[name])
+        return {name: jnp.exp(log) for name, log in logs.items()}
+
+
+def _through_classes(data: Data, guess: Reference, df: Array) -> Information:
+    """What rows say of the shared covariance, through class covariances of ``df`` degrees of freedom."""
+    spectrum, count = guess.spectrum, jnp.maximum(data.statistics.count - 1, 0.0)
+    own = jnp.sum(guess.overlap * (spectrum / (df + spectrum))[..., None, :], axis=-1)  # The rows' share of each.
+    total = (df + count)[..., None]
+    curvature = jnp.sum((total * (1 - own))[..., :, None] * own[..., None, :], axis=0, keepdims=True)
+    rows = jnp.sum(df * count / (df + count), axis=0, keepdims=True)
+    return coordinates.Information(rows, curvature, jnp.sum(total * own - count[..., None], axis=0, keepdims=True))
+
+
+def _row_weights(walk: Walk, df: Array, log_growth: Array) -> Array:
+    """If a class's covariance and all its rows' weights grow together, the rows cannot tell. The weights
+    follow the covariance's prior as far as it holds them more tightly than their own prior does."""
+    data, guess, tail = walk.data, walk.reference, walk.tail_df
+    assert data.rows is not None
+    held = data.columns * df / (df + data.statistics.count[:, 0])
+    shift = held / (held + tail) * log_growth
+    arguments = data.rows.frequency, tail, guess.row_columns, guess.row_distance, shift
+    weight = walk.put("row_weight", *coordinates.row_weights(walk.u["row_weight"], *arguments))
+    walk.add(densities.row_weight(weight, data.rows.frequency, tail, data.columns, data.weighted))
+    return shift
+
+
+def _reference(data: Data, centres: dict[str, Any], shared: Floats, row_weight: Floats | None) -> Reference:
+    """Around given values of the hyperparameters, the shared covariance and the Student-t rows' weights."""
+    b = data.shape.size
+    if data.shape.tied:
+        guess = reference.around(data, shared, framed=True)
+        return guess._replace(centres=centres, shared_variance=guess.variance)
+
+    count, _, _, scatter = data.moments(row_weight)
+    df, size = b + 1 + np.exp(centres["pooling"]), np.exp(centres["log_size"])[:, None, None, None]
+    own = (size * df * shared + scatter) / (df + count)[..., None, None]
+    rows = np.sum(df * count / (df + count), axis=0, keepdims=True)
+    # However far a class's rows spread, they pull on the shared covariance only through the class's own.
+    typical = np.sum((df / (df + count))[..., None, None] * shared @ np.linalg.solve(own, scatter), 0, keepdims=True)
+    frame = reference.frame_of(shared, typical, rows)
+    axes, variance = reference.principal(own)
+    own_share = np.sum(axes * (scatter @ axes), axis=-2) / (variance * (df + count)[..., None])
+    shares = np.clip(own_share, 0, 1), np.sum(axes * (shared @ axes), axis=-2)
+    guess = reference.Reference(centres, axes, variance, frame, *reference.spectrum(frame, scatter / size), *shares)
+    if row_weight is None:
+        return guess
+    # A row pulls its class's covariance towards itself, so it tells less of its own weight than d columns would.
+    columns = data.columns * (1 - b / (df + count[:, 0]))
+    tail = 1 + np.exp(centres["tail"])[:, None]
+    distance = np.maximum((tail + columns[:, None]) / row_weight - tail, 0.01 * columns[:, None])
+    return guess._replace(row_columns=columns, row_distance=distance)
