@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesnb.bayesian.block import Effort
 from bayesnb.bayesian.inference import infer
@@ -18,6 +19,7 @@ from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.classifier import GenerativeClassifier, by_partition, fitted
 from bayesnb.estimator.fitted import FittedModel
+from bayesnb.estimator.measurement import next_measurement
 from bayesnb.estimator.summary import Summary
 from bayesnb.families.interface import Tokenizer
 from bayesnb.prediction import accelerator
@@ -171,3 +173,11 @@ class BayesianClassifier(GenerativeClassifier):
         require_probability("prob", prob, closed=False)
         bounds = partial(quantiles, levels=[(1 - prob) / 2, (1 + prob) / 2])
         return fitted(self).predictor(class_prior).stack(self._table(X), bounds)
+
+    @by_partition
+    def next_measurement(self, X: Any) -> pd.DataFrame:
+        """Like X: in each gap, the information about the class that filling it is expected to give, in nats.
+
+        Other cells are NaN, so ``idxmax(axis=1)`` names the column to measure next.
+        """
+        return next_measurement(fitted(self), self._table(X))

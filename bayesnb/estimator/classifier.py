@@ -20,8 +20,10 @@ from bayesnb.core.errors import InputError, listed, require_choice, require_coun
 from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator import partitions
+from bayesnb.estimator.discriminants import discriminant_coordinates
 from bayesnb.estimator.display import model_html
 from bayesnb.estimator.fitted import Fit, FittedModel, Learning, Seen
+from bayesnb.estimator.importance import importance
 from bayesnb.estimator.layout import Layout, lay_out
 from bayesnb.estimator.simulation import simulate
 from bayesnb.estimator.summary import Summary, training_rows
@@ -316,6 +318,23 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         """
         work = partial(explain, classes=self.classes_, predictive=fitted(self).predictive or "mean")
         return pd.concat(fitted(self).predictor().map(self._table(X), work), ignore_index=True)
+
+    def importance(self, X: Any, y: Any = None) -> pd.DataFrame:
+        """Each column's share of what the model knows of these rows' classes, in nats, best first.
+
+        The shares are Shapley values of the log score, with hidden columns marginalised, so correlated columns
+        divide what they have in common. Without ``y``, the model's own probabilities stand in for the labels.
+        The Bayesian classifier adds a 90% interval, ``lower`` to ``upper``.
+        """
+        return importance(fitted(self), self._table(X), y)
+
+    @by_partition
+    def discriminant_coordinates(self, X: Any) -> Floats:
+        """(rows, at most classes − 1): the rows in the directions that best part the classes, the best first.
+
+        The unit is the spread within a class. For numeric columns these are Fisher's linear discriminants.
+        """
+        return discriminant_coordinates(fitted(self), self._table(X))
 
     def sample(self, n: int, random_state: Any = None) -> tuple[Any, NDArray[Any]]:
         """``n`` simulated rows and their labels, as ``(X, y)``."""

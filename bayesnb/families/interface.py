@@ -90,6 +90,10 @@ class Density(ABC):
         """The fewest rows to score at once, so that the work that they share is worth doing."""
         return 1
 
+    def thinned(self, most: int) -> Self:
+        """Every ⌈S / most⌉-th draw. A density that cannot drop draws returns itself, and its scores are thinned."""
+        return self
+
     @abstractmethod
     def encode(self, table: Table) -> Any:
         """This block's columns, checked, in a form that can be sliced by rows and passed to the rest."""
@@ -140,6 +144,7 @@ class Family(ABC):
 
     continuous: ClassVar[bool] = False  # Whether the columns are measurements, under a prior on means and covariances.
     one_column: ClassVar[bool] = False  # Whether each column is a block of its own.
+    by_column: ClassVar[bool] = True  # Whether a simulated column is comparable with a real one, whatever its row.
     needs_rows: ClassVar[bool] = False  # Whether the statistics are the rows themselves.
     columns: tuple[Name, ...]
 

@@ -4,8 +4,8 @@ A plug-in fit goes through it as a posterior with one draw. Arrays here are (K c
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Predictor:
     densities: tuple[Density, ...]
     integrated: tuple[Any, ...] = ()
     exact_weight: Floats | None = None  # (K,): the class weights' posterior mean, without Monte Carlo error.
+    thinned_to: int | None = None
 
     def weights(self, predictive: str) -> Floats:
         """(K,): the class probabilities of a row in which nothing is observed."""
@@ -42,7 +43,19 @@ class Predictor:
 
     @property
     def draws(self) -> int:
-        return max([self.class_weight.shape[1], *(density.draws for density in self.densities)])
+        return self.thinned_to or max([self.class_weight.shape[1], *(density.draws for density in self.densities)])
+
+    def thinned(self, most: int) -> Self:
+        """Of at most ``most`` draws, evenly spaced, for work that takes very many predictions."""
+        step = -(-self.draws // most)
+        densities = tuple(density.thinned(most) for density in self.densities)
+        return replace(
+            self, class_weight=self.class_weight[:, ::step], densities=densities, thinned_to=-(-self.draws // step)
+        )
+
+    def ignoring_gaps(self) -> Self:
+        """Blind to which cells are gaps, as the stated model always is."""
+        return self
 
     def map(self, table: Table, work: Callable[["Scores"], Result]) -> list[Result]:
         """``work`` on the scores of each block of rows, so that memory does not grow with rows × draws."""
@@ -101,11 +114,14 @@ class Scores:
     def ruled_out(self) -> Mask:
         return self._excluded[1]
 
+    def _log_density(self, density: Density, data: Any) -> Floats:
+        return density.log_density(data)[..., :: -(-density.draws // self.shape[2])]
+
     def log_likelihood(self) -> Floats:
         """log p(x | y, θ), as a new array, without the factors that are zero."""
         if not self.blocks:
             return np.zeros(self.shape)
-        total, *others = (density.log_density(data) for density, data in self.blocks)
+        total, *others = (self._log_density(*block) for block in self.blocks)
         for other in others:
             total += other
         return total
