@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
+from bayesnb.bayesian import user_draws
 from bayesnb.bayesian.block import Effort
 from bayesnb.bayesian.inference import infer
 from bayesnb.bayesian.posterior import Posterior, posterior_of
@@ -17,7 +19,7 @@ from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import SamplingWarning, require_choice, require_count, warn
 from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.table import Name, Table
-from bayesnb.estimator.classifier import GenerativeClassifier, by_partition, fitted
+from bayesnb.estimator.classifier import GenerativeClassifier, by_partition, fitted, holding
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.estimator.measurement import next_measurement
 from bayesnb.estimator.summary import Summary
@@ -130,6 +132,25 @@ class BayesianClassifier(GenerativeClassifier):
         from bayesnb.bayesian.inference_data import inference_data  # Loads xarray.
 
         return inference_data(posterior_of(fitted(self)), self.continuous_columns_)
+
+    def to_arviz(self, X: Any = None, y: Any = None) -> Any:
+        """The draws as a ``DataTree`` that ArviZ's own functions accept.
+
+        With rows and their labels, it also has ``observed_data``, the predictive groups, and ``log_likelihood``. That
+        is the stated model's joint log p(x, y | θ), so ArviZ's ``loo`` and ``compare`` rank density fit.
+        """
+        from bayesnb.bayesian.arviz_tree import arviz_tree  # Loads xarray.
+
+        return arviz_tree(fitted(self), X, y)
+
+    def with_draws(self, draws: Any) -> Self:
+        """A fitted copy that predicts from your own model's draws, and pools no evidence.
+
+        ``draws`` is a dictionary, ``Dataset`` or ``DataTree`` with ``class_weight``, ``mean``, ``scale``,
+        ``correlation`` and, for Student-t, ``degrees_of_freedom``: in the table's units and the shapes of ``idata_``,
+        with or without the axis of chains.
+        """
+        return holding(clone(self), user_draws.with_draws(fitted(self), draws))
 
     def diagnose(self) -> Diagnosis:
         """Whether sampling worked: ``ok``, the figures behind it, and ``advice`` in plain words."""
