@@ -17,7 +17,8 @@ from bayesnb.bayesian.sampled import Sampled
 from bayesnb.core.arrays import Floats, diagonal, outer
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.continuous.elliptical import Elliptical
-from bayesnb.sampling.diagnosis import Draws
+from bayesnb.sampling.convergence import e_bfmi
+from bayesnb.sampling.diagnosis import Draws, Run
 from bayesnb.sampling.sampler import Sampler
 
 MOST_THINNING = 8
@@ -51,6 +52,7 @@ def sample(block: Block, effort: Effort, device: Any, seed: int, whole: Callable
             diagnosis = posterior.diagnosis
             if diagnosis.divergences and retries:
                 sampler.step_size *= 0.6
+                record.discarded += diagnosis.divergences
                 retries, start = retries - 1, 0
             elif (
                 diagnosis.ok
@@ -71,6 +73,7 @@ class _Record:
     def __init__(self, block: Block, sampler: Sampler, draws: int, rng: Generator) -> None:
         self.block, self.sampler, self.draws, self.rng = block, sampler, draws, rng
         self.thinning, self.integrated = 1, False
+        self.discarded, self.e_bfmi = 0, None
         self.stride = max(1, sampler.count * draws // _INTEGRATED_DRAWS)
         self.arrays: dict[str, Any] = {}
         self.conditionals: dict[tuple[int, int], list[Floats]] = {}
@@ -148,6 +151,20 @@ class _Record:
 
         stats = {name.removeprefix("stats."): v for name, v in arrays.items() if name.startswith("stats.")}
         stats |= {"diverging": stats["diverging"] > 0, "n_steps": stats["n_steps"].astype(np.int64)}
+        stats["tree_depth"] = np.ceil(np.log2(stats["n_steps"] / self.thinning + 1)).astype(np.int64)
+        stats["reached_max_treedepth"] = stats["tree_depth"] >= 8
+        if self.thinning == 1:
+            self.e_bfmi = e_bfmi(stats["energy"])
         log_prior = {name.removeprefix("log_prior."): v for name, v in flat.items() if name.startswith("log_prior.")}
         exact = tuple(name for name in ("scale", "correlation") if self.integrated and name in arrays)
-        return Sampled(density, integrated, flat["class_weight"], variables, exact, log_prior, stats, self.thinning)
+        return Sampled(
+            density,
+            integrated,
+            flat["class_weight"],
+            variables,
+            exact,
+            log_prior,
+            stats,
+            self.thinning,
+            Run(self.discarded, self.e_bfmi),
+        )

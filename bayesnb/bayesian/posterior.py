@@ -20,6 +20,7 @@ from bayesnb.prediction.predictor import Predictor
 from bayesnb.sampling.diagnosis import Diagnosis, Draws, diagnose
 
 Continuous = Sampled | NormalInverseWishart
+_SUMMED = ("diverging", "energy", "lp", "n_steps", "reached_max_treedepth")
 
 
 @saved("Posterior")
@@ -86,7 +87,8 @@ class Posterior(Fit):
         first, *others = (part.sample_stats for part in self.sampled)
         stats = dict(first)
         for other in others:
-            stats |= {name: stats[name] + other[name] for name in ("diverging", "energy", "n_steps")}
+            stats |= {name: stats[name] + other[name] for name in _SUMMED if name in other}
+            stats |= {name: np.maximum(stats[name], other[name]) for name in ["tree_depth"] if name in other}
         return stats
 
     @cached_property
@@ -98,7 +100,7 @@ class Posterior(Fit):
         for part in self.continuous:
             variables, names = self.variables_of(part)
             free, coords = free | variables, coords | names
-        return diagnose(free, coords, self.sample_stats, self.shape)
+        return diagnose(free, coords, self.sample_stats, self.shape, [part.run for part in self.sampled])
 
 
 def posterior_of(model: FittedModel) -> Posterior:

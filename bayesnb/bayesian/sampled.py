@@ -1,13 +1,13 @@
 """A continuous block's posterior as NUTS drew it. Holding one, or predicting from it, needs no JAX."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bayesnb.bayesian.marginals import ColumnwiseStudentT
 from bayesnb.core.arrays import Floats
 from bayesnb.core.records import saved
 from bayesnb.families.continuous.elliptical import Elliptical
-from bayesnb.sampling.diagnosis import Draws
+from bayesnb.sampling.diagnosis import Draws, Run
 
 
 @saved("Sampled")
@@ -23,6 +23,7 @@ class Sampled:
     log_prior: dict[str, Floats]
     sample_stats: dict[str, Any]
     thinning: int
+    run: Run = field(default_factory=Run)
 
     @property
     def described(self) -> Elliptical:

@@ -111,14 +111,14 @@ def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[
         )
         state = kernel.sample(state, (), {})
         draw = i // plan.thinning
-        latest = {"position": state.z, "gradient": state.z_grad, "energy": state.energy}
+        latest = {"position": state.z, "gradient": state.z_grad, "energy": state.energy, "lp": -state.potential_energy}
         totals = {"diverging": state.diverging, "n_steps": state.num_steps, "acceptance_rate": state.accept_prob}
         latest |= {name: record[name][draw] + value for name, value in totals.items()}
         record = {name: lax.dynamic_update_index_in_dim(record[name], latest[name], draw, 0) for name in record}
         return state, tune(ACCEPTANCE - state.accept_prob, tuning), record
 
     record = {name: jnp.zeros((SEGMENT, len(z))) for name in ("position", "gradient")}
-    record |= {name: jnp.zeros(SEGMENT) for name in ("energy", "diverging", "n_steps", "acceptance_rate")}
+    record |= {name: jnp.zeros(SEGMENT) for name in ("energy", "lp", "diverging", "n_steps", "acceptance_rate")}
     carry = state, start_tuning(jnp.log(plan.step_size)), record
     state, tuning, record = lax.fori_loop(0, plan.draws * plan.thinning, transition, carry)
 

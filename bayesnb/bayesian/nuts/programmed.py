@@ -52,9 +52,7 @@ class Programmed:
 
     data: Data
     prior: Any = field(metadata=STATIC)
-    shapes: tuple[tuple[str, tuple[int, ...]], ...] = field(
-        metadata=STATIC
-    )  # Of each site's unconstrained coordinates.
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = field(metadata=STATIC)  # Of each site, unconstrained.
     provisional = False
 
     @classmethod
