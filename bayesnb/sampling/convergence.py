@@ -1,7 +1,7 @@
 """R-hat and effective sample sizes, after Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 
 They equal those of ``arviz_stats``, and a test holds them so. Every fit is diagnosed, and the library, which takes one
-parameter at a time, is over ten times slower (``examples/benchmarks/diagnostics.py``): longer than NUTS takes to sample.
+parameter at a time, is over ten times slower (``examples/benchmarks/diagnostics.py``), and slower than NUTS itself.
 """
 
 from functools import lru_cache

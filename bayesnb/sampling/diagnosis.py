@@ -115,8 +115,8 @@ class Diagnosis:
             return
         if not self.chains_agree:
             yield (
-                f"The chains disagree about {self.parameters['r_hat'].idxmax()}: R-hat is {self.r_hat_text}, and should "
-                f"be under {R_HAT}. Raise draws and warmup."
+                f"The chains disagree about {self.parameters['r_hat'].idxmax()}: R-hat is {self.r_hat_text}, and "
+                f"should be under {R_HAT}. Raise draws and warmup."
             )
         for measure, effect in (("ess_bulk", "means"), ("ess_tail", "intervals")):
             if self._smallest(measure) < ESS:

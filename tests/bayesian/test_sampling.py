@@ -16,11 +16,11 @@ from bayesnb import (
     Hierarchical,
     PlugInClassifier,
     SamplingWarning,
-    accelerator,
     load,
 )
 from bayesnb.bayesian import chains
 from bayesnb.estimator.classifier import fitted
+from bayesnb.prediction import accelerator
 from bayesnb.sampling import segment
 
 
