@@ -25,14 +25,6 @@ def test_uncertainty_columns_follow_from_the_draws(fitted):
     assert np.median(table["monte_carlo_error"] / stats.sem(draws).max(axis=1)) == pytest.approx(1, abs=0.2)
 
 
-def test_tail_probability_is_the_largest_chi_squared_tail(gaussian_classes):
-    X, y = gaussian_classes()
-    model = PlugInClassifier().fit(X, y)
-    gap = X[:, None] - model.means_
-    distance = np.einsum("nki,kij,nkj->nk", gap, np.linalg.inv(model.covariances_), gap)
-    assert_allclose(model.predict_table(X)["tail_probability"], stats.chi2(3).sf(distance).max(axis=1))
-
-
 @pytest.mark.parametrize(
     "model", [PlugInClassifier(smoothing=1), BayesianClassifier(prior="conjugate", random_state=0)]
 )

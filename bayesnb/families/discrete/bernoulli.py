@@ -32,8 +32,8 @@ from bayesnb.families.discrete.counts import (
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
 from bayesnb.families.discrete.sums import Terms, by_row, log_gamma_cumulants, skewness
-from bayesnb.families.discrete.surprise import cumulants, surprise_tail
 from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
+from bayesnb.families.surprise import Surprise, cumulants
 
 ABSENT = "(absent entries)"
 _ITEMISED = 200  # In a wider block, the evidence of all absences is one term.
@@ -165,8 +165,8 @@ class BernoulliDensity(DiscreteDensity):
         table = cumulants(np.where(zero, -np.inf, log_probability))
         return _Sum(table, table)
 
-    def tail(self, data: Cells) -> Floats:
-        return np.where(data.observed, surprise_tail(self._at_mean(data), self._cumulants(data)), np.nan)
+    def _surprise(self, data: Cells) -> Surprise:
+        return Surprise.of_chance(self._at_mean(data), self._cumulants(data))
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
         width = len(self.entries)

@@ -34,8 +34,8 @@ from bayesnb.families.discrete.counts import (
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
 from bayesnb.families.discrete.sums import Terms, log_gamma_cumulants, skewness
-from bayesnb.families.discrete.surprise import cumulants, surprise_tail
 from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
+from bayesnb.families.surprise import Surprise
 
 # A column's position, whether the value is text, and the value: tuples that sort, and that JSON can hold.
 Level = tuple[int, bool, Any]
@@ -93,8 +93,11 @@ class CategoricalDensity(DiscreteDensity):
     strength: float
     gammas: Gammas | None
 
+    def _read(self, table: Table) -> tuple[Cells, list[Level]]:
+        return _one_hot([_factorised(table, j, name) for j, name in enumerate(self.columns)], self.levels)
+
     def encode(self, table: Table) -> Cells:
-        cells, unknown = _one_hot([_factorised(table, j, name) for j, name in enumerate(self.columns)], self.levels)
+        cells, unknown = self._read(table)
         if unknown and cells.unseen is not None:
             names = listed(_names(self.columns, unknown), most=3)
             warn(f"{np.sum(cells.unseen):,} cells hold categories unseen in training, and are ignored: {names}.")
@@ -166,10 +169,19 @@ class CategoricalDensity(DiscreteDensity):
     def _log_probability(self) -> Floats:
         return np.where(self._mean[1], -np.inf, self._mean[0])
 
-    def tail(self, data: Cells) -> Floats:
-        by_column = np.stack([cumulants(self._log_probability[levels].T) for levels in self._by_column])
-        tail = surprise_tail(product(data.values, self._mean[0]), product(data.values, by_column[self._owner]))
-        return np.where(data.observed, tail, np.nan)
+    @cached_property
+    def _cumulants(self) -> Floats:
+        """(V, K, 3): those of the surprise of each level's column."""
+        probability, surprise = np.exp(self._log_probability), -self._mean[0]
+        mean = np.add.reduceat(probability * surprise, self._starts)[self._owner]
+        central = (np.add.reduceat(probability * (surprise - mean) ** order, self._starts) for order in (2, 3))
+        return np.stack([mean, *(moment[self._owner] for moment in central)], axis=-1)
+
+    def _surprise(self, data: Cells) -> Surprise:
+        return Surprise.of_chance(product(data.values, self._mean[0]), product(data.values, self._cumulants))
+
+    def surprise(self, table: Table) -> Surprise:
+        return self._surprise(self._read(table)[0])  # Without a second warning of unseen levels.
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
         chosen, starts = np.empty((len(codes), len(self.columns)), dtype=int), self._starts

@@ -95,6 +95,10 @@ class Counts(ConjugateFamily):
             self, total=placed(self.total, position, classes), exposure=placed(self.exposure, position, classes)
         )
 
+    def reference(self) -> Any:
+        """The predictive distribution under the prior that best explains the counts."""
+        return self.posterior(None, 1, 0)
+
 
 def _by_class(matrix: sparse.csr_array, labels: Labels) -> Floats:
     """(K, V): the weighted sum of each class's rows. Giving each row its class's number lets SciPy add them."""

@@ -4,17 +4,21 @@ A small table holds its draws. A large one, such as a dictionary's, holds none: 
 is needed (``sums``), from streams keyed by its entries, so it is the same on every call and in any batch.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesnb.core.arrays import Floats, Integers, groups
 from bayesnb.core.records import saved
+from bayesnb.core.table import Table
+from bayesnb.families.discrete.counts import Cells
 from bayesnb.families.discrete.sums import Terms, draw_sums
 from bayesnb.families.interface import Density
+from bayesnb.families.surprise import Surprise
 
 HELD = 1 << 23  # The most draws (entries × classes × draws) that a model holds for one block: 64 MB.
 
@@ -35,7 +39,7 @@ class Gammas:
     def of(cls, shape: Floats, names: Sequence[Any], draws: int, seed: int) -> "Gammas":
         digests = b"".join(blake2b(str(name).encode(errors="replace"), digest_size=8).digest() for name in names)
         gammas = cls(shape, np.frombuffer(digests, dtype="<i8") & ((1 << 63) - 1), seed, draws, None)
-        if shape.size * draws > HELD:
+        if shape.size * draws > HELD or draws == 1:  # One draw is asked for only to get the exact predictive.
             return gammas
         return replace(gammas, held=gammas.logs(np.arange(len(shape))))
 
@@ -77,6 +81,7 @@ def _log_gamma(shape: Floats, size: tuple[int, ...], rng: np.random.Generator) -
 class DiscreteDensity(Density):
     """A posterior made of ``gammas``, or without them, one estimate."""
 
+    exact: ClassVar[bool] = True  # As a ``Reference``.
     strength: Any  # The pseudo-counts of the prior, or of smoothing.
     gammas: Gammas | None
 
@@ -87,6 +92,17 @@ class DiscreteDensity(Density):
     @property
     def shared_work(self) -> int:
         return self.gammas.shared_work if self.gammas else 1
+
+    @abstractmethod
+    def _surprise(self, data: Cells) -> Surprise:
+        """Under the predictive distribution."""
+
+    def surprise(self, table: Table) -> Surprise:
+        return self._surprise(self.encode(table))
+
+    def tail(self, data: Cells) -> Floats:
+        surprise = self._surprise(data)
+        return np.where(surprise.cumulants.any(axis=-1), np.exp(surprise.log_tail()), np.nan)
 
     def prior(self, draws: int, seed: int) -> Self:
         """Draws from the prior behind this posterior."""

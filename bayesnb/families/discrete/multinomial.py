@@ -8,7 +8,7 @@ distribution of its observed entries given their sum, in which θₖ is renormal
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -32,13 +32,15 @@ from bayesnb.families.discrete.counts import (
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
 from bayesnb.families.discrete.sums import Terms, by_row, log_gamma_cumulants, skewness
-from bayesnb.families.discrete.surprise import cumulants, surprise_tail
 from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
+from bayesnb.families.surprise import Surprise, cumulants
 
 
 @saved("Multinomial")
 @dataclass(frozen=True)
 class Multinomial(Counts):
+    by_column: ClassVar[bool] = False
+
     @classmethod
     def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
         cells = Cells.read(table, columns)
@@ -190,11 +192,14 @@ class MultinomialDensity(DiscreteDensity):
         with np.errstate(divide="ignore"):
             return cumulants(np.log(self._probability))
 
-    def tail(self, data: Cells) -> Floats:
-        """Among rows of the same length. A row with gaps is not judged."""
-        tokens = data.values.sum(axis=1)
-        tail = surprise_tail(self._at_mean(data), tokens[:, None, None] * self._cumulants)
-        return np.where((tokens > 0) & (data.gaps is None or data.gaps.sum(axis=1) == 0), tail, np.nan)
+    def _surprise(self, data: Cells) -> Surprise:
+        """Among rows of the same length, whose tokens go together as θ is uncertain. A row with gaps is not judged."""
+        tokens = data.values.sum(axis=1)[:, None] * (data.gaps is None or data.gaps.sum(axis=1)[:, None] == 0)
+        wider = (self._total + tokens) / (self._total + 1)
+        growth = np.stack(
+            [np.ones(wider.shape), wider, wider * (self._total + 2 * tokens) / (self._total + 2)], axis=-1
+        )
+        return Surprise.of_chance(self._at_mean(data) * (tokens > 0), tokens[..., None] * growth * self._cumulants)
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
         """Lengths are Poisson."""

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln
 
 from bayesnb.core.arrays import Floats, Integers, spans
 from bayesnb.core.labels import Labels
@@ -30,8 +30,8 @@ from bayesnb.families.discrete.counts import (
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
 from bayesnb.families.discrete.sums import Terms, by_row, log_gamma_cumulants, skewness
-from bayesnb.families.discrete.surprise import cumulants, surprise_tail
 from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
+from bayesnb.families.surprise import Surprise, cumulants
 
 
 @saved("Poisson")
@@ -130,12 +130,19 @@ class PoissonDensity(DiscreteDensity):
 
     def log_predictive(self, data: Cells) -> Floats:
         """The negative binomial, exactly."""
-        if self.gammas is None:
-            return self.log_density(data)
-        row, j, count = sparse.find(data.values)
-        density = -data.sum_observed(self.shape * np.log1p(1 / self.rate)) - _log_factorials(data)
-        np.add.at(density, row, log_rising(self.shape[j], count[:, None]) - count[:, None] * np.log1p(self.rate[j]))
-        return class_major(density)
+        return self.log_density(data) if self.gammas is None else class_major(self._negative_binomial(data))
+
+    @cached_property
+    def _positive(self) -> Floats:
+        """``shape``, with half a count where an estimate has none."""
+        return np.where(self.shape > 0, self.shape, 0.5)
+
+    def _negative_binomial(self, data: Cells) -> Floats:
+        """(rows, K)."""
+        (row, j, count), shape = sparse.find(data.values), self._positive
+        terms = log_rising(shape[j], count[:, None]) - count[:, None] * np.log1p(self.rate[j])
+        zeros = data.sum_observed(shape * np.log1p(1 / self.rate))
+        return by_row(row, terms, len(data)) - zeros - _log_factorials(data)
 
     def evidence(self, data: Cells, first: Integers, second: Integers) -> Evidence:
         row, j, count = data.observed_entries()
@@ -145,17 +152,19 @@ class PoissonDensity(DiscreteDensity):
 
     @cached_property
     def _cumulants(self) -> Floats:
-        """(d, K, 3), summed over the counts within eight standard deviations, in strides where they are many."""
+        """(d, K, 3), of the negative binomial: summed over counts within ten standard deviations, in strides where
+        they are many."""
         pieces = []
         for span in spans(len(self.columns), 256):
-            mean = self._mean[span, :, None]
-            reach = 8 * np.sqrt(mean) + 8
-            counts = np.floor(np.maximum(mean - reach, 0)) + np.ceil(reach / 32) * np.arange(65)
-            pieces.append(cumulants(xlogy(counts, mean) - mean - gammaln(counts + 1)))
+            shape, rate = self._positive[span, :, None], self.rate[span, :, None]
+            reach = 10 * np.sqrt(shape * (rate + 1)) / rate + 8
+            counts = np.floor(np.maximum(shape / rate - reach, 0)) + np.ceil(reach / 32) * np.arange(65)
+            log_chance = log_rising(shape, counts) - gammaln(counts + 1) - counts * np.log1p(rate)
+            pieces.append(cumulants(log_chance - shape * np.log1p(1 / rate)))
         return np.concatenate(pieces)
 
-    def tail(self, data: Cells) -> Floats:
-        return np.where(data.observed, surprise_tail(self._at_mean(data), data.sum_observed(self._cumulants)), np.nan)
+    def _surprise(self, data: Cells) -> Surprise:
+        return Surprise.of_chance(self._negative_binomial(data), data.sum_observed(self._cumulants))
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
         width = len(self.columns)
