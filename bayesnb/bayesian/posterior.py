@@ -100,7 +100,8 @@ class Posterior(Fit):
         for part in self.continuous:
             variables, names = self.variables_of(part)
             free, coords = free | variables, coords | names
-        return diagnose(free, coords, self.sample_stats, self.shape, [part.run for part in self.sampled])
+        runs, thinning = [part.run for part in self.sampled], max((p.thinning for p in self.sampled), default=1)
+        return diagnose(free, coords, self.sample_stats, self.shape, runs, thinning)
 
 
 def posterior_of(model: FittedModel) -> Posterior:

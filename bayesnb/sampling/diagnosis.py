@@ -15,6 +15,7 @@ from bayesnb.sampling.convergence import MEASURES, SUMMARIES, e_bfmi, summarised
 R_HAT, R_HAT_OF_MANY, MANY_PARAMETERS, SHARE_UNDER_R_HAT = 1.01, 1.02, 1000, 0.995
 ESS = 400
 E_BFMI = 0.3
+_TRACED = 3
 _SYMMETRIC = ("correlation", "shared_correlation")
 
 
@@ -33,6 +34,11 @@ class Diagnosis:
     parameters: pd.DataFrame = field(repr=False)
     discarded_divergences: int = 0  # Among draws that were thrown away, when NUTS began again with a smaller step.
     exact: bool = False  # Whether every draw is exact and independent, so that only their number can fail.
+    thinning: int = 1
+    # For plots, each (chains, draws): the worst parameter of each of the worst variables, and the sampler's record.
+    traces: dict[str, Floats] = field(default_factory=dict, repr=False, compare=False)
+    diverging: Any = field(default=None, repr=False, compare=False)
+    energy: Any = field(default=None, repr=False, compare=False)
 
     @property
     def r_hat(self) -> float:
@@ -172,6 +178,7 @@ def diagnose(
     sample_stats: Mapping[str, Any],
     shape: tuple[int, int],
     runs: Sequence[Run],
+    thinning: int = 1,
 ) -> Diagnosis:
     """Judge the free entries of the variables: of a correlation matrix, those below the diagonal. With no ``runs``
     of a sampler, the draws are exact."""
@@ -189,10 +196,19 @@ def diagnose(
     measures = in_parallel(lambda piece: summarised(np.moveaxis(piece[0][:, :, piece[1]], -1, 0)), pieces)
     table = pd.DataFrame(labels, columns=["parameter", "variable", "position"]).set_index("parameter")
     table[MEASURES + SUMMARIES] = np.concatenate([np.zeros((0, len(MEASURES + SUMMARIES))), *measures])
-    fault = np.maximum((table["r_hat"] - 1) / (R_HAT - 1), ESS / table[MEASURES[1:]].min(axis=1, skipna=False))
-    table = table.iloc[np.argsort(-fault.fillna(np.inf).to_numpy(), kind="stable")]
+    table = worst_first(table)
+    shown = table.drop_duplicates("variable").head(_TRACED)[["variable", "position"]]
+    traces = {name: np.array(free[variable].values[:, :, *place]) for name, variable, place in shown.itertuples()}
     mixing = [run.e_bfmi for run in runs if run.e_bfmi is not None]
     if not mixing and "energy" in sample_stats:
         mixing = [e_bfmi(sample_stats["energy"])]
     divergences, discarded = int(np.sum(sample_stats.get("diverging", 0))), sum(r.discarded_divergences for r in runs)
-    return Diagnosis(*shape, divergences, float(np.min(mixing)) if mixing else None, table, discarded, not runs)
+    least = float(np.min(mixing)) if mixing else None
+    plotted = traces, sample_stats.get("diverging"), sample_stats.get("energy")
+    return Diagnosis(*shape, divergences, least, table, discarded, not runs, thinning, *plotted)
+
+
+def worst_first(table: pd.DataFrame) -> pd.DataFrame:
+    """Parameters in the order of how near they come to failing, by any measure."""
+    fault = np.maximum((table["r_hat"] - 1) / (R_HAT - 1), ESS / table[MEASURES[1:]].min(axis=1, skipna=False))
+    return table.iloc[np.argsort(-fault.fillna(np.inf).to_numpy(), kind="stable")]
