@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from bayesnb import evaluation
 from bayesnb.evaluation.findings import Findings
 from bayesnb.evaluation.notes import stage
-from bayesnb.files.writing import atomic, make_folder, write_csv
+from bayesnb.files.outputs import atomic, make_folder
+from bayesnb.files.writing import write_csv
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +44,8 @@ class Reported(Findings):
         return figures(self)
 
     def export(self, directory: str | PathLike[str]) -> Path:
-        """Write each table as CSV and LaTeX, each figure as SVG and PDF, and the methods paragraph."""
+        """Write each table as CSV and LaTeX, each figure as SVG and PDF, the methods paragraph and, of a Bayesian
+        model, ArviZ's tree."""
         stage("Exporting the tables and figures.")
         from bayesnb.report import latex, save_figure
 
@@ -55,6 +57,9 @@ class Reported(Findings):
             save_figure(figure, folder / f"{name}.svg")
             save_figure(figure, folder / f"{name}.pdf")
         _write_text(folder / "methods.txt", self.methods + "\n")
+        if (tree := self._arviz_tree()) is not None:
+            with atomic(folder / "arviz.nc") as draft:
+                tree.to_netcdf(draft, engine="h5netcdf")
         return folder
 
     def _repr_html_(self) -> str:

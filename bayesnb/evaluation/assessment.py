@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,18 @@ from bayesnb.evaluation.leave_one_out import LeaveOneOut, leave_one_out
 from bayesnb.evaluation.model_fit import ModelFit, check_fit
 from bayesnb.evaluation.notes import quietly, stage
 from bayesnb.evaluation.performance import Scored
-from bayesnb.evaluation.prior_check import check_prior
+from bayesnb.evaluation.prior_check import check_prior, conflicts, prior_rows
 from bayesnb.evaluation.sensitivity import Sensitivity, power_scale
+from bayesnb.families import FAMILIES
 from bayesnb.sampling.diagnosis import Diagnosis
 
 MOST_NEW_ROWS, MOST_TRAINING_ROWS = 5_000, 2_000  # That are predicted. Only new rows give an honest score.
 MODEL = "model"  # Its name, where a table names classifiers.
+_IMPORTANT = 4  # Columns whose values are shown by class.
 
 
 def fit_table(diagnoses: dict[str, Diagnosis]) -> pd.DataFrame:
-    figures = ("divergences", "r_hat", "ess_bulk", "ess_tail", "e_bfmi", "ok")
+    figures = ("divergences", "discarded_divergences", "r_hat", "ess_bulk", "ess_tail", "e_bfmi", "ok")
     records = [
         {"fit": name, "draws": found.chains * found.draws} | {figure: getattr(found, figure) for figure in figures}
         for name, found in diagnoses.items()
@@ -66,12 +69,14 @@ class Assessment(Findings):
         self.prior_check: pd.DataFrame | None = None
         self.sensitivity: Sensitivity | None = None
         self.leave_one_out: LeaveOneOut | None = None
+        self._conflicts = pd.Series(dtype=float)
         with quietly():
             self.fit: ModelFit | None = check_fit(model, known, trained_on, seed) if len(known) else None
             if isinstance(model, BayesianClassifier):
                 self.diagnosis = model.diagnose()
                 self.sensitivity = power_scale(model, known, trained_on, seed)
-                self.prior_check = check_prior(model, known, seed) if len(known) else None
+                self._conflicts = conflicts(simulated := prior_rows(model, seed), model)
+                self.prior_check = check_prior(simulated, known, seed) if len(known) else None
                 self.leave_one_out = leave_one_out(model, known, seed) if trained_on else None
 
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -120,7 +125,37 @@ class Assessment(Findings):
         """The coverage and size of 90% prediction sets, in all and by class. Only new rows can show them."""
         return pd.DataFrame()
 
-    importance = coordinates = important_values = pd.DataFrame()
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        """Each column's part in the predictions, the most important first."""
+        known = self._some.labelled
+        rows = (known.table, known.labels) if len(known) else (self._some.table,)
+        with quietly():
+            return self.model.importance(*rows).reset_index()
+
+    @cached_property
+    def important_values(self) -> pd.DataFrame:
+        """The labelled rows' values in the most important columns, texts aside: a row for each cell."""
+        known, families = self._some.labelled, self.model.families_
+        names = (name for name in self.importance["feature"] if name in families)
+        tables = [
+            pd.DataFrame({"feature": name, "label": known.labels, "value": known.table.series(name).to_numpy(object)})
+            .assign(continuous=FAMILIES[families[name]].continuous)
+            .dropna()
+            for name in islice((name for name in names if not FAMILIES[families[name]].one_column), _IMPORTANT)
+        ]
+        return pd.concat(tables, ignore_index=True) if tables and len(known) else pd.DataFrame()
+
+    @cached_property
+    def coordinates(self) -> pd.DataFrame:
+        """The rows along the two directions that best part the classes, with the mistakes and novel rows among them."""
+        with quietly():
+            found = self.model.discriminant_coordinates(self._some.table)[:, :2]
+        if not found.shape[1]:
+            return pd.DataFrame()
+        table = self.predictions.filter(["row", "label", "prediction", "novel"])
+        table = table.assign(mistake=self._mistaken) if "label" in table else table
+        return table.assign(**{f"coordinate_{number}": values for number, values in enumerate(found.T, start=1)})
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -214,6 +249,14 @@ class Assessment(Findings):
             tables["leave_one_out"] = pd.DataFrame(rows).join(found.scores).assign(pareto_k=found.pareto_k)
         return {name: table for name, table in tables.items() if table is not None and len(table)}
 
+    def _arviz_tree(self) -> Any:
+        """With the labelled rows that were examined; ``None`` for a model that has no draws."""
+        if not isinstance(self.model, BayesianClassifier):
+            return None
+        known = self._some.labelled
+        with quietly():
+            return self.model.to_arviz(known.table, known.labels) if len(known) else self.model.to_arviz()
+
     def _judge(self) -> list[verdict.Finding]:
         found = [verdict.on_sampling(self.diagnosis, []), verdict.on_fit(self.fit, self.model, absorbed=False)]
         if self._scored:
@@ -221,7 +264,7 @@ class Assessment(Findings):
             found.append(verdict.on_scores(self._scored[MODEL], self._basis, self.leave_one_out))
             found += verdict.on_base_rate_of(self._scored[MODEL], shares)
         found.append(verdict.on_novelty(len(self.novel_rows), len(self.predictions)))
-        return verdict.in_order([*found, *verdict.on_prior(self.sensitivity, self.prior_check)])
+        return verdict.in_order([*found, *verdict.on_prior(self.sensitivity, self._conflicts)])
 
     def _figures_of_merit(self) -> dict[str, Any]:
         model, data = self.model, self._data

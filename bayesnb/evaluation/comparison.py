@@ -190,13 +190,16 @@ class Comparison(Findings):
         unbeaten = "worse" not in (outcomes.get("pooling"), outcomes.get("best_rival"))
         return misfit and self.pooled and unbeaten and outcomes["base_rate"] == "better"
 
+    def _arviz_tree(self) -> Any:
+        return self.assessment._arviz_tree()
+
     def _judge(self) -> list[verdict.Finding]:
         assessment = self.assessment
         found = [
             verdict.on_sampling(assessment.diagnosis, list(self._diagnoses.values())),
             verdict.on_fit(assessment.fit, self.model, self._absorbed),
             *self._contests,
-            *verdict.on_prior(assessment.sensitivity, assessment.prior_check),
+            *verdict.on_prior(assessment.sensitivity, assessment._conflicts),
         ]
         return verdict.in_order(found)
 

@@ -67,9 +67,7 @@ class Dataset:
                 raise InputError(
                     f"y holds {names}, but the model's classes are {listed(classes)}. Pass those, or no y."
                 )
-            warn(
-                f"{strange.sum():,} rows have a label unknown to the model, and are checked only for novelty: {names}."
-            )
+            warn(f"{strange.sum():,} of the rows are not scored, since the model does not know their label: {names}.")
         return cls(table, classes, codes, labels)
 
     def __len__(self) -> int:

@@ -52,6 +52,9 @@ class Findings(ABC):
     def _for_each(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame: ...
 
     @abstractmethod
+    def _arviz_tree(self) -> Any: ...
+
+    @abstractmethod
     def _judge(self) -> list[Finding]: ...
 
     @abstractmethod

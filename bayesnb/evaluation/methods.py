@@ -35,9 +35,9 @@ def of_model(model: Any, outcome: str | None, diagnosis: Diagnosis | None, views
     """``diagnosis`` is ``None`` for a plug-in model, and ``views`` are those that are pooled, if any."""
     learned, kind = fitted(model), "Bayesian" if diagnosis else "plug-in"
     yield (
-        f"We fitted a {kind} generative classifier (bayesnb {__version__}) to {model.class_counts_.sum():,.0f} labelled "
-        f"rows, to predict {outcome or 'the class'} ({len(model.classes_):,} classes) from "
-        f"{counted(len(learned.families), 'column')}."
+        f"We fitted a {kind} generative classifier (bayesnb {__version__}) to {model.class_counts_.sum():,.0f} "
+        f"labelled rows, to predict {repr(outcome) if outcome else 'the class'} ({len(model.classes_):,} classes) "
+        f"from {counted(len(learned.families), 'column')}."
     )
     if families := Counter(learned.families.values()):
         blocks = in_words(f"{_spelt(family)} for {counted(count, 'column')}" for family, count in families.items())
@@ -59,13 +59,16 @@ def of_model(model: Any, outcome: str | None, diagnosis: Diagnosis | None, views
 
 
 def _inference(prior: str, found: Diagnosis) -> str:
-    if found.e_bfmi is None:
+    if found.exact:
         return f"Under the {prior} prior, {found.chains * found.draws:,} independent posterior draws were made exactly."
+    if found.e_bfmi is None:
+        return f"The posterior was represented by {found.chains * found.draws:,} draws from a model of our own."
+    restarts = f", after a restart that discarded {found.discarded_divergences:,}" * bool(found.discarded_divergences)
     return (
         f"Under the {prior} prior, the posterior was sampled by NUTS (NumPyro {versions()['numpyro']}) in "
         f"{counted(found.chains, 'chain')} of {found.draws:,} draws, which {'passed' if found.ok else 'failed'} "
-        f"convergence checks (largest R-hat {found.r_hat:.3f}, smallest effective sample size "
-        f"{min(found.ess_bulk, found.ess_tail):,.0f}, {counted(found.divergences, 'divergence')})."
+        f"convergence checks (largest R-hat {found.r_hat_text}, smallest effective sample size "
+        f"{min(found.ess_bulk, found.ess_tail):,.0f}, {counted(found.divergences, 'divergence')}{restarts})."
     )
 
 

@@ -3,6 +3,9 @@
 A check fails only if its gap is both beyond chance and large. Chance is judged for all checks at once, against the
 worst of them in each replicate (Westfall and Young's method), so that a table of many columns is not bound to fail
 somewhere. Size is judged apart, so that a table of many rows is not bound to either.
+
+New rows differ from any fitted model by the error of its estimates, which is no misfit. Replicates from a posterior
+carry that error. Those from one estimate do not, so their gaps are widened to those between two samples.
 """
 
 from collections.abc import Iterator
@@ -11,25 +14,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
+from scipy.stats import betabinom, binom
 
 from bayesnb.core.arrays import Floats, ratio
+from bayesnb.core.table import Table
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.evaluation.dataset import Dataset, at_most
-from bayesnb.evaluation.discrepancies import correlation_gap, distribution_gap, main_axis, shape_gap
-from bayesnb.evaluation.replicates import REPLICATES, Histogram, Replicated, replicate
-from bayesnb.families.continuous.elliptical import Elliptical
+from bayesnb.evaluation.discrepancies import correlation_gap, distribution_gap, main_axis, shape_gap, skew_gap
+from bayesnb.evaluation.replicates import REPLICATES, Histogram, Replicated, Simulator
+from bayesnb.families import FAMILIES
 from bayesnb.families.interface import Density
 
-LEVEL = 0.01
+LEVEL, OUTER = 0.005, 0.01  # Of each of the two kinds of check; and the share of a class's rows that are unusual.
 # The gaps that matter. For scale: uniform rows are 0.05 from a Gaussian, and two clusters 4 sd apart 0.09.
-LARGE = {"shape": 0.07, "distribution": 0.1, "correlation": 0.25, "unusual rows": 0.05}
+LARGE = {"shape": 0.07, "skew": 0.7, "distribution": 0.1, "correlation": 0.25, "unusual rows": 0.05}
 MAIN_AXIS = "(main axis)"
 FEWEST_ROWS, MOST_ROWS = 8, 500  # Of a class.
 MOST_FEATURES, _MOST_PAIRED = 200, 40
 _CELLS = 40_000  # Observed cells that are replicated, over all classes.
 _HISTOGRAMS = 6
-_BY_FEATURE = ("gaussian", "student_t", "bernoulli", "categorical", "poisson")  # The others are given a row's length.
 _COLUMNS = ["label", "feature", "check", "rows", "gap", "chance_gap", "p_value", "result"]
 
 
@@ -39,6 +42,11 @@ class _Check(NamedTuple):
     check: str
     rows: int
     gaps: Floats  # (1 + R,): observed, then replicated.
+
+    def widened(self, learned_from: float) -> "_Check":
+        """For an estimate made from that many other rows. A shape does not depend on the centre and spread."""
+        factor = 1.0 if self.check in ("shape", "skew") else np.sqrt(1 + self.rows / learned_from)
+        return self._replace(gaps=np.append(self.gaps[0], factor * self.gaps[1:]))
 
 
 @dataclass(frozen=True)
@@ -61,36 +69,43 @@ class ModelFit:
 
 
 def check_fit(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed: int) -> ModelFit:
-    rng, predictor = np.random.default_rng(seed), fitted(model).stated()
+    rng, learned = np.random.default_rng(seed), fitted(model)
     blocks = [
-        (family, density) for (family, _), density in zip(fitted(model).fit.families, predictor.densities, strict=True)
+        (family, density) for (family, _), density in zip(learned.fit.families, learned.stated().densities, strict=True)
     ]
-    by_feature = [d for family, d in blocks if family in _BY_FEATURE and len(d.columns) <= 10 * MOST_FEATURES]
-    names = [name for density in by_feature for name in density.columns]
+    names = [
+        name
+        for family, density in blocks
+        if FAMILIES[family].by_column and family != "word_presence"
+        for name in density.columns
+    ]
     columns = {names[j] for j in at_most(np.arange(len(names)), MOST_FEATURES, rng)}
+    simulators = [Simulator.of(FAMILIES[family], density, columns) for family, density in blocks]
     judged = np.flatnonzero(data.counts >= FEWEST_ROWS)
-    most = int(np.clip(_CELLS // max(len(names) * len(judged), 1), 60, MOST_ROWS))
+    most = int(np.clip(_CELLS // max(len(columns) * len(judged), 1), 60, MOST_ROWS))
 
     checks: list[_Check] = []
     unusual: list[tuple[Any, ...]] = []
-    pictures: list[tuple[float, Histogram]] = []
+    pictures: list[tuple[float, Any, Replicated]] = []
     for code in judged.tolist():
         table = data.table.take(at_most(np.flatnonzero(data.codes == code), most, rng))
-        features = [each for density in by_feature for each in replicate(density, table, code, columns, rng)]
+        learned_from = np.inf if trained_on else max(model.class_counts_[code], 1.0)
+        features = [each for simulator in simulators if simulator for each in simulator.replicate(table, code, rng)]
         features = [each for each in features if each.seen.shape[1] >= FEWEST_ROWS]
         own = [list(_one_feature(code, each)) for each in features]
         worst = [max(_excess(check.gaps)[0] for check in group) for group in own]
-        pictures += [(worst[j], features[j].histogram(data.classes[code])) for j in np.argsort(worst)[::-1][:3]]
-        checks += [*(check for group in own for check in group), *_together(code, features)]
-        unusual += [(code, f"({f} columns)", *_unusual(d, d.encode(table), code)) for f, d in blocks]
+        pictures += [(worst[j], data.classes[code], features[j]) for j in np.argsort(worst)[::-1][:3]]
+        pictures = sorted(pictures, key=lambda picture: -picture[0])[:_HISTOGRAMS]
+        found = [*(check for group in own for check in group), *_together(code, features)]
+        checks += found if learned.predictive else [check.widened(learned_from) for check in found]
+        unusual += [(code, f"({f} columns)", *_unusual(d, table, code, learned_from)) for f, d in blocks]
 
     limits = {
         f"Each class is checked on a random {most} of its rows at most.": data.counts.max() > most,
         f"A random {MOST_FEATURES} of the features are checked.": len(names) > MOST_FEATURES,
         f"Classes of under {FEWEST_ROWS} rows are too small to check.": len(judged) < np.sum(data.counts > 0),
     }
-    pictures.sort(key=lambda picture: -picture[0])
-    histograms = [histogram for _, histogram in pictures[:_HISTOGRAMS]]
+    histograms = [feature.histogram(label) for _, label, feature in pictures]
     return ModelFit(_judged(checks, unusual, data), histograms, [limit for limit, applies in limits.items() if applies])
 
 
@@ -99,6 +114,7 @@ def _one_feature(code: int, feature: Replicated) -> Iterator[_Check]:
     yield _Check(code, feature.feature, "distribution", values.shape[1], distribution_gap(values))
     if feature.continuous:
         yield _Check(code, feature.feature, "shape", values.shape[1], shape_gap(values))
+        yield _Check(code, feature.feature, "skew", values.shape[1], skew_gap(values))
 
 
 def _together(code: int, features: list[Replicated]) -> Iterator[_Check]:
@@ -116,16 +132,23 @@ def _together(code: int, features: list[Replicated]) -> Iterator[_Check]:
         yield _Check(code, MAIN_AXIS, "shape", rows, shape_gap(main_axis(values[..., continuous])))
 
 
-def _unusual(density: Density, cells: Any, code: int) -> tuple[int, int]:
-    """How many rows a block can judge, and how many of them lie in the outer 1% of their own class."""
+def _unusual(density: Density, table: Table, code: int, learned_from: float) -> tuple[int, int, float]:
+    """How many rows a block can judge, how many lie in the outer 1% of their own class, and the chance of as many.
+
+    Tails are averages over draws, or approximate, so the rate under a right model may reach twice that. For new rows
+    it varies too, with the rows that the model was ``learned_from``: as that beyond a quantile of theirs would.
+    """
     with np.errstate(invalid="ignore", divide="ignore"):
-        tail = (density.thinned(50) if isinstance(density, Elliptical) else density).tail(cells)[code]
-    return int(np.sum(~np.isnan(tail))), int(np.sum(tail < LEVEL))
+        tail = density.tail(density.encode(table))[code]
+    rows, count, rate = int(np.sum(~np.isnan(tail))), int(np.sum(tail < OUTER)), 2 * OUTER
+    if np.isinf(learned_from):
+        return rows, count, binom.sf(count - 1, rows, rate)
+    return rows, count, betabinom.sf(count - 1, rows, 1 + rate * learned_from, (1 - rate) * learned_from)
 
 
 def _excess(gaps: Floats) -> Floats:
-    """Gaps in standard deviations above the replicates' mean; a gap of 0.001 is the least that counts as one."""
-    return (gaps - gaps[1:].mean()) / max(gaps[1:].std(), 1e-3)
+    """Gaps in standard deviations above their mean, the observed treated like the rest to keep p-values exact."""
+    return (gaps - gaps.mean()) / max(gaps.std(), 1e-3)
 
 
 def _judged(checks: list[_Check], unusual: list[tuple[Any, ...]], data: Dataset) -> pd.DataFrame:
@@ -134,11 +157,10 @@ def _judged(checks: list[_Check], unusual: list[tuple[Any, ...]], data: Dataset)
     for code, feature, check, rows, gaps in checks:
         p_value = (1 + np.sum(worst >= _excess(gaps)[0])) / (1 + REPLICATES)
         records.append((data.classes[code], feature, check, rows, gaps[0], np.median(gaps[1:]), p_value))
-    for code, block, rows, count in unusual:
+    for code, block, rows, count, chance in unusual:
         if rows >= FEWEST_ROWS:
-            # Tails are averages over draws, or approximate, so the rate under a right model may reach twice the level.
-            p_value = min(1.0, len(unusual) * bdtrc(count - 1, rows, 2 * LEVEL))
-            records.append((data.classes[code], block, "unusual rows", rows, count / rows, LEVEL, p_value))
+            p_value = min(1.0, len(unusual) * chance)
+            records.append((data.classes[code], block, "unusual rows", rows, count / rows, OUTER, p_value))
     table = pd.DataFrame(records, columns=_COLUMNS[:-1])
     size = ratio(table["gap"].to_numpy(dtype=float), table["check"].map(LARGE).to_numpy(dtype=float))
     grade = (table["p_value"].to_numpy(dtype=float) <= LEVEL) * (1 + (size >= 1))

@@ -1,5 +1,6 @@
 """A class's observed rows beside rows that the model simulates in their place."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +10,14 @@ from scipy import sparse
 
 from bayesnb.core.arrays import Floats
 from bayesnb.core.table import Name, Table
-from bayesnb.families.continuous.elliptical import Elliptical
+from bayesnb.evaluation.discrepancies import shares_below
 from bayesnb.families.discrete.categorical import CategoricalDensity
-from bayesnb.families.interface import Density
+from bayesnb.families.interface import Density, Family
 
 REPLICATES = 199
 _ENVELOPE = (0.05, 0.5, 0.95)
 _MOST_BARS = 12
+_MOST_SIMULATED = 2_000  # Columns.
 
 
 @dataclass(frozen=True)
@@ -56,40 +58,53 @@ class Replicated:
             top = len(levels) if levels else int(max(values[0].max(), np.quantile(values[1:], 0.995))) + 1
             edges = np.arange(0, top + (width := -(-top // (3 * _MOST_BARS))), width) - 0.5
             levels = levels if width == 1 else None
-        shares = np.array([np.histogram(sample, edges)[0] for sample in values]) / values.shape[1]
+        shares = np.diff(shares_below(values, edges), axis=1)
         return Histogram(label, self.feature, edges, shares[0], np.quantile(shares[1:], _ENVELOPE, axis=0), levels)
 
 
-def replicate(
-    density: Density, table: Table, code: int, columns: set[Name], rng: np.random.Generator
-) -> list[Replicated]:
-    """The chosen ``columns`` of a class's rows. Each replicate comes from one draw of the parameters."""
-    draws = np.repeat(rng.integers(density.draws, size=REPLICATES), len(table))
-    simulated = density.simulate(np.full(len(draws), code), draws, rng)
-    found = []
-    for j, name in enumerate(density.columns):
-        if name not in columns:
-            continue
-        column = simulated[:, [j]].toarray() if sparse.issparse(simulated) else simulated[:, j]
-        levels = None
-        if isinstance(density, CategoricalDensity):
-            observed, column, levels = _level_numbers(density, table, j, column)
-        else:
-            observed = pd.to_numeric(table.series(name)).to_numpy(dtype=np.float64, na_value=np.nan)
-            if isinstance(density, Elliptical):
-                observed = _unrounded(observed, rng)
-            elif simulated.dtype == bool:
-                observed, levels = np.sign(observed), ["no", "yes"]
-        values = np.vstack([observed, column.reshape(REPLICATES, -1)])
-        found.append(Replicated(name, values, isinstance(density, Elliptical), levels))
-    return found
+@dataclass(frozen=True)
+class Simulator:
+    """What simulates the ``columns`` of one block that are checked."""
+
+    density: Density
+    columns: set[Name]
+    continuous: bool
+
+    @classmethod
+    def of(cls, family: type[Family], density: Density, columns: set[Name]) -> "Simulator | None":
+        """``None`` if no column is wanted, or if too many others would have to be simulated with them."""
+        wanted = tuple(name for name in density.columns if name in columns)
+        if wanted and len(wanted) < len(density.columns) and hasattr(density, "marginal"):
+            density = density.marginal(wanted)
+        return cls(density, columns, family.continuous) if wanted and len(density.columns) <= _MOST_SIMULATED else None
+
+    def replicate(self, table: Table, code: int, rng: np.random.Generator) -> Iterator[Replicated]:
+        """Of a class's rows. Each replicate comes from one draw of the parameters."""
+        density = self.density
+        draws = np.repeat(rng.integers(density.draws, size=REPLICATES), len(table))
+        simulated = density.simulate(np.full(len(draws), code), draws, rng)
+        encoded = density.encode(table)
+        for j, name in enumerate(density.columns):
+            if name not in self.columns:
+                continue
+            column = simulated[:, [j]].toarray() if sparse.issparse(simulated) else simulated[:, j]
+            levels = None
+            if isinstance(density, CategoricalDensity):
+                observed, column, levels = _level_numbers(density, encoded, j, column)
+            else:
+                observed = pd.to_numeric(table.series(name)).to_numpy(dtype=np.float64, na_value=np.nan)
+                if self.continuous:
+                    observed = _unrounded(observed, rng)
+                elif simulated.dtype == bool:
+                    observed, levels = np.sign(observed), ["no", "yes"]
+            yield Replicated(name, np.vstack([observed, column.reshape(REPLICATES, -1)]), self.continuous, levels)
 
 
-def _level_numbers(density: CategoricalDensity, table: Table, j: int, simulated: Any) -> tuple[Any, Any, list[str]]:
+def _level_numbers(density: CategoricalDensity, cells: Any, j: int, simulated: Any) -> tuple[Any, Any, list[str]]:
     """Levels as 0, 1, 2…, in the model's order; a level that it never saw is a gap."""
     own = [v for v, level in enumerate(density.levels) if level[0] == j]
     levels = pd.Index([density.levels[v][2] for v in own], dtype=object)
-    one_hot = density.encode(table).values[:, own].toarray()
+    one_hot = cells.values[:, own].toarray()
     observed = np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), np.nan)
     return observed, levels.get_indexer(pd.Index(simulated, dtype=object)), [str(level) for level in levels]
 

@@ -2,6 +2,8 @@
 
 Raising the prior to a power near 1 reweights the draws, so no refit is needed. ArviZ's diagnostic is how far a
 parameter's distribution then moves, for each doubling of the power.
+
+The outcome is a fact about the fitted model, so no part of it reads the rows that the model is checked against.
 """
 
 from dataclasses import dataclass
@@ -9,8 +11,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import rel_entr, softmax
 
 from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.bayesian.user_draws import UsersOwn
 from bayesnb.core.arrays import Floats
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.dataset import Dataset, at_most
@@ -19,22 +24,23 @@ from bayesnb.prediction.predictor import Scores
 
 THRESHOLD = 0.05  # The paper's.
 STRONG = 0.2  # About a posterior standard deviation for each doubling.
-_DATA_DECIDE = 0.09  # The likelihood's diagnostic for a normal posterior that the prior has no part in.
 _RARE = 0.02  # The probability of something that a class all but never shows is the prior's, and does no harm.
 MOST_ROWS = 20_000  # The likelihood needs a pass over all rows and draws.
 _POWERS = (1 / 1.01, 1.01)
-_ENTRIES, _PREDICTED_ROWS = 40, 300
+_ENTRIES, _SIMULATED_ROWS = 40, 200
 # What describes the classes. A hyperparameter is meant to lean on its prior, and matters only through these.
 _JUDGED = ("mean", "scale", "probability", "rate")
 
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """``parameters`` has the diagnostic of each entry checked, for the prior and for the likelihood.
+    """``parameters`` has the diagnostic of each entry checked, for the prior and, given the training rows, for the
+    likelihood. ``implied_likelihood`` needs no rows: it takes the entry's posterior as normal, and divides it by the
+    prior.
 
     ``noise`` is the largest that shuffled weights give: with many parameters the log prior varies so much that
-    Monte Carlo error alone passes the usual threshold. ``probability_shift`` is the mean, over rows, of the largest
-    change in a class probability for a doubling of the prior's power.
+    Monte Carlo error alone passes the usual threshold. ``probability_shift`` is the mean, over rows that the model
+    simulates, of the largest change in a class probability for a doubling of the prior's power.
     """
 
     parameters: pd.DataFrame
@@ -53,7 +59,7 @@ class Sensitivity:
         columns. So a scale counts only if the likelihood pulls as hard the other way, or the pull is extreme.
         """
         table, strong = self.parameters, max(STRONG, 2 * self.noise)
-        prior, likelihood = table["prior"], table["likelihood"].fillna(_DATA_DECIDE)
+        prior, likelihood = table["prior"], table["implied_likelihood"]
         conflict = (np.minimum(prior, likelihood) > strong) | (prior > 4 * strong)
         dominant = (prior > self.threshold) & (prior > np.minimum(likelihood, strong))
         return table[conflict | (dominant & ~table["variable"].str.endswith("scale"))]
@@ -79,6 +85,8 @@ class Sensitivity:
 
 def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed: int) -> Sensitivity | None:
     """``None`` where there is no prior to scale, or too few draws. The likelihood needs the training rows."""
+    if isinstance(posterior_of(fitted(model)).prior, UsersOwn):
+        return None
     rng, idata, predictor = np.random.default_rng(seed), model.idata_, fitted(model).stated()
     terms = [term.to_numpy().ravel() for term in idata["log_prior"].data_vars.values()]
     table, draws = _entries(idata["posterior"].to_dataset(), rng)
@@ -96,8 +104,10 @@ def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed
     table["prior"], table["likelihood"] = _diagnostic(draws, log_prior), np.nan
     if trained_on and len(data) <= MOST_ROWS:
         table["likelihood"] = _diagnostic(draws, sum(predictor.map(data.table, log_likelihood)))
+    z = (draws - draws.mean(axis=1, keepdims=True)) / draws.std(axis=1, keepdims=True)
+    table["implied_likelihood"] = _diagnostic(draws, -(z**2) / 2 - log_prior)
     noise = _diagnostic(draws, np.roll(log_prior, predictor.draws // 3)).max()
-    some = data.table.take(at_most(np.arange(len(data)), _PREDICTED_ROWS, rng))
+    some = fitted(model).table(model.sample(_SIMULATED_ROWS, seed)[0])
     table = table.sort_values("prior", ascending=False, ignore_index=True)
     return Sensitivity(table, float(noise), float(predictor.stack(some, shift).max(axis=1).mean()))
 
@@ -124,7 +134,20 @@ def _rare(variable: str, mean: float) -> bool:
 
 
 def _diagnostic(draws: Floats, log_density: Any) -> Floats:
-    from arviz_stats.base import array_stats
+    """ArviZ's ``psense`` for (entries, S) draws at once: the cumulative Jensen-Shannon distance that each power
+    causes, for a doubling. Powers this near 1 give weights too even to need Pareto smoothing."""
+    order = np.argsort(draws, axis=1)
+    widths = np.diff(np.take_along_axis(draws, order, axis=1), axis=1)
+    ordered = np.take_along_axis(np.broadcast_to(log_density, draws.shape), order, axis=1)
+    below, total = np.arange(1, draws.shape[1]) / draws.shape[1], 0.0
+    for power in _POWERS:
+        moved = np.cumsum(softmax((power - 1) * ordered, axis=1), axis=1)[:, :-1]
+        total += np.maximum(_distance(below, moved, widths), _distance(1 - below, np.maximum(1 - moved, 0), widths))
+    return total / np.log2(_POWERS[1] / _POWERS[0])
 
-    lower, upper = (np.exp(array_stats.power_scale_lw(log_density, alpha=power))[None] for power in _POWERS)
-    return np.array([array_stats.power_scale_sense(entry[None], lower, upper, *_POWERS) for entry in draws])
+
+def _distance(one: Floats, other: Floats, widths: Floats) -> Floats:
+    """Between two distribution functions, which are constant over steps of the given ``widths``."""
+    middle = (one + other) / 2
+    divergence = np.vecdot(widths, rel_entr(one, middle) + rel_entr(other, middle)) / np.log(2)
+    return np.sqrt(np.maximum(divergence, 0) / np.vecdot(widths, one + other))

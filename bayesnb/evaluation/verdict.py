@@ -19,7 +19,7 @@ from bayesnb.evaluation.performance import Scored
 from bayesnb.evaluation.scoring import MEASURES, Design, differences, negligible, row_scores
 from bayesnb.evaluation.sensitivity import Sensitivity
 from bayesnb.evaluation.shares import wilson
-from bayesnb.evaluation.wording import counted, decimals, supported
+from bayesnb.evaluation.wording import counted, decimals, rounded_down, supported
 from bayesnb.evaluation.wording import figure as figure
 from bayesnb.families import FAMILIES
 from bayesnb.sampling.diagnosis import Diagnosis
@@ -47,13 +47,18 @@ def on_sampling(main: Diagnosis | None, others: list[Diagnosis]) -> Finding:
         where = f" in {len(failed)} of {len(fits)} fits" if others else ""
         sentence = f"Sampling failed{where}, so the Bayesian results cannot be trusted yet. {failed[0].advice[0]}"
         return Finding("sampling", "failed", sentence, "Mend the sampling first, as advised above, and run again.")
-    figures = (
-        f"R-hat is at most {max(fit.r_hat for fit in fits):.3f}, and every parameter's draws are worth at least "
-        f"{min(min(fit.ess_bulk, fit.ess_tail) for fit in fits):,.0f} independent ones"
-    )
-    how = "the draws are exact" if all(fit.e_bfmi is None for fit in fits) else "no draw diverged"
+    least = min(min(fit.ess_bulk, fit.ess_tail) for fit in fits)
+    worth = f"every parameter's draws are worth at least {rounded_down(least)} independent ones"
     where = f" in all {len(fits)} fits" if others else ""
-    return Finding("sampling", "ok", f"Sampling worked{where}: {how}, {figures}.")
+    if all(fit.exact for fit in fits):
+        return Finding("sampling", "ok", f"Sampling worked{where}: the draws are exact, and {worth}.")
+    how = "no draw diverged"
+    if discarded := sum(fit.discarded_divergences for fit in fits):
+        how = (
+            f"it restarted with smaller steps after {counted(discarded, 'divergence')}, no draw that was kept diverged"
+        )
+    r_hat = max(fits, key=lambda fit: fit.r_hat).r_hat_text
+    return Finding("sampling", "ok", f"Sampling worked{where}: {how}, R-hat is at most {r_hat}, and {worth}.")
 
 
 def on_fit(fit: ModelFit | None, model: Any, absorbed: bool) -> Finding:
@@ -103,6 +108,8 @@ def _fit_remedy(check: pd.Series, model: Any) -> str:
         return f"Try another family than {family} for {listed([check['feature']])}."
     if check["check"] == "distribution" and form == "tied":
         return "Try covariance='full', which gives each class its own spread."
+    if check["check"] == "skew":
+        return f"Try the logarithm of {listed([check['feature']])}, or another transformation that makes it symmetric."
     return "See whether the column that misfits is skewed (take logs) or has two clusters (split the class)."
 
 
@@ -149,7 +156,7 @@ def _on_plug_in(run: CrossValidation, pooled: bool) -> Finding:
 def _on_base_rate(outcome: str, evidence: str) -> Finding:
     stance = _stance(outcome, "beats", "does worse than", "does not clearly beat")
     sentence = f"The classifier {stance} the base rate, which ignores every column: {evidence}."
-    remedy = "Do not rely on the predictions: gather more rows, or columns that say more of the class."
+    remedy = "Do not rely on the predictions yet: they may need more rows, or columns that say more of the class."
     return _judged("base_rate", outcome, sentence, remedy * (outcome != "better"))
 
 
@@ -244,18 +251,17 @@ def on_novelty(novel: int, rows: int) -> Finding:
     return Finding("novelty", "many" if many else "few", sentence, remedy if many else "")
 
 
-def on_prior(sensitivity: Sensitivity | None, ranges: pd.DataFrame | None) -> Iterator[Finding]:
-    """Power scaling is local, and cannot move a prior so tight that nothing does. Its predictions expose that one."""
+def on_prior(sensitivity: Sensitivity | None, beyond: pd.Series) -> Iterator[Finding]:
+    """Power scaling is local, and cannot move a prior so tight that nothing does. The share of each column's values
+    ``beyond`` its predictions exposes that one."""
     remedy = "Check that the prior says what you believe, or try a wider one."
-    if ranges is not None and len(ranges):
-        beyond = ranges[ranges["source"] == "observed"].groupby("feature", sort=False)["beyond_prior"].mean()
-        if beyond.max() > CONFLICT and not (sensitivity and sensitivity.outcome == "sensitive"):
-            sentence = (
-                f"The fit may be sensitive to the prior, which conflicts with the data: {beyond.max():.0%} of the "
-                f"values of {listed([beyond.idxmax()])} lie where it expected 1%."
-            )
-            yield Finding("prior", "sensitive", sentence, remedy)
-            return
+    if beyond.max() > CONFLICT and not (sensitivity and sensitivity.outcome == "sensitive"):
+        sentence = (
+            f"The fit may be sensitive to the prior, which conflicts with the data: about {beyond.max():.0%} of the "
+            f"training values of {listed([beyond.idxmax()])} lie where it expected 1%."
+        )
+        yield Finding("prior", "sensitive", sentence, remedy)
+        return
     if sensitivity is None:
         return
     points = 100 * sensitivity.probability_shift
@@ -276,10 +282,10 @@ def on_prior(sensitivity: Sensitivity | None, ranges: pd.DataFrame | None) -> It
 def in_order(findings: list[Finding]) -> list[Finding]:
     """A base rate that is not beaten comes first, and what to do next comes last.
 
-    Nothing else is worth acting on until sampling works, and no finer point until the base rate is beaten.
+    Nothing else is worth acting on until sampling works.
     """
     findings = sorted(findings, key=lambda finding: not (finding.topic == "base_rate" and finding.remedy))
-    urgent = [f.remedy for topic in ("sampling", "base_rate") for f in findings if f.topic == topic and f.remedy]
-    advice = " ".join(urgent[:1] or [finding.remedy for finding in findings if finding.remedy])
+    urgent = [finding.remedy for finding in findings if finding.outcome == "failed"]
+    advice = " ".join(urgent or [finding.remedy for finding in findings if finding.remedy])
     advice = advice or "Use the model, and heed the novel and abstain columns of its predictions."
     return [*findings, Finding("next", "", f"Next, {advice[0].lower()}{advice[1:]}")]

@@ -42,6 +42,16 @@ def with_interval(value: float, lower: float, upper: float, percent: bool = Fals
     return f"{middle} ({low} to {high})" if np.isfinite([lower, upper]).all() else middle
 
 
+def rounded_down(count: float) -> str:
+    """An estimated count to two digits, so that "at least" stays true.
+
+    >>> rounded_down(1087.3), rounded_down(409)
+    ('1,000', '400')
+    """
+    step = 10 ** max(len(str(int(count))) - 2, 0)
+    return f"{int(count) // step * step:,}"
+
+
 def in_words(items: Iterable[object]) -> str:
     """
     >>> in_words("abc"), in_words("a")

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_iris
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
-from sklearn.metrics import accuracy_score, brier_score_loss, log_loss
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, cross_val_predict
+from sklearn.metrics import accuracy_score, brier_score_loss, log_loss, roc_auc_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -23,10 +25,16 @@ from bayesnb.evaluation.cross_validation import with_gaussian_classes
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds import make_folds
 from bayesnb.evaluation.learning_curves import meeting_point
-from bayesnb.evaluation.rivals import TunedPlugIn
+from bayesnb.evaluation.rivals import PENALTIES, inner_folds, logistic, tuned_plug_in
 
 X, y = load_iris(return_X_y=True)
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
+TUNED = GridSearchCV(
+    LogisticRegression(max_iter=1000),
+    {"C": np.logspace(0, 3, 7)},
+    scoring="neg_log_loss",
+    cv=StratifiedKFold(4, shuffle=True, random_state=0),
+)
 QUICK = {"prior": "conjugate", "draws": 20}  # Too few draws for the diagnostics, and for leave-one-out.
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.core.errors.SamplingWarning")
@@ -44,7 +52,8 @@ def iris():
         ("plug-in", PlugInClassifier()),
         ("Bayesian", BayesianClassifier(prior="conjugate", draws=500, random_state=0)),
         ("Bayesian, joint predictive", BayesianClassifier(prior="conjugate", predictive="joint", random_state=0)),
-        ("logistic regression", make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))),
+        ("logistic regression", make_pipeline(StandardScaler(), TUNED)),
+        ("base rate", DummyClassifier()),
         ("GaussianNB", GaussianNB()),
     ],
 )
@@ -52,6 +61,7 @@ def test_scores_are_those_of_scikit_learn_on_the_same_folds(iris, name, referenc
     probability = cross_val_predict(reference, X, y, cv=FOLDS, method="predict_proba")
     expected = [log_loss(y, probability), brier_score_loss(y, probability), accuracy_score(y, probability.argmax(1))]
     assert iris.scores.loc[name, ["log_loss", "brier", "accuracy"]].tolist() == pytest.approx(expected, rel=5e-3)
+    assert iris.scores.loc[name, "auc"] == pytest.approx(roc_auc_score(y, probability, multi_class="ovr"), rel=1e-3)
     assert iris.fold_scores.query("classifier == @name")["log_loss"].mean() == pytest.approx(expected[0], rel=5e-3)
 
 
@@ -104,6 +114,14 @@ def test_no_group_is_split(cv):
     assert all(not set(groups[train]) & set(groups[test]) for train, test in folds)
 
 
+def test_the_rivals_are_tuned_on_folds_that_keep_groups_whole():
+    groups = np.arange(150) % 10
+    folds = inner_folds(Dataset.for_training(X, y, groups).take(np.flatnonzero(groups > 1)), 0)
+    kept = groups[groups > 1]
+    assert len(folds) == 4
+    assert all(not set(kept[train]) & set(kept[test]) for train, test in folds)
+
+
 def test_a_class_that_a_fold_never_saw_is_not_scored():
     labels = np.where(np.arange(150) < 5, -1, y)
     groups = np.where(labels == -1, 0, np.arange(150) % 3)
@@ -134,7 +152,9 @@ def test_shrinkage_is_tuned_to_the_number_of_rows():
     labels = np.arange(2000) % 2
     rows = rng.normal(size=(2000, 8)) + rng.normal(size=(2000, 1)) * 3
     rows[:, 0] += 2 * labels
-    few, many = (TunedPlugIn(PlugInClassifier()).fit(rows[:n], labels[:n]).model_.shrinkage for n in (20, 2000))
+    few, many = (
+        tuned_plug_in(PlugInClassifier(), 0, Dataset.for_training(rows[:n], labels[:n])).shrinkage for n in (20, 2000)
+    )
     assert few >= 0.03 > many
 
 
@@ -147,7 +167,7 @@ def test_text_categories_gaps_and_sparse_counts_go_through():
     for features, settings in [(frame, {"covariance": "diagonal"}), (counts, {})]:
         comparison = compare(features, y, cv=3, **settings, **QUICK)
         assert not comparison.failures
-        assert comparison.scores["accuracy"].min() > 0.85
+        assert comparison.scores["accuracy"].drop("base rate").min() > 0.85
 
 
 def test_learning_curves_end_at_the_main_scores_and_the_ranking_finds_the_true_form():
@@ -167,7 +187,7 @@ def test_learning_curves_end_at_the_main_scores_and_the_ranking_finds_the_true_f
 
 @pytest.mark.parametrize(("plug_in", "size"), [([0.1, 0.9, 0.5], 30), ([2.0, 0.5, 0.4], 20), ([2.0, 0.5, 0.8], None)])
 def test_curves_meet_where_they_stay_together(plug_in, size):
-    table = pd.DataFrame({"training_rows": [10, 20, 30], "Bayesian": 0.5, "plug-in": plug_in})
+    table = pd.DataFrame({"training_rows": [10, 20, 30], "Bayesian, model alone": 0.5, "plug-in": plug_in})
     assert meeting_point(table.melt("training_rows", var_name="classifier", value_name="log_loss")) == size
 
 
@@ -193,6 +213,7 @@ def test_chosen_heavy_tails_bring_a_gaussian_rival():
         ({"cv": GroupKFold(3)}, "groups"),
         ({"cv": KFold(3)}, "shuffles and stratifies"),
         ({"cv": [(np.arange(150), np.arange(10))] * 2}, "also trains on"),
+        ({"positive": 1}, "among two classes"),
         ({"groups": [1, 2]}, "each of the 150 rows"),
         ({"classifiers": [LinearRegression()]}, "scikit-learn classifiers"),
         ({"classifiers": [GaussianNB]}, "scikit-learn classifiers"),
@@ -222,11 +243,12 @@ def test_only_the_training_rows_get_leave_one_out(iris, tmp_path):
     )
 
 
-def test_assess_leaves_out_unknown_labels_and_keeps_the_rows_names():
-    model, labels = PlugInClassifier().fit(X, y), np.where(np.arange(150) < 3, 9, y)
-    with pytest.warns(DataWarning, match="3 rows"):
-        assessment = assess(model, X, labels)
-    assert assessment.predictions["row"].tolist() == list(range(3, 150))
+def test_rows_whose_label_is_missing_or_unknown_are_not_scored_but_may_be_novel():
+    model, labels = PlugInClassifier().fit(X, y), np.array([9, None, np.nan, *y[3:]], dtype=object)
+    with pytest.warns(DataWarning, match="1 of the rows"):
+        assessment = assess(model, X + 20 * (np.arange(150) < 3)[:, None], labels)
+    assert {0, 1, 2} == set(assessment.novel_rows["row"][:3])
+    assert assessment.scores["log_loss"].item() == pytest.approx(log_loss(y[3:], model.predict_proba(X[3:])))
     mistakes = np.flatnonzero(model.predict(X) != y)
     assert set(assessment.doubtful_rows["row"][: len(mistakes)]) == set(mistakes)
 
@@ -247,3 +269,33 @@ def test_assess_names_bad_input(model, labels, message):
 def test_nothing_heavy_is_imported_before_it_is_needed():
     code = "import sys, bayesnb; bayesnb.compare; print({'matplotlib', 'jax', 'arviz_stats'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_the_event_is_the_rarer_class_unless_it_is_named():
+    rows, labels = X[50:130], pd.Series(np.where(y[50:130] == 2, "ill", "well"), name="state")
+    model = PlugInClassifier().fit(rows, labels)
+    rarer, named = assess(model, rows[15:], labels[15:]), assess(model, rows[15:], labels[15:], positive="well")
+    assert (rarer.positive, named.positive, rarer.outcome) == ("ill", "well", "state")
+    one, other = (each.performance.set_index("measure")["value"] for each in (rarer, named))
+    assert one["sensitivity"] == other["specificity"] != one["specificity"]
+    assert set(rarer.decision_curve["classifier"]) == {"model", "treat all", "treat none"}
+    with pytest.raises(InputError, match="one of the classes 'ill', 'well'"):
+        assess(model, rows, labels, positive="sick")
+
+
+def test_the_methods_paragraph_is_read_from_the_fit(iris):
+    for words in ("150 labelled rows", "Gaussian for 4 columns", "conjugate prior", "4,000", "5-fold", "GaussianNB"):
+        assert words in iris.methods
+    assert "NUTS" not in iris.methods
+    other = assess(PlugInClassifier(covariance="tied", shrinkage=0.1).fit(X, y), X, y).methods
+    assert all(words in other for words in ("one covariance matrix", "shrinkage 0.1", "flatters"))
+
+
+def test_logistic_regression_on_a_wide_table_is_scikit_learns():
+    rng, labels = np.random.default_rng(0), np.arange(50) % 2
+    rows = rng.normal(size=(50, 200)) + 0.3 * labels[:, None]
+    data = Dataset.for_training(rows, labels)
+    found = logistic(PlugInClassifier(), 0, data.take(np.arange(40)), data.take(np.arange(40, 50)))
+    reference = make_pipeline(StandardScaler(), clone(TUNED).set_params(param_grid={"C": PENALTIES}))
+    expected = reference.fit(rows[:40], labels[:40]).predict_proba(rows[40:])
+    np.testing.assert_allclose(np.exp(found), expected, atol=0.03)

@@ -11,7 +11,7 @@ from bayesnb import BayesianClassifier, Conjugate
 from bayesnb.evaluation.calibration import calibration_error, reliability, risk_coverage
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.discrepancies import correlation_gap, distribution_gap
-from bayesnb.evaluation.prior_check import check_prior
+from bayesnb.evaluation.prior_check import check_prior, prior_rows
 from bayesnb.evaluation.scoring import Design, paired_difference
 from bayesnb.evaluation.sensitivity import power_scale
 
@@ -67,6 +67,12 @@ def test_one_more_terrible_mistake_does_not_hide_a_loss():
     assert paired_difference(ours, theirs, Design(FOLD, ROW, 0.25), "log_loss").outcome == "better"
 
 
+def test_two_ruinous_mistakes_are_no_draw():
+    ours, theirs = np.where(ROW < 2, 363.0, 0.01), np.full(200, 0.011)
+    found = paired_difference(ours, theirs, Design(FOLD, ROW, 0.25), "log_loss")
+    assert (ours.mean(), found.outcome) == (pytest.approx(3.64, abs=0.01), "worse")
+
+
 @pytest.fixture(scope="module")
 def calibrated():
     rng = np.random.default_rng(0)
@@ -113,7 +119,7 @@ def one_feature():
 @pytest.mark.parametrize("group", ["prior", "likelihood"])
 def test_power_scaling_equals_arvizs_psense(one_feature, group):
     model, data = one_feature
-    idata, codes = model.idata_, data.truth
+    idata, codes = model.idata_, data.codes
     mean, scale = (idata["posterior"][name].to_numpy()[:, :, codes, 0] for name in ("mean", "scale"))
     joint = stats.norm.logpdf(data.table.data[:, 0], mean, scale)
     joint += np.log(idata["posterior"]["class_weight"].to_numpy()[..., codes])
@@ -125,7 +131,12 @@ def test_power_scaling_equals_arvizs_psense(one_feature, group):
 
 
 def test_the_prior_predictive_is_the_conjugate_priors_student_t(one_feature):
-    ranges = check_prior(*one_feature, seed=0).query("source == 'prior'").iloc[0]
+    ranges = check_prior(prior_rows(one_feature[0], 0), one_feature[1], 0).query("source == 'prior'").iloc[0]
     exact = stats.t(df=6, loc=1.0, scale=2.0 * np.sqrt(4 / 6 * (1 + 1 / 5)))
     found = ranges[["lowest", "lower", "median", "upper", "highest"]].tolist()
     assert found == pytest.approx(exact.ppf([0.05, 0.25, 0.5, 0.75, 0.95]), abs=0.3)
+
+
+def test_the_implied_likelihood_needs_no_rows_and_is_near_the_real_one_for_a_mean(one_feature):
+    table = power_scale(*one_feature, True, 0).parameters.query("variable == 'mean'")
+    assert table["implied_likelihood"].tolist() == pytest.approx(table["likelihood"].tolist(), abs=0.03)

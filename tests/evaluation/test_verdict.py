@@ -1,6 +1,8 @@
 """The verdict, on data made for each of its cases."""
 
+import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,8 @@ from bayesnb import (
 from bayesnb.bayesian.posterior import posterior_of
 from bayesnb.bayesian.sampled import Sampled
 from bayesnb.estimator.classifier import fitted, holding
+from bayesnb.evaluation.dataset import Dataset
+from bayesnb.evaluation.model_fit import check_fit
 
 
 def gaussian(rows, features, seed=0):
@@ -39,13 +43,13 @@ def conjugate(X, y, **settings):
 def test_bayes_is_better_on_few_rows():
     comparison = compare(*gaussian(60, 15), prior="conjugate")
     assert outcomes(comparison)["plug_in"] == "better"
-    assert "better than the plug-in" in comparison.verdict[2]
+    assert "better than the plug-in" in " ".join(comparison.verdict)
 
 
 def test_there_is_no_gain_on_many_rows_and_nothing_else_is_wrong():
     comparison = compare(*gaussian(1200, 2), prior="conjugate", chains=2, draws=600)
     expected = {"sampling": "ok", "fit": "fits", "plug_in": "no gain", "best_rival": "no gain", "prior": "insensitive"}
-    assert outcomes(comparison) == expected
+    assert outcomes(comparison) == expected | {"base_rate": "better"}
     assert "plug-in classifier is enough" in comparison.verdict[-1]
 
 
@@ -151,3 +155,51 @@ def test_too_few_draws_in_the_folds_fail_and_warn():
         comparison = compare(*gaussian(40, 2), prior="conjugate", draws=20)
     assert not comparison.ok
     assert comparison.verdict[0].startswith("Sampling failed in 6 of 6 fits")
+
+
+def test_a_base_rate_that_is_not_beaten_comes_first():
+    X, y = gaussian(80, 4)
+    y = np.random.default_rng(1).permutation(y)
+    comparison = compare(X, y, prior="conjugate", cv=3)
+    assert comparison.findings[0].topic == "base_rate"
+    assert outcomes(comparison)["base_rate"] != "better"
+    assert "do not rely on the predictions" in comparison.verdict[-1]
+    assert "base rate" in assess(comparison.model, *gaussian(200, 4, seed=2)).verdict[0]
+
+
+def test_the_verdict_quotes_the_table_of_differences_with_its_sign():
+    comparison = compare(*gaussian(200, 3), prior="conjugate", cv=3)
+    (sentence,) = [finding.sentence for finding in comparison.findings if finding.topic == "base_rate"]
+    quoted = re.search(r"difference (\S+) to (\S+)\)", sentence).groups()
+    row = comparison.differences.query("rival == 'base rate' and measure == 'log_loss'")
+    assert quoted == (f"{row['lower'].item():.2f}", f"{row['upper'].item():.2f}")
+    assert row["upper"].item() < 0
+
+
+@pytest.mark.parametrize("prior", [Conjugate(), Conjugate(centre=10.0, spread=1.0, mean_rows=200.0)])
+def test_the_verdict_on_the_prior_does_not_depend_on_the_rows_passed(prior):
+    X, y = gaussian(24, 3)
+    model, found = conjugate(X, y, prior=prior), []
+    for rows in [(X, y), (X[:5], y[:5]), (X + 50, y), (X,)]:
+        found += [finding for finding in assess(model, *rows).findings if finding.topic == "prior"]
+    assert found == [found[0]] * 4
+
+
+@pytest.mark.parametrize(
+    "kind", [partial(PlugInClassifier, smoothing=1.0), partial(BayesianClassifier, prior="conjugate", draws=50)]
+)
+def test_a_right_model_of_few_rows_is_no_misfit_on_many_new_ones(kind):
+    misfits = 0
+    for seed in range(6):
+        X, y = gaussian(660, 2, seed)
+        X = pd.DataFrame(X).assign(shade=np.random.default_rng(seed + 9).choice(list("abcd"), 660))
+        model = kind().fit(X[:60], y[:60])
+        misfits += check_fit(model, Dataset.for_model(model, X[60:], y[60:]), False, seed).outcome == "misfit"
+    assert misfits <= 1
+
+
+def test_log_normal_columns_are_caught_on_few_rows():
+    X, y = gaussian(60, 3)
+    assessment = assess(PlugInClassifier().fit(np.exp(X), y), np.exp(X), y)
+    assert outcomes(assessment)["fit"] == "misfit"
+    assert "log" in assessment.verdict[-1]
