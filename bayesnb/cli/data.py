@@ -34,10 +34,10 @@ reading_flags = flag_group(
     list_flag("--id", "Columns that name the rows.", "A,B"),
     Flag("--missing", "Another spelling of a gap. May be repeated.", multiple=True, metavar="TEXT"),
     Flag("--unlabelled", "A label that means unknown. May be repeated.", multiple=True, metavar="TEXT"),
-    Flag("--delimiter", "comma, semicolon, tab, bar, or one character.", metavar="MARK"),
+    Flag("--delimiter", "comma, semicolon, tab, bar, space, or one character.", metavar="MARK"),
     Flag("--decimal", "point or comma.", metavar="MARK"),
     Flag("--encoding", "Such as utf-8, utf-16 or cp1252.", metavar="NAME"),
-    Flag("--quoting", "With none, quotes are ordinary characters.", type=click.Choice(["standard", "none"])),
+    Flag("--quoting", "With none, quotes are ordinary characters.", type=click.Choice(["standard", "single", "none"])),
     Flag("--header-line", "The line of the column names; 0 if there is none.", type=int, metavar="N"),
     Flag("--sheet", "The Excel sheet.", metavar="NAME"),
     Flag(

@@ -10,6 +10,7 @@ from typing import Any
 from bayesnb.core.text import is_free_text
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
+_FRACTION = re.compile(r"[.,]0*[1-9]")
 _ALWAYS = {"id", "uuid", "guid", "rowid", "rownames", "row names", "row name", "unnamed 0"}
 _ENDINGS = {"id", "uuid", "guid", "identifier"}
 _THINGS = {"case", "record", "row", "sample", "serial", "specimen", "subject", "patient", "participant", "obs"}
@@ -32,7 +33,7 @@ def is_identifier(name: str, numeric: bool, values: Callable[[], Iterable[Any]],
     if numeric and not (numbering or name in _ALWAYS or name in _IF_DISTINCT):
         return False
     distinct = list(dict.fromkeys(values()))
-    if numeric and any(isinstance(value, float) and value % 1 for value in distinct):
+    if numeric and any(_FRACTION.search(str(value)) for value in distinct):
         return False
     if name in _ALWAYS or (name in _IF_DISTINCT and len(distinct) == rows):
         return True

@@ -114,7 +114,7 @@ def _automatic(table: Table, column: Name) -> str:
 
 
 def _present(table: Table, column: Name) -> list[float]:
-    return table.series(column).dropna().astype(float).tolist()
+    return table.series(column).dropna().tolist()
 
 
 def _warn_of_row_numbers(table: Table, columns: list[Name]) -> None:

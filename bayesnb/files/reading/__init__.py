@@ -1,7 +1,7 @@
 """Read tables as people save them.
 
-`source` gives bytes. `delimited`, `excel` and `parquet` turn them into a `grid` of raw cells. From
-the grid's first rows `schema` settles what each column is, and `table` holds every chunk to that.
+`source` gives bytes. `delimited`, `weka`, `excel` and `parquet` turn them into a `grid` of raw cells.
+From the grid's first rows `schema` settles what each column is, and `table` holds every chunk to that.
 """
 
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ def read_table(
     ragged: str = "refuse",
     number_repeats: bool = False,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel or Parquet file as a data frame that is ready for `fit`.
+    """Read a CSV, TSV, ARFF, Excel or Parquet file as a data frame that is ready for `fit`.
 
     Numbers come back as floats, true/false columns as nullable booleans, and everything else,
     labels included, as text. Identifier, date and empty columns are set aside with a `DataWarning`.
@@ -60,13 +60,13 @@ def read_table(
     unlabelled
         Labels that mean "class unknown".
     delimiter
-        One character, or "comma", "semicolon", "tab" or "bar".
+        One character, or "comma", "semicolon", "tab", "bar" or "space".
     decimal
         "." or ",", or "point" or "comma". The other mark may then separate thousands.
     encoding
         Any that Python knows.
     quoting
-        "standard", or "none" where quotes are ordinary characters.
+        "standard", "single", or "none" where quotes are ordinary characters.
     header_line
         The line of the column names, from 1. With 0 there is none, and they are `column_1` and so on.
     sheet
@@ -79,37 +79,14 @@ def read_table(
     Examples
     --------
     >>> import io
-    >>> read_table(io.StringIO("Survey of 2024\\n\\nMass;Kind\\n3,5;NA\\n?;01\\n"), target="kind")
+    >>> read_table(io.StringIO("Survey of 2024\\n\\nMass;Kind\\n3,5;EU\\n?;01\\n"), target="kind")
        Mass kind
-    0   3.5   NA
+    0   3.5   EU
     1   NaN   01
     """
-    options = ReadOptions(
-        target=target,
-        columns=_several(columns),
-        drop=_several(drop),
-        id=_several(id),
-        numeric=_several(numeric),
-        text=_several(text),
-        missing=_several(missing),
-        unlabelled=_several(unlabelled),
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        quoting=quoting,
-        header_line=header_line,
-        sheet=sheet,
-        ragged=ragged,
-        number_repeats=number_repeats,
-    )
+    options = ReadOptions(**{keyword: value for keyword, value in locals().items() if keyword != "source"})
     with open_table(source, options) as table:
         frame = table.joined()
     if not options.id:
         return frame.reset_index(drop=True)
     return frame.droplevel([name for name in frame.index.names if name not in options.id])
-
-
-def _several(names: object) -> tuple[str, ...]:
-    if names is None:
-        return ()
-    return tuple(map(str, names)) if isinstance(names, Iterable) and not isinstance(names, str) else (str(names),)

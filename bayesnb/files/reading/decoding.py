@@ -1,86 +1,71 @@
-"""From bytes to blocks of whole lines.
-
-The encoding is decided by rule, not by statistics, which misread short Western European files: a
-byte-order mark, else strict UTF-8, else Windows-1252.
-"""
+"""From bytes to blocks of whole lines."""
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
+
+import chardet
 
 from bayesnb.core.errors import InputError
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.source import Source
 
-_MARKS = {  # The mark of UTF-32 begins with that of UTF-16, so it is tried first.
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-    codecs.BOM_UTF8: "UTF-8",
-}
+# Among all encodings, statistics misread short Western European files.
+_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252".split()  # noqa: SIM905
+# The bytes that tell: the start of a wide encoding, or else the first accent, however late it comes.
+_TELLING = re.compile(rb"\A(?=.{0,7}\0).{1,1000}|[\x80-\xff]+", re.DOTALL)
 
 
 class Text:
-    """Iterates over blocks of whole lines, each line ended by "\\n" whatever the file uses."""
+    """A file's `start`, and an iterator over its other blocks. Every line ends in "\\n", whatever the file uses."""
 
-    def __init__(self, source: Source, encoding: str | None) -> None:
-        self._source = source
-        self._start = source.read(max(limits.BLOCK_BYTES, 4))
-        known = encoding or _evident_encoding(self._start)
-        self.encoding = known or "UTF-8"
-        # Text that is ASCII so far may yet turn out to be Windows-1252, gigabytes later.
-        self._undecided = known is None
-        self._decoder = codecs.getincrementaldecoder(self.encoding)()
-        self._lines_given = 0
+    def __init__(self, source: Source, encoding: str | None, lines: int) -> None:
+        self.source, self.encoding, self.start = source, encoding, ""
+        self._blocks = self._decoded()
+        self._upcoming = next(self._blocks, "")
+        self.share_read = source.share_read()
+        while self.start.count("\n") < lines and not self.is_spent:
+            self.start += next(iter(self))
+
+    @property
+    def is_spent(self) -> bool:
+        return not self._upcoming
 
     def __iter__(self) -> Iterator[str]:
+        while self._upcoming:
+            self.share_read = self.source.share_read()
+            block, self._upcoming = self._upcoming, next(self._blocks, "")
+            yield block
+
+    def _decoded(self) -> Iterator[str]:
+        decoder = codecs.getincrementaldecoder(self.encoding or "ascii")()
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
-        piece, self._start = self._start, b""
-        text = line_ends.decode(self._decode(piece)).removeprefix("\ufeff")
-        while piece:
-            piece = self._source.read(limits.BLOCK_BYTES)
-            if piece and (end := text.rfind("\n") + 1):
-                self._lines_given += text.count("\n")
-                yield text[:end]
-                text = text[end:]
-            elif len(text) > limits.LONGEST_LINE:
+        text, line = "", 1
+        while True:
+            piece = self.source.read(limits.BLOCK_BYTES)
+            if not self.encoding and (not piece.isascii() or b"\0" in piece[:8]):
+                telling = next(_TELLING.finditer(piece))[0]
+                self.encoding = chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"]
+                decoder = codecs.getincrementaldecoder(self.encoding or "ascii")()
+            try:
+                text += line_ends.decode(decoder.decode(piece, final=not piece), final=not piece)
+            except UnicodeError as error:
+                line += piece.count(b"\n", 0, getattr(error, "start", 0))
                 raise InputError(
-                    f"{self._source.name}, line {self._lines_given + 1}: no line end within "
-                    f"{limits.LONGEST_LINE:,} characters. A table has one row to a line."
+                    f"{self.source.name}, line {line}: this is not {(self.encoding or 'ASCII').upper()} text. "
+                    "Name the file's encoding with --encoding, or save it again as UTF-8."
+                ) from None
+            if not piece and (text := text.removesuffix("\x1a")):  # DOS programs end a file with Ctrl-Z.
+                text = text.removesuffix("\n") + "\n"
+            # A short piece is the last, and its unended line must not make a block of its own.
+            if (end := text.rfind("\n") + 1) and not 0 < len(piece) < limits.BLOCK_BYTES:
+                yield text[:end].removeprefix("\ufeff")
+                text, line = text[end:], line + text.count("\n")
+            if not piece:
+                return
+            if len(text) > limits.LONGEST_LINE:
+                raise InputError(
+                    f"{self.source.name}, line {line}: no line end within {limits.LONGEST_LINE:,} characters. "
+                    "A table has one row to a line."
                 )
-            text += line_ends.decode(self._decode(piece), final=not piece)
-        if text:
-            yield text.removesuffix("\n") + "\n"
-
-    def _decode(self, piece: bytes) -> str:
-        try:
-            text = self._decoder.decode(piece, final=not piece)
-        except UnicodeDecodeError as error:
-            before = error.object[: error.start]
-            if self._undecided and before.isascii():
-                self.encoding, self._undecided = "Windows-1252", False
-                self._decoder = codecs.getincrementaldecoder(self.encoding)()
-                return self._decode(error.object)
-            line = self._lines_given + before.count(b"\n") + 1
-            raise InputError(
-                f"{self._source.name}, line {line}: this is not {self.encoding} text. "
-                "Name the file's encoding with --encoding, or save it again as UTF-8."
-            ) from None
-        except UnicodeError as error:
-            raise InputError(f"Cannot read {self._source.name}: {error}. Try another --encoding.") from None
-        self._undecided = self._undecided and text.isascii()
-        return text
-
-
-def _evident_encoding(start: bytes) -> str | None:
-    """The encoding that a byte-order mark declares, or that the zero bytes of UTF-16 give away."""
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[:1000:2], start[1:1000:2]
-    if odd.count(0) > len(odd) / 2 > 4 * even.count(0):
-        return "UTF-16-LE"
-    if even.count(0) > len(even) / 2 > 4 * odd.count(0):
-        return "UTF-16-BE"
-    return None

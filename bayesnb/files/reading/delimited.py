@@ -9,80 +9,104 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.core.errors import InputError
+from bayesnb.core.errors import InputError, warn
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.decoding import Text
-from bayesnb.files.reading.dialects import detect_dialect
-from bayesnb.files.reading.grid import Batch, Ruler
-from bayesnb.files.reading.header import ROWS_SEARCHED
+from bayesnb.files.reading.dialects import NO_DELIMITER, QuoteError, detect_dialect
+from bayesnb.files.reading.grid import Batch, LooseGrid, counted
+from bayesnb.files.reading.header import Row
 from bayesnb.files.reading.kinds import Converter
-from bayesnb.files.reading.margins import without_margins
-from bayesnb.files.reading.numbers import Numbers
+from bayesnb.files.reading.numbers import Numbers, is_number
 from bayesnb.files.reading.options import DELIMITERS, ReadOptions
-from bayesnb.files.reading.records import NO_DELIMITER, QuoteError, Row
-from bayesnb.files.reading.source import Source
 
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_EXCEL_HINT = re.compile(r'"?sep=(.)"? *(?=\n)', re.IGNORECASE)
 _NOT_A_TABLE = re.compile(r'\s*(\{\s*"|\[\s*[{\[]|<\?xml|<!doctype|<html)', re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 
-class Delimited:
-    unit = "line"
+class Delimited(LooseGrid):
+    def __init__(self, text: Text, options: ReadOptions) -> None:
+        self._text, self._file, start = text, text.source.name, text.start
+        if _NOT_A_TABLE.match(start):
+            raise InputError(f"{self._file} looks like JSON, XML or a web page, not a table. Export the data as CSV.")
+        if len(_CONTROL.findall(start[:4000])) > max(len(start[:4000]) / 20, 8):
+            raise InputError(f"{self._file} is not text, Excel or Parquet. Export it as CSV, or name its --encoding.")
+        if hint := _EXCEL_HINT.match(start):
+            options, start = replace(options, delimiter=options.delimiter or hint[1]), start[hint.end() :]
+        self.is_whole, self.share_read = text.is_spent, text.share_read
+        self._dialect = dialect = detect_dialect(start.split("\n"), options)
+        self._next_line, self._unfinished = 1, list[str]()
+        mark = {mark: name for name, mark in DELIMITERS.items()}.get(dialect.delimiter, repr(dialect.delimiter))
+        cells = (
+            "one column" if dialect.delimiter == NO_DELIMITER else "aligned" if dialect.padded else f"{mark}-separated"
+        )
+        quotes = {"": ["quotes as ordinary characters"], "'": ["single quotes"]}.get(dialect.quote, [])
+        self.layout = [(text.encoding or "UTF-8").upper(), cells, *quotes]
 
-    def __init__(self, source: Source, options: ReadOptions) -> None:
-        self._source, self._text = source, Text(source, options.encoding)
-        self._blocks = iter(self._text)
-        start = ""
-        while start.count("\n") < ROWS_SEARCHED + (options.header_line or 0) and (more := next(self._blocks, "")):
-            start += more
-        _require_table(source.name, start[:4000])
-        self._share = source.share_read()
-        self._upcoming = next(self._blocks, "")
-        self.is_whole = not self._upcoming
-
-        lines = start.removesuffix("\x1a\n").split("\n")[:-1]  # DOS programs end a file with Ctrl-Z.
-        if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])):
-            options, lines[0] = replace(options, delimiter=options.delimiter or hint[1]), ""
-        self._dialect = detect_dialect(source.name, lines, options)
-        self._next_line = 1
-        self._unfinished: list[str] = []
-        self._ruler, body = Ruler.over(source.name, self._split(lines), options)
-        self.names, self.header_line = self._ruler.names, self._ruler.header.line
-        self.head = self._ruler.block(without_margins(source.name, body, self.is_whole))
+        lines = dialect.standardised(start).split("\n")[:-1]
+        records = self._split(lines)
+        if options.header_line != 0:
+            self._name_row_names(
+                [row for row in records if row.line >= (options.header_line or 0) and row.cells], lines
+            )
+        super().__init__(self._file, records, options)
+        self._quoted = self._quoted_columns(lines) if dialect.quote and dialect.quote in start else []
+        if self._quoted and any("NA" in cells.tolist() for cells in self.head.cells.values()):
+            self.declared = dict.fromkeys(self._quoted, "quoted")
+        self.head = self._with_gaps(self.head)
 
     def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
-        while self._upcoming:
-            self._share = self._source.share_read()
-            text, self._upcoming = self._upcoming, next(self._blocks, "")
-            block = self._parse_quickly(text.encode(), wanted)
-            yield block or self._ruler.block(self._split(text.split("\n")[:-1]))
-        self._ruler.warn_of_ragged_rows()
-
-    def share_read(self) -> float | None:
-        return self._share
-
-    def layout(self) -> list[str]:
-        names = {mark: name for name, mark in DELIMITERS.items()}
-        mark = self._dialect.delimiter
-        phrases = [
-            self._text.encoding,
-            "one column" if mark == NO_DELIMITER else f"{names.get(mark, repr(mark))}-separated",
-        ]
-        return phrases + ([] if self._dialect.quoted else ["quotes as ordinary characters"]) + self._ruler.layout()
+        for text in map(self._dialect.standardised, self._text):
+            self.share_read = self._text.share_read
+            batch = self._parse_quickly(text.encode(), wanted) or self._batch(self._split(text.split("\n")[:-1]))
+            yield self._with_gaps(batch)
+        if lines := self._ragged_lines:
+            deed = "Skipped" if self._ragged == "skip" else "Padded"
+            warn(f"{deed} {counted(len(lines), 'ragged row')} of {self._file}, the first on line {lines[0]}.")
 
     def _split(self, lines: list[str]) -> list[Row]:
-        """The next records. One whose quoted line break crosses into the next block waits for it."""
+        """The next rows. One whose quoted line break crosses into the next block waits for it."""
         lines = self._unfinished + lines
-        records, self._unfinished = self._dialect.split(self._source.name, lines, self._next_line)
+        records, self._unfinished = self._dialect.split(self._file, lines, self._next_line)
         self._next_line += len(lines) - len(self._unfinished)
-        if self._unfinished and not self._upcoming:
-            raise QuoteError(self._source.name, self._next_line)
+        if self._unfinished and self._text.is_spent:
+            raise QuoteError(self._file, self._next_line)
         return records
+
+    def _name_row_names(self, rows: list[Row], lines: list[str]) -> None:
+        """R's `write.table` starts each row with its name, and the header with nothing."""
+        if {len(row.cells) - len(rows[0].cells) for row in rows[1:]} != {1} or not any(
+            row.cells[-1] for row in rows[1:]
+        ):
+            return
+        names = [row.cells[0] for row in rows[1:]]
+        counting = any(names == [str(i + first) for i in range(len(names))] for first in (0, 1))
+        quoted = all(lines[row.line - 1].startswith('"') for row in rows) and len(rows[0].cells) > 1
+        words = not any(map(is_number, names)) and any(map(is_number, rows[1].cells))
+        if len(set(names)) == len(names) and (counting or quoted or words):
+            rows[0].cells.insert(0, "")
+
+    def _quoted_columns(self, lines: list[str]) -> list[int]:
+        """Those whose text is in quotes though it needs none. Whoever writes so, as R does, leaves a gap's NA bare."""
+        quote, starts = self._dialect.quote, self.head.lines[:1000].tolist()
+        needs_quotes = re.compile(f"[{quote}\n{re.escape(self._dialect.delimiter)}]|\\A(NA)?\\Z").search
+        spans = zip(starts, chain(starts[1:], [len(lines) + 1]), strict=False)
+        in_quotes = [set("\n".join(lines[a - 1 : min(b - 1, a + 100)]).split(quote)[1::2]) for a, b in spans]
+
+        def is_quoted(cells: np.ndarray) -> bool:
+            plain = (cell in found for cell, found in zip(cells, in_quotes, strict=False) if not needs_quotes(cell))
+            return next(plain, False) and all(plain)
+
+        return [position for position, cells in self.head.cells.items() if is_quoted(cells)]
+
+    def _with_gaps(self, batch: Batch) -> Batch:
+        quoted = {i: batch.cells[i] for i in self._quoted if i in batch.cells and batch.cells[i].dtype == object}
+        return replace(batch, cells={**batch.cells, **{i: np.where(c == "NA", "", c) for i, c in quoted.items()}})
 
     def _count_plain_rows(self, data: bytes) -> int:
         """The number of lines if each is one row of the right width, and otherwise 0.
@@ -90,11 +114,12 @@ class Delimited:
         With all but the structural characters deleted, such a block is one short pattern repeated.
         Quotes that hide nothing are then adjacent pairs, and can go too.
         """
-        delimiter = self._dialect.delimiter.encode()
-        if self._unfinished or len(delimiter) > 1:
+        delimiter, quote = self._dialect.delimiter.encode(), self._dialect.quote.encode()
+        if self._unfinished or len(delimiter) > 1 or delimiter == b" ":
             return 0
-        structure = delimiter + b"\n\0" + (b'"' if self._dialect.quoted else b"")
-        skeleton = data.translate(None, bytes(set(range(256)) - set(structure))).replace(b'""', b"")
+        skeleton = data.translate(None, bytes(set(range(256)) - set(delimiter + b"\n\0" + quote))).replace(
+            2 * quote, b""
+        )
         row = delimiter * (len(self.names) - 1) + b"\n"
         rows = len(skeleton) // len(row)
         return rows if skeleton == row * rows else 0
@@ -109,10 +134,8 @@ class Delimited:
         try:
             frame = pd.read_csv(
                 io.BytesIO(data),
-                sep=self._dialect.delimiter,
-                quoting=self._dialect.quoting,
+                **self._dialect.keywords,
                 decimal=decimal,
-                skipinitialspace=True,
                 header=None,
                 usecols=list(wanted),
                 dtype={position: float if position in gaps else object for position in wanted},
@@ -141,10 +164,3 @@ def _has_odd_rows(columns: list[np.ndarray]) -> bool:
         else:
             empty = empty[np.array([not cell.strip() for cell in cells[empty].tolist()], dtype=bool)]
     return len(empty) > 0
-
-
-def _require_table(name: str, start: str) -> None:
-    if _NOT_A_TABLE.match(start):
-        raise InputError(f"{name} looks like JSON, XML or a web page, not a table. Export the data as CSV.")
-    if len(_CONTROL.findall(start)) > max(len(start) / 20, 8):
-        raise InputError(f"{name} is not text, Excel or Parquet. Export the data as CSV, or name its --encoding.")

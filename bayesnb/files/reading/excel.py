@@ -3,69 +3,76 @@
 import datetime
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from bayesnb.core.errors import InputError, listed, suggestion
+from bayesnb.core.errors import InputError, listed, suggestion, warn
 from bayesnb.files.reading import limits
-from bayesnb.files.reading.grid import Batch, Ruler
-from bayesnb.files.reading.header import ROWS_SEARCHED
-from bayesnb.files.reading.kinds import Converter
-from bayesnb.files.reading.margins import without_margins
+from bayesnb.files.reading.grid import LooseGrid
+from bayesnb.files.reading.header import ROWS_SEARCHED, Row
 from bayesnb.files.reading.names import count_named, folded
 from bayesnb.files.reading.options import ReadOptions
-from bayesnb.files.reading.records import Row
 from bayesnb.files.reading.source import Source, missing_extra
 
+Filled = dict[int, dict[int, Any]]  # A sheet's cells by row and column, from 1. Most of a sheet is empty.
 
-class Excel:
+
+class Excel(LooseGrid):
     unit = "row"
-    is_whole = True
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
         try:
-            self._sheet, records = _read_sheet(source, options)
-        except (InputError, MemoryError):
+            title, filled = _read_sheet(source, options)
+        except (InputError, MemoryError, Warning):
             raise
         except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise.
             raise InputError(
                 f"{source.name} is a damaged workbook, or some other zip archive. "
                 "Unpack it, or save the table again as .xlsx or CSV."
             ) from error
-        # A sheet leaves out a row's last cells when they are empty, so no row is ragged.
-        width = max((len(record.cells) for record in records), default=0)
-        records = [Row(line, cells + [""] * (width - len(cells))) for line, cells in records if cells]
-        self._ruler, body = Ruler.over(source.name, records, options)
-        self.names, self.header_line = self._ruler.names, self._ruler.header.line
-        self.head = self._ruler.block(without_margins(source.name, body, is_whole=True))
-
-    def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
-        return iter(())
-
-    def share_read(self) -> float:
-        return 1.0
-
-    def layout(self) -> list[str]:
-        return [f"Excel sheet {self._sheet!r}", *self._ruler.layout()]
+        used = Counter(column for row in filled.values() for column in row)
+        lone = {j for j in used if used[j] == 1 and j - 1 not in used and j > min(used) and len(filled) > 2}
+        if strays := [(i, j) for i, row in filled.items() for j in row if j in lone]:
+            warn(f"Left out cell {_addresses(strays)} of {source.name}, apart from the table.")
+        columns, decimal = sorted(used.keys() - lone), options.decimal_mark or "."
+        limits.require_memory(source.name, 16 * len(filled) * len(columns))
+        records = [Row(i, [_as_text(row.get(j), decimal) for j in columns]) for i, row in filled.items()]
+        self.layout = [f"Excel sheet {title!r}"]
+        super().__init__(source.name, records, options)
+        self.names = [name or f"column_{j}" * (j > 1) for name, j in zip(self.names, columns, strict=False)]
 
 
-def _read_sheet(source: Source, options: ReadOptions) -> tuple[str, list[Row]]:
+def _read_sheet(source: Source, options: ReadOptions) -> tuple[str, Filled]:
     with zipfile.ZipFile(source.stream) as archive:
         archive.getinfo("[Content_Types].xml")
         limits.require_memory(source.name, 3 * sum(member.file_size for member in archive.infolist()))
     try:
-        import openpyxl
+        from openpyxl import load_workbook
     except ImportError:
         raise missing_extra(source.name, "excel", "openpyxl") from None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles, not values.
-        workbook = openpyxl.load_workbook(source.stream, read_only=True, data_only=True)
-        try:
+        with closing(load_workbook(source.stream, read_only=True)) as workbook:
             sheet = _choose_sheet(source.name, workbook.worksheets, options)
-            return sheet.title, list(_records(sheet, options))
-        finally:
-            workbook.close()
+            filled = {i: row for i, row in _rows(sheet) if row}
+        if not any(cell.data_type == "f" for row in filled.values() for cell in row.values()):
+            return sheet.title, filled
+        # openpyxl gives either the formulas or the values that were saved with them.
+        formulas = [(i, j) for i, row in filled.items() for j, cell in row.items() if cell.data_type == "f"]
+        with closing(load_workbook(source.stream, read_only=True, data_only=True)) as workbook:
+            filled = {i: row for i, row in _rows(workbook[sheet.title]) if row}
+    saved = {(i, j): filled.get(i, {}).get(j) for i, j in formulas}
+    # A program that cannot calculate saves no value, or else 0 for every formula.
+    zeros = all(cell and cell.value == 0 for cell in saved.values())
+    if unsaved := [place for place, cell in saved.items() if zeros or not cell]:
+        warn(
+            f"The formula in cell {_addresses(unsaved)} of {source.name} has no saved value"
+            f"{' but 0' if zeros else ', and is read as a gap'}. Open the file in a spreadsheet, and save it again."
+        )
+    return sheet.title, filled
 
 
 def _choose_sheet(name: str, sheets: list[Any], options: ReadOptions) -> Any:
@@ -80,23 +87,28 @@ def _choose_sheet(name: str, sheets: list[Any], options: ReadOptions) -> Any:
     expected = {folded(wanted) for wanted in options.expected_names}
 
     def merit(sheet: Any) -> tuple[bool, int, bool]:
-        rows = [record.cells for record in islice(_records(sheet, options), ROWS_SEARCHED)]
+        rows = [[str(cell.value) for cell in row.values()] for _, row in islice(_rows(sheet), ROWS_SEARCHED)]
         named = max((count_named(expected, row) for row in rows), default=0)
         return sheet.sheet_state == "visible", named, sum(len(row) > 1 for row in rows) > 3
 
     return max(sheets, key=merit)
 
 
-def _records(sheet: Any, options: ReadOptions) -> Iterator[Row]:
+def _rows(sheet: Any) -> Iterator[tuple[int, dict[int, Any]]]:
     sheet.reset_dimensions()  # Some programs state a wrong size, which would cut the table short.
-    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = [_as_text(value, options.decimal_mark or ".") for value in values]
-        while cells and not cells[-1]:
-            cells.pop()
-        yield Row(line, cells)
+    for i, cells in enumerate(sheet.iter_rows(), 1):
+        # A formula whose result is an empty text has the type "str".
+        yield i, {cell.column: cell for cell in cells if cell.value is not None or cell.data_type == "str"}
 
 
-def _as_text(value: object, decimal: str) -> str:
+def _addresses(places: list[tuple[int, int]]) -> str:
+    from openpyxl.utils import get_column_letter
+
+    return listed(f"{get_column_letter(j)}{i}" for i, j in places)
+
+
+def _as_text(cell: Any, decimal: str) -> str:
+    value = cell and cell.value
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", decimal)
     if isinstance(value, datetime.datetime):

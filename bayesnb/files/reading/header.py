@@ -1,15 +1,26 @@
-"""Find the row of column names among titles, export details and group names."""
+"""Find the column names among titles and group names, and the rows of units or totals at a table's edges."""
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from bayesnb.core.errors import InputError
+from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.files.reading.names import count_named, folded
+from bayesnb.files.reading.numbers import NUMERIC_GAPS, is_number
 from bayesnb.files.reading.options import ReadOptions
-from bayesnb.files.reading.records import Row
 
 ROWS_SEARCHED = 100
 _NUMBER = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
+_TOTALS = {"total", "totals", "total:", "grandtotal", "sum"}
+
+
+class Row(NamedTuple):
+    line: int  # On which it starts.
+    cells: list[str]
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(map(str.strip, self.cells))
 
 
 def find_header(name: str, records: Sequence[Row], options: ReadOptions) -> Row:
@@ -50,3 +61,59 @@ def _first_full_row(rows: Sequence[Row]) -> Row:
         if full[i] or (wordy[i] and 2 * len(filled[i]) > len(used) and not outdone):
             return row
     return rows[0]
+
+
+def doubt_header(file: str, header: Row, body: list[Row], options: ReadOptions) -> None:
+    """Warn of names that look like the cells below them. Years and wavelengths do, so it is no refusal."""
+    if options.header_line is not None:
+        return
+    rows = (row.cells for row in body[:ROWS_SEARCHED] if len(row.cells) >= len(header.cells))
+    expected, numbers, recurring = set(map(folded, options.expected_names)), False, []
+    for name, *below in zip(header.cells, *rows, strict=False):
+        name, cells = name.strip(), [cell for cell in map(str.strip, below) if cell not in NUMERIC_GAPS]
+        if name in NUMERIC_GAPS or not cells:
+            continue
+        if 2 * sum(map(is_number, cells[:9])) > len(cells[:9]):
+            if not (numbers := is_number(name)):
+                return
+        elif name not in cells and folded(name) in expected:
+            return
+        recurring.append(name in cells)
+    if numbers or 2 * sum(recurring) >= len(recurring) > 0:
+        warn(
+            f"Line {header.line} of {file} is taken as the column names, but looks like data: {listed(header.cells)}. "
+            f"If the file has no names, pass --header-line 0; --header-line {header.line} confirms that it has."
+        )
+
+
+def without_margins(file: str, body: list[Row], is_whole: bool) -> list[Row]:
+    """The records below a header, less any margins. Only a whole file shows its last row."""
+    rows = [record for record in body if not record.is_blank]
+    margins = {}
+    if len(rows) >= 3 and _holds_units(rows[0], rows[1:20]):
+        margins[rows[0].line] = "units"
+    if len(rows) >= 3 and is_whole and _holds_totals(rows[-1], rows[:-1]):
+        margins[rows[-1].line] = "totals"
+    for line, content in margins.items():
+        warn(f"Left out line {line} of {file}, which holds {content} and not a case.")
+    return [record for record in body if record.line not in margins]
+
+
+def _holds_units(row: Row, below: list[Row]) -> bool:
+    """Whether it has several cells and each is a dash, or a word at the top of a column of numbers."""
+    filled = {i: cell.strip() for i, cell in enumerate(row.cells) if cell.strip()}
+    return len(filled) > 1 and all(
+        cell == "-"
+        or (
+            cell not in NUMERIC_GAPS
+            and not is_number(cell)
+            and 2 * sum(is_number("".join(other.cells[i : i + 1])) for other in below) > len(below)
+        )
+        for i, cell in filled.items()
+    )
+
+
+def _holds_totals(row: Row, above: list[Row]) -> bool:
+    """Whether it begins with a word for a sum that no other row has in that column."""
+    i, mark = next((i, cell) for i, cell in enumerate(row.cells) if cell.strip())
+    return folded(mark) in _TOTALS and all(other.cells[i : i + 1] != [mark] for other in above)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesnb.core.identifiers import is_identifier
+from bayesnb.files.reading.grid import Declared
 from bayesnb.files.reading.kinds import GAPS, TRUTH, CellError, cleaned
 from bayesnb.files.reading.numbers import NUMERIC_GAPS, Numbers, bare_floats, parse
 from bayesnb.files.reading.options import ReadOptions
@@ -36,10 +37,12 @@ class Survey:
     name: str
     cells: np.ndarray
     options: ReadOptions
+    declared: Declared | None  # What the file says of the column is never second-guessed.
 
     @property
     def text_gaps(self) -> frozenset[str]:
-        return GAPS.union(self.options.missing)
+        spelt = {"text": frozenset[str](), "quoted": GAPS - {"NA"}}.get(self.declared or "", GAPS)
+        return spelt.union(self.options.missing)
 
     @cached_property
     def number_gaps(self) -> frozenset[str]:
@@ -48,13 +51,13 @@ class Survey:
     @cached_property
     def floats(self) -> np.ndarray | None:
         """The values, if all are bare numbers with a decimal point."""
-        return bare_floats(self.cells, self.number_gaps)
+        return None if self.declared == "text" else bare_floats(self.cells, self.number_gaps)
 
     @cached_property
     def counts(self) -> Counter[str]:
         """How often each value occurs, in order of first appearance and without gaps."""
         counts = Counter(map(cleaned, self.cells.tolist()))
-        for gap in self.number_gaps:
+        for gap in ("", *self.text_gaps) if self.declared == "text" else self.number_gaps:
             del counts[gap]
         return counts
 
@@ -66,14 +69,16 @@ class Survey:
 
     @property
     def is_empty(self) -> bool:
-        return self.floats is not None and bool(np.isnan(self.floats).all())
+        return not self.counts if self.floats is None else bool(np.isnan(self.floats).all())
 
     @property
     def is_boolean(self) -> bool:
-        return self.floats is None and all(cell.lower() in TRUTH for cell in self.counts)
+        return self.declared != "text" and self.floats is None and all(cell.lower() in TRUTH for cell in self.counts)
 
     @property
     def is_date(self) -> bool:
+        if self.declared == "date":
+            return True
         if self.floats is None:
             return self._share(filter(_DATE.fullmatch, self.counts)) >= 0.8
         # Spreadsheets count days from 1900, and databases write 20240131.
@@ -89,6 +94,8 @@ class Survey:
         Many words are no slip when they mix with a few numbers (doors: 2, 4, "5more") or are all
         different (tickets: 113803, "PC 17599"). Few words among many numbers are, however frequent.
         """
+        if self.declared not in (None, "quoted"):
+            return self.declared == "number"
         if self.floats is not None:
             return True
         words = [cell for cell in self.counts if cell not in self.readings]
@@ -99,14 +106,14 @@ class Survey:
         return self._share(self.readings) >= 0.5 and not frequent
 
     def names_rows(self, unnamed: bool) -> bool:
-        name = "" if unnamed else self.name
-        if self.floats is not None:
-            return is_identifier(name, True, (numbers := self.floats[~np.isnan(self.floats)]).tolist, len(numbers))
-        return is_identifier(name, self.is_numeric or self.is_date, self.counts.keys, self.counts.total())
+        rows = self.counts.total() if self.floats is None else len(self.cells)
+        return is_identifier("" if unnamed else self.name, self.is_numeric or self.is_date, lambda: self.counts, rows)
 
     @property
     def doubt(self) -> str | None:
         """Why a column read as text may have been meant as numbers, if there is reason to think so."""
+        if self.declared == "text":
+            return None
         if self._share(self.readings) >= 0.5:
             word = next(cell for cell in self.counts if cell not in self.readings)
             return f"most of its cells are numbers, but many are like {word[:40]!r}"
@@ -119,10 +126,10 @@ class Survey:
     @cached_property
     def proofs(self) -> dict[str, list[str]]:
         """For each decimal mark, the values that are numbers under that mark alone."""
-        if self.floats is not None and self.cells.dtype != object:
+        if self.declared == "number":
             return {".": [], ",": []}
         if self.floats is not None:  # One proof is enough, and there is usually one in the first row.
-            proof = next((cell for cell in self.cells if "." in cell and _proves_point(cell.strip())), None)
+            proof = next((cell for cell in self.cells if "." in (cell or "") and _proves_point(cell.strip())), None)
             return {".": [] if proof is None else [proof], ",": []}
         return {
             ".": [cell for cell, (_, comma) in self.readings.items() if not comma],
@@ -131,6 +138,8 @@ class Survey:
 
     def numbers(self, notation: "Notation") -> Numbers:
         """How to read this column's numbers: by its own evidence if it has any, or else by the file's."""
+        if self.declared == "number":
+            return Numbers(self.number_gaps)
         if self.options.decimal_mark:
             decimal, grouped = self.options.decimal_mark, True
         else:
@@ -144,7 +153,7 @@ class Survey:
 
     def _refuse_ambiguity(self, mark: str) -> None:
         for row, cell in enumerate(self.cells.tolist() if self.cells.dtype == object else []):
-            if mark in cell and _TWO_WAYS.fullmatch(cell) and cleaned(cell) in self.readings:
+            if mark in (cell or "") and _TWO_WAYS.fullmatch(cell) and cleaned(cell) in self.readings:
                 raise CellError(
                     row,
                     f"{cell.strip()!r} is ambiguous, since {mark!r} may mark decimals or thousands. "

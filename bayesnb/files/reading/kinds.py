@@ -28,14 +28,14 @@ class Converter(Protocol):
         """The cells' values as an array for a data frame, or a `CellError` for the first bad one."""
 
 
-def cleaned(cell: str | float) -> str:
+def cleaned(cell: str | float | None) -> str:
     """A cell as text, without what nobody sees: outer spaces, padding, and how accents are stored.
 
     >>> cleaned(" Adelie\\xa0"), cleaned(3.0), cleaned(float("nan"))
     ('Adelie', '3', '')
     """
     if not isinstance(cell, str):
-        return "" if cell != cell else repr(float(cell)).removesuffix(".0")
+        return "" if cell is None or cell != cell else repr(float(cell)).removesuffix(".0")
     if not cell.isascii():
         cell = unicodedata.normalize("NFC", cell).replace("\xa0", " ")
     return cell.replace("\0", "").strip()
@@ -55,10 +55,12 @@ def each_distinct(cells: np.ndarray, read: Callable[[str], object], dtype: type 
 @dataclass(frozen=True)
 class Strings:
     gaps: frozenset[str]
+    verbatim: bool = False  # In a file that stores text as such, every character counts, and a gap is None.
 
     def convert(self, cells: np.ndarray) -> Any:
-        values = each_distinct(cells, lambda cell: np.nan if cell in self.gaps else cell)
-        return pd.array(values, dtype=_STRING)
+        if self.verbatim:
+            return pd.array([np.nan if cell is None or cell in self.gaps else cell for cell in cells], dtype=_STRING)
+        return pd.array(each_distinct(cells, lambda cell: np.nan if cell in self.gaps else cell), dtype=_STRING)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The target column. Labels stay text, so that `NA`, `None`, `01` and `1` are four classes."""
 
+import shlex
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -17,9 +18,9 @@ _TYPEWRITER = str.maketrans("‘’“”–—", "''\"\"--")
 class LabelColumn:
     """Reads a file's labels block by block, and keeps what must be said about them at the end."""
 
-    def __init__(self, position: int, name: str, unlabelled: Iterable[str], keep_unlabelled: bool) -> None:
-        self.position, self.name, self._keeps_all = position, name, keep_unlabelled
-        self.kind = Strings(frozenset({"", *unlabelled}))
+    def __init__(self, position: int, name: str, kind: Strings, declared: bool, keep_unlabelled: bool) -> None:
+        self.position, self.name, self.kind = position, name, kind
+        self._doubtful, self._keeps_all = [] if kind.verbatim else ["?"] if declared else ["?", "NA"], keep_unlabelled
         self._seen: set[str] = set()
         self._left_out = 0
 
@@ -37,8 +38,9 @@ class LabelColumn:
     def warn(self) -> None:
         if self._left_out:
             warn(f"Left out {counted(self._left_out, 'row')} with no label in {self.name!r}.")
-        if "?" in self._seen:
-            warn(f"The label '?' in {self.name!r} is a class. If it means unknown, pass --unlabelled '?'.")
+        for label in filter(self._seen.__contains__, self._doubtful):
+            remedy = f"--unlabelled {shlex.quote(label)}"
+            warn(f"The label {label!r} in {self.name!r} is a class. If it means unknown, pass {remedy}.")
         warn_of_twins(self._seen, f"The labels of {self.name!r}", "classes")
 
 

@@ -9,22 +9,7 @@ import numpy as np
 
 from bayesnb.files.reading.kinds import GAPS, CellError, cleaned, each_distinct
 
-NUMERIC_GAPS = GAPS | {
-    "na",
-    "Na",
-    "NAN",
-    "N/a",
-    "n.a.",
-    "N.A.",
-    "Null",
-    "None",
-    "none",
-    ".",
-    "-",
-    "--",
-    "–",
-    "—",
-}
+NUMERIC_GAPS = GAPS | {"na", "Na", "NAN", "N/a", "n.a.", "N.A.", "Null", "None", "none", ".", "-", "--", "–", "—"}
 _OTHER_MARK = {".": ",", ",": "."}
 _SIGNS = str.maketrans({"−": "-", "’": "'"})
 _DRESSED = re.compile(r"([+-]?)[$€£¥]? ?(.*?) ?([$€£¥%]?)")
@@ -54,11 +39,15 @@ def parse(cell: str, decimal: str, grouped: bool) -> float | None:
         return None
 
 
+def is_number(cell: str) -> bool:
+    return any(parse(cell.strip(), decimal, True) is not None for decimal in ".,")
+
+
 def bare_floats(cells: np.ndarray, gaps: frozenset[str], decimal: str = ".") -> np.ndarray | None:
     """The cells as floats if all are gaps or bare numbers, which is usual and far quicker to find."""
     if cells.dtype != object:
         return cells
-    texts = list(map(str.strip, cells.tolist()))
+    texts = [cell.strip() if cell else "" for cell in cells.tolist()]
     if not gaps.isdisjoint(texts):
         texts = ["nan" if text in gaps else text for text in texts]
     joined = "".join(texts)
@@ -95,7 +84,7 @@ class Numbers:
         value = np.nan if cell in self.gaps else parse(cell, self.decimal, self.grouped)
         if value is not None:
             return value
-        if any(parse(cell, decimal, True) is not None for decimal in ".,"):
+        if is_number(cell):
             raise ValueError(
                 f"{cell!r} does not fit a column whose decimal mark is {self.decimal!r}. Mend it, or name "
                 "the file's mark with --decimal point or --decimal comma; the other then separates thousands"

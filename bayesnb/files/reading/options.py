@@ -1,12 +1,13 @@
 """What a user can say about a file, so that the reader need not guess."""
 
 import codecs
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from bayesnb.core.errors import InputError, require_choice
+from bayesnb.core.errors import InputError, listed, require_choice
 
-DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ","}
+DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+QUOTES = {"standard": '"', "single": "'", "none": ""}
 DECIMALS = {"point": ".", "comma": ","}
 
 
@@ -42,15 +43,17 @@ class ReadOptions:
     number_repeats: bool = False
 
     def __post_init__(self) -> None:
+        for keyword in ("columns", "drop", "id", "numeric", "text", "missing", "unlabelled"):  # One name, or several.
+            given = () if (names := getattr(self, keyword)) is None else names
+            several = isinstance(given, Iterable) and not isinstance(given, str)
+            object.__setattr__(self, keyword, tuple(map(str, given if several else [given])))
         require_choice("ragged", self.ragged, ["refuse", "pad", "skip"])
         if self.quoting is not None:
-            require_choice("quoting", self.quoting, ["standard", "none"])
+            require_choice("quoting", self.quoting, QUOTES)
         if self.decimal not in (None, *DECIMALS.values()):
             require_choice("decimal", self.decimal, DECIMALS)
-        if self.delimiter_mark is not None and (len(self.delimiter_mark) != 1 or self.delimiter_mark in '"\r\n'):
-            raise InputError(
-                f"delimiter must be one character, or comma, semicolon, tab or bar, not {self.delimiter!r}."
-            )
+        if self.delimiter_mark is not None and (len(self.delimiter_mark) != 1 or self.delimiter_mark in "\"'\r\n"):
+            raise InputError(f"delimiter must be one character or one of {listed(DELIMITERS)}, not {self.delimiter!r}.")
         if self.header_line is not None and self.header_line < 0:
             raise InputError("header_line counts from 1, and 0 means that there is no header.")
         if self.encoding is not None:

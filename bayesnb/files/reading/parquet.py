@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from json import JSONDecodeError
 from typing import Any
 
 import numpy as np
 
 from bayesnb.core.errors import InputError
 from bayesnb.files.reading import limits
-from bayesnb.files.reading.grid import Batch
+from bayesnb.files.reading.grid import Batch, Declared, Grid
 from bayesnb.files.reading.kinds import Converter
 from bayesnb.files.reading.names import tidy
 from bayesnb.files.reading.numbers import Numbers
@@ -16,45 +17,40 @@ from bayesnb.files.reading.options import ReadOptions
 from bayesnb.files.reading.source import Source, missing_extra
 
 
-class Parquet:
+class Parquet(Grid):
     unit = "row"
-    header_line = 0
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
         try:
             import pyarrow.parquet
         except ImportError:
             raise missing_extra(source.name, "parquet", "pyarrow") from None
-        self._name, self._rows_read = source.name, 0
+        self._name, self._rows_read, self.layout = source.name, 0, ["Parquet"]
         with self._explained():
             # Without a buffer size, or with pre-buffering, memory grows with the file's row groups.
             file = pyarrow.parquet.ParquetFile(source.stream, buffer_size=1 << 16, pre_buffer=False)
             schema, self._rows = file.schema_arrow, file.metadata.num_rows
             limits.require_width(source.name, len(schema))
             self.names = [tidy(name).replace("__index_level_0__", "") for name in schema.names]
+            notes = (schema.pandas_metadata or {}).get("columns", [])  # Only they know of categories that are numbers.
+            categories = {note["name"] for note in notes if note["pandas_type"] == "categorical"}
+            self.declared = {i: "text" if f.name in categories else _declared(f.type) for i, f in enumerate(schema)}
             stored = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
             row_bytes = max(stored // max(self._rows, 1), 8 * len(schema), 1)
             self._batches = file.iter_batches(max(limits.BLOCK_BYTES // row_bytes, 100), use_threads=False)
-            first = next(self._batches, None) or schema.empty_table()
-            floats = {i for i, field in enumerate(schema) if pyarrow.types.is_floating(field.type)}
-            self.head = self._block(first, range(len(schema)), floats)
+            self.head = self._batch(next(self._batches, None) or schema.empty_table(), range(len(schema)), ())
         self.is_whole = self._rows_read == self._rows
 
     def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
         numeric = {position for position, kind in wanted.items() if isinstance(kind, Numbers)}
         with self._explained():
             for batch in self._batches:
-                yield self._block(batch, wanted, numeric)
+                yield self._batch(batch, wanted, numeric)
 
-    def share_read(self) -> float:
-        return self._rows_read / max(self._rows, 1)
-
-    def layout(self) -> list[str]:
-        return ["Parquet"]
-
-    def _block(self, batch: Any, positions: Collection[int], numeric: Collection[int]) -> Batch:
+    def _batch(self, batch: Any, positions: Collection[int], numeric: Collection[int]) -> Batch:
         lines = np.arange(batch.num_rows) + self._rows_read + 1
         self._rows_read += batch.num_rows
+        self.share_read = self._rows_read / max(self._rows, 1)
         return Batch(lines, {i: _cells(batch.column(i), i in numeric) for i in positions})
 
     @contextmanager
@@ -63,19 +59,25 @@ class Parquet:
 
         try:
             yield
-        except (pyarrow.ArrowException, OSError) as error:
-            raise InputError(
-                f"The Parquet file {self._name} is cut short or damaged. Copy or make it again."
-            ) from error
+        except (pyarrow.ArrowException, OSError, KeyError, UnicodeError, JSONDecodeError) as error:
+            raise InputError(f"{self._name} is a Parquet file cut short or damaged. Copy or make it again.") from error
+
+
+def _declared(stored: Any) -> Declared:
+    from pyarrow import types
+
+    if types.is_integer(stored) or types.is_floating(stored) or types.is_decimal(stored):
+        return "number"
+    return "boolean" if types.is_boolean(stored) else "date" if types.is_temporal(stored) else "text"
 
 
 def _cells(column: Any, numeric: bool) -> np.ndarray:
     """Floats where numbers are wanted and stored, else strings, which keep long identifiers exact."""
     import pyarrow as pa
 
-    if numeric and (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+    if pa.types.is_floating(column.type) or (numeric and pa.types.is_integer(column.type)):
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     try:
-        return column.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False)
+        return column.cast(pa.string()).to_numpy(zero_copy_only=False)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists, structs and raw bytes.
-        return np.array(["" if value is None else str(value) for value in column.to_pylist()], dtype=object)
+        return np.array([None if value is None else str(value) for value in column.to_pylist()], dtype=object)

@@ -1,7 +1,7 @@
 """Give each column of a file its part: target, identifier, feature of some kind, or none."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -40,12 +40,14 @@ class Schema:
         self.labels = None
         self.head = grid.head
         if options.target is not None:
-            self.labels = LabelColumn(
-                self._found[options.target][0], options.target, options.unlabelled, hints.keep_unlabelled
-            )
+            position = self._found[options.target][0]
+            kind = self._strings(position, ["", *options.unlabelled])
+            self.labels = LabelColumn(position, options.target, kind, position in grid.declared, hints.keep_unlabelled)
             self.head = self.labels.labelled(grid.head)
         self._require_rows()
-        self._surveys = {i: Survey(name, self.head.cells[i], options) for i, name in enumerate(self._names)}
+        self._surveys = {
+            i: Survey(name, self.head.cells[i], options, grid.declared.get(i)) for i, name in enumerate(self._names)
+        }
         self.identifiers = self._find_identifiers()
         self.features = self._read_features(self._choose_features())
 
@@ -81,6 +83,10 @@ class Schema:
         )
         return replace(options, columns=columns, numeric=numeric, text=text)
 
+    def _strings(self, position: int, gaps: Iterable[str]) -> Strings:
+        verbatim = self._grid.declared.get(position) == "text" and self._grid.head.cells[position].dtype == object
+        return Strings(frozenset(gaps), verbatim)
+
     def _positions(self, *settings: str) -> set[int]:
         names = [name for setting in settings for name in getattr(self._options, setting)]
         return {position for name in names for position in self._found[name]}
@@ -107,7 +113,7 @@ class Schema:
                 raise InputError(
                     f"{self._file}{line}: the name {name!r} is repeated, in columns {first[name] + 1} and "
                     f"{position + 1}. Rename one, or pass --number-repeats to number them. "
-                    "If the names are on another line, give it with --header-line."
+                    "If the names are on another line, give it with --header-line, or --header-line 0 for none."
                 )
 
     def _require_rows(self) -> None:
@@ -174,7 +180,7 @@ class Schema:
         features = []
         for position in chosen:
             survey = self._surveys[position]
-            kind: Converter = Strings(survey.text_gaps)
+            kind: Converter = self._strings(position, survey.text_gaps)
             if position in numeric:
                 with self.locating(self.head, survey.name):
                     kind = survey.numbers(notation)

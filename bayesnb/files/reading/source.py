@@ -29,25 +29,6 @@ _UNREADABLE = {
 }
 
 
-class _Meter(io.RawIOBase):
-    """Any readable stream as bytes, counting those that pass."""
-
-    def __init__(self, stream: IO[Any]) -> None:
-        self._stream, self._spare, self.count = stream, b"", 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        piece = self._spare or self._stream.read(len(buffer))
-        if isinstance(piece, str):
-            piece = piece.encode()
-        piece, self._spare = piece[: len(buffer)], piece[len(buffer) :]
-        buffer[: len(piece)] = piece
-        self.count += len(piece)
-        return len(piece)
-
-
 @dataclass
 class Source:
     """An open input. `format` is "text", "excel" or "parquet"; only text need not be seekable."""
@@ -55,47 +36,41 @@ class Source:
     name: str
     format: str
     stream: IO[bytes]
-    _meter: _Meter
+    _file: IO[bytes]  # Before gzip is undone.
     _size: int
 
     def read(self, size: int) -> bytes:
+        """So many bytes and the rest of their line, so that no accent is cut in two."""
         with _explained(self.name):
-            return self.stream.read(size)
+            return self.stream.read(size) + self.stream.readline(1000)
 
     def share_read(self) -> float | None:
         """From 0 to 1, or None for a pipe, whose length is unknown."""
-        return min(self._meter.count / self._size, 1.0) if self._size else None
+        return min(self._file.tell() / self._size, 1.0) if self._size else None
 
 
 @contextmanager
 def open_source(location: Location) -> Iterator[Source]:
     """Open a path, "-" for standard input, or a stream, which is left open."""
+    if not isinstance(location, str | os.PathLike) and not hasattr(location, "read"):
+        raise InputError(f"The source must be a path or an open file, not a {type(location).__name__}.")
+    file: Any = sys.stdin.buffer if location == "-" else location
+    is_path, size = isinstance(file, str | os.PathLike), 0
+    name = "standard input" if location == "-" else str(file if is_path else getattr(file, "name", "the input"))
     with ExitStack() as stack:
-        size = 0
-        if not isinstance(location, str | os.PathLike):
-            if not hasattr(location, "read"):
-                raise InputError(f"The source must be a path or an open file, not a {type(location).__name__}.")
-            name, raw = str(getattr(location, "name", "the input")), location
-        elif location == "-":
-            name, raw = "standard input", sys.stdin.buffer
-        else:
-            name = os.fspath(location)
-            with _explained(name):
-                raw = stack.enter_context(Path(name).expanduser().open("rb"))
-            size = os.fstat(raw.fileno()).st_size if raw.seekable() else 0
         with _explained(name):
-            meter = _Meter(raw)
-            stream: Any = io.BufferedReader(meter)
-            if compressed := stream.peek(2).startswith(b"\x1f\x8b"):
-                stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+            if is_path:
+                file = stack.enter_context(Path(file).expanduser().open("rb"))
+                size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+            elif not hasattr(file, "peek"):  # Text, or bytes in memory.
+                content = file.read()
+                file = io.BufferedReader(io.BytesIO(content.encode() if isinstance(content, str) else content))
+            stream: Any = stack.enter_context(gzip.open(file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
             format = _format_of(name, stream.peek(8))
-            if format != "text":  # Its index lies at its end, so a pipe or gzip data needs a copy.
-                if compressed or not size:
-                    raw = stack.enter_context(tempfile.TemporaryFile())
-                    shutil.copyfileobj(stream, raw)
-                stream = raw
+            if format != "text" and (stream is not file or not size):  # Its index lies at its end.
+                shutil.copyfileobj(stream, stream := stack.enter_context(tempfile.TemporaryFile()))
                 stream.seek(0)
-        yield Source(name, format, stream, meter, size)
+        yield Source(name, format, stream, file, size)
 
 
 def missing_extra(name: str, extra: str, package: str) -> InputError:
@@ -122,6 +97,8 @@ def _explained(name: str) -> Iterator[None]:
         raise InputError(f"There is no file {name}.{suggestion(path.name, nearby) or ' Check the path.'}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"The gzip data in {name} is cut short or damaged. Copy or make it again.") from error
+    except UnicodeError as error:
+        raise InputError(f"Cannot read {name}: {error}. Pass its path, or open it in binary mode.") from None
     except OSError as error:
         cause = (error.strerror or str(error)).lower()
         raise InputError(f"Cannot read {name}: {cause}. Name a file that you may read.") from error

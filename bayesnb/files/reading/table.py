@@ -1,35 +1,43 @@
 """An open table, read a chunk at a time. Reading a file whole is reading all its chunks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
 
 from bayesnb.files.reading import limits
+from bayesnb.files.reading.decoding import Text
 from bayesnb.files.reading.delimited import Delimited
 from bayesnb.files.reading.excel import Excel
 from bayesnb.files.reading.grid import Batch, Grid, counted
+from bayesnb.files.reading.header import ROWS_SEARCHED
 from bayesnb.files.reading.numbers import Numbers
 from bayesnb.files.reading.options import Hints, ReadOptions
 from bayesnb.files.reading.parquet import Parquet
 from bayesnb.files.reading.schema import Column, Schema
 from bayesnb.files.reading.source import Location, Source, open_source
-
-_GRIDS: dict[str, Callable[[Source, ReadOptions], Grid]] = {"text": Delimited, "excel": Excel, "parquet": Parquet}
+from bayesnb.files.reading.weka import Arff, is_arff
 
 
 @contextmanager
 def open_table(location: Location, options: ReadOptions, hints: Hints | None = None) -> Iterator["OpenTable"]:
     with open_source(location) as source:
-        grid = _GRIDS[source.format](source, options)
+        grid = _grid(source, options)
         yield OpenTable(source.name, grid, Schema(source.name, grid, options, hints or Hints()))
 
 
 def column_names(location: Location, options: ReadOptions) -> list[str]:
     """A file's header, whatever the cells below it hold."""
     with open_source(location) as source:
-        return _GRIDS[source.format](source, options).names
+        return _grid(source, options).names
+
+
+def _grid(source: Source, options: ReadOptions) -> Grid:
+    if source.format != "text":
+        return (Excel if source.format == "excel" else Parquet)(source, options)
+    text = Text(source, options.encoding, ROWS_SEARCHED + (options.header_line or 0))
+    return Arff(text) if is_arff(text.start) else Delimited(text, options)
 
 
 class OpenTable:
@@ -69,7 +77,7 @@ class OpenTable:
         return pd.concat(kept) if len(kept) > 1 else kept[0]
 
     def share_read(self) -> float | None:
-        return self._grid.share_read()
+        return self._grid.share_read
 
     @property
     def is_one_chunk(self) -> bool:
@@ -79,8 +87,9 @@ class OpenTable:
         """What has been read and how, so that a user can check each guess."""
         numbers = [column.kind for column in self._columns if isinstance(column.kind, Numbers)]
         decimal = ["decimal commas"] if any(kind.decimal == "," for kind in numbers) else []
+        empty = [f"{counted(self._grid.empty_rows, 'empty row')} skipped"] if self._grid.empty_rows else []
         size = f"{counted(self.rows_read, 'row')} and {counted(len(self._schema.features), 'feature')}"
-        return f"{size} from {self.name} ({', '.join(self._grid.layout() + decimal)})"
+        return f"{size} from {self.name} ({', '.join(self._grid.layout + empty + decimal)})"
 
     def _frame(self, block: Batch) -> pd.DataFrame:
         index = pd.RangeIndex(self.rows_read, self.rows_read + len(block.lines))

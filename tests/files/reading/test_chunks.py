@@ -13,7 +13,7 @@ from bayesnb.files.reading.delimited import Delimited
 from bayesnb.files.reading.options import Hints, ReadOptions
 from bayesnb.files.reading.table import open_table
 
-START = "x,flag,farm,kind\n" + "1.5,true,Hill,a\n2,false,Vale,NA\n" * 200  # Lines 1 to 401.
+START = "x,flag,farm,kind\n" + "1.5,true,Hill,a\n2,false,Vale,None\n" * 200  # Lines 1 to 401.
 END = "3,true,Hill,a\n" * 100
 
 
@@ -38,7 +38,7 @@ def test_plain_blocks_take_the_quick_parser(monkeypatch):
     monkeypatch.setattr(Delimited, "_split", lambda *arguments: calls.append(1) or split(*arguments))
     table = read_table(io.StringIO(START.replace("Hill", '"Hill"') + "?,,,a\n"), "kind")
     assert len(calls) == 1
-    assert table["kind"].value_counts().to_dict() == {"a": 201, "NA": 200}
+    assert table["kind"].value_counts().to_dict() == {"a": 201, "None": 200}
 
 
 @pytest.mark.parametrize(
@@ -67,9 +67,21 @@ def test_a_quoted_cell_may_span_blocks():
     assert table["farm"][400] == essay
 
 
-def test_windows_1252_may_show_itself_late():
-    table = read_table(io.BytesIO((START + "1,true,Côte,a\n" + END).encode("cp1252")), "kind")
-    assert table["farm"][400] == "Côte"
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_the_first_accent_may_come_late_and_at_any_place_in_a_block(encoding, monkeypatch):
+    content = (START + "1,true,Côte,a\n" + END).encode(encoding)
+    for size in [500, *range(len(START) + 7, len(START) + 12)]:
+        monkeypatch.setattr(limits, "BLOCK_BYTES", size)
+        assert read_table(io.BytesIO(content), "kind")["farm"][400] == "Côte"
+    monkeypatch.undo()
+    long = "x,farm\n" + "1,Hill\n" * 40_000 + "1,Côte\n"  # Past the 200,000 bytes that chardet looks at.
+    assert read_table(io.BytesIO(long.encode(encoding)))["farm"].iloc[-1] == "Côte"
+
+
+def test_a_late_bare_na_among_quoted_labels_is_missing():
+    with pytest.warns(DataWarning, match="Left out 1 row with no label"):
+        table = read_table(io.StringIO('"x","kind"\n' + '1.5,"a"\n' * 300 + "2,NA\n" + '1.5,"a"\n' * 300), "kind")
+    assert table["kind"].tolist() == ["a"] * 600
 
 
 def test_late_labels_are_counted_and_compared():

@@ -84,8 +84,10 @@ def test_booleans_and_text():
 
 def test_labels_stay_text():
     labels = ["NA", "None", "01", "1"]
-    assert read({"x": range(4), "kind": labels}, "kind")["kind"].tolist() == labels
-    cases = read_table(Path(__file__).parents[2] / "cases" / "labels.csv", "label")
+    with pytest.warns(DataWarning, match="'NA' in 'kind' is a class.*--unlabelled NA"):
+        assert read({"x": range(4), "kind": labels}, "kind")["kind"].tolist() == labels
+    with pytest.warns(DataWarning, match="--unlabelled NA"):
+        cases = read_table(Path(__file__).parents[2] / "cases" / "labels.csv", "label")
     assert set(cases["label"]) == {"NA", "None", "EU"}
 
 
@@ -107,6 +109,7 @@ def test_labels_that_look_alike_get_a_warning(twins):
         ("id", range(30), "identifiers"),
         ("", range(30), "identifiers"),
         ("PassengerId", range(30), "identifiers"),
+        ("OrderId", range(2**60, 2**60 + 30), "identifiers"),
         ("Sample Number", list(range(15)) * 2, "identifiers"),
         ("tag", [f"N{n}A" for n in range(30)], "identifiers"),
         ("when", ["2024-01-31", "31/01/2024", "31 Jan 2024"] * 10, "dates"),

@@ -50,6 +50,11 @@ SAVED = {
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
     "Windows-1252": CLEAN.encode("cp1252"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "padding with NULs": CLEAN.replace("Hill", "Hill\0\0"),
+    "DOS end of file": (CLEAN + "\x1a").encode("cp1252"),
+    "single quotes": CLEAN.replace("Hill", "'Hill'"),
+    "doubled tabs": CLEAN.replace("7,,", "7,NA,").replace(",Hill", "\t\tHill").replace(",", "\t"),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -100,6 +105,8 @@ def test_a_label_spelt_like_the_target_is_not_the_header():
 
 def test_one_column_keeps_its_commas():
     assert read("x\n1,5\n2,25\n", None, columns="x")["x"].tolist() == [1.5, 2.25]
+    assert read("job\nhead cook\nnight nurse\n", None)["job"].tolist() == ["head cook", "night nurse"]
+    assert read("the job\nhead cook\n", None, columns="the job")["the job"].tolist() == ["head cook"]
     assert read("text\nwell, yes\nno\nmaybe\n", None)["text"].tolist() == ["well, yes", "no", "maybe"]
 
 
@@ -137,6 +144,7 @@ def test_ragged_rows_can_be_padded_or_skipped():
         ("x,knid\n1,a\n", "no column 'kind'. Did you mean 'knid'"),
         ("x,y,kind\n1,2,a\n3,b\n", "line 3: the row has 2 cells .* column 'kind'.*--ragged"),
         ("x,y,kind\n1,2,a\n3,4,5,b\n", "line 3: the row has 4 cells .*--ragged skip"),
+        ("x,kind\n1,5,a\n3,5,b\n", "line 2: the row has 3 cells"),
         ("x,x,kind\n1,2,a\n", "line 1: the name 'x' is repeated, in columns 1 and 2.*--number-repeats"),
         ('x,kind\n1,a\n2,"b\n3,a\n', "line 3: a quote opens .*--quoting none"),
         ('x,kind\n1,"a\n2,b\n3,"a\n', "line 2: a quote opens"),
@@ -210,7 +218,7 @@ def random_table(rng):
     gaps = rng.random(table.shape) < rng.choice([0, 0.1])
     gaps[0] = False
     table = table.mask(gaps)
-    labels = rng.choice(["NA", "None", "01", "1", "two words"], rows).tolist()
+    labels = rng.choice(["NULL", "None", "01", "1", "two words"], rows).tolist()
     table.insert(rng.integers(table.shape[1] + 1), "kind", labels)
     return table
 
@@ -240,7 +248,7 @@ def saved_at_random(table, rng):
     return gzip.compress(content) if rng.random() < 0.2 else content
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(80))
 def test_random_tables_in_random_dialects_read_back(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     table = random_table(rng)

@@ -1,0 +1,77 @@
+"""Weka's ARFF, dense or sparse, through liac-arff."""
+
+import csv
+import re
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
+import arff
+
+from bayesnb.core.errors import InputError
+from bayesnb.files.reading import limits
+from bayesnb.files.reading.decoding import Text
+from bayesnb.files.reading.grid import Batch, Declared, Grid
+from bayesnb.files.reading.kinds import Converter
+from bayesnb.files.reading.names import tidy
+
+_WORD = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|[^\s,{}'"]++"""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_WORD})\s*(?:\{{(.*)\}}|(numeric|real|integer|string|date)\b)", re.IGNORECASE)
+_TYPES: dict[str, Declared] = {"numeric": "number", "real": "number", "integer": "number", "date": "date"}
+
+
+def is_arff(text: str) -> bool:
+    return bool(re.match(r"(?:\s++|%.*+)*+@relation\s", text, re.IGNORECASE))
+
+
+class Arff(Grid):
+    def __init__(self, text: Text) -> None:
+        self._text, self._line, self.layout, self.names = text, 0, ["ARFF"], []
+        self._types: dict[int, Declared] = {}
+        self.declared = self._types
+        self._rows = self._decoded()
+        self.head = self._batch()
+
+    def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
+        while not self.is_whole:
+            yield self._batch()
+
+    def _batch(self) -> Batch:
+        lines, rows, self.is_whole = [], [], True
+        for row in self._rows:
+            lines.append(self._line)
+            rows.append(row)
+            if 8 * len(rows) * len(row) > limits.BLOCK_BYTES and len(rows) >= 100:
+                self.is_whole = False
+                break
+        self.share_read = self._text.share_read
+        return Batch.of(lines, rows, len(self.names))
+
+    def _decoded(self) -> Iterator[list[str]]:
+        try:
+            yield from arff.load(self._plain_lines(), return_type=arff.DENSE_GEN)["data"]
+        except InputError:
+            raise
+        except (arff.ArffException, ValueError, IndexError, TypeError, csv.Error):
+            raise InputError(
+                f"{self._text.source.name}, line {self._line}: this is not ARFF, or the row does not hold one declared "
+                "value for each @attribute. Mend it, or save the table as CSV."
+            ) from None
+
+    def _plain_lines(self) -> Iterator[str]:
+        """liac-arff knows no dates or ranges, cuts an `integer` 2.5 to 2, and can hang on an odd list of values.
+
+        So it is shown each attribute as a string or as a tidy list, and the numbers are read like any file's.
+        """
+        lines = (line.strip() for block in chain([self._text.start], self._text) for line in block.split("\n")[:-1])
+        yield "@relation table"
+        for self._line, line in enumerate(lines, 1):
+            if attribute := _ATTRIBUTE.match(line):
+                name, values, kind = attribute.groups()
+                self._types[position := len(self.names)] = _TYPES.get((kind or "").lower(), "text")
+                self.names.append(tidy(re.sub(r"\\(.)", r"\1", name[1:-1] if name[0] in "'\"" else name)))
+                limits.require_width(self._text.source.name, position + 1)
+                yield f"@attribute a{position} " + ("string" if kind else f"{{{', '.join(re.findall(_WORD, values))}}}")
+            elif line.lower().startswith("@attribute"):
+                raise arff.BadAttributeType
+            elif not line.lower().startswith("@relation"):
+                yield line
