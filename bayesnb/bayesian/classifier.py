@@ -11,19 +11,22 @@ from sklearn.base import clone
 from bayesnb.bayesian import user_draws
 from bayesnb.bayesian.block import Effort
 from bayesnb.bayesian.inference import infer
+from bayesnb.bayesian.pooling import cross_validated
+from bayesnb.bayesian.pooling.reading import diagnosis_of, weights_table, with_weights
 from bayesnb.bayesian.posterior import Posterior, posterior_of
-from bayesnb.bayesian.priors import Hierarchical, as_prior
+from bayesnb.bayesian.priors import Prior, as_prior
 from bayesnb.bayesian.tails import with_chosen_tails
 from bayesnb.core import limits
-from bayesnb.core.arrays import Floats
-from bayesnb.core.errors import SamplingWarning, require_choice, require_count, warn
+from bayesnb.core.arrays import Floats, Mask
+from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, warn
 from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.classifier import GenerativeClassifier, by_partition, fitted, holding
-from bayesnb.estimator.fitted import FittedModel
+from bayesnb.estimator.fitted import FittedModel, Seen
 from bayesnb.estimator.measurement import next_measurement
 from bayesnb.estimator.summary import Summary
-from bayesnb.families.interface import Tokenizer
+from bayesnb.families.continuous.forms import FORMS
+from bayesnb.families.interface import Gathering, Tokenizer
 from bayesnb.prediction import accelerator
 from bayesnb.prediction.decisions import quantiles, require_probability
 from bayesnb.prediction.predictor import Predictor, Scores
@@ -41,8 +44,12 @@ class BayesianClassifier(GenerativeClassifier):
         As in ``PlugInClassifier``. Under the hierarchical prior and a full covariance, ``family="auto"`` gives
         numeric columns Student-t tails if a small table calls for them; ``families_`` shows the choice.
     prior : "hierarchical", "independent", "conjugate", "jeffreys", or the dataclass of that name
+    evidence : "auto", "pooled" or "model"
+        ``"pooled"`` weighs the stated model's evidence, and that of a few other views, by how well each predicts
+        held-out training rows. ``"auto"`` pools under the hierarchical prior, but for a diagonal or tied covariance.
     predictive : "mean" or "joint"
-        Average each draw's class probabilities, or average the joint densities and then normalise.
+        Average each draw's class probabilities, or average the joint densities and then normalise. The second
+        is always the stated model's.
     chains, draws : int
         The posterior holds ``chains * draws`` draws. If they fail the diagnostics, NUTS runs longer and thins.
     warmup : int or None
@@ -71,6 +78,7 @@ class BayesianClassifier(GenerativeClassifier):
         covariance: str = "full",
         class_prior: Any = None,
         prior: Any = "hierarchical",
+        evidence: str = "auto",
         predictive: str = "mean",
         chains: int = 4,
         warmup: int | None = None,
@@ -84,6 +92,7 @@ class BayesianClassifier(GenerativeClassifier):
         self.covariance = covariance
         self.class_prior = class_prior
         self.prior = prior
+        self.evidence = evidence
         self.predictive = predictive
         self.chains = chains
         self.warmup = warmup
@@ -95,7 +104,7 @@ class BayesianClassifier(GenerativeClassifier):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        as_prior(self.prior)
+        self._pools(as_prior(self.prior), self.covariance)
         require_choice("predictive", self.predictive, ["mean", "joint"])
         require_choice("device", self.device, ["auto", "cpu", "gpu"])
         require_count("chains", self.chains, 1)
@@ -105,33 +114,82 @@ class BayesianClassifier(GenerativeClassifier):
         if not isinstance(self.random_state, np.random.Generator | np.random.RandomState | None):
             require_count("random_state", self.random_state, 0)
 
+    def _pools(self, prior: Prior, covariance: str) -> bool:
+        require_choice("evidence", self.evidence, ["auto", "pooled", "model"])
+        form = FORMS[covariance]
+        return self.evidence == "pooled" or (
+            self.evidence == "auto" and prior.adaptive and form.correlated and not form.tied
+        )
+
     def _as_set(self, model: FittedModel) -> FittedModel:
         require_choice("predictive", self.predictive, ["mean", "joint"])
-        return replace(model, predictive=self.predictive)
+        if self.evidence == "pooled" and model.pool is None and not model.unpooled:
+            raise InputError("This model was fitted without views to pool. Refit it, or set evidence='model'.")
+        pooled = self._pools(posterior_of(model).prior, model.options.covariance) and model.pool is not None
+        return replace(model, predictive=self.predictive, pooled=pooled)
 
     def _published(self) -> dict[str, Any]:
-        from bayesnb.bayesian.inference_data import published
+        from bayesnb.bayesian.inference_data import published  # Loads xarray.
 
-        return published(fitted(self))
+        groups = published(fitted(self))
+        return groups | {"posterior": with_weights(groups["posterior"], fitted(self))}
+
+    def _gathering(self) -> Gathering:
+        return replace(super()._gathering(), sampled=True)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Learn from an array, a sparse matrix, or a pandas, Polars, Arrow or Dask table.
+
+        ``sample_weight`` holds frequency weights: a row of weight 3 counts as three rows. Rows that share one of
+        the ``groups``, such as a patient's, are held out together when the evidence is weighed.
+        """
+        return self._fit(X, y, sample_weight, groups)
+
+    def _learned(self, seen: Seen, rows: tuple[Table, Labels] | None = None) -> FittedModel:
+        model, pools = super()._learned(seen, rows), self._pools(as_prior(self.prior), self.covariance)
+        if seen.summary.sample is not None:
+            return cross_validated(model, pools, self._generator().spawn(1)[0])
+        if pools:
+            warn(
+                "Pooling needs a sample of the earlier rows, and a model file holds none. From here on the stated "
+                "model predicts alone. Call fit on the old and new rows together to pool again."
+            )
+        return replace(model, unpooled=pools)
+
+    def _generator(self) -> np.random.Generator:
+        state = self.random_state
+        return np.random.default_rng(state.randint(1 << 31) if isinstance(state, np.random.RandomState) else state)
 
     def _with_rows(self, summary: Summary, table: Table, labels: Labels) -> Summary:
-        if not isinstance(as_prior(self.prior), Hierarchical) or self.covariance != "full":
+        if not as_prior(self.prior).adaptive or self.covariance != "full":
             return summary
         return summary.map(partial(with_chosen_tails, family=self.family, table=table, labels=labels))
 
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Posterior:
-        state = self.random_state
-        rng = np.random.default_rng(state.randint(1 << 31) if isinstance(state, np.random.RandomState) else state)
         effort = Effort(int(self.chains), int(self.draws), self.warmup, self.progress, self.device)
         fixed = fixed_class_weights(self.class_prior, summary.classes)
-        return infer(summary, dropped, names, as_prior(self.prior), fixed, effort, rng)
+        return infer(summary, dropped, names, as_prior(self.prior), fixed, effort, self._generator())
 
     @property
     def idata_(self) -> Any:
         """The draws as an ArviZ ``DataTree``, in the user's units."""
         from bayesnb.bayesian.inference_data import inference_data  # Loads xarray.
 
-        return inference_data(posterior_of(fitted(self)), self.continuous_columns_)
+        return self._with_weights(inference_data(posterior_of(fitted(self)), self.continuous_columns_))
+
+    def _with_weights(self, tree: Any) -> Any:
+        tree["posterior"] = with_weights(tree["posterior"].to_dataset(), fitted(self))
+        return tree
+
+    @property
+    def evidence_(self) -> str:
+        """Whose probabilities these are: ``"pooled"``, or the stated ``"model"``'s."""
+        return "pooled" if fitted(self).pooled else "model"
+
+    @property
+    def evidence_weights_(self) -> pd.DataFrame:
+        """A row for each view: the posterior mean of its ``weight``, and a 90% interval from ``lower`` to ``upper``."""
+        return weights_table(fitted(self))
 
     def to_arviz(self, X: Any = None, y: Any = None) -> Any:
         """The draws as a ``DataTree`` that ArviZ's own functions accept.
@@ -141,7 +199,7 @@ class BayesianClassifier(GenerativeClassifier):
         """
         from bayesnb.bayesian.arviz_tree import arviz_tree  # Loads xarray.
 
-        return arviz_tree(fitted(self), X, y)
+        return self._with_weights(arviz_tree(fitted(self), X, y))
 
     def with_draws(self, draws: Any) -> Self:
         """A fitted copy that predicts from your own model's draws, and pools no evidence.
@@ -150,15 +208,15 @@ class BayesianClassifier(GenerativeClassifier):
         ``correlation`` and, for Student-t, ``degrees_of_freedom``: in the table's units and the shapes of ``idata_``,
         with or without the axis of chains.
         """
-        return holding(clone(self), user_draws.with_draws(fitted(self), draws))
+        return holding(clone(self).set_params(evidence="model"), user_draws.with_draws(fitted(self), draws))
 
     def diagnose(self) -> Diagnosis:
         """Whether sampling worked: ``ok``, the figures behind it, and ``advice`` in plain words."""
-        return posterior_of(fitted(self)).diagnosis
+        return diagnosis_of(fitted(self))
 
     def _probabilities(self, table: Table, predictor: Predictor, log: bool) -> Floats:
         if self.predictive == "mean":
-            on_device = None if log else accelerator.probabilities(self.device, predictor, table)
+            on_device = None if log or fitted(self).pooled else accelerator.probabilities(self.device, predictor, table)
             return super()._probabilities(table, predictor, log) if on_device is None else on_device
 
         def with_error(scores: Scores) -> Floats:
@@ -194,6 +252,15 @@ class BayesianClassifier(GenerativeClassifier):
         require_probability("prob", prob, closed=False)
         bounds = partial(quantiles, levels=[(1 - prob) / 2, (1 + prob) / 2])
         return fitted(self).predictor(class_prior).stack(self._table(X), bounds)
+
+    @by_partition
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Mask:
+        """(rows, classes): true for the classes that cannot be ruled out, and always for the likeliest.
+
+        Sets like these held the true class of a share ``coverage`` of the training rows, each held out in turn. For
+        new rows that is approximate, and holds on average: not for each row, nor for each class.
+        """
+        return fitted(self).sets(self.predict_proba(X), coverage)
 
     @by_partition
     def next_measurement(self, X: Any) -> pd.DataFrame:

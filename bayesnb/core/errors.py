@@ -3,7 +3,9 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral
 from pathlib import Path
 from types import FrameType
@@ -25,8 +27,23 @@ class SamplingWarning(UserWarning):
     """The draws may not describe the posterior, or are too few for the result asked for."""
 
 
+_heard = ContextVar("heard", default=True)
+
+
+@contextmanager
+def unheard() -> Iterator[None]:
+    """Give no ``DataWarning`` in this thread: what there is to say of the user's rows is said only once."""
+    token = _heard.set(False)
+    try:
+        yield
+    finally:
+        _heard.reset(token)
+
+
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn, pointing at the first caller outside this package."""
+    if category is DataWarning and not _heard.get():
+        return
     package = str(Path(__file__).parents[1])
     frame: FrameType | None = sys._getframe()
     level = 1

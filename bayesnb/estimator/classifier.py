@@ -11,25 +11,28 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesnb.core.arrays import Floats, log_mean_exp
-from bayesnb.core.errors import InputError, listed, require_choice, require_count, warn
+from bayesnb.core.errors import InputError, listed, require_choice, require_count, unheard, warn
 from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator import partitions
+from bayesnb.estimator.codes import warn_of_codes
 from bayesnb.estimator.discriminants import discriminant_coordinates
 from bayesnb.estimator.display import model_html
 from bayesnb.estimator.fitted import Fit, FittedModel, Learning, Seen
 from bayesnb.estimator.importance import importance
 from bayesnb.estimator.layout import Layout, lay_out
+from bayesnb.estimator.novel_rows import calibrate, tail_probability
 from bayesnb.estimator.simulation import simulate
-from bayesnb.estimator.summary import Summary, training_rows
+from bayesnb.estimator.summary import Summary, training_groups, training_rows
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.forms import FORMS
-from bayesnb.families.discrete.words import splitter
+from bayesnb.families.discrete.words import OfWords, splitter
 from bayesnb.families.interface import Gathering, Tokenizer
 from bayesnb.prediction.decisions import Policy, cost_matrix, decide
 from bayesnb.prediction.explanation import explain
@@ -81,6 +84,9 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         require_choice("covariance", self.covariance, FORMS)
         splitter(self.tokenizer)
 
+    def _gathering(self) -> Gathering:
+        return Gathering(self.covariance, self.tokenizer)
+
     def _with_rows(self, summary: Summary, table: Table, labels: Labels) -> Summary:
         """A last look at the rows, which only ``fit`` has: the summary to learn from."""
         return summary
@@ -92,22 +98,34 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
         ``sample_weight`` holds frequency weights: a row of weight 3 counts as three rows.
         """
+        return self._fit(X, y, sample_weight, None)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
         self._check_settings()
-        options = Gathering(self.covariance, self.tokenizer)
+        options = self._gathering()
         if partitions.is_partitioned(X):
+            if groups is not None:
+                raise InputError("groups needs the rows in memory. Pass X.compute(), or leave groups out.")
             layout = _mergeable(partitions.first_layout(X, self.family))
             summary = partitions.summarise(X, y, sample_weight, layout, options)
-            model = self._learned(Seen(layout, options, summary))
-        else:
-            table, labels = training_rows(Table.of(X), y, sample_weight, whole_table=True)
-            layout = lay_out(table, self.family)
-            model = self._learned(Seen(layout, options, Summary.of(table, labels, layout, options)), (table, labels))
+            return holding(self, self._learned(Seen(layout, options, summary)))
+        given = Table.of(X)
+        table, labels = training_rows(given, y, sample_weight, whole_table=True)
+        layout = lay_out(table, self.family)
+        summary = Summary.of(table, labels, layout, options, training_groups(groups, sample_weight, len(given)))
+        model = self._learned(Seen(layout, options, summary), (table, labels))
+        if model.pool is None:
+            warn_of_codes(table, labels, layout, self.family)
         return holding(self, model)
 
     def _learned(self, seen: Seen, rows: tuple[Table, Labels] | None = None) -> FittedModel:
         summary, dropped = seen.summary.informative(seen.layout.left_out)
         fit = self._learn(self._with_rows(summary, *rows) if rows else summary, dropped, seen.layout.names)
-        return FittedModel(seen.layout, seen.options, seen.summary, fit)
+        model = FittedModel(seen.layout, seen.options, seen.summary, fit)
+        if rows and not summary.sample and any(block.without_rows() is not block for block in summary.blocks):
+            with unheard():  # Statistics give exact tails only to complete Gaussian rows.
+                return replace(model, calibration=calibrate(model, rows[0], rows[1].codes, rows[1].row_weights))
+        return model
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the statistics. Parameters are learned when a result is next needed.
@@ -116,7 +134,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         """
         self._check_settings()
         earlier = self._seen if self.__sklearn_is_fitted__() else None
-        options = Gathering(self.covariance, self.tokenizer)
+        options = self._gathering()
         if earlier:
             _require_open(earlier, options)
             if isinstance(earlier, FittedModel) and any(FAMILIES[name].needs_rows for name, _ in earlier.fit.families):
@@ -205,7 +223,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     def class_weights_(self) -> Floats:
         """(classes,): p(y)."""
         model = fitted(self)
-        return model.stated().weights(model.predictive or "mean")
+        return model.predictor().weights(model.predictive or "mean")
 
     @property
     def means_(self) -> Floats:
@@ -276,7 +294,8 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         least expected cost. ``class_prior`` replaces the class weights.
         """
         table, policy = self._table(X), Policy(prob, novelty, threshold, cost_matrix(costs, self.classes_))
-        work = partial(decide, classes=self.classes_, predictive=fitted(self).predictive, policy=policy)
+        tail = tail_probability(fitted(self), table, class_prior)
+        work = partial(decide, tail=tail, classes=self.classes_, predictive=fitted(self).predictive, policy=policy)
         blocks = fitted(self).predictor(class_prior).map(table, work)
         columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
         return pd.DataFrame(columns, index=table.index)
@@ -373,7 +392,8 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         return model_html(self, fitted(self) if self._learning.done else None)
 
     def _repr_mimebundle_(self, **keywords: Any) -> dict[str, str]:
-        return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
+        diagram = {"text/html": self._repr_html_inner()} if get_config()["display"] == "diagram" else {}
+        return {"text/plain": repr(self)} | diagram
 
 
 def fitted(classifier: GenerativeClassifier) -> FittedModel:
@@ -404,6 +424,10 @@ def _require_open(training: Seen, options: Gathering) -> None:
     if options.covariance != training.options.covariance:
         raise InputError(
             f"The rows so far were summarised for covariance={training.options.covariance!r}. Keep that, or call fit."
+        )
+    if options.tokenizer != training.options.tokenizer and any(isinstance(b, OfWords) for b in training.summary.blocks):
+        raise InputError(
+            f"The texts so far were split by tokenizer={training.options.tokenizer!r}. Keep that, or call fit."
         )
     if not all(block.whole for block in training.summary.blocks):
         raise InputError(

@@ -3,14 +3,15 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, Mask
+from bayesnb.core.errors import InputError
 from bayesnb.core.labels import fixed_class_weights
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
@@ -18,7 +19,11 @@ from bayesnb.estimator.layout import Layout
 from bayesnb.estimator.summary import Summary
 from bayesnb.families import FAMILIES
 from bayesnb.families.interface import Gathering
+from bayesnb.prediction.decisions import require_probability
+from bayesnb.prediction.novelty import Calibration
+from bayesnb.prediction.pool import Pool
 from bayesnb.prediction.predictor import Predictor
+from bayesnb.prediction.sets import Misses
 
 
 class Fit(ABC):
@@ -56,16 +61,22 @@ class Seen:
         return Table.of(X).matched(self.layout.names, self.layout.container == "frame", reader)
 
 
-@saved("Training", unsaved=("predictive",))
+@saved("Training", unsaved=("predictive", "pooled"))
 @dataclass(frozen=True)
 class FittedModel(Seen):
     """The rows' statistics, and what was learned from them.
 
-    ``predictive`` says how draws are averaged, and is ``None`` for a single estimate.
+    Two settings say how to read it: ``predictive``, how draws are averaged, which is ``None`` for a single estimate;
+    and ``pooled``, whether the ``pool`` is in use. ``misses`` are those of held-out rows, by the ``evidence`` setting.
     """
 
     fit: Fit
     predictive: str | None = None
+    pooled: bool = False
+    pool: Pool | None = None
+    calibration: Calibration | None = None  # Of novelty.
+    unpooled: bool = False  # Whether a pool was asked for, and there was nothing to learn it from.
+    misses: dict[str, Misses] = field(default_factory=dict)
 
     @property
     def families(self) -> dict[Name, str]:
@@ -100,7 +111,20 @@ class FittedModel(Seen):
 
     def predictor(self, class_prior: Any = None) -> Predictor:
         """The predictor that gives the class probabilities."""
-        return self.stated(class_prior)
+        stated = self.stated(class_prior)
+        return self.pool.predictor(stated) if self.pool and self.pooled and self.predictive != "joint" else stated
+
+    def sets(self, probability: Floats, coverage: float) -> Mask:
+        """(rows, K): the prediction sets of rows with these probabilities."""
+        require_probability("coverage", coverage, closed=False)
+        if not self.misses:
+            raise InputError(
+                "Prediction sets are calibrated on held-out training rows, and this model has no scores of any: it is "
+                "a plug-in model, an old file, or has changed since it was saved. Fit a Bayesian classifier anew."
+            )
+        return self.misses["pooled" if self.pooled and self.predictive != "joint" else "model"].sets(
+            probability, coverage
+        )
 
     def _weighted(self, predictor: Predictor, class_prior: Any) -> Predictor:
         weights = fixed_class_weights(class_prior, self.classes)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.core.arrays import Floats, Integers, Mask
@@ -17,6 +18,7 @@ from bayesnb.core.errors import SingularClassError, listed
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
+from bayesnb.families.surprise import Reference
 
 Tokenizer = str | Callable[[str], Iterable[str]] | None
 
@@ -28,6 +30,8 @@ class Gathering:
 
     covariance: str = "full"
     tokenizer: Tokenizer = None
+    sampled: bool = False  # Whether a bounded sample of the rows is kept too,
+    unlabelled: bool = False  # and one of the rows whose label is missing.
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,14 @@ class Evidence(NamedTuple):
     value: Floats
     decisive: Mask | bool = False
 
+    @classmethod
+    def added(cls, parts: Iterable["Evidence"]) -> "Evidence":
+        """With one term for each row and feature."""
+        row, feature, value = (np.concatenate(field) for field in list(zip(*parts, strict=True))[:3])
+        which, features = pd.factorize(feature)
+        pair, pairs = pd.factorize(row * len(features) + which)
+        return cls(pairs // len(features), features[pairs % len(features)], np.bincount(pair, value, len(pairs)))
+
 
 class Variable(NamedTuple):
     """Draws (S, K, V) of one parameter, for ``idata_``, with the names of its V entries.
@@ -74,16 +86,28 @@ class Variable(NamedTuple):
     log_prior: Floats
 
 
-class Density(ABC):
-    """p(x | class, θ) for one block of columns, under each of S draws of θ."""
-
-    columns: tuple[Name, ...]
-    degrees_of_freedom: Floats | None = None  # (S, K), where the tails are heavy.
+class Scorer(ABC):
+    """Scores rows for each class, under each of S draws: a block of the stated model, or a view."""
 
     @property
     @abstractmethod
     def draws(self) -> int:
         """S."""
+
+    @abstractmethod
+    def log_density(self, data: Any) -> Floats:
+        """(K, rows, S), as a new array, with gaps marginalised. Factors that are exactly zero are left out."""
+
+    @abstractmethod
+    def evidence(self, data: Any, first: Integers, second: Integers) -> Evidence:
+        """log p(x | first) − log p(x | second), by feature, at the mean of θ. Each row has its own two classes."""
+
+
+class Density(Scorer):
+    """p(x | class, θ) for one block of columns, under each of S draws of θ."""
+
+    columns: tuple[Name, ...]
+    degrees_of_freedom: Floats | None = None  # (S, K), where the tails are heavy.
 
     @property
     def shared_work(self) -> int:
@@ -97,10 +121,6 @@ class Density(ABC):
     @abstractmethod
     def encode(self, table: Table) -> Any:
         """This block's columns, checked, in a form that can be sliced by rows and passed to the rest."""
-
-    @abstractmethod
-    def log_density(self, data: Any) -> Floats:
-        """(K, rows, S), as a new array, with gaps marginalised. Factors that are exactly zero are left out."""
 
     def odds(self, data: Any, log_weight: Floats) -> tuple[Floats, Floats] | None:
         """Numbers (K, rows, S) in proportion to the densities times class weights (K, S), and their total over the
@@ -121,10 +141,6 @@ class Density(ABC):
     def unseen(self, data: Any) -> Integers | None:
         """(rows,): how many words or categories were ignored as unknown; ``None`` if there can be none."""
         return None
-
-    @abstractmethod
-    def evidence(self, data: Any, first: Integers, second: Integers) -> Evidence:
-        """log p(x | first) − log p(x | second), by feature, at the mean of θ. Each row has its own two classes."""
 
     @abstractmethod
     def tail(self, data: Any) -> Floats:
@@ -164,6 +180,10 @@ class Family(ABC):
     def informative(self) -> tuple[Self, dict[Name, str]]:
         """These statistics without the columns that cannot be modelled, and the reason for each."""
         return self, {}
+
+    def reference(self) -> Reference | None:
+        """What new rows are like, by these statistics alone; ``None`` leaves novelty to the density's ``tail``."""
+        return None
 
     def without_rows(self) -> Self:
         """What a model file may hold of these statistics."""

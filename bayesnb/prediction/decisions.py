@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import entr, gammaincc
+from scipy.special import entr
 
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError, listed
@@ -62,22 +62,9 @@ def quantiles(scores: Scores, levels: list[float]) -> Floats:
     return below + (above - below) * (position % 1)
 
 
-def tail_probability(scores: Scores) -> Floats:
-    """(rows,): the largest over classes of the chance of a row at least this unusual.
-
-    Within a class the blocks are independent, so Fisher's method combines their tails.
-    """
-    tails = np.array([density.tail(data) for density, data in scores.blocks]).reshape(
-        len(scores.blocks), *scores.shape[:2]
-    )
-    judged = np.sum(~np.isnan(tails), axis=0)
-    combined = np.where(judged > 0, gammaincc(np.maximum(judged, 1), -np.nansum(np.log(tails), axis=0)), 1.0)
-    if scores.zeros is not None:
-        combined[scores.zeros > 0] = 0.0
-    return combined[scores.predictor.class_weight[:, 0] > 0].max(axis=0)
-
-
-def decide(scores: Scores, classes: NDArray[Any], predictive: str | None, policy: Policy) -> dict[str, Any]:
+def decide(
+    scores: Scores, classes: NDArray[Any], predictive: str | None, policy: Policy, tail: Floats
+) -> dict[str, Any]:
     """The columns of ``predict_table`` for one block of rows; ``predictive`` is ``None`` for a plug-in fit."""
     probability = scores.probability(predictive or "mean")
     rows = np.arange(probability.shape[1])
@@ -101,7 +88,7 @@ def decide(scores: Scores, classes: NDArray[Any], predictive: str | None, policy
     unseen = [count for density, data in scores.blocks if (count := density.unseen(data)) is not None]
     if unseen:
         table["unseen"] = np.sum(unseen, axis=0)
-    tail = tail_probability(scores)
+    tail = tail[scores.span]
     novel, unsure = tail < policy.novelty, probability.max(axis=0) < (policy.threshold or 0.0)
     reasons = ["", f"no class reaches probability {policy.threshold}", "novel: unlike the rows of every class"]
     reason = np.array([*reasons, f"{reasons[2]}; {reasons[1]}"], dtype=object)[unsure + 2 * novel]

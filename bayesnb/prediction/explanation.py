@@ -21,8 +21,8 @@ def explain(scores: Scores, classes: NDArray[Any], predictive: str) -> pd.DataFr
     log_probability = scores.log_probability(predictive)
     first, second = np.argsort(-log_probability, axis=0, kind="stable")[:2]
     rows = np.arange(len(first))
-    parts = [density.evidence(data, first, second) for density, data in scores.blocks]
-    for part, (density, data) in zip(parts, scores.blocks, strict=True):
+    parts = scores.evidence(first, second)
+    for part, (density, data) in zip(parts, scores.blocks, strict=True) if scores.zeros is not None else ():
         if (zeros := density.zeros(data)) is not None:
             certain = np.isinf(log_probability[second, rows]) & (zeros[second, rows] > zeros[first, rows])
             part.value[certain[part.row] & part.decisive] = np.inf

@@ -9,11 +9,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from bayesnb.core.arrays import Floats, Mask, log_mean_exp, spans
+from bayesnb.core.arrays import Floats, Integers, Mask, log_mean_exp, spans
 from bayesnb.core.errors import InputError, warn
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cached_property, in_parallel
-from bayesnb.families.interface import Density
+from bayesnb.families.interface import Density, Evidence
 
 Result = TypeVar("Result")
 
@@ -57,9 +57,15 @@ class Predictor:
         """Blind to which cells are gaps, as the stated model always is."""
         return self
 
+    def _encode(self, table: Table) -> list[Any]:
+        return [density.encode(table) for density in self.densities]
+
+    def _scores(self, data: list[Any], table: Table, span: slice) -> "Scores":
+        return Scores(self, data, table, span)
+
     def map(self, table: Table, work: Callable[["Scores"], Result]) -> list[Result]:
         """``work`` on the scores of each block of rows, so that memory does not grow with rows × draws."""
-        encoded = [density.encode(table) for density in self.densities]
+        encoded = self._encode(table)
         per_row = len(self.class_weight) * self.draws
         dense_width = sum(data.shape[1] for data in encoded if isinstance(data, np.ndarray))
         rows = max(_BLOCK // max(per_row, 3 * dense_width), 1, *(d.shared_work for d in self.densities))
@@ -67,7 +73,7 @@ class Predictor:
 
         def on_block(span: slice) -> tuple[Result, int]:
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):  # Scores checks its results.
-                scores = Scores(self, [data[span] for data in encoded], table, span)
+                scores = self._scores([data[span] for data in encoded], table, span)
                 return work(scores), int(scores.ruled_out.sum())
 
         pieces = spans(len(table), rows) or [slice(0, 0)]
@@ -172,7 +178,7 @@ class Scores:
         if predictive == "joint":
             return np.exp(self.log_probability(predictive))
         odds, reciprocal = self._odds
-        return odds[..., 0] * reciprocal[:, 0] if self.shape[2] == 1 else np.vecdot(odds, reciprocal) / self.shape[2]
+        return odds[..., 0] * reciprocal[:, 0] if self.shape[2] == 1 else np.vecdot(odds, reciprocal) / odds.shape[2]
 
     def log_probability(self, predictive: str) -> Floats:
         """(K, rows), accurate also where the probability itself underflows."""
@@ -219,8 +225,13 @@ class Scores:
         if predictive == "joint":
             spread = np.exp(self._bayes_rule(self._predictive_density[1])).std(axis=-1)
             return np.minimum(spread * np.sqrt(BATCHES - 1), 0.5)
-        batches = _batch_means(self.draw_probabilities)
+        odds, reciprocal = self._odds
+        batches = _batch_means(odds * reciprocal)
         return batches.std(axis=-1) / np.sqrt(max(batches.shape[-1] - 1, 1))
+
+    def evidence(self, first: Integers, second: Integers) -> list[Evidence]:
+        """Each block's log likelihood ratios between each row's two classes."""
+        return [density.evidence(data, first, second) for density, data in self.blocks]
 
 
 def _batch_means(values: Floats) -> Floats:

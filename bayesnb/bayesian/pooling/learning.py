@@ -1,0 +1,179 @@
+"""Cross-validate the stated model and the views within the training rows, and learn from what that shows."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax, softmax
+
+from bayesnb.bayesian.pooling.folds import Folded
+from bayesnb.bayesian.pooling.stated import bounds_of, held_out_blocks
+from bayesnb.bayesian.pooling.weights import WeightPosterior, diagnosed, draw_weights
+from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import SamplingWarning, unheard, warn
+from bayesnb.core.labels import Labels
+from bayesnb.core.table import Table
+from bayesnb.core.threads import in_parallel, single_threaded_blas
+from bayesnb.estimator.fitted import FittedModel
+from bayesnb.estimator.novel_rows import calibrate
+from bayesnb.estimator.sample import Sample, keys_of, used_columns
+from bayesnb.families import FAMILIES
+from bayesnb.families.views import VIEWS
+from bayesnb.families.views.coding import Coding
+from bayesnb.families.views.interface import CodedRows, View
+from bayesnb.prediction.pool import Pool, deviations
+from bayesnb.prediction.predictor import Scores
+from bayesnb.prediction.sets import Misses
+
+BOOTSTRAP = 32
+_COUPLED_ROWS = 60
+
+
+def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) -> FittedModel:
+    """The model with what its sample of rows can add: the calibration of sets and of novelty, and if asked a pool."""
+    assert model.summary.sample is not None
+    with single_threaded_blas():
+        study = _Study(model, Folded.of(model.summary.sample, model.layout, model.classes, model.summary.counts))
+        misses, pool = {"model": study.misses(study.alone)}, None
+        if pooled and study.stated:
+            logging.getLogger("bayesnb").info("Weighing the evidence.")
+            pool = study.pool(rng)
+            if not (diagnosis := diagnosed(pool.weights, pool.names, posterior_of(model).shape)).ok:
+                warn(f"Sampling diagnostics failed. {diagnosis}", SamplingWarning)
+            misses["pooled"] = study.misses(study.pooled(pool))
+        with unheard():
+            rows, unsampled = study.rows, replace(model, options=replace(model.options, sampled=False))
+            calibration = calibrate(unsampled, rows.table, rows.codes, rows.weight, rows.fold % 5)
+    return replace(model, pool=pool, misses=misses, calibration=calibration, unpooled=pooled and pool is None)
+
+
+def held_out(model: FittedModel, table: Table, labels: Labels) -> Floats:
+    """(rows, K): log probabilities of a model's training rows, each as if its fold had not been seen.
+
+    The weights are not learned again. Rows beyond the bounded sample are too few a part of the whole to matter.
+    """
+    sample = Sample.of(table, labels, used_columns(model.layout))
+    with unheard(), single_threaded_blas():
+        study = _Study(model, Folded.of(sample, model.layout, model.classes, model.summary.counts))
+        found = log_softmax(study.pooled(model.pool) if model.pool and model.pooled else study.alone, axis=1)
+    piece = np.unique(study.rows.row, return_index=True)[1]
+    position = pd.Index(sample.key).get_indexer(keys_of(table, labels, used_columns(model.layout)))
+    found = found[piece[position]]
+    if (unsampled := position < 0).any():
+        found[unsampled] = model.predictor().stack(table.take(unsampled), lambda scores: scores.log_probability("mean"))
+    return found
+
+
+def block_names(model: FittedModel) -> list[str]:
+    """The stated model's blocks, as views."""
+    return [f"stated {name}" + f" ({columns[0]})" * FAMILIES[name].one_column for name, columns in model.fit.families]
+
+
+@dataclass(frozen=True)
+class _Study:
+    """Each view's log densities (rows, K) of held-out rows, and what is made of them."""
+
+    model: FittedModel
+    rows: Folded
+
+    @cached_property
+    def stated(self) -> dict[str, Floats]:
+        return dict(zip(block_names(self.model), held_out_blocks(self.model, self.rows), strict=True))
+
+    @cached_property
+    def coded(self) -> CodedRows | None:
+        rows = self.rows
+        coding = Coding.learn(rows.columns, rows.weight)
+        if not len(coding.factor):
+            return None
+        return CodedRows(
+            coding, coding.entries(coding.encode(rows.table)), rows.codes, rows.weight, len(self.model.classes)
+        )
+
+    @cached_property
+    def evidence(self) -> dict[str, Floats]:
+        coded, folds, found = self.coded, self.rows.held, dict(self.stated)
+        if coded is None or len(folds) < 2:
+            return found
+
+        def without(held: np.ndarray) -> dict[str, Floats]:
+            others = coded.take(~held)
+            views = _learned(others, np.zeros((0, len(others.codes))))
+            return {name: view.log_density(coded.entries[held])[..., 0].T for name, view in views.items()}
+
+        for held, scores in zip(folds, in_parallel(without, folds), strict=True):
+            for name, values in scores.items():
+                found.setdefault(name, np.zeros((len(held), coded.classes)))[held] = values
+        return found
+
+    @property
+    def _log_weight(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.model.stated().weights("joint")) + np.zeros((len(self.rows.codes), 1))
+
+    @property
+    def alone(self) -> Floats:
+        """Logits under the stated model."""
+        return self._log_weight + sum(self.stated.values())
+
+    def pooled(self, pool: Pool) -> Floats:
+        weights = zip(pool.names, pool.weights.mean(axis=1), strict=True)
+        return self._log_weight + sum(weight * self.evidence.get(name, 0.0) for name, weight in weights)
+
+    def misses(self, logits: Floats) -> Misses:
+        codes, weight = self.rows.codes, self.rows.weight
+        weight = weight * self.model.summary.counts[codes] / np.bincount(codes, weight)[codes]
+        return Misses.of(softmax(logits, axis=1), codes, weight)
+
+    def pool(self, rng: np.random.Generator) -> Pool:
+        rows, coded, shape = self.rows, self.coded, posterior_of(self.model).shape
+        weights = draw_weights(
+            WeightPosterior(np.array(list(self.evidence.values())), rows.codes, rows.importance), shape, rng
+        )
+        blocks = zip(self.model.fit.families, self.model.stated().densities, strict=True)
+        bounds = tuple(
+            bounds_of(density.encode(rows.table).astype(np.float64)) if FAMILIES[family].continuous else None
+            for (family, _), density in blocks
+        )
+        if coded is None or len(self.evidence) == len(self.stated):
+            return Pool(tuple(self.stated), bounds, None, (), weights, np.zeros((0, weights.shape[1])))
+        views = tuple(_learned(coded, rows.bootstrap(BOOTSTRAP, rng)).values())
+        multipliers = self._multipliers(coded, views, weights.mean(axis=1), rng)
+        return Pool(tuple(self.evidence), bounds, coded.coding, views, weights, multipliers)
+
+    def _multipliers(
+        self, coded: CodedRows, views: tuple[View, ...], weights: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """(B, S), uncorrelated and of unit variance. Of all such, these move the views most nearly as each draw moves
+        the stated model, on some of the rows: an orthogonal Procrustes problem."""
+        some, blocks = slice(None, None, -(-len(coded.codes) // _COUPLED_ROWS)), len(self.stated)
+        draws = int(np.prod(posterior_of(self.model).shape))
+
+        def drawn(scores: Scores) -> Floats:
+            total = sum(
+                w * density.log_density(data) for w, (density, data) in zip(weights, scores.blocks, strict=False)
+            )
+            return np.broadcast_to(total, (*scores.shape[:2], draws))
+
+        stated = self.model.stated().stack(self.rows.table.take(some), drawn)
+        others = deviations([view.log_density(coded.entries[some]) for view in views], weights[blocks:]).swapaxes(0, 1)
+        agreement = np.tensordot(_directions(others), _directions(stated), ((0, 1), (0, 1)))
+        agreement += (
+            1e-4 * (agreement.std() or 1) * rng.standard_normal(agreement.shape)
+        )  # Decides what nothing else does.
+        left, _, right = np.linalg.svd(agreement - agreement.mean(axis=1, keepdims=True), full_matrices=False)
+        return left @ right * np.sqrt(draws)
+
+
+def _learned(rows: CodedRows, bootstrap: Floats) -> dict[str, View]:
+    return {name: view for name, kind in VIEWS.items() if (view := kind.learn(rows, bootstrap))}
+
+
+def _directions(values: Floats) -> Floats:
+    """(rows, K, draws), less their means over classes and over draws, with each row of unit length."""
+    values = values - values.mean(axis=1, keepdims=True)
+    values -= values.mean(axis=2, keepdims=True)
+    return values / (np.linalg.norm(values, axis=(1, 2), keepdims=True) + 1e-300)

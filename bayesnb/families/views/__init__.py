@@ -1,0 +1,14 @@
+"""Views: cheap generative models of a whole table, whose evidence is pooled with that of the stated model."""
+
+from bayesnb.families.views.clusters import Clusters, LocalClusters
+from bayesnb.families.views.histograms import Histograms
+from bayesnb.families.views.interface import View
+from bayesnb.families.views.shared import Shared, Sparse
+
+VIEWS: dict[str, type[View]] = {
+    "shared": Shared,
+    "sparse": Sparse,
+    "histograms": Histograms,
+    "clusters": Clusters,
+    "local clusters": LocalClusters,
+}
