@@ -6,16 +6,18 @@ import click
 
 import bayesnb
 from bayesnb.cli.console import Console, console_flags, pass_console
-from bayesnb.cli.data import as_chosen, column_flags, open_data, reading_flags, target_of
+from bayesnb.cli.data import column_flags, reading_flags, target_of
 from bayesnb.cli.findings import deliver, export_flag, folder_flag, prepare_folder
 from bayesnb.cli.flags import Command, Flag, flag_group
-from bayesnb.cli.settings import model_flags
+from bayesnb.cli.settings import groups_flag, model_flags, positive_flag, with_prior_fields
+from bayesnb.cli.training import group_codes, open_training
 
 design_flags = flag_group(
     "design",
     "The comparison",
     Flag("--cv", "The number of stratified folds.  [default: 5]", type=int, metavar="N"),
-    Flag("--groups", "Rows that share a value of this column stay in one fold.", metavar="COLUMN"),
+    groups_flag(),
+    positive_flag(),
     Flag("--learning-curves", "Also train on parts of each fold.", is_flag=True),
     Flag("--ranking", "Also rank covariance forms and priors by leave-one-out.", is_flag=True),
 )
@@ -45,7 +47,7 @@ def compare(
 ) -> None:
     """Cross-validate the plug-in and Bayesian classifiers on DATA.
 
-    Prints a verdict, and writes DIR/report.html and DIR/summary.json. DATA is a CSV, TSV, Excel or
+    Prints a verdict, and writes DIR/report.html and DIR/summary.json. DATA is a CSV, TSV, ARFF, Excel or
     Parquet file, - for standard input, or one of iris, wine, breast-cancer and three-classes.
 
     \b
@@ -54,13 +56,12 @@ def compare(
       bayesnb compare penguins.csv --target species -o results
       bayesnb compare votes.xlsx --target party --covariance diagonal --strict
     """
-    target = target_of(data, target, reading)
-    if groups := design.get("groups"):  # Read as an identifier, since it is no feature.
-        reading["id"] = (*reading.get("id", ()), groups)
-    with open_data(data, target=target, **reading, **as_chosen(columns, settings.get("family"))) as table:
+    target, settings = target_of(data, target, reading), with_prior_fields(settings)
+    with open_training(data, target, design.get("groups"), settings, columns, reading) as table:
         rows = table.joined(console.chunks(table))
-    if groups:
-        design["groups"] = rows.index.get_level_values(groups).factorize(use_na_sentinel=False)[0]
+    if "groups" in design:
+        design["groups"] = group_codes(rows, design["groups"])
     folder = prepare_folder(output, [data], export)
     settings = {"random_state": 0, "progress": console.shows_progress} | settings
-    deliver(console, bayesnb.compare(rows.drop(columns=target), rows[target], **design, **settings), folder, export)
+    comparison = bayesnb.compare(rows.drop(columns=target), rows[target], **design, **settings)
+    deliver(console, comparison, data, folder, export)

@@ -8,7 +8,7 @@ import click
 
 from bayesnb.cli.console import Console
 from bayesnb.cli.exits import DiagnosticsFailed
-from bayesnb.files.writing import check_writable, make_folder
+from bayesnb.files.outputs import check_writable, make_folder
 
 if TYPE_CHECKING:
     from bayesnb.evaluation.findings import Findings
@@ -36,8 +36,9 @@ def prepare_folder(output: str, inputs: Sequence[str], export: bool = False) -> 
     return folder
 
 
-def deliver(console: Console, findings: "Findings", folder: Path, export: bool) -> None:
+def deliver(console: Console, findings: "Findings", data: str, folder: Path, export: bool) -> None:
     """The report is written even when --strict then fails the run, since it says what went wrong."""
+    findings.source = None if data == "-" else Path(data).name
     findings.write(folder)
     if export:
         console.say(f"Exported the tables and figures to {findings.export(folder / _EXPORTS)}.")

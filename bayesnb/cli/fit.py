@@ -1,6 +1,7 @@
 """`bayesnb fit`."""
 
 import inspect
+import logging
 from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -9,17 +10,18 @@ import click
 
 import bayesnb
 from bayesnb.cli.console import Console, console_flags, pass_console
-from bayesnb.cli.data import as_chosen, column_flags, open_data, reading_flags, target_of
+from bayesnb.cli.data import column_flags, reading_flags, target_of
 from bayesnb.cli.exits import DiagnosticsFailed
-from bayesnb.cli.flags import Command, spelt
-from bayesnb.cli.settings import model_flags
+from bayesnb.cli.flags import Command, flag_group, spelt
+from bayesnb.cli.settings import groups_flag, model_flags, with_prior_fields
+from bayesnb.cli.training import group_codes, open_training
 from bayesnb.core.errors import InputError, listed
-from bayesnb.files.writing import check_writable
+from bayesnb.files.outputs import check_writable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesnb.files.reading.table import Table
+    from bayesnb.files.reading.table import OpenTable
 
 MOST_HELD = 100_000_000  # Bytes of rows. A larger table is streamed.
 
@@ -27,6 +29,7 @@ MOST_HELD = 100_000_000  # Bytes of rows. A larger table is streamed.
 @reading_flags
 @column_flags
 @model_flags
+@flag_group("design", "Options", groups_flag())
 @click.command(cls=Command, short_help="Fit one classifier and save it.")
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", help="The column of class labels.")
@@ -42,13 +45,14 @@ def fit(
     output: str,
     method: str,
     stream: bool | None,
+    design: dict[str, str],
     settings: dict[str, Any],
     columns: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Fit one classifier to DATA and save it.
 
-    DATA is a CSV, TSV, Excel or Parquet file, - for standard input, or one of iris, wine,
+    DATA is a CSV, TSV, ARFF, Excel or Parquet file, - for standard input, or one of iris, wine,
     breast-cancer and three-classes.
 
     \b
@@ -60,12 +64,16 @@ def fit(
     if output == "-":
         raise click.BadParameter("A model is not text; name a file.", param_hint="-o")
     check_writable(output, inputs=[data])
-    model = _classifier(method, settings, console)
+    model, groups = _classifier(method, settings, console), design.get("groups")
+    if groups and (stream or method != "bayesian"):
+        raise click.UsageError("--groups is for a Bayesian fit to all rows at once. Drop --stream or --method.")
     target = target_of(data, target, reading)
-    with open_data(data, target=target, **reading, **as_chosen(columns, settings.get("family"))) as table:
-        _train(model, table, console.chunks(table), target, stream)
+    with open_training(data, target, groups, settings, columns, reading) as table:
+        whole = groups or settings.get("semi_supervised", False)
+        _train(model, table, console.chunks(table), target, False if whole and stream is None else stream, groups)
     del table  # Its buffers are better spent on sampling, which a streamed fit has yet to do.
     _say_families(console, model.families_)
+    logging.getLogger("bayesnb").info("Saving the model.")
     model.save(output)
 
     diagnosis = model.diagnose() if method == "bayesian" else None
@@ -102,14 +110,22 @@ def _classifier(method: str, settings: dict[str, Any], console: Console) -> Any:
     """A flag of the other method is refused, not ignored; but a seed does no harm to either."""
     classifier = bayesnb.BayesianClassifier if method == "bayesian" else bayesnb.PlugInClassifier
     known = inspect.signature(classifier).parameters
-    if foreign := [name for name in settings if name not in known and name != "random_state"]:
+    allowed = {*known, "random_state", *(["prior_field"] if "prior" in known else [])}
+    if foreign := [name for name in settings if name not in allowed]:
         other = "plug-in" if method == "bayesian" else "bayesian"
         raise click.UsageError(f"{spelt(foreign[0])} is a setting of --method {other}, not of {method}.")
-    settings = {"random_state": 0, "progress": console.shows_progress} | settings
+    settings = {"random_state": 0, "progress": console.shows_progress} | with_prior_fields(settings)
     return classifier(**{name: value for name, value in settings.items() if name in known})
 
 
-def _train(model: Any, table: "Table", chunks: Iterator["pd.DataFrame"], target: str, stream: bool | None) -> None:
+def _train(
+    model: Any,
+    table: "OpenTable",
+    chunks: Iterator["pd.DataFrame"],
+    target: str,
+    stream: bool | None,
+    groups: str | None,
+) -> None:
     """Through `fit` if the rows can be held, since it can do more with them; else a chunk at a time."""
     from bayesnb.files.reading.table import memory_of
 
@@ -122,7 +138,9 @@ def _train(model: Any, table: "Table", chunks: Iterator["pd.DataFrame"], target:
                 break
     if not stream:
         rows = table.joined(chain(held, chunks))
-        model.fit(rows.drop(columns=target), rows[target])
+        logging.getLogger("bayesnb").info(f"Fitting to {len(rows):,} rows.")
+        grouping = {"groups": group_codes(rows, groups)} if groups else {}
+        model.fit(rows.drop(columns=target), rows[target], **grouping)
         return
     _require_streamable(model.family)
     for chunk in chain(_drained(held), chunks):

@@ -1,25 +1,23 @@
 """`bayesnb predict`."""
 
-import io
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import bayesnb
 from bayesnb.cli.console import Console, console_flags, pass_console
-from bayesnb.cli.data import as_trained, labels_by_text, open_data, reading_flags
-from bayesnb.cli.exits import DiagnosticsFailed
+from bayesnb.cli.data import reading_flags
 from bayesnb.cli.flags import Command, Flag, flag_group
+from bayesnb.cli.saved import Classes, absent_flag, chunks_for, file_flag, trusted_model, write_table
 from bayesnb.cli.settings import class_prior_flag
-from bayesnb.files.writing import atomic, check_writable, write_csv, write_json
+from bayesnb.core.errors import warn
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _CELLS_AT_ONCE = 2_000_000  # Of output, which for many classes is far wider than the input.
+_MOSTLY = 0.5  # The share of novel rows past which the file is more likely at fault than its rows.
 
 decision_flags = flag_group(
     "policy",
@@ -27,6 +25,7 @@ decision_flags = flag_group(
     Flag("--prob", "The mass of the credible intervals.  [default: 0.9]", type=float, metavar="P"),
     Flag("--novelty", "A row is novel below this tail probability.  [default: 0.01]", type=float, metavar="P"),
     Flag("--threshold", "Abstain unless some class is this probable.", type=float, metavar="P"),
+    Flag("--coverage", "Add sets of classes, which hold the true one this often.", type=float, metavar="P"),
     Flag("--costs", "A table with a row for each true class and a column for each decision.", metavar="FILE"),
     class_prior_flag("Class weights for a population unlike the training rows."),
 )
@@ -37,11 +36,18 @@ decision_flags = flag_group(
 @click.command(cls=Command, short_help="Classify new rows with a saved model.")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("data")
-@click.option("-o", "--output", default="-", metavar="FILE", help="The CSV file to write.  [default: standard output]")
+@file_flag
+@absent_flag
 @console_flags
 @pass_console
 def predict(
-    console: Console, model_path: str, data: str, output: str, policy: dict[str, Any], reading: dict[str, Any]
+    console: Console,
+    model_path: str,
+    data: str,
+    output: str,
+    absent_as_gaps: bool,
+    policy: dict[str, Any],
+    reading: dict[str, Any],
 ) -> None:
     """Classify the rows of DATA with a saved MODEL.
 
@@ -52,56 +58,39 @@ def predict(
     Examples:
       bayesnb predict penguins.nc new.csv
       bayesnb predict penguins.nc new.xlsx --id tag --threshold 0.9 -o predictions.csv
+      bayesnb predict penguins.nc new.csv --coverage 0.9 --absent-as-gaps
       cat new.csv | bayesnb predict penguins.nc - --json
     """
-    if output != "-":
-        check_writable(output, inputs=[model_path, data, policy.get("costs", "")])
-    model = bayesnb.load(model_path)
-    if console.strict and hasattr(model, "diagnose") and not model.diagnose().ok:
-        raise DiagnosticsFailed
+    model = trusted_model(console, model_path, output, [data, policy.get("costs", "")])
     policy = _in_terms_of(model, policy)
-    with open_data(data, **reading, **as_trained(model)) as table, _destination(output) as stream:
-        pieces = _predictions(model, console.chunks(table), policy)
-        if console.json and output == "-":
-            write_json(pieces, stream)
-        else:
-            for number, piece in enumerate(pieces):
-                write_csv(piece, stream, header=number == 0)
-    if output != "-" and console.json:
-        console.result([], {"output": output, "rows": table.rows_read, "warnings": console.warnings})
-    elif output != "-":
-        console.say(f"Wrote {output}.")
+    with chunks_for(console, model, data, absent_as_gaps, reading) as chunks:
+        write_table(console, _predictions(model, chunks, policy), output)
 
 
 def _predictions(model: Any, chunks: Iterable["pd.DataFrame"], policy: dict[str, Any]) -> Iterator["pd.DataFrame"]:
-    step = max(_CELLS_AT_ONCE // (4 * len(model.classes_) + 10), 1)
+    step, rows, novel = max(_CELLS_AT_ONCE // (4 * len(model.classes_) + 10), 1), 0, 0
     for chunk in chunks:
         for start in range(0, len(chunk), step):
             piece = model.predict_table(chunk.iloc[start : start + step], **policy)
-            yield piece.reset_index(allow_duplicates=True) if piece.index.names[0] else piece
+            rows, novel = rows + len(piece), novel + int(piece["novel"].sum())
+            yield piece
+    if novel > _MOSTLY * rows and policy.get("novelty", 0) < _MOSTLY / 2:
+        warn(
+            f"{novel:,} of {rows:,} rows are novel, unlike every class, so their probabilities mean little. "
+            "Check that the columns have the units and meaning that they had in training."
+        )
 
 
 def _in_terms_of(model: Any, policy: dict[str, Any]) -> dict[str, Any]:
     """The policy with the model's own labels, and with the cost file read."""
-    labels, policy = labels_by_text(model), dict(policy)
+    labels, policy = Classes(model.classes_.tolist()), dict(policy)
     if isinstance(prior := policy.get("class_prior"), dict):
         policy["class_prior"] = {labels.get(name, name): weight for name, weight in prior.items()}
     if "costs" in policy:
-        from bayesnb.files.reading.options import Options
+        from bayesnb.files.reading.options import ReadOptions
         from bayesnb.files.reading.table import column_names
 
-        true_class = column_names(policy["costs"], Options(columns=list(labels)))[0] or "column_1"
-        costs = bayesnb.read_table(policy["costs"], id=true_class, columns=labels, numeric=labels)
+        true_class = column_names(policy["costs"], ReadOptions(columns=list(labels)))[0] or "column_1"
+        costs = bayesnb.read_table(policy["costs"], id=true_class, columns=list(labels), numeric=list(labels))
         policy["costs"] = costs.rename(index=labels, columns=labels)
     return policy
-
-
-@contextmanager
-def _destination(output: str) -> Iterator[TextIO]:
-    if output == "-":
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", newline="")  # The same bytes as in a file, in any locale.
-        yield sys.stdout
-        return
-    with atomic(output) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-        yield stream

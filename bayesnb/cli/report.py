@@ -6,18 +6,20 @@ import click
 
 import bayesnb
 from bayesnb.cli.console import Console, console_flags, pass_console
-from bayesnb.cli.data import as_trained, labels_by_text, open_data, reading_flags
+from bayesnb.cli.data import reading_flags
 from bayesnb.cli.findings import deliver, export_flag, folder_flag, prepare_folder
 from bayesnb.cli.flags import Command, flag_group
-from bayesnb.cli.settings import seed_flag
+from bayesnb.cli.saved import Classes, absent_flag, found_target_flag, labelled_rows
+from bayesnb.cli.settings import positive_flag, seed_flag
 
 
 @reading_flags
-@flag_group("settings", "Options", seed_flag())
+@flag_group("settings", "Options", positive_flag(), seed_flag())
 @click.command(cls=Command, short_help="Write the diagnostics of a saved model.")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("data")
-@click.option("--target", metavar="COLUMN", help="The column of class labels.  [default: found by its values]")
+@found_target_flag
+@absent_flag
 @folder_flag("bayesnb-report")
 @export_flag
 @console_flags
@@ -27,9 +29,10 @@ def report(
     model_path: str,
     data: str,
     target: str | None,
+    absent_as_gaps: bool,
     output: str,
     export: bool,
-    settings: dict[str, int],
+    settings: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Check a saved MODEL: did sampling work, and does it fit the rows of DATA?
@@ -42,14 +45,10 @@ def report(
       bayesnb report penguins.nc next-season.csv --target species -o check --strict
     """
     model = bayesnb.load(model_path)
-    classes = labels_by_text(model)
-    with open_data(data, classes=classes, target=target, **reading, **as_trained(model)) as table:
-        rows = table.joined(console.chunks(table))
-    labels = None
-    if table.target is None:
+    rows, labels = labelled_rows(console, model, data, target, absent_as_gaps, reading)
+    if labels is None:
         console.say("No column holds the model's classes, so nothing is scored. --target names one.")
-    else:
-        console.say(f"The labels are in {table.target!r}.")
-        labels = rows.pop(table.target).astype(object).map(lambda text: classes.get(text, text)).tolist()
+    if "positive" in settings:
+        settings["positive"] = Classes(model.classes_.tolist()).get(settings["positive"], settings["positive"])
     folder = prepare_folder(output, [model_path, data], export)
-    deliver(console, bayesnb.assess(model, rows, labels, **settings), folder, export)
+    deliver(console, bayesnb.assess(model, rows, labels, **settings), data, folder, export)

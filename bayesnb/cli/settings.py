@@ -1,10 +1,14 @@
 """The classifiers' settings as flags of the same names."""
 
+import json
+import re
+from dataclasses import fields
 from typing import Any
 
 import click
 
 from bayesnb.cli.flags import Flag, flag_group, list_flag
+from bayesnb.core.errors import require_choice
 
 
 def _family(given: tuple[str, ...]) -> str | dict[str, str]:
@@ -31,6 +35,41 @@ def _pairs(given: tuple[str, ...], advice: str) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in (item.rpartition("=") for item in given)}
 
 
+def _prior_fields(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> dict[str, Any] | None:
+    advice = 'Give NAME=VALUE, where VALUE is a number, a list of them, true, false, none, or JSON such as {"x": 1}.'
+    found = {}
+    for item in (item for each in given for item in re.split(r",\s*(?=[\w-]+=)", each)):
+        name, _, text = (part.strip() for part in item.partition("="))
+        text = {"none": "null", "true": "true", "false": "false"}.get(text.lower(), text)
+        try:
+            values = json.loads(f"[{text}]") if text[:1] in "[{ntf" else list(map(float, text.split(",")))
+            found[name.replace("-", "_")] = values if len(values) > 1 else values[0]
+        except (ValueError, IndexError):
+            raise click.BadParameter(f"{item!r} cannot be read. {advice}") from None
+    return found or None
+
+
+def with_prior_fields(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with those of --prior-field inside the prior."""
+    settings = dict(settings)
+    if given := settings.pop("prior_field", None):
+        from bayesnb.bayesian.priors import PRIORS
+
+        prior = PRIORS[name := settings.get("prior", "hierarchical")]
+        for field in given:
+            require_choice(f"A field of the {name} prior", field, [each.name for each in fields(prior)])
+        settings["prior"] = prior(**given)
+    return settings
+
+
+def groups_flag() -> Flag:
+    return Flag("--groups", "Rows that share a value of this column are held out together.", metavar="COLUMN")
+
+
+def positive_flag() -> Flag:
+    return Flag("--positive", "Of two classes, the event.  [default: the rarer]", metavar="LABEL")
+
+
 def class_prior_flag(help: str) -> Flag:
     return list_flag("--class-prior", help, "uniform|LABEL=P,...", _class_prior)
 
@@ -54,7 +93,11 @@ model_flags = flag_group(
         "NAME|COLUMN=NAME,...",
         _family,
     ),
-    Flag("--covariance", "diagonal is naive Bayes.  [default: full]", **_choice("full", "diagonal", "tied")),
+    Flag(
+        "--covariance",
+        "diagonal is naive Bayes; auto is full, or factor for a wide table.  [default: auto]",
+        **_choice("auto", "full", "diagonal", "tied", "factor"),
+    ),
     class_prior_flag("Fix the class weights.  [default: learned]"),
     Flag("--tokenizer", "A regular expression that matches a word.", metavar="REGEX"),
     Flag("--smoothing", "Plug-in: added to every count.  [default: 0]", type=float, metavar="S"),
@@ -64,6 +107,19 @@ model_flags = flag_group(
         "Bayesian.  [default: hierarchical]",
         **_choice("hierarchical", "independent", "conjugate", "jeffreys"),
     ),
+    Flag(
+        "--prior-field",
+        "Bayesian: a field of the prior. May be repeated.",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=_prior_fields,
+    ),
+    Flag(
+        "--evidence",
+        "Bayesian: weigh several views of the rows, or use the one model.  [default: auto]",
+        **_choice("auto", "pooled", "model"),
+    ),
+    Flag("--semi-supervised", "Bayesian: also learn from rows with no label.", is_flag=True),
     Flag("--predictive", "Bayesian: what is averaged over draws.  [default: mean]", **_choice("mean", "joint")),
     Flag("--chains", "Bayesian.  [default: 4]", type=int, metavar="N"),
     Flag("--warmup", "Bayesian: tuning steps in each chain.", type=int, metavar="N"),

@@ -14,8 +14,9 @@ from click.testing import CliRunner
 
 import bayesnb
 from bayesnb.cli import main
+from bayesnb.core.datasets import load_builtin
 from bayesnb.files.reading import limits
-from bayesnb.files.reading.options import Options
+from bayesnb.files.reading.options import ReadOptions
 
 ORCHARD = Path(__file__).parents[1] / "samples" / "orchard.csv"
 FIT = "fit orchard.csv --target variety -o model.nc"
@@ -46,7 +47,7 @@ def flags_of(command):
 def test_every_setting_and_keyword_has_a_flag():
     for classifier in (bayesnb.PlugInClassifier, bayesnb.BayesianClassifier):
         assert set(classifier().get_params()) <= flags_of("fit") & flags_of("compare")
-    keywords = {field.name for field in fields(Options)}
+    keywords = {field.name for field in fields(ReadOptions)}
     assert keywords == set(inspect.signature(bayesnb.read_table).parameters) - {"source"}
     assert keywords <= flags_of("fit") & flags_of("compare")
     assert set(inspect.signature(classifier.predict_table).parameters) - {"self", "X"} <= flags_of("predict")
@@ -167,7 +168,7 @@ def test_the_seed_decides_the_draws():
 def test_strict_turns_failed_diagnostics_into_code_3(monkeypatch):
     line = "fit iris -o model.nc --prior conjugate"
     run(f"{line} --strict")
-    diagnosis = replace(bayesnb.load("model.nc").diagnose(), divergences=7)
+    diagnosis = replace(bayesnb.load("model.nc").diagnose(), divergences=7, exact=False)
     monkeypatch.setattr(bayesnb.BayesianClassifier, "diagnose", lambda self: diagnosis)
     run(line)
     Path("model.nc").unlink()
@@ -255,3 +256,43 @@ def test_a_repeated_warning_is_not_repeated_for_ever(monkeypatch):
     said = run("predict model.nc -", input="mass (g),width_cm,seeds,organic,farm\n" + rows).stderr
     assert said.count("unseen in training") == 5
     assert "not shown" in said
+
+
+def test_an_absent_column_is_gaps_on_the_flag_that_the_refusal_names():
+    run(f"{PLUG_IN} --columns seeds,farm,organic")
+    assert "--absent-as-gaps" in run("predict model.nc -", 2, input="seeds\n4\n").stderr
+    absent = predictions("predict model.nc - --absent-as-gaps", input="seeds\n4\n")
+    pd.testing.assert_frame_equal(absent, predictions("predict model.nc -", input="seeds,farm,organic\n4,,\n"))
+
+
+def test_predict_says_when_the_rows_are_novel():
+    run("fit iris -o model.nc --method plug-in")
+    assert "novel" not in run("predict model.nc iris").stderr
+    millimetres = (load_builtin("iris")[0].drop(columns="class") * 10).to_csv(index=False)
+    assert "150 of 150 rows are novel" in run("predict model.nc -", input=millimetres).stderr
+
+
+def test_every_field_of_a_prior_can_be_set():
+    given = """--prior-field mean_rows=2,strength=none --prior-field 'centre={"seeds": 4}' --prior-field exact=True"""
+    run(f"{FIT} --columns seeds --prior conjugate {given} --prior-field spread=3")
+    assert bayesnb.load("model.nc").prior == bayesnb.Conjugate(mean_rows=2, centre={"seeds": 4}, spread=3)
+    assert "Did you mean 'doubt'" in run(f"{FIT} --prior-field dout=1", 2).stderr
+    assert "must be a positive number" in run(f"{FIT} --prior-field doubt=-1", 2).stderr
+    assert "Give NAME=VALUE" in run(f"{FIT} --prior-field doubt", 2).stderr
+    assert "--method bayesian" in run(f"{PLUG_IN} --prior-field doubt=1", 2).stderr
+
+
+def test_the_three_questions_give_what_the_library_gives():
+    run("fit iris -o model.nc --prior conjugate --draws 100")
+    model, (rows, _) = bayesnb.load("model.nc"), load_builtin("iris")
+    ranked = predictions("importance model.nc iris").set_index("feature")
+    np.testing.assert_allclose(ranked, model.importance(rows, rows["class"]))
+    assert ranked.index[0].startswith("petal")
+    placed = predictions("discriminant-coordinates model.nc iris")
+    np.testing.assert_allclose(placed[["coordinate_1", "coordinate_2"]], model.discriminant_coordinates(rows))
+    worth = predictions("next-measurement model.nc - --absent-as-gaps", input="sepal length (cm)\n6.1\n").iloc[0]
+    assert worth["measure_next"] == worth.drop("measure_next").astype(float).idxmax()
+    assert worth["measure_next"].startswith("petal")
+    assert np.isnan(worth["sepal length (cm)"])
+    run("fit iris -o model.nc --method plug-in")
+    assert "--method bayesian" in run("next-measurement model.nc iris", 2).stderr

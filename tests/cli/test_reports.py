@@ -55,6 +55,21 @@ def test_report_finds_the_labels_by_their_values():
     assert summary()["scores"] is None
 
 
+@pytest.mark.parametrize(
+    ("classes", "written"), [((0, 1), "0.0 1.0"), ((0.0, 1.0), "0 1"), ((False, True), "FALSE TRUE")]
+)
+def test_report_matches_labels_however_they_are_spelt_and_keeps_unlabelled_rows(classes, written):
+    x = np.r_[np.arange(10), np.arange(10) + 30.5]
+    bayesnb.PlugInClassifier().fit(pd.DataFrame({"x": x}), np.repeat(classes, 10)).save("model.nc")
+    pd.DataFrame({"x": [*x + 0.1, 900], "kind": [*np.repeat(written.split(), 10), None]}).to_csv(
+        "rows.csv", index=False
+    )
+    run("report", "model.nc", "rows.csv", "--positive", written.split()[0])
+    assert (summary()["scores"]["accuracy"], summary()["positive"]) == (1, classes[0])
+    assert summary()["novel_rows"] == {"count": 1, "of": 21}
+    assert "Predicting kind in rows.csv" in Path("bayesnb-report/report.html").read_text("utf-8")
+
+
 def test_a_report_never_replaces_its_input():
     Path("export").mkdir()
     Path("export/scores.csv").write_bytes(ORCHARD.read_bytes())
