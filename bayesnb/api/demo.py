@@ -16,7 +16,8 @@ from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.datasets import THREE_POINTS, three_classes
 from bayesnb.core.errors import require_count
 from bayesnb.estimator.classifier import GenerativeClassifier
-from bayesnb.files.writing import atomic, make_folder, write_csv
+from bayesnb.files.outputs import atomic, make_folder
+from bayesnb.files.writing import write_csv
 from bayesnb.plug_in import PlugInClassifier
 from bayesnb.report import page
 from bayesnb.report.canvas import draw, rendered
@@ -36,7 +37,8 @@ def write_demo(directory: str | PathLike[str], random_state: int = 0, **settings
     folder, rows = make_folder(directory), three_classes(random_state)
     X, y = rows.drop(columns="class"), rows["class"]
     comparison = compare(X, y, random_state=random_state, **settings)
-    shared = {name: comparison.model.get_params()[name] for name in ("covariance", "class_prior")}
+    comparison.source = "three-classes"
+    shared = {name: settings[name] for name in ("covariance", "class_prior") if name in settings}
     models = {"plug-in": PlugInClassifier(**shared).fit(X, y), "Bayesian": comparison.model}
 
     table, panels = _bayes_rule(models, pd.DataFrame(THREE_POINTS, columns=X.columns)), _panels(models, X, y)

@@ -1,90 +1,76 @@
-"""ArviZ's trace, rank, posterior and energy plots, on axes of our own.
-
-Left to itself ArviZ asks pyplot for a figure, which selects a backend for the whole process and makes a notebook
-display it. Handing it a ``PlotCollection`` avoids both. It never sees users' names, which it would read as
-mathematics.
-"""
+"""The sampler's draws: traces, ranks, densities and energy. ``draws`` is (chains, draws, parameters) throughout."""
 
 from collections.abc import Sequence
-from inspect import signature
 from typing import Any
 
-import arviz_plots
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import ndtri
 
 from bayesnb.core.arrays import Floats
 from bayesnb.plots import style
 
 _CHAIN_COLOURS = ["#332288", "#44aa99", "#ddcc77", "#cc6677"]
-_RANKED_DRAWS = 125
-_BARE: Any = {"title": False}
+_TRACED, _RANK_BINS = 500, 10
 
 
 def plot_traces(draws: Floats, diverging: Any, axes: Sequence[Axes]) -> None:
-    """``draws`` is (chains, draws, parameters), with one of ``axes`` for each parameter."""
-    tree = _tree(draws, diverging=diverging)
-    lines = {"trace": {"width": 0.4, "alpha": 0.8, "rasterized": True}, "xlabel": False}
-    arviz_plots.plot_trace(tree, plot_collection=_by_parameter(tree, axes, True), visuals=_BARE | lines)
+    """Evenly spaced draws of a long chain, and every divergence."""
+    shown = np.arange(0, draws.shape[1], -(-draws.shape[1] // _TRACED))
+    for ax, chains in zip(axes, np.moveaxis(draws, -1, 0), strict=True):
+        for number, chain in enumerate(chains):
+            ax.plot(shown, chain[shown], color=_CHAIN_COLOURS[number % 4], linewidth=0.35, alpha=0.8)
+        if diverging is not None and len(places := np.unique(np.nonzero(diverging)[1])):
+            ax.plot(places, np.full(len(places), 0.04), "|", color="black", transform=ax.get_xaxis_transform())
+        style.few_ticks(ax, 2, 2)
     style.label(axes[-1], x="draw")
 
 
-def plot_ranks(draws: Floats, axes: Sequence[Axes]) -> None:
-    """The envelope is that of independent draws, so they are thinned."""
-    tree = _tree(draws[:, :: max(1, draws.shape[1] // _RANKED_DRAWS)])
-    later = "method" in signature(arviz_plots.plot_rank).parameters  # ArviZ 1 has other methods beside this one.
-    options: dict[str, Any] = {"method": "envelope", "thin": False} if later else {}
-    visuals = _BARE | {"ecdf_lines": {"width": 0.9}, "xlabel": False}
-    collection = _by_parameter(tree, axes, True)
-    arviz_plots.plot_rank(
-        tree, plot_collection=collection, visuals=visuals, stats={"ecdf_pit": {"n_simulations": 200}}, **options
-    )
+def plot_ranks(draws: Floats, worth: Floats, axes: Sequence[Axes]) -> None:
+    """Each chain's share of draws in each tenth of the ranks, beside the 99% range for their effective number."""
+    count, edges = len(draws), np.linspace(0, 1, _RANK_BINS + 1)
+    for ax, chains, effective in zip(axes, np.moveaxis(draws, -1, 0), worth, strict=True):
+        tenth = np.searchsorted(np.quantile(chains, edges[1:-1]), chains)
+        # Chains that disagree have few effective draws, and must not widen their own band without limit.
+        independent = np.clip(np.nan_to_num(effective), min(400, chains.size), chains.size) / count
+        reach = ndtri(0.995) * np.sqrt(0.1 * 0.9 * (1 - 1 / count) / independent)
+        ax.axhspan(max(0.1 - reach, 0), 0.1 + reach, color=style.PALE, alpha=0.6, linewidth=0)
+        for number, own in enumerate(tenth):
+            shares = np.bincount(own, minlength=_RANK_BINS) / len(own)
+            ax.plot(edges[1:] - 0.05, shares, color=_CHAIN_COLOURS[number % 4], linewidth=1)
+        ax.margins(y=0.25)
+        style.few_ticks(ax, 2, 2, percent="xy")
     style.label(axes[-1], x="rank among all chains")
 
 
 def plot_posteriors(draws: Floats, axes: Sequence[Axes]) -> None:
-    """A parameter that never moves has no density, so then all are drawn as distribution functions."""
-    tree, moving = _tree(draws), np.ptp(draws, axis=(0, 1)).all()
-    visuals = _BARE | {"dist": {"color": _CHAIN_COLOURS[0]}, "point_estimate_text": False}
-    summary: dict[str, Any] = {"ci_kind": "eti", "ci_prob": 0.9, "point_estimate": "median"}
-    collection = _by_parameter(tree, axes, False)
-    arviz_plots.plot_dist(
-        tree, plot_collection=collection, kind="kde" if moving else "ecdf", visuals=visuals, **summary
-    )
+    for ax, values in zip(axes, draws.reshape(-1, draws.shape[-1]).T, strict=True):
+        grid, height = _outline(values)
+        lower, median, upper = np.quantile(values, [0.05, 0.5, 0.95])
+        ax.fill_between(grid, height, color=_CHAIN_COLOURS[0], alpha=0.25, linewidth=0)
+        ax.plot([lower, upper], [0, 0], color=style.INK, linewidth=2)
+        ax.plot(median, 0, "o", color=style.INK, markerfacecolor="white")
+        _without_heights(ax)
     style.label(axes[-1], x="value")
 
 
 def plot_energy(energy: Floats, ax: Axes) -> None:
-    """E-BFMI is in the report's table, so ArviZ's panel for it is left out."""
-    tree, names = _tree(energy[..., None], energy=energy), ["marginal", "transition"]
-    data = xr.Dataset({"Energy": ("energy", [0.0, 0.0])}, {"energy": names})
-    collection = _collection(data, [ax], "column", ["energy"], aes={"color": ["energy"]}, color=_CHAIN_COLOURS[:2])
-    visuals: Any = dict.fromkeys(("legend", "bfmi_points", "ref_line", "title", "ylabel"), False)
-    arviz_plots.plot_energy(tree, plot_collection=collection, kind="kde", visuals=visuals)
-    keys = [Line2D([], [], color=colour) for colour in _CHAIN_COLOURS[:2]]
-    style.legend(ax, keys, ["all draws", "one step"], loc="upper right")
+    """``energy`` is (chains, draws)."""
+    kinds = (energy - energy.mean(axis=1, keepdims=True), np.diff(energy))
+    lines = [ax.plot(*_outline(e.ravel()), color=colour)[0] for e, colour in zip(kinds, _CHAIN_COLOURS, strict=False)]
+    style.legend(ax, lines, ["all draws", "one step"], loc="upper right")
+    _without_heights(ax)
     style.label(ax, x="energy, about its mean")
 
 
-def _tree(draws: Floats, **sample_stats: Any) -> xr.DataTree:
-    dims = ("chain", "draw", "parameter")
-    coords = {dim: np.arange(length) for dim, length in zip(dims, draws.shape, strict=True)}
-    stats = xr.Dataset(
-        {name: (dims[:2], values) for name, values in sample_stats.items()}, {d: coords[d] for d in dims[:2]}
-    )
-    return xr.DataTree.from_dict({"posterior": xr.Dataset({"value": (dims, draws)}, coords), "sample_stats": stats})
+def _outline(values: Floats) -> tuple[Floats, Floats]:
+    """A smoothed histogram of all but the furthest values."""
+    low, high = np.quantile(values, [0.001, 0.999])
+    height, edges = np.histogram(values, 80, (low, high), density=True)
+    return (edges[:-1] + edges[1:]) / 2, gaussian_filter1d(height, 2.5)
 
 
-def _by_parameter(tree: xr.DataTree, axes: Sequence[Axes], by_chain: bool) -> Any:
-    data = tree["posterior"].to_dataset()
-    looks = {"aes": {"color": ["chain"], "overlay": ["chain"]}, "color": _CHAIN_COLOURS} if by_chain else {}
-    return _collection(data, axes, "parameter", data["parameter"].to_numpy(), **looks)
-
-
-def _collection(data: xr.Dataset, axes: Sequence[Axes], dim: str, names: Any, **looks: Any) -> Any:
-    panels = {"figure": np.array(axes[0].figure, dtype=object), "plot": (dim, np.array(axes, dtype=object))}
-    return arviz_plots.PlotCollection(
-        data, xr.DataTree(xr.Dataset(panels, {dim: names})), backend="matplotlib", **looks
-    )
+def _without_heights(ax: Axes) -> None:
+    style.few_ticks(ax, 4, 0)
+    ax.spines["left"].set_visible(False)

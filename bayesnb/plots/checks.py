@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from bayesnb.core.labels import positions
 from bayesnb.evaluation.leave_one_out import LeaveOneOut
@@ -18,19 +17,19 @@ def plot_histogram(histogram: Histogram, code: int, ax: Axes) -> None:
     """One class's observed rows, in its colour, behind the range of those that the model simulates."""
     edges, (low, median, high) = histogram.edges, histogram.simulated
     middle, width = (edges[:-1] + edges[1:]) / 2, np.diff(edges)
-    ax.bar(middle, histogram.observed, 0.9 * width, color=style.class_colour(code), alpha=0.65)
+    outline = np.column_stack([middle - 0.45 * width, middle + 0.45 * width]).ravel()
+    heights = np.column_stack([histogram.observed, np.zeros(len(middle))]).ravel()[:-1]
+    ax.stairs(heights, outline, fill=True, color=style.class_colour(code), alpha=0.65)  # Bars, as one shape.
+    style.few_ticks(ax, 4, 3, percent="y")
     if histogram.levels is None:
         ax.fill_between(middle, low, high, color=style.INK, alpha=0.15, linewidth=0, zorder=2)
         ax.plot(middle, median, color=style.INK, linewidth=1.2)
-        ax.xaxis.set_major_locator(MaxNLocator(5))
     else:
         ax.errorbar(middle, median, [median - low, high - median], fmt="o", color=style.INK, markersize=3)
         step = -(-len(middle) // _MOST_LEVELS)
         room = 40 // len(middle[::step])
         ax.set_xticks(middle[::step], [style.short(level, room) for level in histogram.levels[::step]])
         style.literal(*ax.get_xticklabels())
-    ax.yaxis.set_major_formatter(style.percent())
-    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     style.label(ax, title=style.short(histogram.label), x=style.short(histogram.feature, 40), y="rows")
 
 
@@ -42,16 +41,15 @@ def plot_prior_ranges(ranges: pd.DataFrame, classes: np.ndarray, ax: Axes) -> No
     ax.axvspan(rows["lowest"].iloc[0], rows["highest"].iloc[0], color=style.PALE, alpha=0.4, linewidth=0)
     ax.hlines(place, rows["lowest"], rows["highest"], colors=colours, linewidth=1.2)
     ax.hlines(place, rows["lower"], rows["upper"], colors=colours, linewidth=5)
-    ax.xaxis.set_major_locator(MaxNLocator(4))
+    style.few_ticks(ax, 3, 0)
     style.name_rows(ax, ["(prior)", *observed["label"]], 16)
     style.label(ax, x=style.short(ranges["feature"].iloc[0], 32))
 
 
 def plot_sensitivity(sensitivity: Sensitivity, ax: Axes) -> None:
-    """Each parameter's sensitivity to the prior against that to the likelihood, or ranked if that is unknown."""
+    """Each parameter's sensitivity to the prior against that to the likelihood, measured or else implied."""
     table = sensitivity.parameters
-    known = table["likelihood"].notna().all()
-    across = table["likelihood"] if known else pd.Series(np.arange(1, len(table) + 1))
+    across = table["likelihood"].fillna(table["implied_likelihood"])
     kinds = list(table.groupby("variable").groups.items())
     shades = (style.INK, style.GREY, style.PINK, style.SKY)
     dots = [
@@ -60,10 +58,8 @@ def plot_sensitivity(sensitivity: Sensitivity, ax: Axes) -> None:
     ]
     ax.axhline(sensitivity.threshold, color=style.RED, linewidth=0.9, linestyle="--")
     ax.set(xlim=(0, None), ylim=(0, 1.15 * max(table["prior"].max(), 1.5 * sensitivity.threshold)))
-    style.legend(ax, dots, [name for name, _ in kinds], loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
-    style.label(
-        ax, x="sensitivity to the likelihood" if known else "parameters, in order", y="sensitivity to the prior"
-    )
+    style.key(style.few_ticks(ax, 4, 3), dots, [name for name, _ in kinds], handlelength=0.8)
+    style.label(ax, x="sensitivity to the likelihood", y="sensitivity to the prior")
 
 
 def plot_pareto_k(left_out: LeaveOneOut, ax: Axes) -> None:
@@ -77,4 +73,4 @@ def plot_pareto_k(left_out: LeaveOneOut, ax: Axes) -> None:
             left_out.rows[own], k[own], s=8, color=colour, marker=style.class_marker(code), lw=0, rasterized=many
         )
     ax.axhline(left_out.threshold, color=style.RED, linewidth=0.9, linestyle="--")
-    style.label(ax, x="position of the row", y="Pareto k")
+    style.label(style.few_ticks(ax, 4, 3), x="position of the row", y="Pareto k")

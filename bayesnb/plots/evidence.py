@@ -49,6 +49,7 @@ def plot_explanation(
     ax.axvline(0, color=style.INK, linewidth=0.8)
     ax.use_sticky_edges = False
     ax.margins(x=0.3)
+    style.few_ticks(ax, 3, 0)
     style.name_rows(ax, names, 24)
     first, second = (style.short(name, 12) for name in pair)
     return style.label(ax, x=f"log odds, {first} : {second}")

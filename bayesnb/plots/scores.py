@@ -10,20 +10,23 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from bayesnb.core.errors import InputError, require_choice
 from bayesnb.evaluation import Assessment, Comparison
-from bayesnb.evaluation.cross_validation import BAYESIAN, OTHER_PREDICTIVE
+from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, VARIANTS
 from bayesnb.evaluation.scoring import MEASURES
 from bayesnb.plots import style
 
 _MOST_POINTS = 600
+_FIRST_ROWS = 0.1  # The share of rows among which an error rate says little.
 
 
 def plot_differences(comparison: Comparison, measure: str = "log_loss", *, ax: Axes | None = None) -> Axes:
     """The Bayesian classifier's gain over each rival in ``"log_loss"``, ``"brier"`` or ``"accuracy"``.
 
-    A gain lies to the right whatever the measure, and is filled in where the 95% interval establishes it.
+    A gain lies to the right whatever the measure, and is filled in where the 95% interval establishes it. The base
+    rate is left out, since its distance would hide all the others.
     """
     require_choice("measure", measure, MEASURES)
     table, ax = comparison.differences.query("measure == @measure"), style.axes(ax)
+    table = table[~table["rival"].isin([BASE_RATE] if comparison.pooled else [BASE_RATE, ALONE])]
     gains = table[["difference", "lower", "upper"]].to_numpy() * (1 if measure == "accuracy" else -1)
     for position, ((gain, *ends), outcome) in enumerate(zip(gains, table["outcome"], strict=True)):
         colour = {"better": style.BLUE, "worse": style.RED}.get(outcome, style.GREY)
@@ -44,7 +47,7 @@ def plot_differences(comparison: Comparison, measure: str = "log_loss", *, ax: A
                 transform=ax.get_yaxis_transform(),
             )
     ax.axvline(0, color=style.INK, linewidth=0.8, zorder=1)
-    ax.xaxis.set_major_locator(MaxNLocator(3))
+    style.few_ticks(ax, 2, 0)
     style.name_rows(ax, table["rival"])
     return style.label(ax, x=f"gain in {MEASURES[measure]}")
 
@@ -54,7 +57,7 @@ def plot_probabilities(comparison: Comparison, *, ax: Axes | None = None) -> Axe
 
     Of many rows, those whose two probabilities differ most are drawn.
     """
-    if (plug_in := comparison._plug_in) is None:
+    if (plug_in := comparison.plug_in_rival) is None:
         raise InputError("No plug-in classifier could be fitted to these data, so there is none to draw.")
     table, ax = comparison.probabilities, style.axes(ax)
     table = table[table["label"] == table["class"]]
@@ -65,37 +68,37 @@ def plot_probabilities(comparison: Comparison, *, ax: Axes | None = None) -> Axe
         ax.vlines(rows[plug_in], rows["lower"], rows["upper"], color=colour, alpha=0.35, linewidth=0.8, zorder=0.5)
         ax.scatter(rows[plug_in], rows[BAYESIAN], s=14, color=colour, marker=style.class_marker(k), linewidths=0)
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
-    style.class_legend(ax, comparison.model.classes_.tolist(), **_above(3))
+    style.class_key(style.few_ticks(ax, 4, 4), comparison.model.classes_.tolist())
     return style.label(ax, x=f"{plug_in} probability of the true class", y="Bayesian probability")
 
 
 def plot_reliability(findings: Comparison | Assessment, *, ax: Axes | None = None) -> Axes:
     """How often predictions are right, against how confident they are. The first classifier has 90% intervals."""
-    curves, ax = list(_curves(findings.reliability)), style.axes(ax)
+    curves, ax = list(by_classifier(findings.reliability)), style.axes(ax)
     lines = [ax.plot(t["confidence"], t["accuracy"], markersize=3.5, **look)[0] for _, t, look in curves]
     _, first, look = curves[0]
     ax.vlines(first["confidence"], first["lower"], first["upper"], color=look["color"], alpha=0.25, linewidth=4)
     ax.axline((1, 1), slope=1, color=style.PALE, zorder=0)
-    ax.set(xlim=(min(0.5, findings.reliability["confidence"].min()) - 0.04, 1.02))
-    ax.set_ylim(min(0.5, findings.reliability["lower"].min()) - 0.04, 1.02)
-    ax.xaxis.set_major_formatter(style.percent())
-    ax.yaxis.set_major_formatter(style.percent())
-    return _named(ax, lines, curves, x="probability of the predicted class", y="predictions that were right")
+    ax.set(xlim=(min(0.5, *(t["confidence"].min() for _, t, _ in curves)) - 0.04, 1.02))
+    ax.set_ylim(min(0.5, *(t["accuracy"].min() for _, t, _ in curves), first["lower"].min()) - 0.04, 1.02)
+    style.few_ticks(named(ax, lines, curves), 4, 4, percent="xy")
+    return style.label(ax, x="probability of the predicted class", y="predictions that were right")
 
 
 def plot_risk_coverage(findings: Comparison | Assessment, *, ax: Axes | None = None) -> Axes:
     """The error rate if only the most confident rows are answered, against the share answered."""
-    curves, ax = list(_curves(findings.risk_coverage)), style.axes(ax)
-    lines = [ax.plot(t["coverage"], t["risk"], markevery=[-1], markersize=3.5, **look)[0] for _, t, look in curves]
-    top = max(0.01, *(t.loc[t["coverage"] >= 0.1, "risk"].max() for _, t, _ in curves))  # The first rows are noise.
+    curves, ax = list(by_classifier(findings.risk_coverage)), style.axes(ax)
     flawless = min(t.loc[t["risk"] > 0, "coverage"].to_numpy().min(initial=0.9) for _, t, _ in curves)
-    start = max(0.0, flawless - 0.3 * (1 - flawless))  # Until here, every curve lies on the axis.
+    start = max(_FIRST_ROWS, flawless - 0.3 * (1 - flawless))  # Until here, every curve is noise or lies on the axis.
+    shown = [t[t["coverage"] >= start] for _, t, _ in curves]
+    lines = [
+        ax.plot(t["coverage"], t["risk"], markevery=[-1], markersize=3.5, **look)[0]
+        for t, (*_, look) in zip(shown, curves, strict=True)
+    ]
+    top = max(0.01, *(t["risk"].max() for t in shown))
     ax.set(xlim=(start, 1 + 0.02 * (1 - start)), ylim=(-0.03 * top, 1.08 * top))
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    ax.xaxis.set_major_formatter(style.percent())
-    ax.yaxis.set_major_formatter(style.percent())
-    return _named(ax, lines, curves, x="rows answered, most confident first", y="errors among them")
+    style.few_ticks(named(ax, lines, curves), 4, 4, percent="xy")
+    return style.label(ax, x="rows answered, most confident first", y="errors among them")
 
 
 def plot_learning_curves(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
@@ -104,7 +107,7 @@ def plot_learning_curves(comparison: Comparison, *, ax: Axes | None = None) -> A
         raise InputError("This comparison has no learning curves. Call compare with learning_curves=True.")
     order = {name: position for position, name in enumerate(comparison.scores.index)}
     table = comparison.learning_curves.sort_values("classifier", key=lambda names: names.map(order), kind="stable")
-    curves, ax = list(_curves(table)), style.axes(ax)
+    curves, ax = list(by_classifier(table)), style.axes(ax)
     lines = [
         ax.loglog(t["training_rows"], t["log_loss"].clip(1e-6), markersize=3.5, **look)[0] for _, t, look in curves
     ]
@@ -114,25 +117,24 @@ def plot_learning_curves(comparison: Comparison, *, ax: Axes | None = None) -> A
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    return _named(ax, lines, curves, x="training rows", y="log loss")
+    return style.label(named(ax, lines, curves), x="training rows", y="log loss")
 
 
-def _curves(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
-    """Each classifier's name, rows and look. The second predictive would only lie on top of the first."""
+def by_classifier(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
+    """Each classifier's name, rows and look, but for those that would lie on top of the first or say nothing."""
     if not len(table):
         raise InputError("These rows have no labels, so there are no scores to draw. Pass y to assess.")
     table = table if "classifier" in table else table.assign(classifier=BAYESIAN)
-    table = table[~table["classifier"].isin(OTHER_PREDICTIVE.values())]
-    for position, (name, rows) in enumerate(table.groupby("classifier", sort=False)):
+    found = {name: rows.drop(columns="classifier") for name, rows in table.groupby("classifier", sort=False)}
+    hidden = {BASE_RATE, *VARIANTS} - {BAYESIAN, ALONE}
+    if ALONE in found and found[ALONE].reset_index(drop=True).equals(found[BAYESIAN].reset_index(drop=True)):
+        hidden.add(ALONE)
+    for position, name in enumerate(name for name in found if name not in hidden):
         weight = {"linewidth": 1.8, "zorder": 3} if position == 0 else {"linewidth": 1.1}
-        yield str(name), rows, style.classifier_style(str(name), position) | weight
+        yield str(name), found[name], style.classifier_style(str(name), position) | weight
 
 
-def _named(ax: Axes, lines: list[Any], curves: list[Any], x: str, y: str) -> Axes:
+def named(ax: Axes, lines: list[Any], curves: list[Any]) -> Axes:
     if len(lines) > 1:
-        style.legend(ax, lines, [name for name, *_ in curves], **_above(2))
-    return style.label(ax, x=x, y=y)
-
-
-def _above(columns: int) -> dict[str, Any]:
-    return {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": columns, "frameon": False, "borderaxespad": 0.2}
+        style.key(ax, lines, [name for name, *_ in curves])
+    return ax

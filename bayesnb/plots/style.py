@@ -1,32 +1,34 @@
 """Colours that colour-blind readers can tell apart, and users' names set as plain text."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import accumulate
+from os.path import commonprefix
+from string import digits
 from typing import Any
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from bayesnb.evaluation.cross_validation import BAYESIAN, GAUSSIAN, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.evaluation.names import ALONE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED
 
 INK, GREY, PALE = "#1f2933", "#7b8794", "#dfe3e8"
 BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
-_CLASS_COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, "#444444")  # Okabe and Ito's, without their pale yellow.
-_MARKERS = "o^sDvPX<>p*"  # Eleven, so that colour and marker together repeat only after 77 classes.
-_CLASSIFIERS = {
-    BAYESIAN: "#332288",
-    PLUG_IN: "#cc6677",
-    REGULARISED: "#999933",
-    LOGISTIC: "#44aa99",
-    GAUSSIAN: "#88ccee",
-}
+# Okabe and Ito's, without their pale yellow, and three of Tol's.
+_CLASS_COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, "#444444", "#882255", "#999933", "#332288")
+_MARKERS = "o^sDvPX<>p*"  # Eleven, so that colour and marker together repeat only after 110 classes.
+OURS = "#332288"
+_CLASSIFIERS = {BAYESIAN: OURS, ALONE: "#88ccee", PLUG_IN: "#cc6677", REGULARISED: "#999933", LOGISTIC: "#44aa99"}
 _OTHER_CLASSIFIERS = ("#aa4499", "#117733", "#882255", GREY)  # With the above, Tol's muted scheme.
 _DASHES = ("-", "--", "-.", ":")
 _WIDE_SCRIPTS = ("Noto Sans CJK", "Source Han Sans", "PingFang", "Microsoft YaHei", "WenQuanYi", "Arial Unicode")
 MOST_IN_LEGEND = 10
+_KEY_ROOM = 52  # Letters that fit in a row of a legend, of which an entry's symbol takes a few.
 
 
 def class_colour(code: int) -> str:
@@ -40,7 +42,7 @@ def class_marker(code: int) -> str:
 
 def classifier_style(name: str, position: int) -> dict[str, Any]:
     """Dashes and markers differ too, for print in grey."""
-    colour = _CLASSIFIERS.get(name, _OTHER_CLASSIFIERS[position % len(_OTHER_CLASSIFIERS)])
+    colour = _CLASSIFIERS.get(name, _OTHER_CLASSIFIERS[position % len(_OTHER_CLASSIFIERS)]) if position else OURS
     return {"color": colour, "linestyle": _DASHES[position % len(_DASHES)], "marker": class_marker(position)}
 
 
@@ -58,9 +60,40 @@ def short(name: object, most: int = 28) -> str:
 
     >>> short("a\\tvery long name of a column", 12)
     'a very…olumn'
+    >>> short("一二三四五六七八九十", 12)
+    '一二三…九十'
     """
     text = "".join(character if character.isprintable() else " " for character in str(name))
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
+    if width(text) <= most:
+        return text
+    head, tail = (
+        sum(reach <= room for reach in accumulate(map(width, letters[: 4 * most])))
+        for letters, room in ((text, most // 2), (text[::-1], most - most // 2 - 1))
+    )
+    return f"{text[:head]}…{text[len(text) - tail :]}"
+
+
+def distinct(names: Iterable[object], most: int) -> list[str]:
+    """Short names. Those that would then read alike lose the start that they share.
+
+    >>> distinct(["level of factor A in the blood", "level of factor B in the blood", "age"], 16)
+    ['…A in the blood', '…B in the blood', 'age']
+    """
+    full = [str(name) for name in names]
+    cut = [short(name, most) for name in full]
+    for position, text in enumerate(list(cut)):
+        alike = {name for name in full if short(name, most) == text}
+        if len(alike) > 1:
+            shared = commonprefix(list(alike)).rstrip(digits)
+            cut[position] = short(f"…{full[position][len(shared) :]}", most)
+    return cut
+
+
+def width(text: str) -> int:
+    """In letters: a Han character takes two, and a combining mark none."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if unicodedata.category(c) != "Mn")
 
 
 def literal(*texts: Text) -> None:
@@ -84,7 +117,7 @@ def label(ax: Axes, title: str | None = None, x: str | None = None, y: str | Non
 
 def name_rows(ax: Axes, names: Iterable[object], most: int = 28) -> None:
     """Name the rows 0, 1, 2… of a dot or bar chart, from the top down."""
-    shown = [short(name, most) for name in names]
+    shown = distinct(names, most)
     ax.set_yticks(range(len(shown)), shown)
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -92,20 +125,54 @@ def name_rows(ax: Axes, names: Iterable[object], most: int = 28) -> None:
     literal(*ax.get_yticklabels())
 
 
-def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], **placing: Any) -> None:
+def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], **placing: Any) -> Legend:
     """Names are set afterwards, because Matplotlib hides those that start with an underscore."""
-    texts = ax.legend(handles, ["name"] * len(handles), **placing).get_texts()
-    for text, name in zip(texts, names, strict=True):
+    made = ax.legend(handles, ["name"] * len(handles), **placing)
+    for text, name in zip(made.get_texts(), names, strict=True):
         text.set_text(short(name))
-    literal(*texts)
+    literal(*made.get_texts())
+    return made
+
+
+def key(ax: Axes, handles: Sequence[Any], names: Iterable[object], handlelength: float = 2.0) -> None:
+    """A legend above the plot, in as few rows as will fit."""
+    shown = distinct(names, 21 if len(handles) <= 8 else 12)
+    if shown:
+        rows = -(-len(shown) // max(1, int(_KEY_ROOM // (max(map(width, shown)) + 3 + handlelength))))
+        placing = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": -(-len(shown) // rows), "frameon": False}
+        spacing = {"borderaxespad": 0.1, "labelspacing": 0.3, "handletextpad": 0.5, "handlelength": handlelength}
+        legend(ax, handles, shown, **placing, **spacing).set_gid(f"rows-{rows}")
+
+
+def key_rows(ax: Axes) -> int:
+    """The rows of the ``key`` above a plot, for which its figure must leave room."""
+    made = ax.get_legend()
+    return int(name.removeprefix("rows-")) if made and (name := made.get_gid()) else 0
+
+
+def class_key(ax: Axes, classes: Sequence[Any], more: dict[str, Any] | None = None) -> None:
+    """The classes, unless they are too many to tell apart, and then ``more`` symbols by name."""
+    classes, more = classes if len(classes) <= MOST_IN_LEGEND else [], more or {}
+    key(ax, [*_class_symbols(len(classes)), *more.values()], [*classes, *more], handlelength=0.8)
 
 
 def class_legend(ax: Axes, classes: Sequence[Any], **placing: Any) -> None:
+    """Inside the plot."""
     if len(classes) <= MOST_IN_LEGEND:
-        styles = [{"color": class_colour(k), "marker": class_marker(k)} for k in range(len(classes))]
-        handles = [Line2D([], [], linestyle="", markersize=4, **style) for style in styles]  # type: ignore[arg-type]
-        legend(ax, handles, (short(name, 16) for name in classes), handletextpad=0.1, **placing)
+        legend(ax, _class_symbols(len(classes)), (short(name, 16) for name in classes), handletextpad=0.1, **placing)
 
 
-def percent() -> FuncFormatter:
-    return FuncFormatter(lambda share, _: f"{100 * share:g}%")
+def _class_symbols(count: int) -> list[Line2D]:
+    return [Line2D([], [], ls="", markersize=4, color=class_colour(k), marker=class_marker(k)) for k in range(count)]
+
+
+def few_ticks(ax: Axes, x: int, y: int, percent: str = "") -> Axes:
+    """About so many intervals on each axis, or no ticks for 0. ``percent`` names the axes that hold shares."""
+    for name, axis, count in (("x", ax.xaxis, x), ("y", ax.yaxis, y)):
+        if not count:
+            axis.set_ticks([])
+            continue
+        axis.set_major_locator(MaxNLocator(count + 1, steps=[1, 2, 2.5, 5, 10]))
+        if name in percent:
+            axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+    return ax

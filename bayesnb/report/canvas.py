@@ -1,7 +1,8 @@
 """Figures in the report's style, made and saved without pyplot and without changing Matplotlib's settings.
 
 Every figure is about as wide as a phone. A page sets them side by side where there is room, so that their text
-never shrinks.
+never shrinks. Margins are reckoned from the lengths of the labels: a layout engine would draw each figure twice to
+measure them, in a font that a browser will not use.
 """
 
 import base64
@@ -13,14 +14,19 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesnb.files.writing import atomic
 from bayesnb.plots import style
 
-WIDTH = 3.6  # Inches.
+WIDTH = 3.6  # Inches, as are the sizes below.
+_LETTER, _CAPITAL, _LINE = 0.064, 0.018, 0.17  # A letter's width, what a capital adds to it, and a line's height.
 _LOOK: Any = {
     "font.size": 8,
+    "font.sans-serif": ["DejaVu Sans"],
+    "axes.titley": 1.0,  # Spares the search for what a title must clear.
+    "axes.formatter.useoffset": False,
     "axes.titlesize": 8,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
@@ -47,35 +53,59 @@ _UNDATED: dict[str, Any] = {".svg": {"Date": None, "Creator": None, "Type": None
 
 
 @contextmanager
-def _styled() -> Iterator[None]:
-    with matplotlib.style.context(["default", _LOOK]):
+def styled() -> Iterator[None]:
+    """Entering it takes a good part of a figure's time, so many figures share one entry."""
+    with matplotlib.style.context([] if matplotlib.rcParams["svg.hashsalt"] == "bayesnb" else ["default", _LOOK]):
         yield
 
 
 def draw(
-    plot: Callable[..., Any], *arguments: Any, height: float = 2.8, title: str | None = None, **options: Any
+    plot: Callable[..., Any], *arguments: Any, height: float = 2.3, title: str | None = None, **options: Any
 ) -> Figure:
-    """A figure of ``plot(*arguments, ax=…)``."""
-    with _styled():
-        figure = Figure((WIDTH, height), layout="constrained")
-        plot(*arguments, ax=(ax := figure.subplots()), **options)
+    """A figure of ``plot(*arguments, ax=…)``, whose plot is ``height`` high, labels aside."""
+    with styled():
+        figure = Figure((WIDTH, height))
+        plot(*arguments, ax=(ax := figure.add_subplot()), **options)
         style.label(ax, title=title)
+        _lay_out(figure, [ax], height)
     return figure
 
 
 def draw_stacked(plot: Callable[..., Any], *arguments: Any, titles: list[str]) -> Figure:
     """A figure of ``plot(*arguments, axes=…)``, with a panel for each title."""
-    with _styled():
-        figure = Figure((WIDTH, 0.3 + 1.15 * len(titles)), layout="constrained")
+    with styled():
+        figure = Figure((WIDTH, len(titles)))
         plot(*arguments, axes=(axes := list(figure.subplots(len(titles), squeeze=False)[:, 0])))
         for ax, title in zip(axes, titles, strict=True):
-            style.label(ax, title=style.short(title, 44))
+            style.label(ax, title=style.short(title, 42))
+        _lay_out(figure, axes, 0.62)
     return figure
+
+
+def _lay_out(figure: Figure, axes: list[Axes], height: float) -> None:
+    """Size the figure for panels of this height, one above another, and for what stands around them."""
+    ticks = [text for ax in axes for text in ax.yaxis.major.formatter.format_ticks(ax.yaxis.get_majorticklocs())]
+    widest = max(
+        (_LETTER * style.width(text) + _CAPITAL * sum(c.isupper() or c in "%mw" for c in text) for text in ticks),
+        default=0,
+    )
+    left = max(widest + 0.16 + _LINE * bool(axes[0].get_ylabel()), 0.2)
+    titled = any(ax.get_title("left") or ax.yaxis.major.formatter.get_offset() for ax in axes)
+    top, bottom, gap = 0.08 + _LINE * (titled + style.key_rows(axes[0])), 0.42, 0.46
+    whole = top + bottom + len(axes) * (height + gap) - gap
+    figure.set_size_inches(WIDTH, whole)
+    if len(figure.axes) > len(axes):  # A colour bar.
+        figure.set_layout_engine("tight", pad=0.4)
+        return
+    figure.subplots_adjust(left / WIDTH, bottom / whole, 1 - 0.2 / WIDTH, 1 - top / whole, hspace=gap / height)
+    for ax in axes:  # With their places fixed, the labels need not measure the ticks.
+        ax.xaxis.set_label_coords(0.5, -0.23 / height)
+        ax.yaxis.set_label_coords(-(widest + 0.14) / (WIDTH - left - 0.2), 0.5)
 
 
 def rendered(figure: Figure, suffix: str) -> bytes:
     buffer = io.BytesIO()
-    with _styled(), warnings.catch_warnings():
+    with styled(), warnings.catch_warnings():
         if suffix == ".svg":  # The viewer's fonts set its text, so glyphs that ours lack are no loss.
             warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
         figure.savefig(buffer, format=suffix[1:], dpi=_DOTS[suffix], metadata=_UNDATED.get(suffix))
@@ -90,4 +120,5 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 def data_url(figure: Figure) -> str:
     """As an image, an SVG can run no script, fetch nothing, and share no identifier with its neighbours."""
-    return "data:image/svg+xml;base64," + base64.b64encode(rendered(figure, ".svg")).decode()
+    image = rendered(figure, ".svg").replace(b"'DejaVu Sans'", b"system-ui")  # The page's own font.
+    return "data:image/svg+xml;base64," + base64.b64encode(image).decode()

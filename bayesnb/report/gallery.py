@@ -6,87 +6,98 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesnb import plots
-from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.posterior import posterior_of
 from bayesnb.core.labels import positions
-from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation import Assessment, Comparison
 from bayesnb.evaluation.findings import Findings
 from bayesnb.evaluation.scoring import MEASURES
-from bayesnb.plots import checks
-from bayesnb.report.canvas import draw, draw_stacked
+from bayesnb.plots import chains, checks
+from bayesnb.plots.classes import MOST_CLASSES, plot_column
+from bayesnb.report.canvas import draw, draw_stacked, styled
+from bayesnb.sampling.diagnosis import Diagnosis
 
 Named = Iterator[tuple[str, Figure]]
 
-_PARAMETERS, _PRIOR_FEATURES = 3, 3
+_IN_A_ROW = 3  # Panels of one kind, unless they show a fault.
+_RANKED = 12  # Columns whose importance is drawn.
+_ROW = 0.2  # Inches, of a chart with named rows.
 
 
 def figures(findings: Findings) -> dict[str, Figure]:
     assert isinstance(findings, Comparison | Assessment)
-    found = dict(_of_comparison(findings)) if isinstance(findings, Comparison) else {}
-    if len(findings.reliability):
-        found["reliability"] = draw(plots.plot_reliability, findings, height=3.1)
-        found["risk_coverage"] = draw(plots.plot_risk_coverage, findings, height=3.1)
     assessment = findings.assessment if isinstance(findings, Comparison) else findings
-    found |= _of_checks(assessment)
-    if isinstance(assessment.model, BayesianClassifier):
-        found |= _of_chains(assessment.model)
+    with styled():
+        found = dict(_of_classes(assessment)) | dict(_of_predictions(findings))
+        found |= _of_comparison(findings) if isinstance(findings, Comparison) else ()
+        found |= _of_checks(assessment)
+        found |= _of_chains(assessment.diagnosis) if assessment.diagnosis else ()
     return found
+
+
+def _of_classes(assessment: Assessment) -> Named:
+    classes, importance, values = assessment.model.classes_, assessment.importance, assessment.important_values
+    if len(coordinates := assessment.coordinates):
+        height = 2.0 if "coordinate_2" in coordinates else min(0.7 * len(classes), 2.0)
+        yield "discriminants", draw(plots.plot_discriminants, assessment, height=height)
+    if len(importance) > 1:
+        height = _ROW * min(len(importance), _RANKED)
+        yield "importance", draw(plots.plot_importance, importance, most=_RANKED, height=height)
+    for number, feature in enumerate(values["feature"].unique() if len(values) else [], start=1):
+        rows, height = values[values["feature"] == feature], 0.15 + _ROW * min(len(classes), MOST_CLASSES)
+        yield f"column_{number}", draw(plot_column, rows, classes, height=height)
+
+
+def _of_predictions(findings: Comparison | Assessment) -> Named:
+    for name, table, plot in [
+        ("roc", findings.roc, plots.plot_roc),
+        ("precision_recall", findings.precision_recall, plots.plot_precision_recall),
+        ("calibration", findings.event_calibration, plots.plot_calibration),
+        ("decision_curve", findings.decision_curve, plots.plot_decision_curve),
+        ("reliability", findings.reliability, plots.plot_reliability),
+        ("risk_coverage", findings.risk_coverage, plots.plot_risk_coverage),
+    ]:
+        if len(table):
+            yield name, draw(plot, findings, height=2.1)
 
 
 def _of_comparison(comparison: Comparison) -> Named:
     for measure in MEASURES:
-        height = 0.5 + 0.24 * len(comparison.scores)
+        height = _ROW * (len(comparison.scores) - 2)
         yield f"difference_{measure}", draw(plots.plot_differences, comparison, measure, height=height)
-    if comparison._plug_in:
-        yield "probabilities", draw(plots.plot_probabilities, comparison, height=3.2)
+    if comparison.plug_in_rival:
+        yield "probabilities", draw(plots.plot_probabilities, comparison)
     if comparison.learning_curves is not None:
-        yield "learning_curves", draw(plots.plot_learning_curves, comparison, height=3.1)
+        yield "learning_curves", draw(plots.plot_learning_curves, comparison)
 
 
 def _of_checks(assessment: Assessment) -> Named:
-    classes, terms = assessment.model.classes_, assessment.explanation
-    yield "explanation", draw(plots.plot_explanation, terms, classes=classes, height=0.6 + 0.21 * min(len(terms), 11))
-    for number, histogram in enumerate(assessment.fit.histograms if assessment.fit else [], start=1):
+    classes, terms, fit = assessment.model.classes_, assessment.explanation, assessment.fit
+    yield "explanation", draw(plots.plot_explanation, terms, classes=classes, height=_ROW * min(len(terms), 11))
+    histograms = [] if fit is None else fit.histograms if fit.outcome == "misfit" else fit.histograms[:_IN_A_ROW]
+    for number, histogram in enumerate(histograms, start=1):
         (code,) = positions([histogram.label], classes)
-        yield f"predictive_check_{number}", draw(checks.plot_histogram, histogram, code, height=2.0)
+        yield f"predictive_check_{number}", draw(checks.plot_histogram, histogram, code, height=1.3)
     if (ranges := assessment.prior_check) is not None and len(ranges):
         features = ranges.sort_values("beyond_prior", ascending=False, kind="stable")["feature"].unique()
-        for number, feature in enumerate(features[:_PRIOR_FEATURES], start=1):
-            rows, height = ranges[ranges["feature"] == feature], 0.8 + 0.2 * min(len(classes), 8)
+        for number, feature in enumerate(features[:_IN_A_ROW], start=1):
+            rows, height = ranges[ranges["feature"] == feature], _ROW * (1 + min(len(classes), 8))
             yield f"prior_check_{number}", draw(checks.plot_prior_ranges, rows, classes, height=height)
     if assessment.sensitivity:
-        yield "prior_sensitivity", draw(checks.plot_sensitivity, assessment.sensitivity, height=2.6)
+        yield "prior_sensitivity", draw(checks.plot_sensitivity, assessment.sensitivity, height=1.7)
     if assessment.leave_one_out:
-        yield "pareto_k", draw(checks.plot_pareto_k, assessment.leave_one_out, height=2.2)
+        yield "pareto_k", draw(checks.plot_pareto_k, assessment.leave_one_out, height=1.5)
 
 
-def _of_chains(model: BayesianClassifier) -> Named:
+def _of_chains(diagnosis: Diagnosis) -> Named:
     """The worst parameter of each of the worst variables. If those mixed, the others did."""
-    from bayesnb.plots import chains  # Loads ArviZ's plots.
-
-    idata, diagnosis = model.idata_, model.diagnose()
-    worst = diagnosis.parameters.drop_duplicates("variable").head(_PARAMETERS)
-    if not len(worst) or diagnosis.draws < 8:
+    if not (names := list(diagnosis.traces)) or diagnosis.draws < 8:
         return
-    columns = []
-    for variable, position in zip(worst["variable"], worst["position"], strict=True):
-        columns.append(_free_draws(model, variable)[(..., *position)])
-    draws, names, stats = np.stack(columns, axis=-1), worst.index.tolist(), idata["sample_stats"]
+    draws, energy = np.stack(list(diagnosis.traces.values()), axis=-1), diagnosis.energy
     if not np.isfinite(draws).all():
         return
-    yield "trace", draw_stacked(chains.plot_traces, draws, stats["diverging"].to_numpy(), titles=names)
+    yield "trace", draw_stacked(chains.plot_traces, draws, diagnosis.diverging, titles=names)
     if diagnosis.chains > 1:
-        yield "rank", draw_stacked(chains.plot_ranks, draws, titles=names)
+        worth = diagnosis.parameters["ess_tail"].groupby(level=0).min()[names].to_numpy()
+        yield "rank", draw_stacked(chains.plot_ranks, draws, worth, titles=names)
     yield "posterior", draw_stacked(chains.plot_posteriors, draws, titles=names)
-    if np.ptp(energy := stats["energy"].to_numpy()) > 0 and np.isfinite(energy).all():
-        yield "energy", draw(chains.plot_energy, energy, height=1.9)
-
-
-def _free_draws(model: BayesianClassifier, variable: str) -> np.ndarray:
-    """(chains, draws, …) as ``diagnose`` indexes it. ``idata_`` repeats for each class what the classes share."""
-    posterior = posterior_of(fitted(model))
-    if variable == "class_weight":
-        return posterior.class_weight.reshape(*posterior.shape, -1)
-    blocks = (posterior.variables_of(part)[0] for part in posterior.continuous)
-    return next(block[variable].values for block in blocks if variable in block)
+    if energy is not None and np.ptp(energy) > 0 and np.isfinite(energy).all():
+        yield "energy", draw(chains.plot_energy, energy, height=1.3)

@@ -1,15 +1,18 @@
 """Data frames as people read them: plain headings, sensible digits, and users' text as text."""
 
+import re
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.evaluation.verdict import figure
+from bayesnb.evaluation.wording import figure
 
 _HEADINGS = {
     "brier": "Brier score",
+    "auc": "AUC",
+    "gap_share": "of the rows",
     "r_hat": "R-hat",
     "ess_bulk": "bulk ESS",
     "ess_tail": "tail ESS",
@@ -20,13 +23,28 @@ _HEADINGS = {
     "p_value": "p-value",
     "chance_gap": "gap by chance",
 }
-_FORMATS = {"accuracy": ".1%", "r_hat": ".3f", "ess_bulk": ",.0f", "ess_tail": ",.0f", "e_bfmi": ".2f"}
+_FORMATS = {
+    "accuracy": ".1%",
+    "gap_share": ".1%",
+    "share": ".0%",
+    "rough": "z.2f",
+    "r_hat": ".4f",
+    "ess_bulk": ",.0f",
+    "ess_tail": ",.0f",
+    "e_bfmi": ".2f",
+}
 _NAMES = ("row", "label", "class", "prediction", "feature", "column", "point")  # Never numbers, whatever they hold.
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", "\r": " "}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 )
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """With a space for each control character and lone surrogate, which neither LaTeX nor HTML can hold."""
+    return _UNPRINTABLE.sub(" ", text)
 
 
 def heading(column: str) -> str:
@@ -44,6 +62,8 @@ def cell(value: Any, column: str = "") -> str:
     """
     if value is None or value is pd.NA or (isinstance(value, float) and np.isnan(value)):
         return "–"
+    if value == "inf" and column not in _NAMES:  # As a summary spells it.
+        return "infinite"
     if column in _NAMES or not isinstance(value, Real | np.bool_):
         return str(value)
     if isinstance(value, bool | np.bool_):
@@ -53,14 +73,15 @@ def cell(value: Any, column: str = "") -> str:
         return f"{int(number):,}"
     if column in ("tail_probability", "likelihood", "marginal") and 0 < number < 0.001:
         return f"{number:.0e}"
-    return format(number, _FORMATS[column]) if column in _FORMATS else "-" * (number == -np.inf) + figure(number)
+    formatted = column in _FORMATS and np.isfinite(number)
+    return format(number, _FORMATS[column]) if formatted else "-" * (number == -np.inf) + figure(number)
 
 
 def latex(table: pd.DataFrame) -> str:
     """A ``tabular`` for the booktabs package. Scripts beyond Latin need XeLaTeX or LuaLaTeX, and a font for them."""
 
     def line(cells: Any) -> str:
-        return " & ".join(text.translate(_LATEX).replace("–", "--") for text in cells) + r" \\"
+        return " & ".join(printable(text).translate(_LATEX).replace("–", "--") for text in cells) + r" \\"
 
     alignment = "".join("r" if is_numeric(table, column) else "l" for column in table.columns)
     columns = [[cell(value, column) for value in table[column].tolist()] for column in table.columns]

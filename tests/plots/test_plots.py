@@ -9,6 +9,7 @@ from scipy.stats import multivariate_normal
 
 from bayesnb import BayesianClassifier, InputError, PlugInClassifier, assess, compare, plots
 from bayesnb.core.datasets import three_classes
+from bayesnb.plots import chains
 from bayesnb.plots.style import class_colour, class_marker
 
 TABLE = three_classes()
@@ -97,6 +98,29 @@ def test_names_are_not_read_as_mathematics_nor_hidden(ax):
     assert [text.get_text() for text in ax.get_legend().get_texts()] == list(names.values())
 
 
+def test_a_posteriors_median_is_drawn_where_it_lies(ax):
+    draws = np.random.default_rng(0).normal(13.72, 0.01, size=(4, 200, 1))
+    chains.plot_posteriors(draws, [ax])
+    assert ax.lines[-1].get_xdata()[0] == np.median(draws)
+
+
+def test_a_chain_that_lies_apart_leaves_the_band_of_the_ranks(ax):
+    draws = np.random.default_rng(0).normal(size=(4, 1000, 1)) + np.reshape([0, 0, 0, 1.0], (4, 1, 1))
+    chains.plot_ranks(draws, np.array([10.0]), [ax])
+    (band,) = ax.patches
+    assert [line.get_ydata().max() > band.get_y() + band.get_height() for line in ax.lines] == [False] * 3 + [True]
+
+
+def test_mistakes_and_novel_rows_are_marked_where_they_lie(ax):
+    labels = y.where(y.index != 0, "C")
+    assessment = assess(MODEL, X, labels)
+    plots.plot_discriminants(assessment, ax=ax)
+    rings, crosses = ax.lines[-2:]
+    where = MODEL.discriminant_coordinates(X)
+    np.testing.assert_allclose(rings.get_xydata(), where[MODEL.predict(X) != labels])
+    np.testing.assert_allclose(crosses.get_xydata(), where[MODEL.predict_table(X)["novel"]])
+
+
 def test_thirty_classes_each_look_different():
     assert len({(class_colour(k), class_marker(k)) for k in range(30)}) == 30
 
@@ -108,6 +132,7 @@ def test_thirty_classes_each_look_different():
         (lambda ax: plots.plot_probability_map(MODEL, X, "D", ax=ax), "model's classes"),
         (lambda ax: plots.plot_interval_width(MODEL, X, ax=ax), "BayesianClassifier"),
         (lambda ax: plots.plot_explanation(MODEL.explain(X[:2]), 9, ax=ax), "no row 9"),
+        (lambda ax: plots.plot_decision_curve(assess(MODEL, X, y), ax=ax), "two classes"),
         (lambda ax: plots.plot_reliability(assess(MODEL, X), ax=ax), "no labels"),
     ],
 )

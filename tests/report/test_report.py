@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from sklearn.metrics import confusion_matrix
 
 from bayesnb import BayesianClassifier, Conjugate, InputError, PlugInClassifier, assess, compare
 from bayesnb.bayesian.posterior import posterior_of
@@ -26,18 +27,9 @@ from bayesnb.report.pages import _environment
 
 LABELS = ["<script>alert(1)</script>", "$x^$", "中文", "=1+1"]
 COLUMNS = ["a/b", "$\\frac{$ & <img src=x>", "_" + "long" * 40]
-SECTIONS = [
-    "verdict",
-    "data",
-    "comparison",
-    "calibration",
-    "rows",
-    "sampler",
-    "fit",
-    "sensitivity",
-    "model",
-    "settings",
-]
+SECTIONS = (
+    "verdict scores calibration columns comparison rows data methods fit sensitivity sampler model settings".split()
+)
 OFFLINE = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 
 
@@ -58,7 +50,6 @@ def hostile():
 @pytest.fixture(scope="module")
 def folder(hostile, tmp_path_factory):
     """The report, and with it the proof that drawing leaves Matplotlib and the warning filters as they were."""
-    import arviz_plots  # noqa: F401  What importing it does is not ours to test.
 
     def state():
         return dict(dict.items(matplotlib.rcParams)), list(warnings.filters), pyplot.get_fignums()
@@ -85,7 +76,8 @@ def test_it_has_every_section_and_the_numbers_of_the_summary(hostile, folder, ht
     assert re.findall(r'<section id="(\w+)"', html) == SECTIONS
     assert summary == hostile.summary()
     assert summary["data"]["sha256"] in html
-    assert f">{summary['scores']['Bayesian']['log_loss']:.3f}<" in html
+    shown = re.search('Bayesian</th><td class="number">([\\d.]+)<', html)[1]
+    assert shown == f"{summary['scores']['Bayesian']['log_loss']:.{len(shown) - 2}f}"
     assert "Σ<sub>k</sub> / 0.25" in html
     assert "exact and independent" in html
 
@@ -116,7 +108,10 @@ def test_chromium_shows_every_figure_offline_and_fits_a_phone(folder):
         width = page.evaluate("document.documentElement.scrollWidth")
         broken_links = page.evaluate("[...document.links].filter(link => !document.querySelector(link.hash)).length")
         captions = page.locator("figure figcaption").count(), page.locator("figure").count()
+        page.set_viewport_size({"width": 1280, "height": 800})
+        first_screen = [page.locator(part).bounding_box() for part in (".verdict", ".glance table", ".glance img")]
         browser.close()
+    assert all(box["y"] + box["height"] < 800 for box in first_screen)
     assert complaints == []
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert len(images) >= 20
@@ -131,11 +126,12 @@ def test_the_mathematics_quotes_every_number_of_the_prior(kind):
     """A prior that gains or loses a field fails here, until the page states the new model."""
     X, y = classes(12, 2, 2)
     model = BayesianClassifier(prior="conjugate", draws=10, random_state=0).fit(X, y)
-    summary = assess(model, X).summary()
+    assessment = assess(model, X)
+    summary = assessment.summary()
     summary["data"]["families"] = {"student_t": 2, "categorical": 1}
     numbers = {name: (111 + 13 * place) / 1000 for place, name in enumerate(kind(strength=1.0).numbers())}
-    holding(model, replace(fitted(model), fit=replace(posterior_of(fitted(model)), prior=kind(**numbers))))
-    text = _environment().get_template("sections/model.html").render(model=model, summary=summary, bayesian=True)
+    subjects = {"model": model, "assessment": assessment, "summary": summary, "prior": kind(**numbers)}
+    text = _environment().get_template("sections/model.html").render(subjects, form="full", bayesian=True)
     assert [name for name, value in numbers.items() if f"{value:g}" not in text] == []
 
 
@@ -157,6 +153,45 @@ def test_latex_escapes_names_and_spells_out_infinity():
     ]
 
 
+def test_control_characters_break_neither_the_page_nor_the_exports(tmp_path):
+    X, codes = classes(40, 2, 2)
+    X, y = pd.DataFrame(X, columns=["a\x0cb", "c\x7f"]), np.array(["bell\x07", "nul\x00x"], dtype=object)[codes]
+    assessment = assess(PlugInClassifier().fit(X, y), X, y)
+    assessment.export(assessment.write(tmp_path))
+    texts = {
+        path.name: path.read_text("utf-8") for path in tmp_path.iterdir() if path.suffix in (".tex", ".html", ".svg")
+    }
+    assert [name for name, text in texts.items() if re.search("[\x00-\x08\x0b-\x1f\x7f]", text)] == []
+    assert "nul x" in texts["confusion.tex"]
+    assert "a b" in texts["importance.tex"]
+
+
+def test_two_classes_get_a_heading_and_the_figures_of_an_event(tmp_path):
+    X, codes = classes(90, 2, 3)
+    X[:9, 0] = np.nan
+    y = pd.Series(np.where(codes == 0, "ill", "well"), name="<status>")
+    assessment = assess(PlugInClassifier(covariance="diagonal").fit(X, y), X, y)
+    assessment.source = "ward.csv"
+    html = assessment.report(tmp_path / "report.html").read_text("utf-8")
+    assert "<title>Predicting &lt;status&gt; in ward.csv</title>" in html
+    assert {"predicted risk of ill", "net benefit", "1 − specificity", "treat none"} <= drawn_text(html)
+    assert ">10.0%<" in html  # The first column's gaps.
+    matrix = re.findall(r"<td [^>]*>(\d+) <small", html.partition('class="matrix"')[2].partition("</table")[0])
+    assert list(map(int, matrix)) == confusion_matrix(y, assessment.model.predict(X)).ravel().tolist()
+
+
+def test_no_figure_cuts_off_its_labels_or_its_curves(hostile):
+    for name, figure in hostile.figures().items():
+        with warnings.catch_warnings(action="ignore"):  # Of glyphs that the font lacks.
+            drawn = figure.get_tightbbox()
+        assert figure.bbox_inches.padded(0.03).contains(*drawn.min), name
+        assert figure.bbox_inches.padded(0.03).contains(*drawn.max), name
+        if name in ("risk_coverage", "reliability", "roc", "precision_recall"):
+            (ax,) = figure.axes
+            curves = [line.get_xydata() for line in ax.lines if len(line.get_xdata()) > 2]
+            assert all(ax.viewLim.contains(*point) for point in np.concatenate(curves)), name
+
+
 def test_export_writes_each_table_and_figure_twice(tmp_path):
     X, codes = classes(40, 1, 2)
     y = np.array(["=1+1", "$x^$"])[codes]
@@ -175,7 +210,7 @@ def test_a_plug_in_model_on_unlabelled_rows_has_a_short_report_that_is_the_same_
     assessment = assess(PlugInClassifier(shrinkage=0.1).fit(X, y), X)
     first, second = (assessment.report(tmp_path / name).read_text(encoding="utf-8") for name in ("a.html", "b.html"))
     assert first == second
-    assert re.findall(r'<section id="(\w+)"', first) == ["verdict", "data", "rows", "model", "settings"]
+    assert re.findall(r'<section id="(\w+)"', first) == "verdict columns rows data methods model settings".split()
     with pytest.raises(InputError, match="Create its folder"):
         assessment.report(tmp_path / "absent" / "report.html")
 
@@ -201,4 +236,4 @@ def test_it_stays_small_with_many_features_or_classes(rows, features, count, for
     X += 3 * np.random.default_rng(1).normal(size=X.shape)  # Overlapping classes leave the most to draw.
     path = compare(X, y, prior="conjugate", covariance=form).report(tmp_path / "report.html")
     assert path.stat().st_size < 5e6
-    assert path.read_text(encoding="utf-8").count("<img") <= 25
+    assert path.read_text(encoding="utf-8").count("<img") <= 32
