@@ -27,22 +27,22 @@ class SamplingWarning(UserWarning):
     """The draws may not describe the posterior, or are too few for the result asked for."""
 
 
-_heard = ContextVar("heard", default=True)
+_unheard: ContextVar[tuple[type[Warning], ...]] = ContextVar("unheard", default=())
 
 
 @contextmanager
-def unheard() -> Iterator[None]:
-    """Give no ``DataWarning`` in this thread: what there is to say of the user's rows is said only once."""
-    token = _heard.set(False)
+def unheard(*categories: type[Warning]) -> Iterator[None]:
+    """Give none of these warnings, by default ``DataWarning``, in this thread: each thing is said only once."""
+    token = _unheard.set((*_unheard.get(), *(categories or [DataWarning])))
     try:
         yield
     finally:
-        _heard.reset(token)
+        _unheard.reset(token)
 
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn, pointing at the first caller outside this package."""
-    if category is DataWarning and not _heard.get():
+    if category in _unheard.get():
         return
     package = str(Path(__file__).parents[1])
     frame: FrameType | None = sys._getframe()

@@ -1,7 +1,7 @@
 """What both classifiers share: gathering statistics from rows, and every prediction from one joint density."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial, wraps
@@ -384,6 +384,9 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = not any(self.family == name for name in FAMILIES if FAMILIES[name].continuous)
+        tags.input_tags.categorical = isinstance(self.family, Mapping) or self.family in ("auto", "categorical")
+        tags.input_tags.string = tags.input_tags.categorical or self.family in ("word_counts", "word_presence")
+        tags.input_tags.positive_only = self.family in ("multinomial", "poisson", "bernoulli")
         return tags
 
     def _repr_html_inner(self) -> str:
