@@ -2,24 +2,28 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayesnb.bayesian.marginals import ColumnwiseStudentT, student_t
 from bayesnb.bayesian.priors.matrices import bartlett
+from bayesnb.bayesian.sampled import continuous_variables
 from bayesnb.core.arrays import Floats, cholesky, lower_inverse, outer, ratio, spans
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.continuous.elliptical import Elliptical
+from bayesnb.sampling.diagnosis import Draws
 
 
-@saved("NormalInverseWishart", cached=("sample",))
+@saved("SeededNormalInverseWishart")
 @dataclass(frozen=True)
 class NormalInverseWishart:
     """Σ ~ InverseWishart(df, scatter) and mean | Σ ~ Normal(location, Σ / rows), in standard units.
 
-    The draws are made when first needed, and ``prior`` is (mean_rows, covariance_rows): zero for Jeffreys.
+    ``prior`` is (mean_rows, covariance_rows): zero for Jeffreys. The draws are made when first needed, and a model file
+    holds only their ``seed``. So they come from NumPy's frozen generator, and how they are made must never change.
     """
 
     columns: tuple[Name, ...]
@@ -40,6 +44,17 @@ class NormalInverseWishart:
     def described(self) -> "NormalInverseWishart":
         """What gives the posterior means of the parameters: here they are exact."""
         return self
+
+    @property
+    def sampled(self) -> None:
+        return None
+
+    @property
+    def axes(self) -> tuple[Name, ...]:
+        return self.columns
+
+    def free(self, shape: tuple[int, int]) -> dict[str, Draws]:
+        return continuous_variables(self.density, shape)
 
     def means(self) -> Floats:
         return self._in_units(self.location)
@@ -69,7 +84,7 @@ class NormalInverseWishart:
         c_inverse = lower_inverse(c)
 
         def draw(span: slice) -> None:
-            rng = np.random.default_rng([self.seed, span.start])
+            rng: Any = np.random.RandomState([*divmod(self.seed, 1 << 32), span.start])
             a = bartlett(np.broadcast_to(self.df, covariance[span].shape[:-2]), b, rng)
             root, whitener = c @ lower_inverse(a), a @ c_inverse
             noise = (root @ rng.standard_normal((*mean[span].shape, 1)))[..., 0]
@@ -98,3 +113,9 @@ class NormalInverseWishart:
     def log_prior(self) -> dict[str, Floats]:
         """Up to constants. Jeffreys' prior has no strength to vary, so it has none."""
         return self.sample[1]
+
+
+@saved("NormalInverseWishart", cached=("sample",))
+@dataclass(frozen=True)
+class WithItsDraws(NormalInverseWishart):
+    """As formats 1 and 2 held it: with draws that its seed no longer gives."""

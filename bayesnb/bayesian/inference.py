@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesnb.bayesian.block import Block, Effort
 from bayesnb.bayesian.continuous import with_block
+from bayesnb.bayesian.factors import with_factors
 from bayesnb.bayesian.posterior import Posterior
 from bayesnb.bayesian.priors import Prior
 from bayesnb.core.arrays import Floats
@@ -42,7 +43,10 @@ def infer(
         units = prior.units(family.columns, names, *family.units)
         centres = prior.class_centres(summary.classes, family.columns, names, units[0])
         block = Block(family, summary.classes, summary.counts, prior, *units, centres)
-        posterior = with_block(block, effort, seed, posterior.with_part)
+        if directions := family.directions():
+            posterior = with_factors(block, directions, effort, seed, posterior.with_part)
+        else:
+            posterior = with_block(block, effort, seed, posterior.with_part)
     if posterior.sampled and not posterior.diagnosis.ok:
         warn(f"Sampling diagnostics failed. {' '.join(posterior.diagnosis.advice)}", SamplingWarning)
     return posterior

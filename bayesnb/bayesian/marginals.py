@@ -21,6 +21,10 @@ class ColumnwiseStudentT:
     scale: Floats
     degrees_of_freedom: Floats
 
+    def thinned(self, most: int) -> "ColumnwiseStudentT":
+        """At most ``most`` draws, evenly spaced."""
+        return ColumnwiseStudentT(*(part[:: -(-len(part) // most)] for part in vars(self).values()))
+
     def log_predictive(self, data: NDArray[Any]) -> Floats:
         """(K, rows, S)."""
         density = np.zeros((self.mean.shape[1], len(data), len(self.mean)))

@@ -9,17 +9,19 @@ from numpy.typing import NDArray
 
 from bayesnb.bayesian.closed_form import NormalInverseWishart
 from bayesnb.bayesian.priors import Prior
-from bayesnb.bayesian.sampled import Sampled, continuous_variables
+from bayesnb.bayesian.projected import Projected
+from bayesnb.bayesian.sampled import Sampled
 from bayesnb.core.arrays import Floats
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
 from bayesnb.estimator.fitted import Fit, FittedModel
 from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.forms import FORMS, Form
 from bayesnb.families.interface import Density
 from bayesnb.prediction.predictor import Predictor
 from bayesnb.sampling.diagnosis import Diagnosis, Draws, diagnose
 
-Continuous = Sampled | NormalInverseWishart
+Continuous = Sampled | NormalInverseWishart | Projected
 _SUMMED = ("diverging", "energy", "lp", "n_steps", "reached_max_treedepth")
 
 
@@ -43,7 +45,7 @@ class Posterior(Fit):
 
     @property
     def sampled(self) -> list[Sampled]:
-        return [part for part in self.parts if isinstance(part, Sampled)]
+        return [part.sampled for part in self.continuous if part.sampled]
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -57,8 +59,8 @@ class Posterior(Fit):
 
     def with_part(self, part: Continuous | Density) -> "Posterior":
         """The first block that NUTS sampled brings its own draws of the class weights."""
-        takes_over = isinstance(part, Sampled) and not self.sampled and len(self.class_weight) > 1
-        class_weight = part.class_weight if isinstance(part, Sampled) and takes_over else self.class_weight
+        sampled = part.sampled if isinstance(part, Continuous) and not self.sampled else None
+        class_weight = sampled.class_weight if sampled and len(self.class_weight) > 1 else self.class_weight
         return replace(self, class_weight=class_weight, parts=(*self.parts, part))
 
     def prefix(self, part: Continuous) -> str:
@@ -68,15 +70,13 @@ class Posterior(Fit):
 
     def variables_of(self, part: Continuous) -> tuple[dict[str, Draws], dict[str, Any]]:
         """A continuous block's free variables, and the names along their dimensions."""
-        own = continuous_variables(part.density, self.shape) | (part.variables if isinstance(part, Sampled) else {})
         prefix, variables, coords = self.prefix(part), {}, {}
-        for name, variable in own.items():
+        for name, variable in part.free(self.shape).items():
             dims = tuple(dim if dim == "label" else prefix + dim for dim in variable.dims)
             variables[prefix + name] = Draws(variable.values, dims)
             for dim, length in zip(dims, variable.values.shape[2:], strict=True):
-                coords[dim] = (
-                    self.classes if dim == "label" else part.density.columns if "feature" in dim else range(length)
-                )
+                named = "feature" in dim or "factor" in dim
+                coords[dim] = self.classes if dim == "label" else part.axes if named else range(length)
         return variables, coords
 
     @cached_property
@@ -102,6 +102,13 @@ class Posterior(Fit):
             free, coords = free | variables, coords | names
         runs, thinning = [part.run for part in self.sampled], max((p.thinning for p in self.sampled), default=1)
         return diagnose(free, coords, self.sample_stats, self.shape, runs, thinning)
+
+
+def form_of(model: FittedModel) -> Form:
+    """The covariance form that either classifier fitted: never ``"auto"``. Of two blocks, the wider one's."""
+    parts = model.fit.continuous if isinstance(model.fit, Posterior) else []
+    narrow = FORMS[model.options.covariance].resolved(len(model.classes), np.inf, 0)
+    return next((part.form for part in parts if isinstance(part, Projected)), narrow)
 
 
 def posterior_of(model: FittedModel) -> Posterior:

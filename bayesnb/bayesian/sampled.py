@@ -6,6 +6,7 @@ from typing import Any
 from bayesnb.bayesian.marginals import ColumnwiseStudentT
 from bayesnb.core.arrays import Floats
 from bayesnb.core.records import saved
+from bayesnb.core.table import Name
 from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.sampling.diagnosis import Draws, Run
 
@@ -29,6 +30,18 @@ class Sampled:
     def described(self) -> Elliptical:
         """What gives the posterior means of the parameters."""
         return self.density
+
+    @property
+    def sampled(self) -> "Sampled":
+        return self
+
+    @property
+    def axes(self) -> tuple[Name, ...]:
+        """The names along the dimensions of the free variables."""
+        return self.density.columns
+
+    def free(self, shape: tuple[int, int]) -> dict[str, Draws]:
+        return continuous_variables(self.density, shape) | self.variables
 
 
 def continuous_variables(density: Elliptical, shape: tuple[int, int]) -> dict[str, Draws]:

@@ -11,6 +11,9 @@ CORRELATED_COLUMNS = 5_000
 SAMPLED_CORRELATED_COLUMNS = 300
 MEMORY_SHARE = 0.75
 
+FACTOR = "Use the Bayesian classifier with covariance='factor' (--covariance factor), which takes any width."
+DIAGONAL = "Use the plug-in classifier with covariance='diagonal' (--covariance diagonal), which holds the least."
+
 
 def machine_memory() -> int:
     """Bytes of memory that the machine, or its container, has; 16 GiB where the system does not tell."""
@@ -32,10 +35,12 @@ def require_memory(numbers: float, purpose: str, remedy: str) -> None:
         )
 
 
+def require_rows_held(cells: int) -> None:
+    """Refuse statistics that are rows, because they are wide or have gaps, if a fit could not work on them."""
+    require_memory(6 * cells, "The rows, which this covariance has to keep,", f"Train on fewer rows. Or: {DIAGONAL}")
+
+
 def require_columns(columns: int, most: int, purpose: str) -> None:
     """Refuse a full covariance over more than ``most`` columns."""
     if columns > most:
-        raise InputError(
-            f"{purpose} takes at most {most:,} numeric columns, and this table has {columns:,}. "
-            "Use covariance='diagonal' (--covariance diagonal), or fewer columns."
-        )
+        raise InputError(f"{purpose} takes at most {most:,} numeric columns, and this table has {columns:,}. {FACTOR}")

@@ -8,7 +8,7 @@ from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cores
-from bayesnb.families.continuous.elliptical import Elliptical
+from bayesnb.families.continuous.measured import Measured
 from bayesnb.prediction.predictor import Predictor
 
 # A GPU starts each step later than a CPU does, and compiles for seconds, so it gains only on large jobs.
@@ -47,10 +47,10 @@ def probabilities(device: str, predictor: Predictor, table: Table) -> Floats | N
 
     The device takes models that are one continuous block, and rows without gaps.
     """
-    if len(predictor.densities) != 1 or not isinstance(density := predictor.densities[0], Elliptical):
+    density: Any = predictor.densities[0] if len(predictor.densities) == 1 else None
+    if not isinstance(density, Measured) or density.terms is None:
         return None
-    size = density.scale if density.correlation is None else density.correlation
-    work = len(table) * len(predictor.class_weight) * density.draws * (size[0, 0].size / 2 + 20)
+    work = len(table) * len(predictor.class_weight) * density.draws * (density.terms + 20)
     if (chosen := _chosen(device, work > _MULTIPLICATIONS * cores())) is None:
         return None
     from bayesnb.prediction.device import mean_probabilities

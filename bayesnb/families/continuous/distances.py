@@ -33,13 +33,19 @@ class Distances:
             self.centre, self.unit = self.centre.mean(axis=0, keepdims=True), self.unit.mean(axis=0, keepdims=True)
 
     @property
+    def products(self) -> int:
+        return self.d if self.correlation is None else self.d * (self.d + 1) // 2
+
+    @property
     def shared_work(self) -> int:
         """A product is limited by reading its coefficients unless enough rows reuse them."""
-        terms = self.d if self.correlation is None else self.d**2 // 2
-        return min(terms // 2, 256) if self.draws > 1 else 1
+        return min(self.products // 2, 256) if self.draws > 1 else 1
 
     def of(self, x: NDArray[Any]) -> tuple[Floats, Floats]:
-        """Distances (K, rows, S), as a new array, and log roots that broadcast against them."""
+        """Distances (K, rows, S), as a new array, and log roots that broadcast against them.
+
+        ``x`` is (rows, d), or (K, rows, d) if it is complete and each class has rows of its own.
+        """
         gaps = np.isnan(x)
         if not gaps.any():
             return self._complete(x)
@@ -69,9 +75,9 @@ class Distances:
         if self.draws > 1:
             coefficients, log_root = self.expansion
             return self.terms(x, 1.0, 0.0) @ coefficients, log_root[:, None, :]
-        distance = np.empty((self.classes, len(x), 1))
-        for k in range(self.classes):
-            z = x - self.centre[k]
+        distance = np.empty((self.classes, x.shape[-2], 1))
+        for k, own in enumerate(np.broadcast_to(x, (self.classes, *x.shape[-2:]))):
+            z = own - self.centre[k]
             if self.correlation is None:
                 distance[k, :, 0] = np.square(z, out=z) @ self.unit[k] ** -2.0
             else:
@@ -117,8 +123,7 @@ class Distances:
     @cached_property
     def expansion(self) -> tuple[Floats, Floats]:
         """The coefficients (K, T, S) of ``terms``, and the log roots (K, S)."""
-        d, full = self.d, self.correlation is not None
-        products = d * (d + 1) // 2 if full else d
+        d, full, products = self.d, self.correlation is not None, self.products
         coefficients = np.empty((self.classes, products + d + 2, self.draws))
         log_root = np.empty((self.classes, self.draws))
 

@@ -9,19 +9,19 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc, fdtrc, gammaln
 
 from bayesnb.core.arrays import Floats, Integers, cholesky, diagonal, groups, outer, patterns, ratio, spans
-from bayesnb.core.errors import InputError
 from bayesnb.core.records import saved
-from bayesnb.core.table import Name, Table
+from bayesnb.core.table import Name
 from bayesnb.families.continuous.distances import Distances
+from bayesnb.families.continuous.measured import Measured
 from bayesnb.families.continuous.odds import Odds
-from bayesnb.families.interface import Density, Evidence
+from bayesnb.families.interface import Evidence
 
 _TAIL_DRAWS = 250  # A tail probability varies little between draws, and each costs an incomplete gamma function.
 
 
 @saved("Elliptical")
 @dataclass(frozen=True)
-class Elliptical(Density):
+class Elliptical(Measured):
     """Draws in the user's units. G is K, or 1 where the classes share a parameter."""
 
     columns: tuple[Name, ...]
@@ -52,12 +52,13 @@ class Elliptical(Density):
     def shared_work(self) -> int:
         return self.distances.shared_work
 
+    @property
+    def terms(self) -> int:
+        return self.distances.products + len(self.columns) + 2
+
     @cached_property
     def distances(self) -> Distances:
         return Distances(self.mean, self.scale, self.correlation)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
 
     def thinned(self, most: int) -> "Elliptical":
         """At most ``most`` draws, evenly spaced."""
@@ -66,11 +67,9 @@ class Elliptical(Density):
         return self if step == 1 else replace(self, **arrays)  # type: ignore[arg-type]
 
     def means(self) -> Floats:
-        """(K, d): the mean over draws."""
         return self.mean.mean(axis=0)
 
     def covariances(self) -> Floats:
-        """(K, d, d): the mean over draws of Σ, which for Student-t is the scale matrix."""
         _, classes, d = self.mean.shape
         if self.correlation is None:
             covariance = np.mean(self.scale**2, axis=0)[..., None] * np.eye(d)
@@ -79,17 +78,29 @@ class Elliptical(Density):
             covariance = sum((outer(self.scale[s]) * self.correlation[s]).sum(axis=0) for s in pieces) / self.draws
         return np.broadcast_to(covariance, (classes, d, d)).copy()
 
-    def encode(self, table: Table) -> NDArray[Any]:
-        X = table.numbers(self.columns)
-        require_finite(X, table, self.columns)
-        return X
+    def parameters(self, draws: Integers, columns: Integers) -> tuple[Floats, Floats]:
+        cells = np.ix_(draws, np.arange(self.mean.shape[1]), columns)
+        return self.mean[cells], np.broadcast_to(self.scale, self.mean.shape)[cells]
+
+    def along(self, vectors: Floats, draws: Integers, lags: Integers) -> tuple[Floats, Floats]:
+        """The mean and the variance (draws, K, vectors) of x · v, for each row v of ``vectors``."""
+        scale, d = self.scale[draws], len(self.columns)
+        covariance = outer(scale) * (np.eye(d) if self.correlation is None else self.correlation[draws])
+        return self.mean[draws] @ vectors.T, np.tensordot(covariance, outer(vectors), ((2, 3), (1, 2)))
+
+    def marginal(self, columns: tuple[Name, ...]) -> "Elliptical":
+        if columns == self.columns:
+            return self
+        j = self.positions(columns)
+        correlation = None if self.correlation is None else self.correlation[..., j[:, None], j]
+        return Elliptical(columns, self.mean[..., j], self.scale[..., j], correlation, self.degrees_of_freedom)
 
     def log_density(self, data: NDArray[Any]) -> Floats:
         d = len(self.columns)
         if self.degrees_of_freedom is None:
             return self.distances.gaussian_log_density(data)
         distance, log_root = self.distances.of(data)
-        observed = d - np.isnan(data).sum(axis=1)
+        observed = d - np.isnan(data).sum(axis=-1)
         df = self._df[:, None, :]
         distance /= df
         density = np.log1p(distance, out=distance)
@@ -126,7 +137,7 @@ class Elliptical(Density):
         """Given θ, a new row's squared distance is χ²(d), or d · F(d, ν) under Student-t."""
         few = self._tail_draws
         distance = np.maximum(few.distances.of(data)[0], 0.0)
-        observed = np.sum(~np.isnan(data), axis=1)[:, None]
+        observed = np.sum(~np.isnan(data), axis=-1)[..., None]
         size = np.where(observed > 0, observed, np.nan)
         if few.degrees_of_freedom is None:
             return chdtrc(size, distance).mean(axis=-1)
@@ -191,13 +202,3 @@ class Elliptical(Density):
 def student_t_constant(df: Floats, size: Any) -> Floats:
     """The log density at the centre of a Student-t in ``size`` dimensions with unit scale."""
     return gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(np.pi * df)
-
-
-def require_finite(X: NDArray[Any], table: Table, columns: tuple[Name, ...]) -> None:
-    """Refuse infinite values. NaN is a gap, and is allowed."""
-    if X.dtype.kind == "f" and (infinite := np.isinf(X)).any():
-        row, column = np.argwhere(infinite)[0]
-        raise InputError(
-            f"Column {columns[column]!r} is infinite (inf) in {table.row(row)}. Correct the value, or make it a "
-            "gap (NaN)."
-        )

@@ -13,12 +13,16 @@ from bayesnb.core.errors import InputError, SingularClassError, listed, warn
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import Stored, saved
 from bayesnb.core.table import Name, Table
-from bayesnb.families.continuous import degeneracy, em
-from bayesnb.families.continuous.elliptical import Elliptical, require_finite
+from bayesnb.families.continuous import degeneracy, em, new_rows
+from bayesnb.families.continuous.directions import Directions
+from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.forms import FORMS, Form
+from bayesnb.families.continuous.forms.form import FULL
+from bayesnb.families.continuous.measured import require_finite
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 from bayesnb.families.interface import Estimation, Family, Gathering
+from bayesnb.families.surprise import Reference
 
 _REMEDY = "Set shrinkage above 0 (0.1, say), or use the Bayesian classifier."
 
@@ -33,8 +37,8 @@ def with_form(fields: Stored) -> Stored:
 class Gaussian(Family):
     """``marginal`` holds each column's moments, which are all that a diagonal ``form`` needs.
 
-    The other forms also have the ``joint`` moments of complete rows, and the remaining ``rows``, with gaps.
-    ``rows`` is ``None`` if there were some and they are gone, as in a model file.
+    The other forms also have the ``joint`` moments of complete rows, and the remaining ``rows``, with gaps; or, if
+    they keep no scatter, all the ``rows``. ``rows`` is ``None`` if there were some and they are gone, as in a file.
     """
 
     continuous: ClassVar[bool] = True
@@ -50,13 +54,16 @@ class Gaussian(Family):
         classes, d, form = len(labels.classes), len(columns), FORMS[options.covariance]
         X = table.numbers(columns)
         rows = Rows(np.zeros((0, d)), labels.codes[:0], np.zeros(0))
-        if not form.correlated:
+        if not form.keeps_scatter(d):
             marginal = Moments.of(X, labels.codes, labels.weights, classes, joint=False)
             _require_representable(marginal, X, table, columns)
+            if form.correlated:
+                limits.require_rows_held(X.size)
+                rows = rows.merge(Rows(X, labels.codes, labels.row_weights).select(np.arange(d))).compressed()
             return cls(columns, form, marginal, None, rows, ())
 
         limits.require_columns(d, limits.CORRELATED_COLUMNS, f"A {form.name} covariance")
-        limits.require_memory(6 * classes * d * d, "The covariances", "Use --covariance diagonal.")
+        limits.require_memory(6 * classes * d * d, "The covariances", limits.DIAGONAL)
         joint = Moments.of(X, labels.codes, labels.weights, classes, joint=True)
         marginal = joint.by_column()
         if not np.isfinite(joint.scatter).all():
@@ -72,8 +79,7 @@ class Gaussian(Family):
     def merge(self, other: Self) -> Self:
         assert self.rows is not None
         assert other.rows is not None
-        cells = self.rows.values.size + other.rows.values.size
-        limits.require_memory(8 * cells, "Rows with so many patterns of gaps", "Use --covariance diagonal.")
+        limits.require_rows_held(self.rows.values.size + other.rows.values.size)
         rows = self.rows.merge(other.rows)
         return replace(
             self,
@@ -90,6 +96,10 @@ class Gaussian(Family):
             joint=self.joint and self.joint.relabel(position, classes),
             rows=replace(self.rows, codes=position[self.rows.codes]) if self.rows else self.rows,
         )
+
+    def reference(self) -> Reference:
+        form = self.form
+        return new_rows.reference(self.columns, self.marginal, self.joint, tied=form.tied, correlated=form.correlated)
 
     def without_rows(self) -> Self:
         return replace(self, rows=None) if self.rows else self
@@ -113,11 +123,35 @@ class Gaussian(Family):
         """Weighted rows that have the whole likelihood, when there are ``rows``."""
         assert self.rows is not None
         rows = self.rows.standardised(centre, spread)
-        if self.needs_rows:
+        if self.needs_rows or self.joint is None:
             return rows
-        return rows.merge(Rows.with_moments(self.moments.standardised(centre, spread)))
+        return rows.merge(Rows.with_moments(self.joint.standardised(centre, spread)))
+
+    def directions(self, most: int = limits.CORRELATED_COLUMNS) -> Directions | None:
+        """Those in which the form gives the classes a covariance matrix, unless they are the columns themselves."""
+        assert self.rows is not None
+        if self.form.find_directions is None:
+            return None
+        rows, d = self.standardised_rows(*self.units), len(self.columns)
+        cases = len(self.distinct) + len(self.rows)
+        if self.joint is None or self.needs_rows:
+            cases = len(degeneracy.fingerprints(np.nan_to_num(rows.values), d + 1))
+        marginal = self.marginal.standardised(*self.units)
+        return self.form.find_directions(rows, marginal, cases if cases <= d else np.inf, most)
+
+    def along(self, directions: Directions) -> Self:
+        """The statistics of the factors, under a full covariance."""
+        rows, q = directions.rows, len(directions.variance)
+        joint, names = rows.moments(len(directions.mean), joint=True), tuple(f"factor {j + 1}" for j in range(q))
+        return type(self)(names, FULL, joint.by_column(), joint, rows if self.needs_rows else rows.take([]), ())
 
     def informative(self) -> tuple[Self, dict[Name, str]]:
+        kept, reasons = self._without_degenerate()
+        count = self.marginal.count.max(axis=1)
+        columns = len((kept if self.joint else self).columns)  # Without a scatter, the table was taken as wide.
+        return replace(kept, form=self.form.resolved(len(count), float(count.sum()), columns)), reasons
+
+    def _without_degenerate(self) -> tuple[Self, dict[Name, str]]:
         centre, spread = self.units
         empty = self.marginal.count.sum(axis=0) == 0
         flat = degeneracy.constant(centre, spread**2)
@@ -146,6 +180,7 @@ class Gaussian(Family):
         return type(self)(columns, self.form, self.marginal.select(keep, False), joint, rows, distinct)
 
     def estimate(self, estimation: Estimation) -> Elliptical:
+        assert self.form.plug_in == self.form
         centre, spread = self.units
         self._require_variation(estimation)
         if not self.rows:

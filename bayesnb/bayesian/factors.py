@@ -1,0 +1,133 @@
+"""The posterior of a block whose form finds directions in it.
+
+Along the directions, the classes have the prior's own model of a full covariance. While that is small, its posterior
+is drawn as any block's is. A large one has many rows behind it, and is taken in closed form. The directions and each
+column's noise are estimates, and are not drawn.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import gammaln
+
+from bayesnb.bayesian.block import Block, Effort
+from bayesnb.bayesian.closed_form import NormalInverseWishart
+from bayesnb.bayesian.continuous import with_block
+from bayesnb.bayesian.posterior import Continuous, Posterior
+from bayesnb.bayesian.priors.interface import Conjugacy
+from bayesnb.bayesian.projected import Projected
+from bayesnb.bayesian.rowwise import Rowwise
+from bayesnb.core.arrays import Floats, outer
+from bayesnb.families.continuous.directions import Directions
+from bayesnb.families.continuous.factored import Factored
+
+MOST_HELD = 2_500  # Classes × factors², in a posterior whose draws are held.
+
+
+def with_factors(
+    block: Block, directions: Directions, effort: Effort, seed: int, whole: Callable[[Continuous], Posterior]
+) -> Posterior:
+    """The ``whole`` posterior with this block in it."""
+    classes, draws = len(block.classes), effort.chains * effort.draws
+    inner, exact = _along(block, directions), None
+    if classes * len(inner.centre) ** 2 > MOST_HELD and not (exact := _closed_form(inner, directions, draws, seed)):
+        fewer = block.family.directions(max(int(np.sqrt(MOST_HELD / classes)), 1))
+        assert fewer is not None
+        inner, directions = _along(block, fewer), fewer
+
+    def lifted(part: Any, leading: Any = None) -> Posterior:
+        if not np.isfinite(covariance := part.described.covariances()).all():  # Jeffreys' prior, with few rows.
+            covariance = part.integrated.covariances()
+        centre, spread = block.family.units
+        density = Factored(
+            block.family.columns,
+            centre,
+            spread * directions.unit,
+            directions.basis,
+            leading or part.density,
+            part.described.means(),
+            covariance,
+            *_remainder(block, directions),
+            np.random.default_rng([seed, 1]).standard_normal((classes, draws)),
+            directions.freedom,
+        )
+        return whole(Projected(block.family.form, part, density))
+
+    return lifted(exact, Rowwise.of(exact)) if exact else with_block(inner, effort, seed, lifted)
+
+
+def _whitened(block: Block, directions: Directions, points: Floats) -> Floats:
+    centre, spread = block.family.units
+    return (points - centre) / (spread * directions.unit)
+
+
+def _along(block: Block, directions: Directions) -> Block:
+    """The factors as a block of their own. A prior's stated centres and spreads are carried over to them."""
+    family, basis = block.family.along(directions), directions.basis
+    centre, spread = family.units
+    if block.prior.centre is not None:
+        centre = _whitened(block, directions, block.centre) @ basis
+    if block.prior.spread is not None:
+        spread = np.sqrt((block.spread / (block.family.units[1] * directions.unit)) ** 2 @ basis**2)
+    own = None if block.class_centres is None else _whitened(block, directions, block.class_centres) @ basis
+    spread = np.where(spread > 0, spread, np.sqrt(directions.variance))
+    return replace(block, family=family, centre=centre, spread=spread, class_centres=own)
+
+
+def _remainder(block: Block, directions: Directions) -> tuple[Floats, Floats]:
+    """The posterior mean (K, d) and variance (K,) of the class means outside the directions.
+
+    They are normal around the prior's means, with a shift that all share and a variance that is estimated.
+    """
+    (d, q), basis, count = directions.basis.shape, directions.basis, block.family.marginal.count.mean(axis=1)
+    if d == q:
+        return np.zeros(directions.mean.shape), np.zeros(len(count))
+    origin, mean = (v - v @ basis @ basis.T for v in (_whitened(block, directions, block.origin), directions.mean))
+    rows = count + _mean_rows(mean - origin, count, d - q)
+    origin = origin + (count / rows) @ (mean - origin) / np.sum(count / rows)
+    return origin + (count / rows)[:, None] * (mean - origin), 1 / rows
+
+
+def _mean_rows(mean: Floats, count: Floats, size: int) -> float:
+    """1 / the variance among classes, by its moments, of means (K, …) of rows with unit variance in ``size``
+    dimensions. It is taken to be at least its own standard error."""
+    freedom, total = np.sum(count > 0) - 1, count.sum()
+    excess = count @ np.sum((mean - count @ mean / total) ** 2, axis=1) / size - freedom
+    return float((total - count @ count / total) / max(excess, np.sqrt(2 * freedom / size)))
+
+
+def _closed_form(block: Block, directions: Directions, draws: int, seed: int) -> NormalInverseWishart | None:
+    if block.rows is not None:
+        return None
+    moments, prior = block.moments, block.prior
+    if prior.adaptive:
+        exact = _pooled(block, directions.variance / block.spread**2)
+    else:
+        prior.require_rows(block.classes, block.family.marginal.count, block.shape)
+        exact = prior.closed_form(moments, moments.scatter + moments.count[..., None, None] * block.floor, block.shape)
+    return exact and NormalInverseWishart(block.family.columns, block.origin, block.spread, *exact, draws, seed)
+
+
+def _pooled(block: Block, variance: Floats) -> Conjugacy:
+    """The hierarchical model, Σₖ ~ InverseWishart(ν, ν P) and μₖ ~ Normal(0, κ² Σₖ), with P at its estimate,
+    diag(``variance``), κ by its moments, and ν at its posterior mode."""
+    count, mean, scatter = (part[:, 0] for part in vars(block.moments).values())
+    q, freedom = len(variance), np.maximum(count - 1, 0)[:, None]
+    lengths = np.linalg.eigvalsh(scatter / outer(np.sqrt(variance)))
+    median, sd = block.prior.hyperpriors(q, tied=False)["pooling"]  # type: ignore[attr-defined]
+
+    def loss(log_pooling: float) -> float:
+        df = q + 1 + np.exp(log_pooling)
+        gammas = gammaln((df + freedom - np.arange(q)) / 2) - gammaln((df - np.arange(q)) / 2)
+        evidence = gammas - freedom / 2 * np.log(df) - (df + freedom) / 2 * np.log1p(lengths / df)
+        return float(((log_pooling - np.log(median)) / sd) ** 2 / 2 - evidence.sum())
+
+    pooling = np.exp(minimize_scalar(loss, bounds=np.log(median) + np.array([-6, 6]) * sd, method="bounded").x)
+    df, mean_rows = q + 1 + pooling, _mean_rows(mean / np.sqrt(variance), count, q)
+    rows = count + mean_rows
+    scatter = scatter + df * np.diag(variance) + (mean_rows * count / rows)[:, None, None] * outer(mean)
+    location = mean * (count / rows)[:, None]
+    return Conjugacy(location[:, None], rows[:, None], (df + count)[:, None], scatter[:, None], (mean_rows, pooling))

@@ -1,0 +1,202 @@
+"""The density under a factor covariance: any density along a few directions, times a sphere in all the others.
+
+With z = (x − centre) / unit and an orthonormal basis U, the factors are t = Uᵀ z and the remainder is r = z − U t:
+
+    t | k, θ ~ leading        r | k ~ Normal(δₖ, I)        δₖ ~ Normal(offsetₖ, doubtₖ I), the posterior
+
+Draws of δ would be draws × classes × columns numbers, but a row sees δₖ only along its own r − offsetₖ. So δ is
+integrated out, and each draw adds one normal number with that direction's variance. Draws are then right for each
+row alone, but not jointly across rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import fdtrc, gammaincc
+
+from bayesnb.core import limits
+from bayesnb.core.arrays import Floats, Integers, ratio
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name
+from bayesnb.families.continuous.directions import completed
+from bayesnb.families.continuous.measured import Measured, Simulator
+from bayesnb.families.interface import Evidence
+
+_LOG_TWO_PI = np.log(2 * np.pi)
+
+
+class Leading(Simulator, Protocol):
+    """The density of the factors. Complete rows come as (rows, q), or as (K, rows, q) if each class has its own."""
+
+    @property
+    def degrees_of_freedom(self) -> Floats | None: ...
+
+    def log_density(self, data: Floats) -> Floats: ...
+
+    def tail(self, data: Floats) -> Floats: ...
+
+    def thinned(self, most: int) -> Self: ...
+
+    def along(self, vectors: Floats, draws: Integers, lags: Integers) -> tuple[Floats, Floats]:
+        """The mean and the variance (draws, K, vectors) of t · v, for each row v of ``vectors``. Draws that are made
+        for each direction alone take their random numbers from so many ``lags`` further on."""
+
+
+class _Split(NamedTuple):
+    """Rows, with their gaps at each class's conditional means. Axes that would only repeat have length 1."""
+
+    z: Floats  # (K, rows, d)
+    factors: Floats  # (K, rows, q)
+    remainder: Floats  # (K, rows): its squared distance, in units of its predictive variance.
+    constant: Floats  # (K, rows): the terms of the log density that are no function of the observed values.
+    hidden: Floats  # (K, rows): how many factors' worth of variance the gaps leave open.
+
+
+@saved("Factored")
+@dataclass(frozen=True)
+class Factored(Measured):
+    """Gaps are marginalised exactly under the factors' ``location`` and ``covariance``, which are posterior means.
+    Each draw's departure from those is taken at the gaps' conditional means, times the share of the factors seen."""
+
+    columns: tuple[Name, ...]
+    centre: Floats  # (d,)
+    unit: Floats  # (d,)
+    basis: Floats  # (d, q)
+    leading: Leading
+    location: Floats  # (K, q)
+    covariance: Floats  # (K, q, q)
+    offset: Floats  # (K, d), at right angles to the basis
+    doubt: Floats  # (K,)
+    noise: Floats  # (K, S): standard normal, or zero for the predictive density.
+    freedom: float  # Of the estimate of the remainder's variance.
+
+    @property
+    def draws(self) -> int:
+        return self.leading.draws
+
+    @property
+    def degrees_of_freedom(self) -> Floats | None:  # type: ignore[override]
+        return self.leading.degrees_of_freedom
+
+    @property
+    def shared_work(self) -> int:
+        return 32
+
+    def thinned(self, most: int) -> Self:
+        return replace(self, leading=self.leading.thinned(most), noise=self.noise[:, :: -(-self.draws // most)])
+
+    def means(self) -> Floats:
+        return self.centre + self.unit * self._mean
+
+    def covariances(self) -> Floats:
+        classes, d = self.offset.shape
+        remedy = "idata_.constant_data holds them as factors."
+        limits.require_memory(2 * classes * d * d, f"{classes} covariance matrices of {d:,} columns", remedy)
+        loading = self.unit[:, None] * self.basis
+        covariances = loading @ (self.covariance - np.eye(loading.shape[1])) @ loading.T
+        np.einsum("kjj->kj", covariances)[:] += self.unit**2
+        return covariances
+
+    def parameters(self, draws: Integers, columns: Integers) -> tuple[Floats, Floats]:
+        (mean, variance), outside = self.leading.along(self.basis[columns], draws, columns), self._outside[columns]
+        noise = self.noise[:, (draws[:, None] + columns) % self.draws].swapaxes(0, 1)
+        mean = mean + self.offset[:, columns] + np.sqrt(self.doubt[:, None] * outside) * noise
+        return self.centre[columns] + self.unit[columns] * mean, self.unit[columns] * np.sqrt(variance + outside)
+
+    @cached_property
+    def _mean(self) -> Floats:
+        return self.location @ self.basis.T + self.offset
+
+    @cached_property
+    def _outside(self) -> Floats:
+        """(d,): the diagonal of I − U Uᵀ."""
+        return np.maximum(1 - np.sum(self.basis**2, axis=1), 0.0)
+
+    @cached_property
+    def _precision(self) -> Floats:
+        return np.linalg.inv(self.covariance)
+
+    def _split(self, x: NDArray[Any]) -> _Split:
+        (d, q), variance = self.basis.shape, 1 + self.doubt[:, None]
+        z, missing = ((x - self.centre) / self.unit)[None], np.isnan(x)
+        constant = -(d - q) / 2 * (np.log(variance) + _LOG_TWO_PI) - np.log(self.unit).sum()
+        hidden = np.zeros((1, len(x)))
+        if missing.any():
+            mean = self._mean[:, None, :]
+            z, log_determinant, hidden = completed(z - mean, self.basis, variance[..., None] * self._precision)
+            z += mean
+            constant = constant + missing @ np.log(self.unit)
+            constant += (log_determinant + missing.sum(axis=1) * (np.log(variance) + _LOG_TWO_PI)) / 2
+        factors, remainder = z @ self.basis, np.zeros((len(variance), len(x)))
+        if d > q:
+            remainder += np.vecdot(z, z) - np.vecdot(factors, factors) + np.vecdot(self.offset, self.offset)[:, None]
+            remainder -= 2 * (z @ self.offset[:, :, None])[..., 0]
+        return _Split(z, factors, np.maximum(remainder, 0.0) / variance, constant, hidden)
+
+    def log_density(self, data: NDArray[Any]) -> Floats:
+        split, q = self._split(data), self.basis.shape[1]
+        density = self.leading.log_density(split.factors if len(split.factors) > 1 else split.factors[0])
+        fixed = split.constant - split.remainder / 2
+        if split.hidden.any():
+            deviation, share = split.factors - self.location[:, None, :], split.hidden / q
+            log_determinant = np.linalg.slogdet(self.covariance).logabsdet[:, None] + q * _LOG_TWO_PI
+            fixed -= share * (np.vecdot(deviation @ self._precision, deviation) + log_determinant) / 2
+            density *= (1 - share)[..., None]
+        density += fixed[..., None]
+        if split.remainder.any() and self.noise.any():
+            sd = np.sqrt(split.remainder * (self.doubt / (1 + self.doubt))[:, None])
+            density += sd[..., None] * self.noise[:, None, :]
+        return density
+
+    def tail(self, data: NDArray[Any]) -> Floats:
+        """The factors' tail and the remainder's, which is F since its variance is estimated, by Fisher's method."""
+        split, observed = self._split(data), np.sum(~np.isnan(data), axis=1)
+        tail = self.leading.tail(split.factors if len(split.factors) > 1 else split.factors[0])
+        size = observed - self.basis.shape[1] + split.hidden
+        if (judged := size > 0.5).any():
+            both = tail * fdtrc(np.maximum(size, 0.5), self.freedom, split.remainder / np.maximum(size, 0.5))
+            tail = np.where(judged, gammaincc(2, -np.log(np.maximum(both, np.finfo(float).tiny))), tail)
+        return np.where(observed > 0, tail, np.nan)
+
+    def evidence(self, data: NDArray[Any], first: Integers, second: Integers) -> Evidence:
+        """As under a full covariance: a feature has its term of zᵀ Σ⁻¹ z, and its entry of the matrix logarithm of Σ.
+        What gaps change in log |Σ| is divided evenly."""
+        split, seen, rows, q = self._split(data), ~np.isnan(data), np.arange(len(data)), self.basis.shape[1]
+        variance, shares = 1 + self.doubt[:, None], []
+        whole = np.linalg.slogdet(self.covariance).logabsdet[:, None] / 2 - split.constant + np.zeros(len(data))
+        pulls = (split.factors - self.location[:, None, :]) @ (self._precision - np.eye(q) / variance[..., None])
+        for k in (first, second):
+            z, log_root = split.z[k % len(split.z), rows] - self._mean[k], seen * self._log_roots[k]
+            log_root += ratio(whole[k, rows] - log_root.sum(axis=1), seen.sum(axis=1))[:, None]
+            shares.append(-z * (z / variance[k] + pulls[k, rows] @ self.basis.T) / 2 - log_root)
+        row, column = np.nonzero(seen)
+        return Evidence(row, np.array(self.columns, dtype=object)[column], (shares[0] - shares[1])[seen])
+
+    @cached_property
+    def _log_roots(self) -> Floats:
+        """(K, d): half the diagonal of the matrix logarithm of the covariance of z."""
+        lengths, axes = np.linalg.eigh(self.covariance)
+        inside = np.array([(self.basis @ a) ** 2 @ np.log(length) for length, a in zip(lengths, axes, strict=True)])
+        return (inside + np.log1p(self.doubt)[:, None] * self._outside) / 2
+
+    def marginal(self, columns: tuple[Name, ...]) -> Simulator:
+        j = self.positions(columns)
+        parts = {"centre": self.centre[j], "unit": self.unit[j], "basis": self.basis[j], "offset": self.offset[:, j]}
+        return replace(self, columns=columns, **parts)  # type: ignore[arg-type]
+
+    @cached_property
+    def _remainder_root(self) -> tuple[Floats, Floats]:
+        """P and s, such that I + P diag(s) Pᵀ is the root of I − U Uᵀ, also over some of the columns."""
+        axes, lengths, _ = np.linalg.svd(self.basis, full_matrices=False)
+        return axes, np.sqrt(np.maximum(1 - lengths**2, 0.0)) - 1
+
+    def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Floats:
+        (classes, d), (axes, change) = self.offset.shape, self._remainder_root
+        pairs, which = np.unique(draw * classes + codes, return_inverse=True)
+        z = (np.sqrt(self.doubt[pairs % classes])[:, None] * rng.standard_normal((len(pairs), d)))[which]
+        z += rng.standard_normal(z.shape)
+        z += (z @ axes * change) @ axes.T + self.leading.simulate(codes, draw, rng) @ self.basis.T + self.offset[codes]
+        return self.centre + self.unit * z
