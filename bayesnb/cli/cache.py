@@ -5,8 +5,10 @@ when it is imported, which here is later or never.
 """
 
 import os
+import re
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -22,6 +24,21 @@ def keep_compilations() -> None:
         return
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def discard_if_corrupt(warning: str) -> bool:
+    """Whether a warning is JAX's of an entry that it cannot read.
+
+    JAX then compiles again, but never writes over an entry, so the function's entries go to make room.
+    """
+    unreadable = re.match(r"Error reading persistent compilation cache entry for '([\w.-]+?)(-[0-9a-f]{64})?'", warning)
+    if not unreadable or not (folder := os.environ.get("JAX_COMPILATION_CACHE_DIR")):
+        return False
+    with suppress(OSError):
+        for entry in Path(folder).glob(f"{unreadable[1]}-*-cache"):
+            entry.unlink()
+        return True
+    return False
 
 
 def _user_cache() -> Path:

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bayesnb.cli.cache import discard_if_corrupt
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -62,7 +64,7 @@ class Console:
         """A stand-in for `warnings.showwarning` that prints the words and no source line."""
         message = str(warning)
         pattern = re.sub(r"'[^']*'|[\d,]+", "", message)
-        if message in self.warnings:
+        if discard_if_corrupt(message) or message in self.warnings:
             return
         self._alike[pattern] += 1
         if self._alike[pattern] <= _MOST_ALIKE:

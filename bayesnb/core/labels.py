@@ -13,6 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, listed, warn
+from bayesnb.core.table import in_pandas
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,10 @@ def as_labels(y: Any, rows: int) -> NDArray[Any]:
         raise InputError("Fitting requires y to be passed, but the target y is None. Pass each row's class.")
     if not isinstance(y, pd.Series) and nw.dependencies.is_into_series(y):
         y = nw.from_native(y, series_only=True).to_list()
-    labels = np.asarray(y)
+    labels = np.asarray(y := in_pandas(y))
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         given = np.asarray(y, dtype=object)
-        labels = labels if all(isinstance(label, str) for label in given.flat) else given
+        labels = labels if all(isinstance(label, str) and "\0" not in label for label in given.flat) else given
     if labels.ndim == 2 and labels.shape[1] == 1:
         warn("A column-vector y was passed when a 1d array was expected. Use y.ravel().", DataConversionWarning)
         labels = labels[:, 0]
@@ -122,6 +123,12 @@ def require_classes(classes: NDArray[Any], counts: Floats, whole_table: bool) ->
         raise InputError(
             f"The target has {len(classes):,} classes, and the limit is {limits.CLASSES:,}. Check that it is not "
             "an identifier, or merge rare classes."
+        )
+    if whole_table and len(classes) > 30 and len(classes) > counts.sum() / 2:
+        warn(
+            f"The target has {len(classes):,} different values in {counts.sum():,.0f} rows, such as "
+            f"{listed(classes[:3])}, and each is taken as a class. If it is an identifier or a text, choose the column "
+            "that holds classes (--target)."
         )
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bayesnb.core.errors import InputError, listed, suggestion
+from bayesnb.core.errors import InputError, listed, suggestion, warn
 
 Name = str | int
 Kind = Literal["number", "boolean", "string", "category", "date", "mixed", "empty"]
@@ -45,12 +45,11 @@ class Table:
         """View any supported input as a table, without copying its numbers."""
         if isinstance(X, Table):
             return X
+        X = in_pandas(X)
         if isinstance(X, pd.Series) and not pd.api.types.is_numeric_dtype(X):
             X = X.to_frame()
         if isinstance(X, dict) and not sparse.issparse(X):
             X = pd.DataFrame(X)
-        if not isinstance(X, pd.DataFrame) and nw.dependencies.is_into_dataframe(X):
-            X = _to_pandas(nw.from_native(X, eager_only=True))
         if isinstance(X, pd.DataFrame):
             return cls(X, _frame_names(X), "frame")
         if sparse.issparse(X):
@@ -92,6 +91,10 @@ class Table:
                 f"X has {len(self.names)} features, but {reader} is expecting {len(names)} features as input. "
                 "Pass the columns that it was fitted on, in the same order."
             )
+        if isinstance(names[0], str) and not isinstance(self.names[0], str):  # In scikit-learn's words.
+            warn(f"X does not have valid feature names, but {reader} was fitted with feature names", UserWarning)
+        elif isinstance(self.names[0], str) and not isinstance(names[0], str):
+            warn(f"X has feature names, but {reader} was fitted without feature names", UserWarning)
         return Table(self.data, names, self.container)
 
     def kind(self, name: Name) -> Kind:
@@ -163,18 +166,38 @@ class Table:
         return [self._position[name] for name in names]
 
 
-def _to_pandas(frame: nw.DataFrame[Any]) -> pd.DataFrame:
-    """Column by column, because Polars' own conversion needs PyArrow."""
-    columns = {}
-    for name, dtype in frame.schema.items():
-        column = frame[name]
-        if dtype.is_integer() or dtype.is_float():
-            columns[name] = pd.Series(column.to_numpy())
-        elif dtype in (nw.Categorical, nw.Enum):
-            columns[name] = pd.Series(column.to_list(), dtype="category")
-        else:
-            columns[name] = pd.Series(column.to_list(), dtype="boolean" if dtype == nw.Boolean else object)
-    return pd.DataFrame(columns)
+def in_pandas(data: Any) -> Any:
+    """A frame of any library as pandas', in types that pandas can work with; another library's series as an array."""
+    if isinstance(data, pd.Series):
+        return _from_arrow(data) if isinstance(data.dtype, pd.ArrowDtype) else data
+    if isinstance(data, pd.DataFrame):
+        arrow = [j for j, dtype in enumerate(data.dtypes) if isinstance(dtype, pd.ArrowDtype)]
+        data = data.copy(deep=False) if arrow else data
+        for j in arrow:
+            data.isetitem(j, _from_arrow(data.iloc[:, j]))
+        return data
+    data = nw.from_native(data, allow_series=True, pass_through=True)
+    if isinstance(data, nw.LazyFrame):
+        data = data.collect()
+    if isinstance(data, nw.DataFrame):  # Column by column, because Polars' own conversion needs PyArrow.
+        return pd.DataFrame({column.name: _from_narwhals(column) for column in data.iter_columns()})
+    return _from_narwhals(data).to_numpy() if isinstance(data, nw.Series) else data
+
+
+def _from_arrow(column: pd.Series) -> pd.Series:
+    """pandas holds Arrow's dictionaries, views and nulls, but can neither inspect nor convert them."""
+    values = _from_narwhals(nw.from_native(column.array.__arrow_array__(), series_only=True))
+    return values.set_axis(column.index).rename(column.name)
+
+
+def _from_narwhals(column: nw.Series[Any]) -> pd.Series:
+    if column.dtype in (nw.Int128, nw.UInt128):
+        return pd.Series(column.to_list())
+    if column.dtype.is_integer() or column.dtype.is_float():
+        return pd.Series(column.to_numpy())
+    if column.dtype in (nw.Categorical, nw.Enum):
+        return pd.Series(column.to_list(), dtype="category")
+    return pd.Series(column.to_list(), dtype="boolean" if column.dtype == nw.Boolean else object)
 
 
 def _frame_names(frame: pd.DataFrame) -> tuple[Name, ...]:

@@ -50,6 +50,15 @@ def tokenize(text: str) -> list[str]:
     return letter_runs(_UNSPACED_RUN.sub(" ", text)) + pairs
 
 
+def storable(text: str) -> str:
+    """With each NUL and lone surrogate spelt out, since neither netCDF nor Arrow can hold them.
+
+    >>> print(storable("é\\0\\ud800"))
+    é\\x00\\ud800
+    """
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
 def is_free_text(distinct: list[str], rows: int) -> bool:
     """Whether the distinct values of so many rows say more by their words than as categories.
 

@@ -88,8 +88,10 @@ def _by_rows(X: Any) -> Any:
 
 
 def _parts(collection: Any) -> list[Any]:
-    parts = collection.to_delayed()
-    return parts if isinstance(parts, list) else list(parts.ravel())
+    """A frame's optimiser would join small files, and differently for X and for y."""
+    if hasattr(collection, "numblocks"):
+        return list(collection.to_delayed().ravel())
+    return collection.to_delayed(optimize_graph=False)
 
 
 def _parts_like(X: Any, values: Any, name: str) -> list[Any]:

@@ -2,15 +2,22 @@
 
 A model is a tree of frozen dataclasses. Its arrays become variables, and the rest becomes one JSON document that
 refers to them. Only the classes marked ``saved`` are ever built from a file, and nothing in it is executed.
+
+After the netCDF data comes a seal: the SHA-256 of every byte before it, which other programs pass over. It is checked
+before anything is parsed, because HDF5 reads most damage without complaint, and can hang on the rest.
 """
 
+import datetime
+import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import h5py
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -18,9 +25,24 @@ import xarray as xr
 from bayesnb import __version__
 from bayesnb.core.errors import InputError
 from bayesnb.core.records import BY_KIND, BY_TAG
+from bayesnb.core.text import storable
 from bayesnb.files.outputs import atomic
 
 FORMAT = 3
+_SEALED_SINCE = 3
+_SEAL = b"\nbayesnb sha256 "
+_SEAL_LENGTH = len(_SEAL) + 64
+
+# Labels that JSON lacks, by their tags: the type, the parts of a value, and the value of those parts.
+_LABELS: dict[str, tuple[type, Callable[[Any], tuple[Any, ...]], Callable[..., Any]]] = {
+    "interval": (pd.Interval, lambda value: (value.left, value.right, value.closed), pd.Interval),
+    "period": (pd.Period, lambda value: (str(value), value.freqstr), pd.Period),
+    "duration": (datetime.timedelta, lambda value: (str(pd.Timedelta(value)),), pd.Timedelta),
+    "time": (datetime.datetime, lambda value: (value.isoformat(),), pd.Timestamp),
+    "date": (datetime.date, lambda value: (value.isoformat(),), datetime.date.fromisoformat),
+    "decimal": (Decimal, lambda value: (str(value),), Decimal),
+    "bytes": (bytes, lambda value: (value.hex(),), bytes.fromhex),
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +56,7 @@ class Contents:
 
 def write(path: str | PathLike[str], contents: Contents, groups: Mapping[str, xr.Dataset]) -> None:
     """``groups`` are for other programs to read. An existing file is replaced only by a complete new one."""
-    writer, groups = _Writer(groups.get("posterior", {})), dict(groups)
+    writer, groups = _Writer(groups.get("posterior", {})), {name: _storable(group) for name, group in groups.items()}
     document = {"settings": writer.encode(contents.settings, "settings"), "training": writer.encode(contents.model, "")}
     text = np.frombuffer(json.dumps(document).encode(), dtype=np.uint8)
     groups["model"] = xr.Dataset({"document": ("byte", text), **writer.variables})
@@ -42,8 +64,17 @@ def write(path: str | PathLike[str], contents: Contents, groups: Mapping[str, xr
     groups["/"] = xr.Dataset(attrs=attributes)
     # Built in memory, because HDF5 cannot recover from a full disk and may crash the interpreter as it exits.
     content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
-    with atomic(path) as temporary:
-        temporary.write_bytes(content)
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        file.write(content)
+        file.write(_SEAL + hashlib.sha256(content).hexdigest().encode())
+
+
+def _storable(group: xr.Dataset) -> xr.Dataset:
+    """Names as other programs see them. The document keeps the true ones."""
+    texts = {name: axis for name, axis in group.coords.items() if axis.dtype.kind in "OU" and axis.ndim == 1}
+    return group.assign_coords(
+        {name: (axis.dims, np.array([storable(str(x)) for x in axis.values], object)) for name, axis in texts.items()}
+    )
 
 
 def read(path: str | PathLike[str], tokenizer: Any) -> Contents:
@@ -55,29 +86,44 @@ def read(path: str | PathLike[str], tokenizer: Any) -> Contents:
     with file:
         if file.read(4) != b"\x89HDF":
             raise InputError(f"{path} is not a bayesnb model file; pass one that `bayesnb fit` or `save` wrote.")
-        file.seek(0)
         try:
+            _require_whole(file, path)
             with xr.open_datatree(file, engine="h5netcdf", decode_cf=False, phony_dims="access") as tree:
-                return _read(tree, path, tokenizer)
+                document, reader = json.loads(tree["model/document"].to_numpy().tobytes()), _Reader(tree, tokenizer)
+                settings, model = reader.decode(document["settings"]), reader.decode(document["training"])
+                return Contents(tree.attrs["classifier"], settings, model)
         except InputError:
             raise
         except (OSError, KeyError, TypeError, ValueError, RuntimeError, AttributeError, IndexError) as error:
-            raise InputError(f"{path} is truncated or damaged; copy it again, or fit the model again.") from error
+            raise InputError(
+                f"{path} is truncated or damaged, or another program has changed it; copy it again, or fit the model "
+                "again."
+            ) from error
 
 
-def _read(tree: xr.DataTree, path: str | PathLike[str], tokenizer: Any) -> Contents:
-    if "bayesnb_format" not in tree.attrs:
-        raise InputError(
-            f"{path} is a netCDF file but not a bayesnb model; pass one that `bayesnb fit` or `save` wrote."
-        )
-    if tree.attrs["bayesnb_format"] > FORMAT:
-        raise InputError(
-            f"{path} has format {tree.attrs['bayesnb_format']}, from bayesnb {tree.attrs.get('bayesnb_version')}, and "
-            f"this version reads up to format {FORMAT}; upgrade bayesnb to open it."
-        )
-    document = json.loads(tree["model/document"].to_numpy().tobytes())
-    reader = _Reader(tree, tokenizer)
-    return Contents(tree.attrs["classifier"], reader.decode(document["settings"]), reader.decode(document["training"]))
+def _require_whole(file: IO[bytes], path: str | PathLike[str]) -> None:
+    """Refuse what is no model, or too new; raise ``ValueError`` for a seal that is broken or gone."""
+    length = file.seek(max(file.seek(0, 2) - _SEAL_LENGTH, 0))
+    seal, digest = file.read(), hashlib.sha256()
+    if sealed := seal.startswith(_SEAL):
+        file.seek(0)
+        while piece := file.read(min(length - file.tell(), 1 << 20)):
+            digest.update(piece)
+        if seal != _SEAL + digest.hexdigest().encode():
+            raise ValueError("The checksum differs.")
+    with h5py.File(file, "r") as root:
+        if "bayesnb_format" not in root.attrs:
+            raise InputError(
+                f"{path} is a netCDF file but not a bayesnb model; pass one that `bayesnb fit` or `save` wrote."
+            )
+        if (format := np.asarray(root.attrs["bayesnb_format"]).item()) > FORMAT:
+            raise InputError(
+                f"{path} has format {format}, from bayesnb {root.attrs.get('bayesnb_version')}, and this version "
+                f"reads up to format {FORMAT}; upgrade bayesnb to open it."
+            )
+    if format >= _SEALED_SINCE and not sealed:
+        raise ValueError("The checksum is gone.")
+    file.seek(0)
 
 
 class _Writer:
@@ -105,6 +151,9 @@ class _Writer:
             parts = {key: self.encode(getattr(value, key), f"{place}.{key}") for key in record.keys}
             cached = {key: self.encode(getattr(value, key), f"{place}.{key}") for key in record.cached}
             return {"record": record.tag, "fields": parts, **cached}
+        for tag, (kind, parts_of, _) in _LABELS.items():
+            if isinstance(value, kind):
+                return {"label": tag, "parts": self.encode(parts_of(value), place)}
         if callable(value):
             return {"tokenizer": True}
         raise InputError(
@@ -154,6 +203,8 @@ class _Reader:
             return self.arrays[name].astype(node["dtype"], copy=False).reshape(node["shape"])
         if "values" in node:
             return np.fromiter(self.decode(node["values"]), node["dtype"]).reshape(node["shape"])
+        if "label" in node:
+            return _LABELS[node["label"]][2](*self.decode(node["parts"]))
         if "list" in node:
             return list(self.decode(node["list"]))
         if "mapping" in node:

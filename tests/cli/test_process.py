@@ -1,5 +1,6 @@
 """What only a real process shows: imports, pipes, signals and the compilation cache."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 
 from bayesnb import PlugInClassifier
 from bayesnb.cli.cache import keep_compilations
+from bayesnb.cli.console import Console
 
 BAYESNB = [sys.executable, "-m", "bayesnb"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -42,6 +44,22 @@ def test_output_is_utf8_in_any_locale_and_a_closed_pipe_ends_quietly():
         process.stdout.close()
         assert process.stderr.read() == b""
         assert process.wait() == 0
+
+
+def test_results_print_where_standard_output_lacks_their_letters():
+    Path("rows.csv").write_text("x,y\n0,é\n1,é\n5,中\n7,中\n", encoding="utf-8")
+    command = [*BAYESNB, "fit", "rows.csv", "--target", "y", "--method", "plug-in", "-o", "m.nc"]
+    run = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True, check=True)
+    assert "2 classes: 'é', '\\u4e2d'" in run.stdout.decode("cp1252")
+
+
+@pytest.mark.parametrize(("settings", "said"), [({}, "Sampling.\n"), ({"quiet": True}, ""), ({"progress": False}, "")])
+def test_stages_are_told_where_there_is_no_terminal(settings, said, capsys):
+    logger = logging.getLogger("bayesnb")
+    with Console(**settings).telling_stages():
+        logger.info("Sampling.")
+    logger.info("After the command.")
+    assert capsys.readouterr().err == said
 
 
 @posix
@@ -89,7 +107,7 @@ def test_where_compilations_are_kept(settings, folder, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_second_run_of_the_same_shape_compiles_nothing():
+def test_a_second_run_of_the_same_shape_compiles_nothing_but_what_was_damaged():
     def cache_after(*flags):
         """Every compilation, however short, writes an entry."""
         command = [*BAYESNB, "fit", "three-classes", "--prior", "independent", "-o", "m.nc", *flags]
@@ -99,3 +117,7 @@ def test_a_second_run_of_the_same_shape_compiles_nothing():
     first = cache_after()
     assert first
     assert cache_after("--seed", "2") == first
+    damaged = min(Path("cache").glob("*-cache"), key=lambda path: path.stat().st_size)
+    damaged.write_bytes(b"damaged")
+    assert cache_after().keys() == first.keys()
+    assert damaged.stat().st_size > 100

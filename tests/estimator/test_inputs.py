@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -26,12 +27,52 @@ COLUMNS = {
 CHOICE = {"mass": "gaussian", "count": "gaussian", "flag": "bernoulli", "island": "categorical", "note": "word_counts"}
 
 
-@pytest.mark.parametrize("frame", [pl.DataFrame, pa.table, lambda columns: pd.DataFrame(columns).convert_dtypes()])
+def arrow(columns):
+    stored = {
+        "island": pa.array(columns["island"]).dictionary_encode(),
+        "note": pa.array(columns["note"], "string_view"),
+    }
+    return pa.table(columns | stored | {"count": [Decimal(count) for count in columns["count"]]})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pl.DataFrame,
+        lambda columns: pl.LazyFrame(columns, schema_overrides={"count": pl.Int128}),
+        arrow,
+        lambda columns: arrow(columns).to_pandas(types_mapper=pd.ArrowDtype),
+        lambda columns: pd.DataFrame(columns).convert_dtypes(),
+    ],
+)
 def test_every_kind_of_frame_gives_one_model(frame):
     expected = PlugInClassifier(smoothing=1).fit(pd.DataFrame(COLUMNS), Y)
     model = PlugInClassifier(smoothing=1).fit(frame(COLUMNS), pl.Series(Y))
     assert model.families_ == expected.families_ == CHOICE
     assert_allclose(model.predict_proba(frame(COLUMNS)), expected.predict_proba(pd.DataFrame(COLUMNS)))
+
+
+@pytest.mark.parametrize("convert", [pa.table, lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype)])
+def test_decimals_are_measurements_and_nulls_are_empty(convert):
+    prices = [Decimal(f"{value:.6f}") for value in np.linspace(1, 2, 40) + Y]
+    with pytest.warns(DataWarning, match="'nothing': it is empty") as caught:
+        model = PlugInClassifier().fit(convert({"price": prices, "nothing": pa.nulls(40)}), Y)
+    assert len(caught) == 1
+    assert_allclose(model.means_[:, 0], [float(sum(prices[k::2])) / 20 for k in (0, 1)])
+
+
+def test_names_on_one_side_only_get_scikit_learns_warnings():
+    X = pd.DataFrame({"x": Y + np.linspace(0, 1, 40)})
+    with pytest.warns(UserWarning, match="X does not have valid feature names, but PlugInClassifier was fitted with"):
+        PlugInClassifier().fit(X, Y).predict(X.to_numpy())
+    with pytest.warns(UserWarning, match="X has feature names, but PlugInClassifier was fitted without"):
+        PlugInClassifier().fit(X.to_numpy(), Y).predict(X)
+
+
+def test_a_target_of_names_gets_a_warning():
+    with pytest.warns(DataWarning, match="38 different values in 40 rows"):
+        PlugInClassifier(family="bernoulli", smoothing=1).fit(Y[:, None], [f"plant {i % 38}" for i in range(40)])
 
 
 def test_columns_are_matched_by_name():

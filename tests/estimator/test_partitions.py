@@ -74,3 +74,11 @@ def test_arrays(gaussian_classes):
     )
     with pytest.raises(InputError, match="needs all rows at once"):
         PlugInClassifier(family="student_t").fit(chunked, y)
+
+
+def test_a_frame_read_from_small_files(table, tmp_path):
+    dd.from_pandas(table, npartitions=8).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    model = PlugInClassifier().fit(frame.drop(columns="y"), frame["y"])
+    assert_same_statistics(model, table)
+    assert model.score(frame, frame["y"]) == model.score(table, table["y"])

@@ -1,7 +1,7 @@
 """A text is Bernoulli over the words of its dictionary: each word is present or absent, and both count."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from bayesnb.families.interface import Density, Gathering
 @saved("WordPresence")
 @dataclass(frozen=True)
 class WordPresence(OfWords, Bernoulli):
+    by_column: ClassVar[bool] = False
+
     @classmethod
     def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
         dictionary, cells = Dictionary.learn(table, columns[0], options.tokenizer)

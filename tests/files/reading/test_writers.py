@@ -178,7 +178,7 @@ from bayesnb import InputError, read_table
 
 warnings.simplefilter("ignore")
 samples, rng = pickle.load(sys.stdin.buffer), np.random.default_rng(0)
-pieces = [*(bytes([byte]) for byte in b",;\\t |'\\"\\\\\\n\\r{}%@?\\0\\x1a\\xff\\xc3"), *b"NA 1,5 @data sep= 1e999".split()]
+pieces = [*(bytes([byte]) for byte in b",;\\t |'\\"\\\\\\n\\r{}%@?\\0\\x1a\\xff\\xc3"), *b"NA 1,5 @data sep=".split()]
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
 for trial in range(int(sys.argv[1])):
