@@ -1,6 +1,7 @@
 """`bayesnb predict`."""
 
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -69,16 +70,27 @@ def predict(
 
 def _predictions(model: Any, chunks: Iterable["pd.DataFrame"], policy: dict[str, Any]) -> Iterator["pd.DataFrame"]:
     step, rows, novel = max(_CELLS_AT_ONCE // (4 * len(model.classes_) + 10), 1), 0, 0
+    coverage = policy.pop("coverage", None)
     for chunk in chunks:
         for start in range(0, len(chunk), step):
             piece = model.predict_table(chunk.iloc[start : start + step], **policy)
             rows, novel = rows + len(piece), novel + int(piece["novel"].sum())
-            yield piece
+            yield piece if coverage is None else _with_sets(model, piece, coverage)
     if novel > _MOSTLY * rows and policy.get("novelty", 0) < _MOSTLY / 2:
         warn(
             f"{novel:,} of {rows:,} rows are novel, unlike every class, so their probabilities mean little. "
             "Check that the columns have the units and meaning that they had in training."
         )
+
+
+def _with_sets(model: Any, table: "pd.DataFrame", coverage: float) -> "pd.DataFrame":
+    """Each row's set after its prediction, for people, and a column for each class at the end, for programs."""
+    from bayesnb.estimator.classifier import fitted
+
+    columns = [name for name in table.columns if name.startswith("probability_")]
+    names, sets = [name.partition("_")[2] for name in columns], fitted(model).sets(table[columns].to_numpy(), coverage)
+    table.insert(1, "prediction_set", [" | ".join(compress(names, row)) for row in sets])
+    return table.assign(**{f"in_set_{name}": held for name, held in zip(names, sets.T, strict=True)})
 
 
 def _in_terms_of(model: Any, policy: dict[str, Any]) -> dict[str, Any]:

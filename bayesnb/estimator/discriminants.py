@@ -13,8 +13,9 @@ import pandas as pd
 from scipy import sparse
 
 from bayesnb.core.arrays import Floats, log_mean_exp, patterns, spans
+from bayesnb.core.errors import unheard
 from bayesnb.core.table import Table
-from bayesnb.estimator.edited import DRAWS, unheard
+from bayesnb.estimator.edited import DRAWS
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.families import FAMILIES
 from bayesnb.families.interface import Density

@@ -1,15 +1,11 @@
 """Rows with cells hidden or filled in, to ask a model what it would then have said."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnb.core.arrays import Mask
-from bayesnb.core.errors import DataWarning
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.prediction.predictor import Predictor
@@ -39,11 +35,3 @@ def filled(table: Table, column: Name, values: Any) -> Table:
     frame = pd.DataFrame(table.data, copy=True)
     frame.isetitem(table.names.index(column), values)
     return Table(frame, table.names, table.container)
-
-
-@contextmanager
-def unheard() -> Iterator[None]:
-    """What there is to say of the user's rows is said once, and not again of each edited copy."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)
-        yield

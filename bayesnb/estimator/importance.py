@@ -19,10 +19,10 @@ from scipy import sparse
 from scipy.special import expit, log_expit, ndtri
 
 from bayesnb.core.arrays import Floats, Integers, spans
-from bayesnb.core.errors import InputError, listed
+from bayesnb.core.errors import InputError, listed, unheard
 from bayesnb.core.labels import as_labels, positions
 from bayesnb.core.table import Name, Table
-from bayesnb.estimator.edited import hidden, quick_predictor, unheard
+from bayesnb.estimator.edited import hidden, quick_predictor
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.families import FAMILIES
 from bayesnb.prediction.explanation import AVERAGING, CLASS_WEIGHTS, explain

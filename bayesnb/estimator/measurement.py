@@ -15,9 +15,9 @@ from scipy import sparse
 from scipy.special import rel_entr
 
 from bayesnb.core.arrays import Floats, Integers, diagonal, patterns, spans
-from bayesnb.core.errors import InputError
+from bayesnb.core.errors import InputError, unheard
 from bayesnb.core.table import Name, Table
-from bayesnb.estimator.edited import filled, gaps_of, quick_predictor, unheard
+from bayesnb.estimator.edited import filled, gaps_of, quick_predictor
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.families import FAMILIES
 from bayesnb.prediction.predictor import Predictor, Scores

@@ -84,7 +84,7 @@ def distinct(names: Iterable[object], most: int) -> list[str]:
     for position, text in enumerate(list(cut)):
         alike = {name for name in full if short(name, most) == text}
         if len(alike) > 1:
-            shared = commonprefix(list(alike)).rstrip(digits)
+            shared = commonprefix(list(alike)).rstrip(digits)  # noqa: RUF071  These are no paths.
             cut[position] = short(f"…{full[position][len(shared) :]}", most)
     return cut
 

@@ -296,3 +296,17 @@ def test_the_three_questions_give_what_the_library_gives():
     assert np.isnan(worth["sepal length (cm)"])
     run("fit iris -o model.nc --method plug-in")
     assert "--method bayesian" in run("next-measurement model.nc iris", 2).stderr
+
+
+def test_evidence_groups_and_coverage_reach_the_library():
+    rows = load_builtin("iris")[0].assign(pot=np.arange(150) // 3)
+    rows.to_csv("pots.csv", index=False)
+    run("fit pots.csv --target class -o model.nc --prior conjugate --draws 100 --evidence pooled --groups pot")
+    settings = {"prior": "conjugate", "draws": 100, "evidence": "pooled", "random_state": 0}
+    model = bayesnb.BayesianClassifier(**settings).fit(rows.iloc[:, :4], rows["class"], groups=rows["pot"])
+    pd.testing.assert_frame_equal(bayesnb.load("model.nc").evidence_weights_, model.evidence_weights_)
+    result = predictions("predict model.nc pots.csv --coverage 0.99")
+    np.testing.assert_array_equal(result.filter(like="in_set_"), model.predict_set(rows, 0.99))
+    assert "versicolor | virginica" in set(result["prediction_set"])
+    run("fit iris -o model.nc --method plug-in")
+    assert "Fit a Bayesian classifier" in run("predict model.nc iris --coverage 0.9", 2).stderr

@@ -19,7 +19,7 @@ QUICK = {"prior": "conjugate", "chains": 2, "draws": 250, "random_state": 0}
 MODELS = {
     "plug-in": PlugInClassifier(smoothing=1),
     "model": BayesianClassifier(**QUICK),
-    "pooled": BayesianClassifier(**QUICK),
+    "pooled": BayesianClassifier(evidence="pooled", **QUICK),
 }
 each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 

@@ -27,9 +27,21 @@ from bayesnb.report.pages import _environment
 
 LABELS = ["<script>alert(1)</script>", "$x^$", "中文", "=1+1"]
 COLUMNS = ["a/b", "$\\frac{$ & <img src=x>", "_" + "long" * 40]
-SECTIONS = (
-    "verdict scores calibration columns comparison rows data methods fit sensitivity sampler model settings".split()
-)
+SECTIONS = [
+    "verdict",
+    "scores",
+    "calibration",
+    "columns",
+    "comparison",
+    "rows",
+    "data",
+    "methods",
+    "fit",
+    "sensitivity",
+    "sampler",
+    "model",
+    "settings",
+]
 OFFLINE = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 
 
@@ -210,7 +222,15 @@ def test_a_plug_in_model_on_unlabelled_rows_has_a_short_report_that_is_the_same_
     assessment = assess(PlugInClassifier(shrinkage=0.1).fit(X, y), X)
     first, second = (assessment.report(tmp_path / name).read_text(encoding="utf-8") for name in ("a.html", "b.html"))
     assert first == second
-    assert re.findall(r'<section id="(\w+)"', first) == "verdict columns rows data methods model settings".split()
+    assert re.findall(r'<section id="(\w+)"', first) == [
+        "verdict",
+        "columns",
+        "rows",
+        "data",
+        "methods",
+        "model",
+        "settings",
+    ]
     with pytest.raises(InputError, match="Create its folder"):
         assessment.report(tmp_path / "absent" / "report.html")
 
