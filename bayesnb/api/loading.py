@@ -22,4 +22,6 @@ def load(path: str | PathLike[str], *, tokenizer: Tokenizer = None) -> Any:
         # The default of the release that wrote the file may not be today's, and later rows must be split alike.
         settings["tokenizer"] = texts[0].dictionary.rule
         model = replace(model, options=replace(model.options, tokenizer=settings["tokenizer"]))
+    if contents.classifier == BayesianClassifier._tag:
+        settings.setdefault("evidence", "model")  # Formats 1 and 2 know no other.
     return holding(_CLASSIFIERS[contents.classifier](**settings), model)

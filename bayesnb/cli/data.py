@@ -118,11 +118,6 @@ def _text_columns(model: Any) -> set[str | int]:
     return words | {block.columns[j] for block in blocks for j, is_text, _ in block.levels if is_text}
 
 
-def labels_by_text(model: Any) -> dict[str, Any]:
-    """Labels arrive as text, but those of a model fitted in Python may be numbers or booleans."""
-    return {str(label): label for label in model.classes_.tolist()}
-
-
 def _require_known(data: str) -> None:
     """A bare word that is no file was most likely meant as a built-in name."""
     if re.fullmatch(r"\w[\w-]*", data) and not os.path.exists(data):

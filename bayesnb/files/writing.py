@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TextIO
 
-from bayesnb.files.outputs import atomic, check_writable, make_folder  # noqa: F401
+from bayesnb.files.outputs import atomic
 
 if TYPE_CHECKING:
     import numpy as np

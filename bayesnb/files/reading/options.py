@@ -78,6 +78,3 @@ class ReadOptions:
         """Names that the header must hold, which is the surest way to find it."""
         named = [*self.columns, *self.drop, *self.id, *self.numeric, *self.text]
         return named if self.target is None else [self.target, *named]
-
-
-Options = ReadOptions

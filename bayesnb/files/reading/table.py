@@ -111,6 +111,3 @@ def memory_of(frame: pd.DataFrame) -> int:
     """Bytes that a frame fills. Its numbers are counted in one step, as there may be many columns."""
     others = frame.select_dtypes(exclude="number")
     return 8 * (frame.size - others.size) + int(others.memory_usage(deep=True).sum())
-
-
-Table = OpenTable
