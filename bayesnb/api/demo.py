@@ -38,7 +38,10 @@ def write_demo(directory: str | PathLike[str], random_state: int = 0, **settings
     X, y = rows.drop(columns="class"), rows["class"]
     comparison = compare(X, y, random_state=random_state, **settings)
     comparison.source = "three-classes"
-    shared = {name: settings[name] for name in ("covariance", "class_prior") if name in settings}
+    shared = {
+        "covariance": comparison.summary()["settings"]["plug_in_covariance"],
+        "class_prior": comparison.model.class_prior,
+    }
     models = {"plug-in": PlugInClassifier(**shared).fit(X, y), "Bayesian": comparison.model}
 
     table, panels = _bayes_rule(models, pd.DataFrame(THREE_POINTS, columns=X.columns)), _panels(models, X, y)

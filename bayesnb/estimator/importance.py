@@ -31,7 +31,8 @@ from bayesnb.prediction.predictor import Predictor
 _PLAYERS, _LEADERS = 20, 12  # Columns that are revealed one by one: all of so few, and so many of more.
 _WIDEST = 1_000  # Columns, past which none is.
 _ORDERS = 12  # Each is also taken backwards, which makes the share of any two columns' overlap exact.
-_ROWS, _FEWEST_SCORED = 1_200, 480  # A small table's rows serve several orders.
+_ROWS, _FEWEST_SCORED = 1_200, 144  # A small table's rows serve several orders.
+_REVEALED = 6_000  # Cells, past which a table of many columns gives fewer rows.
 _TERMS = 4_000_000  # Of explanations, after which no further row is looked at.
 _FLOOR = 1e-3  # Of a probability, so that one confident mistake cannot outweigh all other rows.
 _MASS = 0.9
@@ -75,7 +76,7 @@ def _shapley(predictor: Predictor, table: Table, truth: Floats, players: list[Na
     position = pd.Index(table.names, dtype=object).get_indexer(pd.Index(players, dtype=object))
     ranked = np.argsort(np.argsort([str(name) for name in players]))  # So that the table's order plays no part.
     scored = np.resize(np.arange(len(table)), max(len(table), _FEWEST_SCORED))
-    gains = []
+    scored, gains = scored[: max(_FEWEST_SCORED, _REVEALED // max(size, 1))], []
     for rows in np.array_split(scored, _ORDERS):
         turn = rng.permutation(size)[ranked]
         turns = np.stack([turn, size - 1 - turn])
@@ -91,7 +92,7 @@ def _shapley(predictor: Predictor, table: Table, truth: Floats, players: list[Na
 
     gain = np.concatenate(gains, axis=1)  # (players, rows, the mean of the draws and then each draw)
     by_order = np.stack([each[..., 0].mean(axis=1) for each in gains])
-    variance = gain[..., 0].var(axis=1) / len(table) + gain[..., 1:].mean(axis=1).var(axis=1)
+    variance = gain[..., 0].var(axis=1) / min(len(table), len(scored)) + gain[..., 1:].mean(axis=1).var(axis=1)
     variance += by_order.var(axis=0) / _ORDERS
     shares = {"importance": gain[..., 0].mean(axis=1), "error": np.sqrt(variance)}
     return pd.DataFrame(shares, pd.Index(players, dtype=object))

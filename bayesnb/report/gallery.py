@@ -89,9 +89,9 @@ def _of_checks(assessment: Assessment) -> Named:
 
 def _of_chains(diagnosis: Diagnosis) -> Named:
     """The worst parameter of each of the worst variables. If those mixed, the others did."""
-    if not (names := list(diagnosis.traces)) or diagnosis.draws < 8:
+    if not (names := list(diagnosis.traces)[: 2 if diagnosis.ok else None]) or diagnosis.draws < 8:
         return
-    draws, energy = np.stack(list(diagnosis.traces.values()), axis=-1), diagnosis.energy
+    draws, energy = np.stack([diagnosis.traces[name] for name in names], axis=-1), diagnosis.energy
     if not np.isfinite(draws).all():
         return
     yield "trace", draw_stacked(chains.plot_traces, draws, diagnosis.diverging, titles=names)

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.bayesian.posterior import form_of, posterior_of
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation import Comparison
 from bayesnb.evaluation.findings import Findings
@@ -54,7 +54,7 @@ def _filled(template: str, findings: Any, **more: Any) -> str:
     model = assessment.model
     subjects = {"findings": findings, "comparison": comparison, "assessment": assessment, "model": model}
     stated = {
-        "form": fitted(model).options.covariance,
+        "form": form_of(fitted(model)),
         "prior": posterior_of(fitted(model)).prior if isinstance(model, BayesianClassifier) else None,
     }
     text = _environment().get_template(template).render(subjects | stated, summary=findings.summary(), **more)

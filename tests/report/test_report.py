@@ -18,7 +18,7 @@ from matplotlib import pyplot
 from sklearn.metrics import confusion_matrix
 
 from bayesnb import BayesianClassifier, Conjugate, InputError, PlugInClassifier, assess, compare
-from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.bayesian.posterior import form_of, posterior_of
 from bayesnb.bayesian.priors import PRIORS
 from bayesnb.bayesian.sampled import Sampled
 from bayesnb.estimator.classifier import fitted, holding
@@ -143,7 +143,9 @@ def test_the_mathematics_quotes_every_number_of_the_prior(kind):
     summary["data"]["families"] = {"student_t": 2, "categorical": 1}
     numbers = {name: (111 + 13 * place) / 1000 for place, name in enumerate(kind(strength=1.0).numbers())}
     subjects = {"model": model, "assessment": assessment, "summary": summary, "prior": kind(**numbers)}
-    text = _environment().get_template("sections/model.html").render(subjects, form="full", bayesian=True)
+    text = (
+        _environment().get_template("sections/model.html").render(subjects, form=form_of(fitted(model)), bayesian=True)
+    )
     assert [name for name, value in numbers.items() if f"{value:g}" not in text] == []
 
 
