@@ -21,13 +21,13 @@ from bayesnb.core.labels import as_labels, positions
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.measured import Measured, Simulator
 from bayesnb.families.discrete.gammas import DiscreteDensity
 from bayesnb.families.discrete.multinomial import MultinomialDensity
-from bayesnb.families.interface import Density
 from bayesnb.prediction.predictor import Scores
 
 PRIOR_DRAWS = 500
-MOST_COLUMNS = 200  # In the groups of observed and replicated rows.
+MOST_COLUMNS = 200  # In the groups of observed and replicated rows, and in a factor model's parameters.
 _MOST_CELLS, _FEWEST_REPLICATES = 1 << 22, 100  # In a group of replicated rows, which is thinned to fit.
 _SAMPLE = ("chain", "draw")
 
@@ -38,13 +38,21 @@ def arviz_tree(model: FittedModel, X: Any = None, y: Any = None) -> xr.DataTree:
         raise InputError("The model's likelihood is of rows and their labels together. Pass both X and y, or neither.")
     posterior, rng = posterior_of(model), np.random.default_rng(0)
     tree = inference_data(posterior, model.continuous_columns)
-    groups = {"posterior": _free(tree["posterior"].to_dataset())}
-    if posterior.sample_stats:
-        groups["sample_stats"] = tree["sample_stats"].to_dataset()
+    shown = {name: node.to_dataset() for name, node in tree.children.items()}
+    if factors := "constant_data" in shown:  # The means and scales are then made as they are read.
+        first = {dim: slice(MOST_COLUMNS) for dim in shown["constant_data"].dims if str(dim).endswith("feature")}
+        shown["posterior"] = shown["posterior"].isel(feature=slice(MOST_COLUMNS)).load()
+        shown["constant_data"] = shown["constant_data"].isel(first).rename(label="class")
+    wanted = {
+        "constant_data": factors,
+        "sample_stats": posterior.sample_stats,
+        "log_prior": all(part.log_prior and posterior.prior.proper for part in posterior.continuous),
+    }
+    groups = {"posterior": _free(shown["posterior"])} | {name: shown[name] for name in wanted if wanted[name]}
     sources = {"posterior_predictive": posterior}
-    if prior := _prior(model, rng):
+    if not factors and (prior := _prior(model, rng)):  # Factors are estimated, so no prior gives whole rows.
         groups["prior"] = _free(inference_data(prior, model.continuous_columns)["posterior"].to_dataset()).drop_attrs()
-        groups["log_prior"], sources["prior_predictive"] = tree["log_prior"].to_dataset(), prior
+        sources["prior_predictive"] = prior
     if X is not None:
         table = model.table(X)
         codes = _codes(y, table, model)
@@ -70,7 +78,7 @@ def _pairs(matrices: xr.DataArray) -> xr.DataArray:
     """A correlation matrix's entries above its diagonal, less those that the model fixes at zero."""
     *outer, feature, _ = matrices.dims
     first, second = np.nonzero(np.triu(matrices.data[(0,) * len(outer)], 1))
-    names, pair = matrices[feature].to_numpy(), str(feature).replace("feature", "pair")
+    names, pair = matrices[feature].to_numpy(), str(feature).replace("feature", "pair").replace("factor", "factor_pair")
     pairs = np.array([PAIR.format(names[i], names[j]) for i, j in zip(first, second, strict=True)], dtype=object)
     coords = {dim: matrices[dim].to_numpy() for dim in outer} | {pair: pairs}
     return xr.DataArray(matrices.data[..., first, second], coords, (*outer, pair))
@@ -166,16 +174,18 @@ def _replicated(
     yield None, labels.reshape(*draw.shape, -1)
     classes = np.where(codes < 0, labels, codes)
     for density in source.predictor.densities:
-        if wanted := [j for j, column in enumerate(density.columns) if column in columns]:
-            pieces = []
-            for span in spans(draw.size, _MOST_CELLS // (len(table) * len(density.columns))):
-                values = _simulated(density, table, classes[span], draw.ravel()[span], rng)[:, wanted]
-                pieces.append(values.toarray() if sparse.issparse(values) else values)
-            for j, values in zip(wanted, np.concatenate(pieces).T, strict=True):
-                yield density.columns[j], values.reshape(*draw.shape, -1)
+        if not (names := tuple(column for column in density.columns if column in columns)):
+            continue
+        some = density.marginal(names) if isinstance(density, Measured) else density
+        wanted, pieces = pd.Index(some.columns).get_indexer(list(names)), []
+        for span in spans(draw.size, _MOST_CELLS // (len(table) * len(some.columns))):
+            values = _simulated(some, table, classes[span], draw.ravel()[span], rng)[:, wanted]
+            pieces.append(values.toarray() if sparse.issparse(values) else values)
+        for name, values in zip(names, np.concatenate(pieces).T, strict=True):
+            yield name, values.reshape(*draw.shape, -1)
 
 
-def _simulated(density: Density, table: Table, classes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
+def _simulated(density: Simulator, table: Table, classes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
     """(draws × rows, columns), from ``classes`` (draws, rows)."""
     if not isinstance(density, MultinomialDensity):
         return density.simulate(classes.ravel(), draw.repeat(len(table)), rng)

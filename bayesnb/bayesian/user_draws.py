@@ -1,13 +1,13 @@
 """A fitted model whose continuous parameters are draws from a model of the user's own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.bayesian.posterior import Posterior, posterior_of
+from bayesnb.bayesian.posterior import Posterior, form_of, posterior_of
 from bayesnb.bayesian.priors import Prior
 from bayesnb.bayesian.sampled import Sampled
 from bayesnb.core.arrays import Floats, diagonal
@@ -68,14 +68,15 @@ def with_draws(model: FittedModel, draws: Any) -> FittedModel:
             if given.shape != posterior.shape and isinstance(block := statistics[names], ConjugateFamily):
                 part = block.posterior(posterior.prior.strength, count, int(rng.integers(1 << 62)))
             blocks.append(((family, names), part))
-    density = given.density(correlated=model.options.covariance != "diagonal" and len(columns) > 1)
+    density = given.density(correlated=form_of(model).correlated and len(columns) > 1)
     family = "gaussian" if density.degrees_of_freedom is None else "student_t"
     blocks.append(((family, columns), as_part(density, weight, given.sample_stats)))
 
     families, parts = zip(*blocks, strict=True)
     prior = UsersOwn(class_concentration=posterior.prior.class_concentration, strength=posterior.prior.strength)
     fit = Posterior(families, posterior.dropped, posterior.classes, prior, given.shape, weight, mean_weight, parts)
-    return FittedModel(model.layout, model.options, model.summary, fit, model.predictive)
+    options = replace(model.options, covariance="full") if form_of(model).plug_in is None else model.options
+    return FittedModel(model.layout, options, model.summary, fit, model.predictive, calibration=model.calibration)
 
 
 class _Given:

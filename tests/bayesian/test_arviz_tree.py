@@ -1,5 +1,8 @@
 """``to_arviz``: its groups against SciPy, and ArviZ's own functions on it."""
 
+from importlib import import_module
+from importlib.metadata import version
+
 import arviz_plots
 import arviz_stats
 import matplotlib.pyplot as plt
@@ -43,18 +46,16 @@ def drawn(collection):
     return bool(marks) and all(np.isfinite(np.asarray(mark, dtype=float)).all() for mark in marks)
 
 
-def functions():
-    """ArviZ's two packages, and from version 1 the one that gathers them."""
-    import arviz
-
-    gathered = pytest.param(arviz, arviz, id="az", marks=pytest.mark.skipif(arviz.__version__ < "1", reason="0.x"))
-    return pytest.mark.parametrize(("numbers", "plots"), [pytest.param(arviz_stats, arviz_plots, id="parts"), gathered])
-
-
-@functions()
-@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
-@pytest.mark.parametrize("prior", ["conjugate", pytest.param("hierarchical", marks=pytest.mark.slow)])
-def test_arviz_accepts_the_tree_of_a_loaded_model(mixed, prior, numbers, plots, tmp_path):
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("prior", "gathered"),
+    [("conjugate", False), pytest.param("hierarchical", True, marks=pytest.mark.slow)],
+)
+def test_arviz_accepts_the_tree_of_a_loaded_model(mixed, prior, gathered, tmp_path):
+    """Through ArviZ's two packages, or the one in which version 1 has ``gathered`` them."""
+    numbers, plots = arviz_stats, arviz_plots
+    if gathered and version("arviz") >= "1":
+        numbers = plots = import_module("arviz")
     model = fit(mixed, prior)
     model.save(tmp_path / "model.nc")
     tree = load(tmp_path / "model.nc").to_arviz(*mixed)
@@ -139,6 +140,17 @@ def test_counts_keep_their_totals_texts_are_left_out_and_large_tables_are_thinne
     tree = fit((texts, y[:4]), family="word_counts").to_arviz(texts, y[:4])
     assert list(tree["observed_data"].data_vars) == ["y"]
     assert np.isfinite(tree["log_likelihood"]["joint"]).all()
+
+
+def test_a_wide_factor_model_shows_its_first_columns(gaussian_classes):
+    X, y = gaussian_classes(30, 300, 2)
+    tree = fit((X, y), family="auto", covariance="factor").to_arviz(X, y)
+    assert set(tree.children) == WITH_ROWS | {"constant_data", "log_prior"}
+    assert tree["posterior"].sizes["feature"] == tree["constant_data"].sizes["feature"] == 200
+    assert len(tree["posterior_predictive"].data_vars) == 201
+    assert_allclose(tree["posterior_predictive"]["7"].mean(), X[:, 7].mean(), atol=0.2)
+    some = tree["posterior"].to_dataset().isel(feature=[0, 1])
+    assert np.isfinite(arviz_stats.summary(some).to_numpy(dtype=float)).all()
 
 
 def test_rows_need_labels_that_the_model_knows(mixed):

@@ -52,7 +52,7 @@ def test_the_copy_is_saved_diagnosed_and_assessed_without_a_prior(fitted, tmp_pa
     copy.save(tmp_path / "model.nc")
     pd.testing.assert_frame_equal(load(tmp_path / "model.nc").predict_table(X), copy.predict_table(X))
     assert set(copy.to_arviz(X, y).children) == {"posterior", "log_likelihood", "observed_data", "posterior_predictive"}
-    assert "prior" not in assess(copy, X, y).to_dict()["outcomes"]
+    assert "prior" not in assess(copy, X, y).summary()["outcomes"]
     assert "exact" not in str(copy.diagnose())
 
     apart = own(model)

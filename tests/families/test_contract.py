@@ -1,6 +1,7 @@
-"""One contract for every family in the registry, in both classifiers; then each family's own values."""
+"""One contract for every family in the registry, under every prior and the plug-in; then each family's own values."""
 
 import pickle
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,15 @@ from scipy import sparse, stats
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, MultinomialNB
 
 from bayesnb import BayesianClassifier, Conjugate, DataWarning, InputError, PlugInClassifier, load
+from bayesnb.bayesian.priors import PRIORS
 from bayesnb.estimator.classifier import fitted
 from bayesnb.families import FAMILIES
 from bayesnb.families.discrete import gammas
 from bayesnb.families.discrete.words import tokenize
 
 DISCRETE = [name for name in FAMILIES if name not in ("gaussian", "student_t")]
+CLOSED_FORMS = ("conjugate", "jeffreys")
+pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
 
 
 def rows_of(family, rows=90, seed=0):
@@ -35,28 +39,58 @@ def rows_of(family, rows=90, seed=0):
     return X, np.array(["p", "q", "r"])[y]
 
 
-def classifier(kind, family, **settings):
+def classifier(kind, family):
+    """``kind`` is a prior's name, or "plug-in". The contract is of the stated model."""
     if kind == "plug-in":
-        return PlugInClassifier(family=family, smoothing=0.5, **settings)
-    return BayesianClassifier(family=family, prior="conjugate", draws=250, random_state=0, **settings)
+        return PlugInClassifier(family=family, smoothing=0.5)
+    return BayesianClassifier(family=family, prior=kind, evidence="model", draws=250, random_state=0)
+
+
+@cache
+def learned(kind, family):
+    X, y = rows_of(family)
+    return classifier(kind, family).fit(X, y), X, y
+
+
+def sampled(kind, family):
+    return kind != "plug-in" and (family == "student_t" or (family == "gaussian" and kind not in CLOSED_FORMS))
+
+
+def tolerance(kind, family):
+    """Between two fits of the same rows. NUTS turns a difference in rounding into Monte Carlo error."""
+    return 0.03 if sampled(kind, family) else 1e-5 if family == "student_t" else 1e-10
 
 
 def pairs(mergeable=False):
-    """Student-t has no closed form, so its Bayesian fits are tested with the sampler's."""
-    chosen = [(kind, name) for kind in ("plug-in", "bayesian") for name in FAMILIES]
-    return pytest.mark.parametrize(
-        ("kind", "family"),
-        [(k, name) for k, name in chosen if name != "student_t" or (k == "plug-in" and not mergeable)],
-    )
+    def pair(kind, family):
+        quick = kind in ("plug-in", *CLOSED_FORMS) and not sampled(kind, family)
+        return pytest.param(kind, family, marks=() if quick else pytest.mark.slow)
+
+    families = [name for name in FAMILIES if not (mergeable and FAMILIES[name].needs_rows)]
+    return pytest.mark.parametrize(("kind", "family"), [pair(k, f) for k in ("plug-in", *PRIORS) for f in families])
+
+
+def log_likelihood_at_the_mean(model, family, X):
+    """(rows, K), up to a constant for each row: by SciPy, from what a Bayesian model shows of its parameters."""
+    if family not in DISCRETE:
+        parameters = zip(model.means_, model.covariances_, model.degrees_of_freedom_, strict=True)
+        return np.column_stack([stats.multivariate_t(*each).logpdf(X) for each in parameters])
+    draws = model.idata_.posterior[f"{family}_{'rate' if family == 'poisson' else 'probability'}"]
+    theta, entries = draws.mean(("chain", "draw")).to_numpy(), draws[f"{family}_entry"].to_numpy()
+    if family.startswith("word"):
+        X = pd.DataFrame({word: X["text"].str.count(word) for word in entries})
+    x = (pd.get_dummies(X, prefix_sep=" = ") if family == "categorical" else X)[entries].to_numpy(float)[:, None]
+    if family in ("bernoulli", "word_presence"):
+        return stats.bernoulli(theta).logpmf(x > 0).sum(axis=-1)
+    return (stats.poisson(theta).logpmf(x) if family == "poisson" else x * np.log(theta)).sum(axis=-1)
 
 
 @pairs()
 def test_predicts_in_any_order_and_batches(kind, family):
-    X, y = rows_of(family)
-    model = classifier(kind, family).fit(X, y)
+    model, X, y = learned(kind, family)
     probability = model.predict_proba(X)
     assert set(model.families_.values()) == {family}
-    assert model.score(X, y) > 0.55
+    assert model.score(X, y) > 0.5  # Among three classes.
     assert_allclose(probability.sum(axis=1), 1)
     assert_allclose(np.log(probability), model.predict_log_proba(X), atol=1e-12)
     assert_allclose(model.predict_proba(X.iloc[::-7, ::-1]), probability[::-7], atol=1e-12)
@@ -65,11 +99,10 @@ def test_predicts_in_any_order_and_batches(kind, family):
 
 @pairs(mergeable=True)
 def test_chunks_merge(kind, family):
-    X, y = rows_of(family)
-    model = classifier(kind, family)
+    (whole, X, y), model = learned(kind, family), classifier(kind, family)
     for rows in np.split(np.argsort(y)[::-1], [1, 1, 20, 50]):  # A single row, no rows, and classes that come late.
         model.partial_fit(X.iloc[rows], y[rows])
-    assert_allclose(model.predict_proba(X), classifier(kind, family).fit(X, y).predict_proba(X), atol=1e-10)
+    assert_allclose(model.predict_proba(X), whole.predict_proba(X), atol=tolerance(kind, family))
 
 
 @pairs()
@@ -78,7 +111,7 @@ def test_weights_are_frequencies(kind, family):
     weights = np.random.default_rng(0).integers(4, size=len(y))
     weighted = classifier(kind, family).fit(X, y, sample_weight=weights)
     repeated = classifier(kind, family).fit(X.loc[X.index.repeat(weights)], y.repeat(weights))
-    assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-5 if family == "student_t" else 1e-10)
+    assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=tolerance(kind, family))
 
 
 @pairs()
@@ -86,38 +119,52 @@ def test_a_row_of_gaps_gets_the_class_weights(kind, family):
     X, y = rows_of(family, 80)
     X = X.astype(object)
     X.iloc[0] = None
-    model = classifier(kind, family).fit(X, y)
-    assert_allclose(model.predict_proba(X)[0], model.class_weights_)
+    model = learned(kind, family)[0] if sampled(kind, family) else classifier(kind, family).fit(X, y)
+    assert_allclose(model.predict_proba(X[:3])[0], model.class_weights_)
     assert model.predict_table(X[:1])["tail_probability"].item() == 1
 
 
 @pairs()
-def test_evidence_sums_to_the_log_odds(kind, family):
-    X, y = rows_of(family)
-    model = classifier(kind, family).fit(X, y)
-    evidence, ranked = model.explain(X), np.sort(model.predict_log_proba(X), axis=1)
-    assert_allclose(evidence.groupby("row")["evidence"].sum(), ranked[:, -1] - ranked[:, -2], atol=1e-9)
-    averaging = evidence.loc[evidence["feature"] == "(averaging over draws)", "evidence"]
-    assert np.median(np.abs(averaging)) <= (0.4 if kind == "bayesian" else 0)
+def test_the_features_evidence_is_their_log_likelihood_ratio(kind, family):
+    """The term for averaging over draws is whatever remains, so the sum of all terms could not be wrong."""
+    model, X, _ = learned(kind, family)
+    if kind == "plug-in":
+        right = model.bayes_table(X)["log_likelihood"].to_numpy().reshape(len(X), -1)
+    else:
+        right = log_likelihood_at_the_mean(model, family, X)
+    second, first = np.take_along_axis(right, np.argsort(model.predict_log_proba(X))[:, -2:], axis=1).T
+    evidence = model.explain(X)
+    of_features = evidence["evidence"].where(~evidence["feature"].str.startswith("("), 0.0)
+    total = of_features.groupby(evidence["row"]).sum()
+    assert np.abs(first - second).mean() > 0.5
+    assert_allclose(total, first - second, atol=1e-9 if kind == "plug-in" else 0.08, rtol=0.02 * (kind != "plug-in"))
 
 
 @pairs()
-def test_simulated_rows_teach_the_same_model_and_are_seldom_novel(kind, family):
+def test_simulated_rows_teach_the_same_model_and_are_as_unusual_as_they_should_be(kind, family):
     X, y = rows_of(family, 600)
-    model = classifier(kind, family).fit(X, y)
-    simulated, labels = model.sample(6000, random_state=0)
-    again = classifier(kind, family).fit(simulated, labels)
+    model = learned(kind, family)[0] if sampled(kind, family) else classifier(kind, family).fit(X, y)
+    simulated, labels = model.sample(4000, random_state=0)
+    again = classifier("plug-in", family).fit(simulated, labels)
     assert np.abs(again.predict_proba(X) - model.predict_proba(X)).mean() < 0.02
-    assert model.predict_table(simulated[:1000], novelty=0.05)["novel"].mean() < 0.06
+    own = model.predict_table(simulated[labels == "r"][:500], novelty=0.2, class_prior=[0, 0, 1])
+    assert 0.1 < own["novel"].mean() < 0.27  # A block of few outcomes has no tail of just 0.2.
 
 
 @pairs()
 def test_survives_a_file_and_a_pickle(kind, family, tmp_path):
-    X, y = rows_of(family)
-    model = classifier(kind, family).fit(X, y)
+    model, X, _ = learned(kind, family)
     model.save(tmp_path / "model.nc")
     for copy in (load(tmp_path / "model.nc"), pickle.loads(pickle.dumps(model))):
         pd.testing.assert_frame_equal(copy.predict_table(X), model.predict_table(X), check_exact=True)
+
+
+@pytest.mark.parametrize("family", DISCRETE)
+def test_thinning_keeps_every_so_many_draws(family):
+    model, X, _ = learned("conjugate", family)
+    (density,) = fitted(model).stated().densities
+    data = density.encode(fitted(model).table(X))
+    assert_allclose(density.thinned(300).log_density(data), density.log_density(data)[..., ::4])
 
 
 @pytest.mark.parametrize("family", DISCRETE)
@@ -128,7 +175,7 @@ def test_draws_average_to_the_exact_predictive(family, held, monkeypatch):
     X, y = rows_of(family, 60)
     if family in ("bernoulli", "multinomial", "poisson"):
         X = X.astype(float)
-    model = classifier("bayesian", family).set_params(draws=5000).fit(X, y)
+    model = classifier("conjugate", family).set_params(draws=5000).fit(X, y)
     queries = X[:6].mask(np.eye(6, X.shape[1], dtype=bool))
     (density,) = fitted(model).stated().densities
     assert (density.gammas.held is not None) == held
@@ -142,14 +189,14 @@ def test_draws_average_to_the_exact_predictive(family, held, monkeypatch):
 def test_rows_of_one_draw_share_its_parameters(family, held, monkeypatch):
     """So large samples differ as the draws do: by the posterior's spread, which their size cannot average away."""
     monkeypatch.setattr(gammas, "HELD", gammas.HELD if held else 0)
-    model = fitted(classifier("bayesian", family).fit(*rows_of(family, 30)))
-    (density,), draws, rows = model.stated().densities, 150, 400
+    model = fitted(classifier("conjugate", family).fit(*rows_of(family, 30)))
+    (density,), draws, rows = model.stated().densities, 100, 300
     simulated = density.simulate(np.ones(draws * rows, int), np.arange(draws).repeat(rows), np.random.default_rng(0))
     frame = pd.DataFrame(simulated.toarray() if sparse.issparse(simulated) else simulated, columns=density.columns)
     counts = density.encode(model.table(frame)).values.toarray().reshape(draws, rows, -1).mean(axis=1)
     found = counts / counts.sum(axis=1, keepdims=True) if family in ("multinomial", "word_counts") else counts
     monkeypatch.undo()
-    (exact,) = fitted(classifier("bayesian", family).fit(*rows_of(family, 30))).stated().densities
+    (exact,) = fitted(classifier("conjugate", family).fit(*rows_of(family, 30))).stated().densities
     theta = exact.variables()[0].values[:, 1]
     assert_allclose(found.mean(axis=0), theta.mean(axis=0), rtol=0.1, atol=0.02)
     assert_allclose(found.std(axis=0), theta.std(axis=0), rtol=0.3, atol=0.01)

@@ -44,7 +44,13 @@ class Cells:
         if not values.nnz or (values.data.min() >= 0 and values.data.max() < np.inf):
             return cls(values, None, observed)
         wrong = (values.data < 0) | np.isinf(values.data)
-        refuse(wrong, values, table, columns, "counts must be finite and not negative. Correct the value")
+        refuse(
+            wrong,
+            values,
+            table,
+            columns,
+            "counts must be finite and not negative. Negative values in data cannot be counts: correct the value",
+        )
         gaps = with_data(values, np.isnan(values.data).astype(np.float64))
         observed = gaps.sum(axis=1) < len(columns)
         gaps = sparse.csr_array(gaps.multiply(observed[:, None]))

@@ -104,6 +104,13 @@ class DiscreteDensity(Density):
         surprise = self._surprise(data)
         return np.where(surprise.cumulants.any(axis=-1), np.exp(surprise.log_tail()), np.nan)
 
+    def thinned(self, most: int) -> Self:
+        """Draws on demand are independent and made afresh, so there it is enough to make fewer."""
+        if (gammas := self.gammas) is None or (step := -(-self.draws // most)) == 1:
+            return self
+        held = None if gammas.held is None else np.ascontiguousarray(gammas.held[..., ::step])
+        return replace(self, gammas=replace(gammas, draws=-(-self.draws // step), held=held))  # type: ignore[type-var]
+
     def prior(self, draws: int, seed: int) -> Self:
         """Draws from the prior behind this posterior."""
         assert self.gammas is not None
