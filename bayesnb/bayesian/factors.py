@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
@@ -17,12 +18,14 @@ from bayesnb.bayesian.block import Block, Effort
 from bayesnb.bayesian.closed_form import NormalInverseWishart
 from bayesnb.bayesian.continuous import with_block
 from bayesnb.bayesian.posterior import Continuous, Posterior
+from bayesnb.bayesian.priors import Hierarchical, Prior
 from bayesnb.bayesian.priors.interface import Conjugacy
 from bayesnb.bayesian.projected import Projected
 from bayesnb.bayesian.rowwise import Rowwise
 from bayesnb.core.arrays import Floats, outer
-from bayesnb.families.continuous.directions import Directions
+from bayesnb.families.continuous.directions import Directions, mean_rows
 from bayesnb.families.continuous.factored import Factored
+from bayesnb.families.continuous.gaussian import Gaussian
 
 MOST_HELD = 2_500  # Classes × factors², in a posterior whose draws are held.
 
@@ -39,24 +42,35 @@ def with_factors(
         inner, directions = _along(block, fewer), fewer
 
     def lifted(part: Any, leading: Any = None) -> Posterior:
-        if not np.isfinite(covariance := part.described.covariances()).all():  # Jeffreys' prior, with few rows.
-            covariance = part.integrated.covariances()
-        centre, spread = block.family.units
-        density = Factored(
-            block.family.columns,
-            centre,
-            spread * directions.unit,
-            directions.basis,
-            leading or part.density,
-            part.described.means(),
-            covariance,
-            *_remainder(block, directions),
-            np.random.default_rng([seed, 1]).standard_normal((classes, draws)),
-            directions.freedom,
-        )
+        noise = np.random.default_rng([seed, 1]).standard_normal((classes, draws))
+        density = _density(block, directions, part, leading or part.density, noise)
         return whole(Projected(block.family.form, part, density))
 
-    return lifted(exact, Rowwise.of(exact)) if exact else with_block(inner, effort, seed, lifted)
+    if exact is None:
+        return with_block(inner, effort, seed, lifted)
+    return lifted(exact, Rowwise.of(exact, directions.freedom if block.prior.adaptive else np.inf))
+
+
+def quick_predictive(family: Gaussian, classes: NDArray[Any], counts: Floats, prior: Prior) -> Factored | None:
+    """The predictive density in closed form, whatever the block's size: what cross-validation can afford to fit again.
+    ``None`` if the form has no directions. Heavy tails, and a prior with no closed form, give way to the default's."""
+    if (directions := family.directions()) is None:
+        return None
+    block = Block(family, classes, counts, prior, *family.units)
+    inner = _along(block, directions)
+    inner = replace(inner, family=replace(inner.family, rows=None))
+    exact = _closed_form(inner, directions) or _closed_form(replace(inner, prior=Hierarchical()), directions)
+    assert exact is not None
+    return _density(block, directions, exact, exact.integrated, np.zeros((len(classes), 1)))
+
+
+def _density(block: Block, directions: Directions, part: Any, leading: Any, noise: Floats) -> Factored:
+    if not np.isfinite(covariance := part.described.covariances()).all():  # Jeffreys' prior, with few rows.
+        covariance = part.integrated.covariances()
+    unit = block.family.units[1] * directions.unit
+    frame = (block.family.columns, block.family.units[0] + unit * directions.rest, unit, directions.basis)
+    error = np.sqrt(directions.doubt)[:, None] * noise
+    return Factored(*frame, leading, part.described.means(), covariance, error, directions.slope, directions.freedom)
 
 
 def _whitened(block: Block, directions: Directions, points: Floats) -> Floats:
@@ -77,29 +91,7 @@ def _along(block: Block, directions: Directions) -> Block:
     return replace(block, family=family, centre=centre, spread=spread, class_centres=own)
 
 
-def _remainder(block: Block, directions: Directions) -> tuple[Floats, Floats]:
-    """The posterior mean (K, d) and variance (K,) of the class means outside the directions.
-
-    They are normal around the prior's means, with a shift that all share and a variance that is estimated.
-    """
-    (d, q), basis, count = directions.basis.shape, directions.basis, block.family.marginal.count.mean(axis=1)
-    if d == q:
-        return np.zeros(directions.mean.shape), np.zeros(len(count))
-    origin, mean = (v - v @ basis @ basis.T for v in (_whitened(block, directions, block.origin), directions.mean))
-    rows = count + _mean_rows(mean - origin, count, d - q)
-    origin = origin + (count / rows) @ (mean - origin) / np.sum(count / rows)
-    return origin + (count / rows)[:, None] * (mean - origin), 1 / rows
-
-
-def _mean_rows(mean: Floats, count: Floats, size: int) -> float:
-    """1 / the variance among classes, by its moments, of means (K, …) of rows with unit variance in ``size``
-    dimensions. It is taken to be at least its own standard error."""
-    freedom, total = np.sum(count > 0) - 1, count.sum()
-    excess = count @ np.sum((mean - count @ mean / total) ** 2, axis=1) / size - freedom
-    return float((total - count @ count / total) / max(excess, np.sqrt(2 * freedom / size)))
-
-
-def _closed_form(block: Block, directions: Directions, draws: int, seed: int) -> NormalInverseWishart | None:
+def _closed_form(block: Block, directions: Directions, draws: int = 1, seed: int = 0) -> NormalInverseWishart | None:
     if block.rows is not None:
         return None
     moments, prior = block.moments, block.prior
@@ -126,8 +118,8 @@ def _pooled(block: Block, variance: Floats) -> Conjugacy:
         return float(((log_pooling - np.log(median)) / sd) ** 2 / 2 - evidence.sum())
 
     pooling = np.exp(minimize_scalar(loss, bounds=np.log(median) + np.array([-6, 6]) * sd, method="bounded").x)
-    df, mean_rows = q + 1 + pooling, _mean_rows(mean / np.sqrt(variance), count, q)
-    rows = count + mean_rows
-    scatter = scatter + df * np.diag(variance) + (mean_rows * count / rows)[:, None, None] * outer(mean)
+    df, worth = q + 1 + pooling, mean_rows(mean / np.sqrt(variance), count, q)
+    rows = count + worth
     location = mean * (count / rows)[:, None]
-    return Conjugacy(location[:, None], rows[:, None], (df + count)[:, None], scatter[:, None], (mean_rows, pooling))
+    scatter = scatter + df * np.diag(variance) + (worth * count / rows)[:, None, None] * outer(mean)
+    return Conjugacy(location[:, None], rows[:, None], (df + count)[:, None], scatter[:, None], (worth, pooling))

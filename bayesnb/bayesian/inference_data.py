@@ -14,6 +14,7 @@ from bayesnb.bayesian.projected import Projected
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, spans
 from bayesnb.core.table import Name
+from bayesnb.core.text import storable
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.families.continuous.measured import Measured
 from bayesnb.sampling.diagnosis import Draws
@@ -174,4 +175,4 @@ def _coordinate(names: list[Any]) -> Any:
     """Names as they are if all are integers, floats or Booleans, and otherwise as text."""
     if len({type(name) for name in names}) == 1 and isinstance(names[0], int | float):
         return np.array(names)
-    return np.array([str(name) for name in names], dtype=object)
+    return np.array([storable(str(name)) for name in names], dtype=object)

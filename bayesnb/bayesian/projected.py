@@ -34,7 +34,7 @@ class Projected:
     @cached_property
     def integrated(self) -> Factored:
         assert isinstance(self.inner.integrated, Elliptical)
-        return replace(self.density, leading=self.inner.integrated, noise=np.zeros((len(self.density.noise), 1)))
+        return replace(self.density, leading=self.inner.integrated, error=np.zeros((len(self.density.error), 1)))
 
     @property
     def described(self) -> Factored:

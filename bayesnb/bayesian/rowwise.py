@@ -32,12 +32,17 @@ class Rowwise:
     degrees_of_freedom = None
 
     @classmethod
-    def of(cls, exact: NormalInverseWishart) -> "Rowwise":
+    def of(cls, exact: NormalInverseWishart, freedom: float = np.inf) -> "Rowwise":
+        """Where the prior's scatter is an estimate with so many degrees of ``freedom``, its error E is drawn too. That
+        adds mₖᵀ E z to a log density, with the class mean m and the row z whitened, and |z|² about q."""
         rng, (classes, _, q) = np.random.default_rng(exact.seed), exact.location.shape
         df, shape = np.broadcast_to(exact.df, (classes, exact.draws)), (classes, exact.draws)
         rest = -2 * rng.standard_gamma((q - 1) / 2, shape) / exact.rows
         for i in range(1, q):
             rest += np.log(rng.chisquare(df - i))
+        parted = (exact.location - exact.location.mean(axis=0))[:, 0]
+        parted /= np.sqrt(np.mean(diagonal(exact.scatter) / exact.df[..., None], axis=0))
+        rest += 2 * np.sqrt(q / freedom) * parted @ rng.standard_normal((q, exact.draws))
         shift = rng.standard_normal(shape) / np.sqrt(exact.rows)
         return cls(exact, rng.chisquare(df), shift, rest, rng.chisquare(df - q + 1))
 

@@ -17,9 +17,19 @@ class Directions:
     unit: Floats  # (d,)
     basis: Floats  # (d, q)
     variance: Floats  # (q,)
-    mean: Floats  # (K, d): the classes' means, divided by ``unit``.
+    rest: Floats  # (d,): the mean of every class outside the basis.
     rows: Rows  # Along the basis, stretched around their class means to that variance.
+    doubt: Floats  # (K,): the posterior variance of a class's true mean in each direction outside the basis.
+    slope: float  # The precision along the directions that part the means: what such an error is multiplied by.
     freedom: float  # The degrees of freedom behind these estimates.
+
+
+def mean_rows(mean: Floats, count: Floats, size: int) -> float:
+    """1 / the variance among classes, by its moments, of the means (K, …) of rows that have unit variance in ``size``
+    dimensions. That variance is taken to be at least its own standard error."""
+    freedom, total = np.sum(count > 0) - 1, count.sum()
+    excess = count @ np.sum((mean - count @ mean / total) ** 2, axis=1) / size - freedom
+    return float((total - count @ count / total) / max(excess, np.sqrt(2 * freedom / size)))
 
 
 class Completed(NamedTuple):

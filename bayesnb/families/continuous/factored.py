@@ -2,11 +2,12 @@
 
 With z = (x − centre) / unit and an orthonormal basis U, the factors are t = Uᵀ z and the remainder is r = z − U t:
 
-    t | k, θ ~ leading        r | k ~ Normal(δₖ, I)        δₖ ~ Normal(offsetₖ, doubtₖ I), the posterior
+    t | k, θ ~ leading        r ~ Normal(0, I)
 
-Draws of δ would be draws × classes × columns numbers, but a row sees δₖ only along its own r − offsetₖ. So δ is
-integrated out, and each draw adds one normal number with that direction's variance. Draws are then right for each
-row alone, but not jointly across rows.
+So r says nothing of the class. But the true class means do differ in it, by errors whose posterior variance is known,
+and that is most of the doubt about a wide table's probabilities. Draws of those errors would be draws × classes ×
+columns numbers, but a row sees them only along its own r, so one normal number stands for each draw. Draws are then
+right for each row alone, but not jointly across rows.
 """
 
 from dataclasses import dataclass, replace
@@ -50,7 +51,7 @@ class _Split(NamedTuple):
 
     z: Floats  # (K, rows, d)
     factors: Floats  # (K, rows, q)
-    remainder: Floats  # (K, rows): its squared distance, in units of its predictive variance.
+    remainder: Floats  # (K, rows): its squared length.
     constant: Floats  # (K, rows): the terms of the log density that are no function of the observed values.
     hidden: Floats  # (K, rows): how many factors' worth of variance the gaps leave open.
 
@@ -68,9 +69,8 @@ class Factored(Measured):
     leading: Leading
     location: Floats  # (K, q)
     covariance: Floats  # (K, q, q)
-    offset: Floats  # (K, d), at right angles to the basis
-    doubt: Floats  # (K,)
-    noise: Floats  # (K, S): standard normal, or zero for the predictive density.
+    error: Floats  # (K, S): of a class's mean along one direction of the remainder; zero in the predictive density.
+    slope: float  # What an error times the length of r is worth in log density.
     freedom: float  # Of the estimate of the remainder's variance.
 
     @property
@@ -86,13 +86,13 @@ class Factored(Measured):
         return 32
 
     def thinned(self, most: int) -> Self:
-        return replace(self, leading=self.leading.thinned(most), noise=self.noise[:, :: -(-self.draws // most)])
+        return replace(self, leading=self.leading.thinned(most), error=self.error[:, :: -(-self.draws // most)])
 
     def means(self) -> Floats:
         return self.centre + self.unit * self._mean
 
     def covariances(self) -> Floats:
-        classes, d = self.offset.shape
+        classes, d = len(self.location), len(self.columns)
         remedy = "idata_.constant_data holds them as factors."
         limits.require_memory(2 * classes * d * d, f"{classes} covariance matrices of {d:,} columns", remedy)
         loading = self.unit[:, None] * self.basis
@@ -102,13 +102,12 @@ class Factored(Measured):
 
     def parameters(self, draws: Integers, columns: Integers) -> tuple[Floats, Floats]:
         (mean, variance), outside = self.leading.along(self.basis[columns], draws, columns), self._outside[columns]
-        noise = self.noise[:, (draws[:, None] + columns) % self.draws].swapaxes(0, 1)
-        mean = mean + self.offset[:, columns] + np.sqrt(self.doubt[:, None] * outside) * noise
+        mean = mean + np.sqrt(outside) * self.error[:, (draws[:, None] + columns) % self.draws].swapaxes(0, 1)
         return self.centre[columns] + self.unit[columns] * mean, self.unit[columns] * np.sqrt(variance + outside)
 
     @cached_property
     def _mean(self) -> Floats:
-        return self.location @ self.basis.T + self.offset
+        return self.location @ self.basis.T
 
     @cached_property
     def _outside(self) -> Floats:
@@ -120,21 +119,15 @@ class Factored(Measured):
         return np.linalg.inv(self.covariance)
 
     def _split(self, x: NDArray[Any]) -> _Split:
-        (d, q), variance = self.basis.shape, 1 + self.doubt[:, None]
-        z, missing = ((x - self.centre) / self.unit)[None], np.isnan(x)
-        constant = -(d - q) / 2 * (np.log(variance) + _LOG_TWO_PI) - np.log(self.unit).sum()
-        hidden = np.zeros((1, len(x)))
+        (d, q), z, missing = self.basis.shape, ((x - self.centre) / self.unit)[None], np.isnan(x)
+        constant, hidden = np.full((1, len(x)), (q - d) / 2 * _LOG_TWO_PI - np.log(self.unit).sum()), np.zeros((1, 1))
         if missing.any():
-            mean = self._mean[:, None, :]
-            z, log_determinant, hidden = completed(z - mean, self.basis, variance[..., None] * self._precision)
-            z += mean
-            constant = constant + missing @ np.log(self.unit)
-            constant += (log_determinant + missing.sum(axis=1) * (np.log(variance) + _LOG_TWO_PI)) / 2
-        factors, remainder = z @ self.basis, np.zeros((len(variance), len(x)))
-        if d > q:
-            remainder += np.vecdot(z, z) - np.vecdot(factors, factors) + np.vecdot(self.offset, self.offset)[:, None]
-            remainder -= 2 * (z @ self.offset[:, :, None])[..., 0]
-        return _Split(z, factors, np.maximum(remainder, 0.0) / variance, constant, hidden)
+            z, log_determinant, hidden = completed(z - self._mean[:, None, :], self.basis, self._precision)
+            z += self._mean[:, None, :]
+            constant = constant + missing @ (np.log(self.unit) + _LOG_TWO_PI / 2) + log_determinant / 2
+        factors = z @ self.basis
+        remainder = np.maximum(np.vecdot(z, z) - np.vecdot(factors, factors), 0.0) * (d > q)
+        return _Split(z, factors, remainder, constant, hidden)
 
     def log_density(self, data: NDArray[Any]) -> Floats:
         split, q = self._split(data), self.basis.shape[1]
@@ -146,9 +139,8 @@ class Factored(Measured):
             fixed -= share * (np.vecdot(deviation @ self._precision, deviation) + log_determinant) / 2
             density *= (1 - share)[..., None]
         density += fixed[..., None]
-        if split.remainder.any() and self.noise.any():
-            sd = np.sqrt(split.remainder * (self.doubt / (1 + self.doubt))[:, None])
-            density += sd[..., None] * self.noise[:, None, :]
+        if self.error.any():
+            density += self.slope * np.sqrt(split.remainder)[..., None] * self.error[:, None, :]
         return density
 
     def tail(self, data: NDArray[Any]) -> Floats:
@@ -165,13 +157,12 @@ class Factored(Measured):
         """As under a full covariance: a feature has its term of zᵀ Σ⁻¹ z, and its entry of the matrix logarithm of Σ.
         What gaps change in log |Σ| is divided evenly."""
         split, seen, rows, q = self._split(data), ~np.isnan(data), np.arange(len(data)), self.basis.shape[1]
-        variance, shares = 1 + self.doubt[:, None], []
-        whole = np.linalg.slogdet(self.covariance).logabsdet[:, None] / 2 - split.constant + np.zeros(len(data))
-        pulls = (split.factors - self.location[:, None, :]) @ (self._precision - np.eye(q) / variance[..., None])
+        whole, shares = np.linalg.slogdet(self.covariance).logabsdet[:, None] / 2 - split.constant, []
+        pulls = (split.factors - self.location[:, None, :]) @ (self._precision - np.eye(q))
         for k in (first, second):
             z, log_root = split.z[k % len(split.z), rows] - self._mean[k], seen * self._log_roots[k]
             log_root += ratio(whole[k, rows] - log_root.sum(axis=1), seen.sum(axis=1))[:, None]
-            shares.append(-z * (z / variance[k] + pulls[k, rows] @ self.basis.T) / 2 - log_root)
+            shares.append(-z * (z + pulls[k, rows] @ self.basis.T) / 2 - log_root)
         row, column = np.nonzero(seen)
         return Evidence(row, np.array(self.columns, dtype=object)[column], (shares[0] - shares[1])[seen])
 
@@ -179,13 +170,11 @@ class Factored(Measured):
     def _log_roots(self) -> Floats:
         """(K, d): half the diagonal of the matrix logarithm of the covariance of z."""
         lengths, axes = np.linalg.eigh(self.covariance)
-        inside = np.array([(self.basis @ a) ** 2 @ np.log(length) for length, a in zip(lengths, axes, strict=True)])
-        return (inside + np.log1p(self.doubt)[:, None] * self._outside) / 2
+        return np.array([(self.basis @ a) ** 2 @ np.log(length) / 2 for length, a in zip(lengths, axes, strict=True)])
 
     def marginal(self, columns: tuple[Name, ...]) -> Simulator:
         j = self.positions(columns)
-        parts = {"centre": self.centre[j], "unit": self.unit[j], "basis": self.basis[j], "offset": self.offset[:, j]}
-        return replace(self, columns=columns, **parts)  # type: ignore[arg-type]
+        return replace(self, columns=columns, centre=self.centre[j], unit=self.unit[j], basis=self.basis[j])
 
     @cached_property
     def _remainder_root(self) -> tuple[Floats, Floats]:
@@ -194,9 +183,6 @@ class Factored(Measured):
         return axes, np.sqrt(np.maximum(1 - lengths**2, 0.0)) - 1
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Floats:
-        (classes, d), (axes, change) = self.offset.shape, self._remainder_root
-        pairs, which = np.unique(draw * classes + codes, return_inverse=True)
-        z = (np.sqrt(self.doubt[pairs % classes])[:, None] * rng.standard_normal((len(pairs), d)))[which]
-        z += rng.standard_normal(z.shape)
-        z += (z @ axes * change) @ axes.T + self.leading.simulate(codes, draw, rng) @ self.basis.T + self.offset[codes]
+        (axes, change), z = self._remainder_root, rng.standard_normal((len(codes), len(self.columns)))
+        z += (z @ axes * change) @ axes.T + self.leading.simulate(codes, draw, rng) @ self.basis.T
         return self.centre + self.unit * z

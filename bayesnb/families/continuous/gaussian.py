@@ -142,7 +142,7 @@ class Gaussian(Family):
     def along(self, directions: Directions) -> Self:
         """The statistics of the factors, under a full covariance."""
         rows, q = directions.rows, len(directions.variance)
-        joint, names = rows.moments(len(directions.mean), joint=True), tuple(f"factor {j + 1}" for j in range(q))
+        joint, names = rows.moments(len(self.marginal.count), joint=True), tuple(f"factor {j + 1}" for j in range(q))
         return type(self)(names, FULL, joint.by_column(), joint, rows if self.needs_rows else rows.take([]), ())
 
     def informative(self) -> tuple[Self, dict[Name, str]]:

@@ -1,23 +1,24 @@
 """Σₖ = W Ψₖ Wᵀ + D: a covariance for each class in a few leading directions, and a diagonal remainder.
 
-The directions are the principal axes of the rows' deviations from their class means, in units of each column's own
-noise, so they depend on neither the columns' units nor their order. Time and memory are linear in the columns.
+The directions are the principal axes of the rows' deviations from their class means, and the directions in which those
+means differ beyond them. Both are found in units of each column's own noise, so they depend on neither the columns'
+units nor their order. Time and memory are linear in the columns.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesnb.core.arrays import Floats, ratio, spans
 from bayesnb.core.records import saved
-from bayesnb.families.continuous.directions import Directions, completed
+from bayesnb.families.continuous.directions import Directions, completed, mean_rows
 from bayesnb.families.continuous.forms.form import Form
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 
 MOST_FACTORS = 256
 _SIZES = (1, 2, 4, 8, 12, 16, 24, 32)  # Few, because NUTS is compiled for each.
-_ROWS_FOR_A_FACTOR = 4
 _ROUNDS = 3
 _DOUBT_ROWS = 20  # A column's share of noise is drawn towards the columns' mean share, as if by so many rows.
 _LEAST_NOISE = 1e-3  # As a share of a column's variance within classes.
@@ -36,52 +37,83 @@ class Factor(Form):
 
     @staticmethod
     def find_directions(rows: Rows, marginal: Moments, cases: float, most: int) -> Directions:
-        """Each round finds the axes, and from them each column's noise and each gap's conditional mean."""
-        (classes, d), gaps = marginal.count.shape, np.isnan(rows.values)
-        weight, present = rows.weights.sum(), len(np.unique(rows.codes))
-        n = max(min(weight, cases) - present, 1.0)
-        weights = rows.weights * ratio(np.array(min(weight, cases) / weight), n)  # Sums of squares become variances.
-        # One more row, at the overall variance, keeps a column that is constant within classes from ruling alone.
-        within = marginal.scatter.sum(axis=0).ravel()
-        variance = (within + 1) / (np.maximum(marginal.count - 1, 0).sum(axis=0) + 1)
+        (classes, d), count = marginal.count.shape, marginal.count.mean(axis=1)
+        cases = min(rows.weights.sum(), cases)
+        n = max(cases - np.sum(count > 0), 1.0)
+        weights = rows.weights * cases / rows.weights.sum() / n  # With these, sums of squares are variances.
+        parting = min(classes - 1, most // 2, MOST_FACTORS)
+        axes = _Axes.of(rows, weights, marginal, n, _factors(n, d, most - parting))
 
-        mean, noise = marginal.mean[..., 0], variance
-        residual = np.where(gaps, 0.0, rows.values - mean[rows.codes])
-        for left in reversed(range(_ROUNDS)):
-            # What the rows lack of each column's variance, by gaps or for that one row, is independent noise.
-            lacking = np.maximum(variance - np.einsum("i,ij,ij->j", weights, residual, residual), 1e-9 * variance)
-            unit = np.sqrt(noise)
-            whitened = residual if within.any() else np.nan_to_num(rows.values)  # With one row a class.
-            lengths, basis = _principal_axes(whitened * np.sqrt(weights)[:, None] / unit, _factors(n, d, most))
-            spread, remainder = _new_variances(lengths * within.any(), basis.shape[1], n, d)
-            spread += (lacking / noise) @ basis**2
-            outside = np.maximum(1 - np.sum(basis**2, axis=1), 0.0)
-            remainder = remainder + (lacking / noise) @ outside / (d - len(spread)) if d > len(spread) else spread.min()
-            if not left:
-                break
-            if gaps.any():
-                for span in spans(len(rows), (1 << 20) // d):
-                    z = np.where(gaps[span], np.nan, residual[span] / unit)
-                    residual[span] = completed(z[None], basis, np.diag(remainder / spread)[None]).values[0] * unit
-                shift = Moments.of(residual, rows.codes, rows.weights, classes, joint=False).mean[..., 0]
-                mean = mean + shift
-                residual -= shift[rows.codes]
-            if d > len(spread):
-                share = np.clip(1 - basis**2 @ np.maximum(spread - remainder, 0) * noise / variance, _LEAST_NOISE, 1)
-                noise = variance * (n * share + _DOUBT_ROWS * share.mean()) / (n + _DOUBT_ROWS)
+        # Outside the axes, the class means are shrunk towards their centre, by as much as noise explains.
+        basis, variance, mean, doubt, slope = axes.basis, axes.variance, axes.mean, np.zeros(classes), 1.0
+        if outside := d - len(variance):
+            inside = mean @ basis @ basis.T
+            worth = count + mean_rows(mean - inside, count, outside)
+            centre = (count / worth) @ (mean - inside) / np.sum(count / worth)
+            offset, doubt = (count / worth)[:, None] * (mean - inside - centre), 1 / worth
+            _, more = _principal_axes(offset * np.sqrt(count)[:, None], min(parting, outside) * offset.any())
+            # Real remainders are not round. The axes, with about 2q degrees of freedom, hid some of that in these rows.
+            excess = weights @ (axes.residual @ more) ** 2 + axes.lacking @ more**2 - 1
+            stretched = 1 + np.maximum(excess, 0) / max(1 - 2 * len(variance) / n, 0.5) ** 2
+            basis, variance, mean = np.hstack([basis, more]), np.r_[variance, stretched], inside + centre + offset
+            slope = len(stretched) / stretched.sum() if len(stretched) else 1.0
 
-        unit, spread = unit * np.sqrt(remainder), spread / remainder
-        scores, mean = residual @ (basis / unit[:, None]), mean / unit
-        scores *= np.sqrt(ratio(spread, weights @ scores**2))
+        scores = axes.residual @ basis
+        scores *= np.sqrt(ratio(variance, weights @ scores**2))
         projected = Rows((mean @ basis)[rows.codes] + scores, rows.codes, rows.weights)
-        return Directions(unit, basis, spread, mean, projected, n)
+        rest = count @ (mean - mean @ basis @ basis.T) / count.sum()
+        return Directions(axes.unit, basis, variance, rest, projected, doubt, slope, n)
 
 
 FACTOR = Factor("factor", "each class has its own covariance in a few leading directions, and the rest is diagonal")
 
 
+class _Axes(NamedTuple):
+    """The leading axes of variation within classes. Divided by ``unit``, new rows vary by 1 in other directions."""
+
+    unit: Floats  # (d,)
+    basis: Floats  # (d, q)
+    variance: Floats  # (q,)
+    mean: Floats  # (K, d)
+    residual: Floats  # (rows, d), with gaps filled
+    lacking: Floats  # (d,): the variance of each column that its residuals do not show.
+
+    @classmethod
+    def of(cls, rows: Rows, weights: Floats, marginal: Moments, n: float, q: int) -> "_Axes":
+        """Each round finds the axes, and from them each column's noise and each gap's conditional mean."""
+        (classes, d), gaps, within = marginal.count.shape, np.isnan(rows.values), marginal.scatter.sum(axis=0).ravel()
+        # One more row, at the overall variance, keeps a column that is constant within classes from ruling alone.
+        noise = total = (within + 1) / (np.maximum(marginal.count - 1, 0).sum(axis=0) + 1)
+        mean = marginal.mean[..., 0]
+        residual = np.where(gaps, 0.0, rows.values - mean[rows.codes])
+        for rounds_left in reversed(range(_ROUNDS)):
+            unit = np.sqrt(noise)
+            lacking = np.maximum(total - np.einsum("i,ij,ij->j", weights, residual, residual), 1e-9 * total) / noise
+            varying = residual if within.any() else np.nan_to_num(rows.values)  # With one row a class.
+            lengths, basis = _principal_axes(varying * np.sqrt(weights)[:, None] / unit, q)
+            variance, rest = _new_variances(lengths * within.any(), basis.shape[1], n, d)
+            variance, outside = variance + lacking @ basis**2, d - len(variance)
+            rest = rest + lacking @ (1 - np.sum(basis**2, axis=1)) / outside if outside else variance.min()
+            if not rounds_left:
+                break
+            if gaps.any():
+                for span in spans(len(rows), (1 << 20) // d):
+                    z = np.where(gaps[span], np.nan, residual[span] / unit)
+                    residual[span] = completed(z[None], basis, np.diag(rest / variance)[None]).values[0] * unit
+                shift = Moments.of(residual, rows.codes, rows.weights, classes, joint=False).mean[..., 0]
+                mean = mean + shift
+                residual -= shift[rows.codes]
+            if outside:
+                share = np.clip(1 - basis**2 @ np.maximum(variance - rest, 0) * noise / total, _LEAST_NOISE, 1)
+                noise = total * (n * share + _DOUBT_ROWS * share.mean()) / (n + _DOUBT_ROWS)
+        unit = unit * np.sqrt(rest)
+        residual /= unit
+        return cls(unit, basis, variance / rest, mean / unit, residual, lacking / rest)
+
+
 def _factors(n: float, columns: int, most: int) -> int:
-    wanted = max(min(int(n / _ROWS_FOR_A_FACTOR), MOST_FACTORS, most), 1)
+    """The first few axes are strong, and need few rows each. Later ones are mostly noise unless rows are many."""
+    wanted = max(min(int(n / 4), int(6 + n / 12), MOST_FACTORS, most), 1)
     if wanted >= columns or wanted > _SIZES[-1]:
         return min(wanted, columns)
     return max(size for size in _SIZES if size <= wanted)
