@@ -1,6 +1,8 @@
 """``compare`` and ``assess``: from the user's arguments to findings that can be reported."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -11,19 +13,22 @@ from sklearn.exceptions import NotFittedError
 
 from bayesnb.api.results import Assessment, Comparison
 from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.posterior import form_of
 from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, warn
-from bayesnb.estimator.classifier import GenerativeClassifier
+from bayesnb.core.threads import cores, single_threaded_blas
+from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.evaluation import learning_curves as learning
-from bayesnb.evaluation.cross_validation import cross_validate
+from bayesnb.evaluation.cross_validation import Each, cross_validate
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds import make_folds
+from bayesnb.evaluation.folds import make_folds, with_repeats_grouped
 from bayesnb.evaluation.names import COMPETITORS
 from bayesnb.evaluation.notes import Noted, stage
 from bayesnb.evaluation.ranking import candidates, rank
-from bayesnb.evaluation.rivals import rivals_of
+from bayesnb.evaluation.rivals import plug_in_form, rivals_of
 from bayesnb.plug_in import PlugInClassifier
 
 FOLD_DRAWS = 2_000  # In all chains: the fewest at which NUTS runs on until its diagnostics pass.
+_OVERLAPPED_CELLS = 100_000
 
 
 def compare(
@@ -65,18 +70,25 @@ def compare(
     bayesian, plug_in, seed = _configured(settings)
     guests = _named(classifiers, seed)
     draws = settings.get("draws", -(-FOLD_DRAWS // bayesian.chains))
-    in_folds = clone(bayesian).set_params(draws=draws, progress=False)
+    in_folds = clone(bayesian).set_params(draws=draws)
     shares, ranked = learning.training_shares(learning_curves), candidates(ranking, bayesian)
 
     notes: list[str] = []
     with Noted(notes):
-        data = Dataset.for_training(X, y, groups).about(y, positive)
+        semi_supervised = bool(getattr(bayesian, "semi_supervised", False))
+        data = Dataset.for_training(X, y, groups, semi_supervised).about(y, positive)
+        data = data if groups is not None else with_repeats_grouped(data, bayesian.family, cv, notes)
         folds = make_folds(data, cv, seed, notes)
         stage(f"Fitting the Bayesian classifier to all {len(data):,} rows.")
-        assessment = Assessment(data.fit(bayesian), data, True, seed, notes)
-        run = partial(cross_validate, in_folds, rivals_of(plug_in, guests, seed), data, progress=bayesian.progress)
-        whole = run(folds)
-        smaller = learning.learning_runs(whole, shares, run, seed)
+        model = data.fit(bayesian)
+        if (form := plug_in_form(model)) != (own := form_of(fitted(model)).name):
+            notes.append(f"A {own} covariance has no maximum-likelihood estimate, so the plug-in rivals are {form}.")
+        rivals = rivals_of(model, plug_in.set_params(covariance=form), guests, seed)
+        with _overlapping(len(data) * len(data.table.names) <= _OVERLAPPED_CELLS and not guests) as each:
+            assessed = each(lambda model: Assessment(model, data, True, seed, notes), [model])
+            run = partial(cross_validate, in_folds, rivals, data, each=each)
+            whole, (assessment,) = run(folds), assessed
+            smaller = learning.learning_runs(whole, shares, run, seed)
         order = rank(ranked, data, seed) if ranked else None
     used = {
         "smoothing": plug_in.smoothing,
@@ -84,7 +96,7 @@ def compare(
         "classifiers": guests,
         "cv": cv if hasattr(cv, "split") else len(folds),
         "stratified": isinstance(cv, Integral),
-        "grouped": groups is not None,
+        "grouped": data.groups is not None,
         "plug_in_covariance": plug_in.covariance,
         "fold_draws": draws,
     }
@@ -92,6 +104,24 @@ def compare(
     if failed := int(np.sum(~comparison.fold_diagnostics["ok"])):
         warn(f"Sampling diagnostics failed in {failed} of the fits to folds. See fold_diagnostics.", SamplingWarning)
     return comparison
+
+
+@contextmanager
+def _overlapping(wanted: bool) -> Iterator[Each]:
+    """A ``map`` that starts its work at once on two threads, or else the plain one.
+
+    A fit leaves a core idle while it diagnoses or pools, and another job can have it. That is for small
+    tables, whose fits take little memory and soon end if the run is interrupted, and only for our own classifiers.
+    """
+    if not wanted or cores() < 2:
+        yield map
+        return
+    pool = ThreadPoolExecutor(2)
+    try:
+        with single_threaded_blas():
+            yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def assess(
@@ -134,6 +164,8 @@ def _configured(settings: dict[str, Any]) -> tuple[BayesianClassifier, PlugInCla
         require_choice("A setting of compare", name, bayesian.get_params() | plug_in.get_params())
     for model in (bayesian, plug_in):
         model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()})
+    plug_in.set_params(covariance="full")  # Until the Bayesian fit has shown its form.
+    for model in (bayesian, plug_in):
         model._check_settings()
     seed = settings.get("random_state", 0)
     if not isinstance(seed, int | np.integer) or seed >= 1 << 32:

@@ -1,32 +1,38 @@
 """One fitted model against some rows: its sampler, its fit, its prior, and the rows to look at."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.pooling import held_out
 from bayesnb.bayesian.posterior import posterior_of
 from bayesnb.core.arrays import Mask
-from bayesnb.core.labels import positions
+from bayesnb.core.labels import Labels, positions
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
+from bayesnb.estimator.fitted import FittedModel
 from bayesnb.evaluation import methods, verdict
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.findings import Findings
 from bayesnb.evaluation.leave_one_out import LeaveOneOut, leave_one_out
 from bayesnb.evaluation.model_fit import ModelFit, check_fit
 from bayesnb.evaluation.notes import quietly, stage
-from bayesnb.evaluation.performance import Scored
+from bayesnb.evaluation.performance import COVERAGE, Scored
 from bayesnb.evaluation.prior_check import check_prior, conflicts, prior_rows
+from bayesnb.evaluation.scoring import negligible
 from bayesnb.evaluation.sensitivity import Sensitivity, power_scale
 from bayesnb.families import FAMILIES
 from bayesnb.sampling.diagnosis import Diagnosis
 
 MOST_NEW_ROWS, MOST_TRAINING_ROWS = 5_000, 2_000  # That are predicted. Only new rows give an honest score.
 MODEL = "model"  # Its name, where a table names classifiers.
+HELD_OUT = "held-out rows"
 _IMPORTANT = 4  # Columns whose values are shown by class.
 
 
@@ -50,7 +56,7 @@ class Assessment(Findings):
     fit : posterior predictive checks, by class and feature
     prior_check : quantiles of each feature, under the prior and as observed
     sensitivity : power-scaling diagnostics
-    leave_one_out : class probabilities of each training row, had it been left out
+    leave_one_out : the stated model's class probabilities of each training row, had it been left out
     predictions : ``predict_table`` of the rows, with their ``row`` and ``label``
     """
 
@@ -90,18 +96,28 @@ class Assessment(Findings):
     @property
     def _basis(self) -> str:
         """How far the rows scored are new to the model."""
+        if self._trained_on and self.pooled:
+            return HELD_OUT
         return "leave-one-out" if self.leave_one_out else "training rows" if self._trained_on else "new rows"
 
     @cached_property
     def _scored(self) -> dict[str, Scored]:
-        if found := self.leave_one_out:
+        return {MODEL: self._score(fitted(self.model))} if len(self._data.labelled) else {}
+
+    def _score(self, model: FittedModel) -> Scored:
+        known = self._data.labelled
+        if self._basis == HELD_OUT:
+            log_probability, codes = held_out(model, known.table, Labels(known.classes, known.codes, None)), known.codes
+        elif found := self.leave_one_out:
             log_probability, codes = found.log_probability, found.codes
-        elif len(known := self._data.labelled.sample(MOST_NEW_ROWS, self._seed)):
-            with quietly():
-                log_probability, codes = self.model.predict_log_proba(known.table), known.codes
         else:
-            return {}
-        return {MODEL: Scored(log_probability, codes, np.arange(len(codes)), self._data.classes, self._data.event)}
+            known, predict = (
+                known.sample(MOST_NEW_ROWS, self._seed),
+                methodcaller("log_probability", model.predictive or "mean"),
+            )
+            with quietly():
+                log_probability, codes = model.predictor().stack(known.table, predict), known.codes
+        return Scored(log_probability, codes, np.arange(len(codes)), known.classes, known.event)
 
     def _for_each(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame:
         return tabulate(self._scored[MODEL]) if self._scored else pd.DataFrame()
@@ -113,17 +129,22 @@ class Assessment(Findings):
     @property
     def pooled(self) -> bool:
         """Whether the probabilities pool several views' evidence, or are the stated model's alone."""
-        return False
+        return fitted(self.model).pooled and fitted(self.model).predictive != "joint"
 
     @cached_property
     def evidence_weights(self) -> pd.DataFrame:
         """The weight of each pooled view."""
-        return pd.DataFrame(columns=["view", "weight", "lower", "upper"])
+        if not (self.pooled and isinstance(self.model, BayesianClassifier)):
+            return pd.DataFrame(columns=["view", "weight", "lower", "upper"])
+        return self.model.evidence_weights_.rename_axis("view").reset_index()
 
     @cached_property
     def prediction_sets(self) -> pd.DataFrame:
         """The coverage and size of 90% prediction sets, in all and by class. Only new rows can show them."""
-        return pd.DataFrame()
+        if self._trained_on or not self._scored or not fitted(self.model).misses:
+            return pd.DataFrame()
+        scored = self._scored[MODEL]
+        return scored.set_coverage(fitted(self.model).sets(np.exp(scored.log_probability), COVERAGE))
 
     @cached_property
     def importance(self) -> pd.DataFrame:
@@ -243,7 +264,8 @@ class Assessment(Findings):
         tables["predictive_checks"] = self.fit and self.fit.checks
         tables["prior_sensitivity"] = self.sensitivity and self.sensitivity.parameters
         if self.diagnosis:
-            tables["parameters"] = self.diagnosis.parameters.drop(columns=["variable", "position"]).reset_index()
+            both = pd.concat([self.diagnosis.parameters, posterior_of(fitted(self.model)).diagnosis.parameters])
+            tables["parameters"] = both[~both.index.duplicated()].drop(columns=["variable", "position"]).reset_index()
         if found := self.leave_one_out:
             rows = {"row": self._data.labelled.row_names[found.rows], "label": self._data.classes[found.codes]}
             tables["leave_one_out"] = pd.DataFrame(rows).join(found.scores).assign(pareto_k=found.pareto_k)
@@ -257,23 +279,41 @@ class Assessment(Findings):
         with quietly():
             return self.model.to_arviz(known.table, known.labels) if len(known) else self.model.to_arviz()
 
+    @cached_property
+    def _against_base_rate(self) -> list[verdict.Finding]:
+        counts = self.model.class_counts_
+        return list(verdict.on_base_rate_of(self._scored[MODEL], counts / counts.sum()))
+
+    @cached_property
+    def _absorbed(self) -> bool:
+        """Whether the stated model misfits, and yet the pooled one beats the base rate and is no worse than it."""
+        if not (self.pooled and self.fit and self.fit.outcome == "misfit") or self._against_base_rate:
+            return False
+        alone = self._score(replace(fitted(self.model), pooled=False)).scores()["log_loss"]
+        return bool(self.scores["log_loss"].item() <= alone + negligible(alone))
+
     def _judge(self) -> list[verdict.Finding]:
-        found = [verdict.on_sampling(self.diagnosis, []), verdict.on_fit(self.fit, self.model, absorbed=False)]
+        found = [verdict.on_sampling(self.diagnosis, []), verdict.on_fit(self.fit, self.model, self._absorbed)]
         if self._scored:
-            shares = self.model.class_counts_ / self.model.class_counts_.sum()
-            found.append(verdict.on_scores(self._scored[MODEL], self._basis, self.leave_one_out))
-            found += verdict.on_base_rate_of(self._scored[MODEL], shares)
+            found += [verdict.on_scores(self._scored[MODEL], self._basis, self.leave_one_out), *self._against_base_rate]
         found.append(verdict.on_novelty(len(self.novel_rows), len(self.predictions)))
         return verdict.in_order([*found, *verdict.on_prior(self.sensitivity, self._conflicts)])
 
     def _figures_of_merit(self) -> dict[str, Any]:
+        return self._figures_of_model() | {
+            "scored_on": self._basis if self._scored else None,
+            "scores": self.scores.iloc[0].to_dict() if self._scored else None,
+        }
+
+    def _figures_of_model(self) -> dict[str, Any]:
+        """Those that a comparison takes over."""
         model, data = self.model, self._data
         bayesian = isinstance(model, BayesianClassifier)
         return {
             "data": {
                 "rows": len(data),
                 "columns": len(data.table.names),
-                "classes": dict(zip(data.classes.tolist(), data.counts, strict=True)) if self._scored else None,
+                "classes": dict(zip(data.classes.tolist(), data.counts, strict=True)) if self.fit else None,
                 "unlabelled_rows": len(data) - len(data.labelled),
                 "training_rows": self._trained_on,
                 "families": pd.Series(model.families_).value_counts().to_dict(),
@@ -284,8 +324,8 @@ class Assessment(Findings):
             "method": "bayesian" if bayesian else "plug-in",
             "prior": posterior_of(fitted(model)).prior.name if isinstance(model, BayesianClassifier) else None,
             "predictive": fitted(model).predictive,
-            "scored_on": self._basis if self._scored else None,
-            "scores": self.scores.iloc[0].to_dict() if self._scored else None,
+            "evidence": ("pooled" if self.pooled else "model") if bayesian else None,
+            "evidence_weights": self.evidence_weights.to_dict("records"),
             "novel_rows": {"count": len(self.novel_rows), "of": len(self.predictions)},
             "diagnostics": self.diagnosis and self.diagnosis.to_dict(),
             "leave_one_out": self.leave_one_out and self.leave_one_out.to_dict(),

@@ -104,9 +104,7 @@ class Comparison(Findings):
     @cached_property
     def prediction_sets(self) -> pd.DataFrame:
         """The coverage and size of the Bayesian classifier's 90% prediction sets, in all and by class."""
-        sets = [result.sets for result in self._whole.results if result.sets is not None]
-        whole = len(sets) == len(self._whole.results)
-        return self._scored[BAYESIAN].set_coverage(np.concatenate(sets)) if whole else pd.DataFrame()
+        return self._scored[BAYESIAN].set_coverage(np.concatenate([result.sets for result in self._whole.results]))
 
     @cached_property
     def probabilities(self) -> pd.DataFrame:
@@ -204,7 +202,7 @@ class Comparison(Findings):
         return verdict.in_order(found)
 
     def _figures_of_merit(self) -> dict[str, Any]:
-        figures, whole, curves = self.assessment._figures_of_merit(), self._whole, self.learning_curves
+        figures, whole, curves = self.assessment._figures_of_model(), self._whole, self.learning_curves
         differences = self.differences.set_index("measure").groupby("rival", sort=False)
         return figures | {
             "scored_on": "held-out rows",
@@ -213,8 +211,6 @@ class Comparison(Findings):
             "scores": self.scores.to_dict("index"),
             "differences": {rival: rows.drop(columns="rival").to_dict("index") for rival, rows in differences},
             "gains": self.gains.to_dict("records"),
-            "prediction_sets": self.prediction_sets.to_dict("records"),
-            "model_fit": figures["model_fit"] | {"absorbed": self._absorbed},
             "failures": self.failures,
             "disagreements": self.disagreements.head(10).to_dict("records"),
             "joint_monte_carlo_error": max(result.joint_error for result in whole.results),

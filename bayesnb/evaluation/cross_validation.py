@@ -1,8 +1,9 @@
 """Fit every classifier on each fold's training rows, and keep its probabilities for the rows held out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,29 +16,28 @@ from bayesnb.core.errors import InputError
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds import Fold
-from bayesnb.evaluation.names import ALONE, BAYESIAN, GAUSSIAN, LABELLED_ONLY, OTHER_PREDICTIVE
-from bayesnb.evaluation.names import LOGISTIC as LOGISTIC
-from bayesnb.evaluation.names import PLUG_IN as PLUG_IN
-from bayesnb.evaluation.names import REGULARISED as REGULARISED
+from bayesnb.evaluation.names import ALONE, BAYESIAN, LABELLED_ONLY, OTHER_PREDICTIVE
 from bayesnb.evaluation.notes import quietly, stage
-from bayesnb.evaluation.performance import Scored
+from bayesnb.evaluation.performance import COVERAGE, Scored
 from bayesnb.evaluation.rivals import Rival, among, held_out
 from bayesnb.evaluation.scoring import Design, differences, row_scores
 from bayesnb.prediction.decisions import quantiles
 from bayesnb.prediction.predictor import Scores
 from bayesnb.sampling.diagnosis import Diagnosis
 
-CREDIBLE, COVERAGE = 0.9, 0.9
+CREDIBLE = 0.9
+
+Each = Callable[..., Iterator[Any]]  # ``map``, or that of a pool of threads.
 
 
-@dataclass
+@dataclass(frozen=True)
 class FoldResult:
     """One fold. Arrays are (held-out rows, K), with a last axis of two for ``interval``."""
 
     log_probability: dict[str, Floats]
     interval: Floats
+    sets: Mask
     joint_error: float
-    sets: Mask | None
     diagnoses: dict[str, Diagnosis]
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -74,10 +74,9 @@ class CrossValidation:
 
     @cached_property
     def log_probability(self) -> dict[str, Floats]:
-        """(held-out rows, K) for each classifier. A fold that chose Gaussian classes is its own Gaussian model."""
+        """(held-out rows, K) for each classifier."""
         found = [result.log_probability for result in self.results]
-        names = [name for name in max(found, key=lambda fold: GAUSSIAN in fold) if name not in self.failures]
-        return {name: np.concatenate([fold.get(name, fold[ALONE]) for fold in found]) for name in names}
+        return {name: np.concatenate([fold[name] for fold in found]) for name in found[0] if name not in self.failures}
 
     def scored(self, event: int | None) -> dict[str, Scored]:
         unit, repeats = self.data.units(self.rows), len(self.rows) / len(np.unique(self.rows))
@@ -108,22 +107,26 @@ class CrossValidation:
 
 
 def cross_validate(
-    bayesian: BayesianClassifier, rivals: dict[str, Rival], data: Dataset, folds: list[Fold], progress: bool | None
+    bayesian: BayesianClassifier, rivals: dict[str, Rival], data: Dataset, folds: list[Fold], each: Each = map
 ) -> CrossValidation:
-    hidden, results = None if progress is None else not progress, []
-    with quietly():
-        for number, fold in enumerate(tqdm(folds, "Cross-validating", unit="fold", leave=False, disable=hidden), 1):
-            stage(f"Cross-validating: fold {number} of {len(folds)}, with {len(fold.train):,} training rows.")
-            results.append(_fold(bayesian, rivals, *map(data.take, fold)))
-    return CrossValidation(data, folds, results)
+    def run(number: int, fold: Fold) -> FoldResult:
+        stage(f"Cross-validating: fold {number} of {len(folds)}, with {len(fold.train):,} training rows.")
+        with quietly():
+            return _fold(clone(bayesian).set_params(progress=False), rivals, data, fold)
+
+    results = each(run, range(1, len(folds) + 1), folds)
+    hidden = None if bayesian.progress is None else not bayesian.progress
+    bar = tqdm(results, "Cross-validating", len(folds), unit="fold", leave=False, disable=hidden)
+    return CrossValidation(data, folds, list(bar))
 
 
-def _fold(bayesian: BayesianClassifier, rivals: dict[str, Rival], train: Dataset, test: Dataset) -> FoldResult:
+def _fold(bayesian: BayesianClassifier, rivals: dict[str, Rival], data: Dataset, fold: Fold) -> FoldResult:
+    train, test = map(data.take, fold)
     try:
-        result = _predictions(model := train.fit(bayesian), test)
-        for name, variant, rows in _variants(model, train):
-            result.log_probability[name] = held_out(refit := rows.fit(variant), test)
-            result.diagnoses[name] = refit.diagnose()
+        result = _predictions(train.fit(bayesian), test)
+        if data.labelled is not data:
+            result.log_probability[LABELLED_ONLY] = held_out(refit := train.labelled.fit(bayesian), test)
+            result.diagnoses[LABELLED_ONLY] = refit.diagnose()
     except InputError as error:
         raise type(error)(f"On a fold's {len(train):,} training rows: {error}") from error
     for name, rival in rivals.items():
@@ -151,23 +154,5 @@ def _predictions(model: BayesianClassifier, test: Dataset) -> FoldResult:
         found |= {BAYESIAN: joint, ALONE: joint, OTHER_PREDICTIVE[predictive]: mean}
     log_probability = {name: among(test, classes, values) for name, values in found.items()}
     interval = among(test, classes, ours[..., 1:], absent=0.0)
-    return FoldResult(log_probability, interval, alone[..., 2].max(), None, {BAYESIAN: model.diagnose()})
-
-
-def _variants(model: BayesianClassifier, train: Dataset) -> Iterator[tuple[str, BayesianClassifier, Dataset]]:
-    """The fits that show what a choice of the model was worth, and the rows of each."""
-    if (gaussian := with_gaussian_classes(model)) is not None:
-        yield GAUSSIAN, gaussian, train.labelled
-    if train.labelled is not train:
-        yield LABELLED_ONLY, model, train.labelled
-
-
-def with_gaussian_classes(model: BayesianClassifier) -> BayesianClassifier | None:
-    """The model alone without the heavy tails that ``family="auto"`` chose, or ``None`` if it chose none.
-
-    The plug-in classifier stays Gaussian, so only this one differs from it by the prior alone.
-    """
-    laid_out = {column: family for family, columns in fitted(model).layout.blocks for column in columns}
-    chosen = {column: laid_out[column] for column, family in model.families_.items() if family != laid_out[column]}
-    asked = dict(model.family) if isinstance(model.family, Mapping) else {}
-    return clone(model).set_params(family=asked | chosen) if chosen else None
+    sets = among(test, classes, fitted(model).sets(np.exp(found[BAYESIAN]), COVERAGE), absent=False)
+    return FoldResult(log_probability, interval, sets, alone[..., 2].max(), {BAYESIAN: model.diagnose()})

@@ -124,7 +124,8 @@ class Dataset:
 
     def fit(self, classifier: Classifier) -> Classifier:
         """A copy of the classifier, fitted to these rows."""
-        grouped = {"groups": self.groups} if has_fit_parameter(classifier, "groups") else {}
+        several = self.groups is not None and np.ptp(self.groups) > 0
+        grouped = {"groups": self.groups} if several and has_fit_parameter(classifier, "groups") else {}
         return clone(classifier).fit(self.table, self.labels, **grouped)
 
     def sample(self, most: int, seed: int) -> "Dataset":

@@ -28,6 +28,8 @@ class Findings(ABC):
     positive: Any
     outcome: str | None
     source: str | None = None
+    prediction_sets: pd.DataFrame
+    _absorbed: bool
 
     @property
     @abstractmethod
@@ -64,12 +66,6 @@ class Findings(ABC):
     def findings(self) -> list[Finding]:
         """The verdict's sentences, each with its ``topic``, ``outcome`` and ``remedy``."""
         return self._judge()
-
-    _findings = property(
-        lambda self: [f for f in self.findings if f.topic not in ("base_rate", "pooling", "unlabelled")]
-    )
-    _fits = property(lambda self: self.fits)
-    _plug_in = property(lambda self: self.plug_in_rival)
 
     @property
     def verdict(self) -> list[str]:
@@ -132,7 +128,9 @@ class Findings(ABC):
         opening = {"ok": self.ok, "verdict": self.verdict, "outcomes": outcomes}
         own = next((scored.performance().to_dict("records") for scored in self._scored.values()), None)
         closing = {"positive": self.positive, "performance": own, "methods": self.methods, "versions": versions()}
-        return dict(strict(opening | self._figures_of_merit() | closing))
+        figures = self._figures_of_merit() | {"prediction_sets": self.prediction_sets.to_dict("records")}
+        figures["model_fit"] = figures["model_fit"] and figures["model_fit"] | {"absorbed": self._absorbed}
+        return dict(strict(opening | figures | closing))
 
     def __repr__(self) -> str:
         return "\n".join(self.verdict)

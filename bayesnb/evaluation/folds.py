@@ -1,14 +1,19 @@
 """Which rows train and which are scored. Every classifier gets the same folds."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
+from bayesnb.bayesian.pooling import repeats
 from bayesnb.core.arrays import Integers
-from bayesnb.core.errors import InputError, listed, require_count
+from bayesnb.core.errors import InputError, listed, require_count, warn
+from bayesnb.core.labels import Labels
+from bayesnb.estimator.layout import lay_out
 from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.notes import quietly
 
 SPLITTABLE = 3  # Holding out a row must leave two, the fewest that have a spread.
 MOST_SCORED = 5_000  # In each fold. Beyond this, more rows cost time and barely narrow an interval.
@@ -45,6 +50,22 @@ def make_folds(data: Dataset, cv: Any, seed: int, notes: list[str]) -> list[Fold
         raise InputError("A fold of cv scores rows that it also trains on. Pass folds whose two parts are apart.")
     folds = [Fold(*(part[data.codes[part] >= 0] for part in fold)) for fold in folds]
     return [_with_unlabelled(fold, data) for fold in _scorable(folds, data, np.random.default_rng(seed), notes)]
+
+
+def with_repeats_grouped(data: Dataset, family: Any, cv: Any, notes: list[str]) -> Dataset:
+    """Rows that repeat far beyond chance, as after oversampling, become groups: a copy is no held-out row."""
+    known = data.labelled
+    with quietly():
+        found = repeats(lay_out(known.table, family), known.table, Labels(known.classes, known.codes, None))
+    if found is None:
+        return data
+    if not isinstance(cv, Integral):
+        warn("Many rows are copies of others. Unless cv keeps copies in one fold, every score is too kind.")
+        return data
+    notes.append("Many rows are copies of others, so each row stays in one fold with its copies.")
+    groups = len(data) + np.arange(len(data))
+    groups[data.codes >= 0] = found
+    return replace(data, groups=groups)
 
 
 def _with_unlabelled(fold: Fold, data: Dataset) -> Fold:

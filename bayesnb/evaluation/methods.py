@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from bayesnb import __version__
-from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.bayesian.posterior import Posterior, form_of, posterior_of
+from bayesnb.bayesian.user_draws import UsersOwn
 from bayesnb.core.errors import listed
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.names import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED
@@ -15,6 +16,7 @@ from bayesnb.sampling.diagnosis import Diagnosis
 
 _COVARIANCES = {
     "full": "a full covariance matrix for each class",
+    "factor": "a covariance matrix of a few factors and a diagonal remainder",
     "tied": "one covariance matrix for all classes",
     "diagonal": "a diagonal covariance matrix for each class",
 }
@@ -25,6 +27,7 @@ _RIVALS = {
     BASE_RATE: "the classes' base rates",
 }
 _BASES = {
+    "held-out rows": "on the training rows, held out in folds from each view but not from the views' weights",
     "leave-one-out": "on the training rows, each held out from the fit that predicted it",
     "training rows": "on the training rows themselves, which flatters it",
     "new rows": "on rows other than the training table",
@@ -41,14 +44,14 @@ def of_model(model: Any, outcome: str | None, diagnosis: Diagnosis | None, views
     )
     if families := Counter(learned.families.values()):
         blocks = in_words(f"{_spelt(family)} for {counted(count, 'column')}" for family, count in families.items())
-        form = _COVARIANCES.get(name := learned.options.covariance, f"a {name} covariance matrix")
+        form = _COVARIANCES.get(name := form_of(learned).name, f"a {name} covariance matrix")
         form = f", with {form}" if len(learned.continuous_columns) > 1 else ""
-        yield f"Within a class the distribution was {blocks}{form}; missing values were marginalised, not imputed."
+        yield f"Within a class the distribution was {blocks}{form}; any missing values were marginalised, not imputed."
     if diagnosis is None:
         changes = [f"{name} {value:g}" for name in ("shrinkage", "smoothing") if (value := getattr(model, name))]
         yield "Parameters were estimated by maximum likelihood" + (f", with {in_words(changes)}." if changes else ".")
         return
-    yield _inference(_spelt(posterior_of(learned).prior.name), diagnosis)
+    yield _inference(posterior_of(learned), diagnosis)
     averaged = "Class probabilities" if learned.predictive == "mean" else "Joint densities"
     yield f"{averaged} were averaged over the posterior."
     if views:
@@ -58,11 +61,12 @@ def of_model(model: Any, outcome: str | None, diagnosis: Diagnosis | None, views
         )
 
 
-def _inference(prior: str, found: Diagnosis) -> str:
-    if found.exact:
-        return f"Under the {prior} prior, {found.chains * found.draws:,} independent posterior draws were made exactly."
-    if found.e_bfmi is None:
-        return f"The posterior was represented by {found.chains * found.draws:,} draws from a model of our own."
+def _inference(posterior: Posterior, found: Diagnosis) -> str:
+    prior, draws = _spelt(posterior.prior.name), found.chains * found.draws
+    if isinstance(posterior.prior, UsersOwn):
+        return f"The posterior was represented by {draws:,} draws from a model of our own."
+    if not posterior.sampled:
+        return f"Under the {prior} prior, the posterior had a closed form, from which {draws:,} draws were made."
     restarts = f", after a restart that discarded {found.discarded_divergences:,}" * bool(found.discarded_divergences)
     return (
         f"Under the {prior} prior, the posterior was sampled by NUTS (NumPyro {versions()['numpyro']}) in "

@@ -21,7 +21,7 @@ from bayesnb.core.table import Table
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.evaluation.dataset import Dataset, at_most
 from bayesnb.evaluation.discrepancies import correlation_gap, distribution_gap, main_axis, shape_gap, skew_gap
-from bayesnb.evaluation.replicates import REPLICATES, Histogram, Replicated, Simulator
+from bayesnb.evaluation.replicates import REPLICATES, Histogram, Replicated, replicate
 from bayesnb.families import FAMILIES
 from bayesnb.families.interface import Density
 
@@ -31,6 +31,7 @@ LARGE = {"shape": 0.07, "skew": 0.7, "distribution": 0.1, "correlation": 0.25, "
 MAIN_AXIS = "(main axis)"
 FEWEST_ROWS, MOST_ROWS = 8, 500  # Of a class.
 MOST_FEATURES, _MOST_PAIRED = 200, 40
+_MOST_SIMULATED = 2_000  # Columns of a discrete block, which simulates all of them or none.
 _CELLS = 40_000  # Observed cells that are replicated, over all classes.
 _HISTOGRAMS = 6
 _COLUMNS = ["label", "feature", "check", "rows", "gap", "chance_gap", "p_value", "result"]
@@ -73,16 +74,16 @@ def check_fit(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed
     blocks = [
         (family, density) for (family, _), density in zip(learned.fit.families, learned.stated().densities, strict=True)
     ]
-    names = [
-        name
+    by_column = [
+        (density, kind.continuous)
         for family, density in blocks
-        if FAMILIES[family].by_column and family != "word_presence"
-        for name in density.columns
+        if (kind := FAMILIES[family]).by_column and (kind.continuous or len(density.columns) <= _MOST_SIMULATED)
     ]
+    names = [name for density, _ in by_column for name in density.columns]
     columns = {names[j] for j in at_most(np.arange(len(names)), MOST_FEATURES, rng)}
-    simulators = [Simulator.of(FAMILIES[family], density, columns) for family, density in blocks]
     judged = np.flatnonzero(data.counts >= FEWEST_ROWS)
-    most = int(np.clip(_CELLS // max(len(columns) * len(judged), 1), 60, MOST_ROWS))
+    width = sum(min(len(d.columns), MOST_FEATURES) if continuous else len(d.columns) for d, continuous in by_column)
+    most = int(np.clip(_CELLS // max(width * len(judged), 1), 60, MOST_ROWS))
 
     checks: list[_Check] = []
     unusual: list[tuple[Any, ...]] = []
@@ -90,7 +91,7 @@ def check_fit(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed
     for code in judged.tolist():
         table = data.table.take(at_most(np.flatnonzero(data.codes == code), most, rng))
         learned_from = np.inf if trained_on else max(model.class_counts_[code], 1.0)
-        features = [each for simulator in simulators if simulator for each in simulator.replicate(table, code, rng)]
+        features = [each for block in by_column for each in replicate(*block, table, code, columns, rng)]
         features = [each for each in features if each.seen.shape[1] >= FEWEST_ROWS]
         own = [list(_one_feature(code, each)) for each in features]
         worst = [max(_excess(check.gaps)[0] for check in group) for group in own]

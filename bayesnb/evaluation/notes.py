@@ -2,13 +2,12 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from bayesnb.core.errors import DataWarning, SamplingWarning, warn
+from bayesnb.core.errors import DataWarning, SamplingWarning, unheard, warn
 
 stage = logging.getLogger("bayesnb").info  # Says what a long run has come to, for whoever listens.
 
@@ -26,6 +25,7 @@ class Noted:
         self._caught = self._catcher.__enter__()
         warnings.simplefilter("always", UserWarning)
         warnings.filterwarnings("ignore", "The least populated class")  # The folds' own note says it better.
+        warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model._logistic")
 
     def __exit__(self, *failure: Any) -> None:
         self._catcher.__exit__(*failure)
@@ -34,11 +34,6 @@ class Noted:
             warn(message, category)
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """For refits on parts of a table whose own fit has spoken. Their diagnostics are read, not heard."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)
-        warnings.simplefilter("ignore", SamplingWarning)
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        yield
+def quietly() -> AbstractContextManager[None]:
+    """For one thread's refits on parts of a table whose own fit has spoken. Their diagnostics are read, not heard."""
+    return unheard(DataWarning, SamplingWarning)

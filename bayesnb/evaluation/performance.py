@@ -15,6 +15,7 @@ from bayesnb.evaluation.scoring import row_scores
 from bayesnb.evaluation.shares import Share, area_under_roc, average, share_of
 
 TREAT_ALL, TREAT_NONE, ALL_CLASSES = "treat all", "treat none", "(all)"
+COVERAGE = 0.9  # Of the prediction sets that are judged.
 THRESHOLDS = np.arange(1, 100) / 100
 _INTERVAL = ["lower", "upper"]
 _MOST_POINTS, _MOST_CLASSES_IN_FULL = 400, 30

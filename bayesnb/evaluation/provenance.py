@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesnb import __version__
 
-_PACKAGES = ("numpy", "scipy", "pandas", "scikit-learn", "jax", "numpyro", "arviz-stats", "arviz-plots", "matplotlib")
+_PACKAGES = ("numpy", "scipy", "pandas", "scikit-learn", "jax", "numpyro", "arviz-stats", "matplotlib")
 
 
 @cache

@@ -12,12 +12,10 @@ from bayesnb.core.arrays import Floats
 from bayesnb.core.table import Name, Table
 from bayesnb.evaluation.discrepancies import shares_below
 from bayesnb.families.discrete.categorical import CategoricalDensity
-from bayesnb.families.interface import Density, Family
 
 REPLICATES = 199
 _ENVELOPE = (0.05, 0.5, 0.95)
 _MOST_BARS = 12
-_MOST_SIMULATED = 2_000  # Columns.
 
 
 @dataclass(frozen=True)
@@ -62,42 +60,30 @@ class Replicated:
         return Histogram(label, self.feature, edges, shares[0], np.quantile(shares[1:], _ENVELOPE, axis=0), levels)
 
 
-@dataclass(frozen=True)
-class Simulator:
-    """What simulates the ``columns`` of one block that are checked."""
-
-    density: Density
-    columns: set[Name]
-    continuous: bool
-
-    @classmethod
-    def of(cls, family: type[Family], density: Density, columns: set[Name]) -> "Simulator | None":
-        """``None`` if no column is wanted, or if too many others would have to be simulated with them."""
-        wanted = tuple(name for name in density.columns if name in columns)
-        if wanted and len(wanted) < len(density.columns) and hasattr(density, "marginal"):
-            density = density.marginal(wanted)
-        return cls(density, columns, family.continuous) if wanted and len(density.columns) <= _MOST_SIMULATED else None
-
-    def replicate(self, table: Table, code: int, rng: np.random.Generator) -> Iterator[Replicated]:
-        """Of a class's rows. Each replicate comes from one draw of the parameters."""
-        density = self.density
-        draws = np.repeat(rng.integers(density.draws, size=REPLICATES), len(table))
-        simulated = density.simulate(np.full(len(draws), code), draws, rng)
-        encoded = density.encode(table)
-        for j, name in enumerate(density.columns):
-            if name not in self.columns:
-                continue
-            column = simulated[:, [j]].toarray() if sparse.issparse(simulated) else simulated[:, j]
-            levels = None
-            if isinstance(density, CategoricalDensity):
-                observed, column, levels = _level_numbers(density, encoded, j, column)
-            else:
-                observed = pd.to_numeric(table.series(name)).to_numpy(dtype=np.float64, na_value=np.nan)
-                if self.continuous:
-                    observed = _unrounded(observed, rng)
-                elif simulated.dtype == bool:
-                    observed, levels = np.sign(observed), ["no", "yes"]
-            yield Replicated(name, np.vstack([observed, column.reshape(REPLICATES, -1)]), self.continuous, levels)
+def replicate(
+    density: Any, continuous: bool, table: Table, code: int, columns: set[Name], rng: np.random.Generator
+) -> Iterator[Replicated]:
+    """The chosen ``columns`` of a class's rows. Each replicate comes from one draw of the parameters."""
+    if not (wanted := tuple(name for name in density.columns if name in columns)):
+        return
+    source = density.marginal(wanted) if continuous and wanted != density.columns else density
+    draws = np.repeat(rng.integers(density.draws, size=REPLICATES), len(table))
+    simulated = source.simulate(np.full(len(draws), code), draws, rng)
+    cells = density.encode(table) if isinstance(density, CategoricalDensity) else None
+    for j, name in enumerate(source.columns):
+        if name not in columns:
+            continue
+        column = simulated[:, [j]].toarray() if sparse.issparse(simulated) else simulated[:, j]
+        levels = None
+        if cells is not None:
+            observed, column, levels = _level_numbers(density, cells, j, column)
+        else:
+            observed = pd.to_numeric(table.series(name)).to_numpy(dtype=np.float64, na_value=np.nan)
+            if continuous:
+                observed = _unrounded(observed, rng)
+            elif simulated.dtype == bool:
+                observed, levels = np.sign(observed), ["no", "yes"]
+        yield Replicated(name, np.vstack([observed, column.reshape(REPLICATES, -1)]), continuous, levels)
 
 
 def _level_numbers(density: CategoricalDensity, cells: Any, j: int, simulated: Any) -> tuple[Any, Any, list[str]]:

@@ -3,7 +3,7 @@
 Each takes a fold's training and held-out rows, and gives (held-out rows, K) log probabilities.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
+from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.posterior import form_of
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, SingularClassError
 from bayesnb.core.labels import positions
@@ -26,7 +28,7 @@ from bayesnb.estimator.fitted import Seen
 from bayesnb.estimator.layout import lay_out
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds import Fold, make_folds
-from bayesnb.evaluation.names import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.evaluation.names import BASE_RATE, GAUSSIAN, LOGISTIC, PLUG_IN, REGULARISED
 from bayesnb.families import FAMILIES
 from bayesnb.families.discrete.words import splitter
 from bayesnb.plug_in import PlugInClassifier
@@ -40,15 +42,38 @@ MOST_TUNING_ROWS = 20_000
 _UNTUNED = {"shrinkage": 0.1, "smoothing": 1.0}
 
 
-def rivals_of(plug_in: PlugInClassifier, guests: dict[str, Any], seed: int) -> dict[str, Rival]:
-    """Ours, and then the user's ``guests``."""
-    rivals: dict[str, Rival] = {
+def rivals_of(
+    model: BayesianClassifier, plug_in: PlugInClassifier, guests: dict[str, Any], seed: int
+) -> dict[str, Rival]:
+    """Ours, which depend on what the ``model`` of all rows chose, and then the user's ``guests``."""
+    gaussian = with_gaussian_classes(model)
+    rivals: dict[str, Rival] = {} if gaussian is None else {GAUSSIAN: partial(refitted, gaussian)}
+    rivals |= {
         PLUG_IN: partial(refitted, plug_in),
         REGULARISED: partial(regularised, plug_in, seed),
         LOGISTIC: partial(logistic, plug_in, seed),
         BASE_RATE: base_rate,
     }
     return rivals | {name: partial(refitted, guest) for name, guest in guests.items()}
+
+
+def with_gaussian_classes(model: BayesianClassifier) -> BayesianClassifier | None:
+    """The model alone without the heavy tails that ``family="auto"`` chose, or ``None`` if it chose none.
+
+    The plug-in classifier stays Gaussian, so only this one differs from it by a prior alone. That prior is the
+    conjugate one, since a second kind of NUTS run would double the time of a comparison.
+    """
+    laid_out = {column: family for family, columns in fitted(model).layout.blocks for column in columns}
+    chosen = {column: laid_out[column] for column, family in model.families_.items() if family != laid_out[column]}
+    asked = dict(model.family) if isinstance(model.family, Mapping) else {}
+    settings = {"family": asked | chosen, "prior": "conjugate", "evidence": "model", "chains": 1, "draws": 500}
+    return clone(model).set_params(**settings, progress=False) if chosen else None
+
+
+def plug_in_form(model: BayesianClassifier) -> str:
+    """The model's covariance form or, where that has no maximum-likelihood estimate, the diagonal one."""
+    form = form_of(fitted(model))
+    return form.plug_in.name if form.plug_in else "diagonal"
 
 
 def base_rate(train: Dataset, test: Dataset) -> Floats:

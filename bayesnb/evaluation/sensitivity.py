@@ -88,9 +88,11 @@ def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed
     if isinstance(posterior_of(fitted(model)).prior, UsersOwn):
         return None
     rng, idata, predictor = np.random.default_rng(seed), model.idata_, fitted(model).stated()
-    terms = [term.to_numpy().ravel() for term in idata["log_prior"].data_vars.values()]
+    terms = {name: term.to_numpy().ravel() for name, term in idata["log_prior"].data_vars.items()}
+    if not terms.keys() - {"class_weight"} or predictor.draws < FEWEST_DRAWS:
+        return None
     table, draws = _entries(idata["posterior"].to_dataset(), rng)
-    if not terms or not len(table) or predictor.draws < FEWEST_DRAWS or not np.ptp(log_prior := sum(terms)) > 0:
+    if not len(table) or not np.ptp(log_prior := sum(terms.values())) > 0:
         return None
 
     def log_likelihood(scores: Scores) -> Floats:
@@ -116,11 +118,11 @@ def _entries(posterior: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, Fl
     """The names, and the (entries, S) draws, of some entries of each variable that describes the classes."""
     records, draws = [], []
     for name, variable in posterior.data_vars.items():
-        if name.rpartition("_")[2] in _JUDGED and variable.ndim == 4 and not name.startswith("shared"):
+        if name.rpartition("_")[2] in _JUDGED and variable.ndim == 4 and "shared" not in name:
             labels, entries = (variable[dim].to_numpy() for dim in variable.dims[2:])
             for flat in at_most(np.arange(len(labels) * len(entries)), _ENTRIES, rng):
                 k, j = divmod(flat, len(entries))
-                values = variable.data[:, :, k, j].ravel()
+                values = variable.variable[:, :, k, j].to_numpy().ravel()
                 if np.ptp(values) > 0 and not _rare(name, values.mean()):
                     records.append((f"{name}[{labels[k]}, {entries[j]}]", name))
                     draws.append(values)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from bayesnb.bayesian.posterior import form_of
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import listed
 from bayesnb.estimator.classifier import fitted
@@ -20,7 +21,6 @@ from bayesnb.evaluation.scoring import MEASURES, Design, differences, negligible
 from bayesnb.evaluation.sensitivity import Sensitivity
 from bayesnb.evaluation.shares import wilson
 from bayesnb.evaluation.wording import counted, decimals, rounded_down, supported
-from bayesnb.evaluation.wording import figure as figure
 from bayesnb.families import FAMILIES
 from bayesnb.sampling.diagnosis import Diagnosis
 
@@ -96,7 +96,7 @@ def _flaw(check: pd.Series) -> str:
 
 
 def _fit_remedy(check: pd.Series, model: Any) -> str:
-    family, form = model.families_.get(check["feature"]), fitted(model).options.covariance
+    family, form = model.families_.get(check["feature"]), form_of(fitted(model)).name
     if check["check"] == "correlation":
         if form in ("diagonal", "tied") and model.continuous_columns_:
             return "Try covariance='full', which learns each class's correlations."
@@ -210,17 +210,17 @@ def _decided(table: pd.DataFrame, ours: pd.Series, theirs: pd.Series, rows: int)
 def _evidence(measure: str, ours: pd.Series, theirs: pd.Series, difference: pd.Series) -> str:
     """The interval is that of the table of differences: ours less theirs."""
     lower, upper = difference["lower"], difference["upper"]
-    one, other = (_score(scores[measure], (upper - lower) / 2) for scores in (ours, theirs))
-    scores = f"{MEASURES[measure]} {one} against {other}"
+    scores = f"{MEASURES[measure]} {' against '.join(_scores([ours[measure], theirs[measure]], (upper - lower) / 2))}"
     if not np.isfinite(difference["difference"]):
         return scores
     low, high = (supported(end, lower, upper) for end in (lower, upper))
     return f"{scores} (95% interval of the difference {low} to {high})"
 
 
-def _score(value: float, margin: float) -> str:
-    """To the places that the margin supports, though never so few that a small score reads as none."""
-    return f"{value:,.{max(decimals(margin), decimals(value / 3))}f}" if np.isfinite(value) else "infinite"
+def _scores(values: list[float], margin: float) -> list[str]:
+    """To the same places: those that the margin supports, though never so few that a small score reads as none."""
+    places = max(decimals(each) for each in (margin, min(values) / 3, 1.0) if np.isfinite(each))
+    return [f"{value:,.{places}f}" if np.isfinite(value) else "infinite" for value in values]
 
 
 def _percent(share: float, rows: int) -> str:
@@ -231,9 +231,11 @@ def on_scores(scored: Scored, basis: str, left_out: LeaveOneOut | None) -> Findi
     scores = row_scores(scored.log_probability, scored.codes)
     loss = scores["log_loss"]
     margin = 2 * loss.sem() if np.isfinite(loss).all() else np.nan
-    figures = (
-        f"accuracy is {_percent(scores['accuracy'].mean(), len(scores))} and log loss {_score(loss.mean(), margin)}"
-    )
+    accuracy, (mean,) = _percent(scores["accuracy"].mean(), len(scores)), _scores([loss.mean()], margin)
+    figures = f"accuracy is {accuracy} and log loss {mean}"
+    if basis == "held-out rows":
+        sentence = f"With the training rows held out in turn from the views, though not from their weights, {figures}."
+        return Finding("scores", basis, sentence)
     if left_out:
         doubt = f"; for {counted(left_out.unreliable, 'row')} that estimate is unreliable" * bool(left_out.unreliable)
         return Finding("scores", basis, f"With each training row left out in turn, {figures}{doubt}.")

@@ -21,11 +21,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bayesnb import BayesianClassifier, DataWarning, InputError, PlugInClassifier, assess, compare, load
-from bayesnb.evaluation.cross_validation import with_gaussian_classes
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds import make_folds
 from bayesnb.evaluation.learning_curves import meeting_point
-from bayesnb.evaluation.rivals import PENALTIES, inner_folds, logistic, tuned_plug_in
+from bayesnb.evaluation.rivals import PENALTIES, inner_folds, logistic, tuned_plug_in, with_gaussian_classes
 
 X, y = load_iris(return_X_y=True)
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
@@ -299,3 +298,14 @@ def test_logistic_regression_on_a_wide_table_is_scikit_learns():
     reference = make_pipeline(StandardScaler(), clone(TUNED).set_params(param_grid={"C": PENALTIES}))
     expected = reference.fit(rows[:40], labels[:40]).predict_proba(rows[40:])
     np.testing.assert_allclose(np.exp(found), expected, atol=0.03)
+
+
+def test_a_factor_covariance_has_diagonal_rivals_and_goes_through_every_check():
+    rng, labels = np.random.default_rng(0), np.arange(40) % 2
+    rows = rng.normal(size=(40, 300)) + 0.5 * labels[:, None]
+    comparison = compare(rows, labels, cv=2, covariance="factor", **QUICK)
+    folds = StratifiedKFold(2, shuffle=True, random_state=0)
+    expected = cross_val_predict(GaussianNB(var_smoothing=0), rows, labels, cv=folds, method="predict_proba")
+    assert comparison.scores.loc["plug-in", "brier"] == pytest.approx(2 * brier_score_loss(labels, expected[:, 1]))
+    assert "rivals are diagonal" in comparison.summary()["data"]["notes"][0]
+    assert comparison.assessment.fit.checks.query("check == 'skew'")["feature"].nunique() == 200

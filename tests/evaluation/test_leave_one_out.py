@@ -26,7 +26,7 @@ def test_it_agrees_with_refitting_and_the_fit_to_all_rows_does_not(predictive):
     refitted = np.vstack([clone(model).fit(X.drop(i), np.delete(y, i)).predict_proba(X.loc[[i]]) for i in X.index])
     found = leave_one_out(model, Dataset.for_training(X, y), seed=0)
     error, flattery = (np.abs(each - refitted) for each in (np.exp(found.log_probability), model.predict_proba(X)))
-    assert error[found.pareto_k < found.threshold].max() < 0.04
+    assert error[found.pareto_k < 0.5].max() < 0.04
     assert error.mean() < 0.007 < 0.03 < flattery.mean()
     assert found.scores["log_loss"].mean() == pytest.approx(-np.log(refitted[X.index, y]).mean(), abs=0.015)
 
