@@ -26,7 +26,9 @@ class Labels:
 
     @classmethod
     def of(cls, y: Any, weights: Floats | None = None) -> "Labels":
-        codes, distinct = pd.factorize(y)
+        # Beside a gap, strings are compared as objects. Alone, pandas 2 compares them only up to a NUL.
+        codes, distinct = pd.factorize(np.append(y, None) if y.dtype == object else y)
+        codes = codes[: len(y)]
         if len(codes) and codes.min() < 0:
             raise InputError(
                 f"{np.sum(codes < 0):,} of the labels are missing (NaN), the first at position "
@@ -95,7 +97,7 @@ def united(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
         return first if len(first) else second
     kinds = {first.dtype.kind, second.dtype.kind}
     both = np.concatenate([first, second], dtype=None if len(kinds) == 1 or kinds <= set("iuf") else object)
-    return ordered(np.asarray(pd.unique(both), dtype=both.dtype))
+    return ordered(both[~pd.Index(both, dtype=object).duplicated()])
 
 
 def positions(labels: Any, classes: NDArray[Any]) -> Integers:

@@ -53,7 +53,8 @@ def _chance_of_order(column: Floats, labels: Labels) -> float:
     whole, freedom = np.sum(residual**2), (len(values) - 3) * (counts.shape[1] - 1)
     long_tail = np.mean(rows < 5) > 0.25
     neighbours_agree = np.sum(residual[1:] * residual[:-1]) > 0.4 * whole
-    if long_tail or neighbours_agree or whole <= freedom:
+    slight = whole - freedom < 0.02 * rows.sum()  # Then no family would make much of the column.
+    if long_tail or neighbours_agree or slight:
         return 1.0
     parabolas, _ = np.linalg.qr(np.sqrt(rows)[:, None] * np.vander(np.linspace(-1, 1, len(values)), 3))
     rest = whole - np.sum((parabolas.T @ residual) ** 2)

@@ -1,5 +1,8 @@
 """Model files. Those under ``models/`` were written by released formats, and must open for ever: never remake them."""
 
+import datetime
+import hashlib
+from decimal import Decimal
 from pathlib import Path
 
 import arviz_base
@@ -22,9 +25,10 @@ RELEASED = sorted((Path(__file__).parents[1] / "models").glob("format-*/*.nc"))
 def test_released_files_open_whole(path):
     model, rows = load(path), pd.read_csv(path.parent / "rows.csv")
     expected, table = pd.read_csv(path.with_suffix(".csv")), model.predict_table(rows)
+    assert getattr(model, "evidence", "model") == "model"
     assert table["prediction"].tolist() == expected["prediction"].tolist()
-    numbers = expected.drop(columns="reason").select_dtypes("float").columns
-    # Draws that are made on demand come from NumPy's generators, whose streams may change.
+    numbers = expected.drop(columns=["reason", "tail_probability"]).select_dtypes("float").columns
+    # Novelty may be corrected. Draws that are made on demand come from NumPy's generators, whose streams may change.
     assert_allclose(table[numbers], expected[numbers], atol=0.1 if "dictionary" in path.stem else 1e-9)
     if not any(word in path.stem for word in ("heavy", "sampled", "gaps")):
         assert model.partial_fit(rows, rows["label"]).class_counts_.sum() == 2 * len(rows)
@@ -39,12 +43,13 @@ def test_a_file_describes_the_prior_that_was_fitted(format, separation):
 
 
 def test_released_files_cover_every_prior_family_and_covariance():
-    settings = [model.get_params() for model in map(load, RELEASED)]
+    released = list(map(load, RELEASED))
+    settings = [model.get_params() for model in released]
     pairs = {(str(each.get("prior")), each["covariance"]) for each in settings}
     priors = ["None", "hierarchical", "independent", "conjugate", "jeffreys"]
     assert pairs >= {(prior, form) for prior in priors for form in ("full", "diagonal", "tied")}
     for kind in (PlugInClassifier, BayesianClassifier):
-        models = [model for model in map(load, RELEASED) if isinstance(model, kind)]
+        models = [model for model in released if isinstance(model, kind)]
         assert {family for model in models for family in model.families_.values()} == set(FAMILIES)
 
 
@@ -104,6 +109,67 @@ def test_truncated_files_are_refused(saved):
         path.write_bytes(content[:length])
         with pytest.raises(InputError, match=r"truncated|not a bayesnb model"):
             load(path)
+
+
+def test_flipped_bits_and_zeroed_blocks_are_refused(saved):
+    _, path, *_ = saved
+    content, rng = path.read_bytes(), np.random.default_rng(0)
+    assert content[-64:].decode() == hashlib.sha256(content[:-80]).hexdigest()
+    places = [*rng.integers(len(content), size=260), *range(0, 200, 10), *range(len(content) - 100, len(content), 5)]
+    for trial, place in enumerate(places):
+        damaged = bytearray(content)
+        if trial % 2:
+            damaged[place] ^= 1 << rng.integers(8)
+        else:
+            block = slice(place, place + rng.choice([16, 512, 4096, len(content)]))
+            damaged[block] = bytes(len(damaged[block]))
+        if damaged != content:
+            path.write_bytes(damaged)
+            with pytest.raises(InputError, match=r"damaged|not a bayesnb model file"):
+                load(path)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        pd.cut([1, 9], [0, 2.5, 10]),
+        pd.cut(pd.to_datetime(["2020-01-01", "2024-01-01"]), 2),
+        pd.period_range("2024Q1", periods=2, freq="Q"),
+        pd.date_range("2024", periods=2, tz="Europe/Paris"),
+        (datetime.date(2024, 1, 1), datetime.date(2024, 2, 1)),
+        (datetime.timedelta(1), datetime.timedelta(2)),
+        (Decimal("0.10"), Decimal(2)),
+        (b"a", b"\xff"),
+        ("a", "a\0"),
+        ("a\0b", "a\0c"),
+        ("a", "\udc80"),
+    ],
+    ids=lambda pair: type(pair[1]).__name__,
+)
+def test_labels_of_any_usual_type_are_saved(pair, tmp_path):
+    X, y = [[0.0], [1], [8], [9]], [pair[0], pair[0], pair[1], pair[1]]
+    BayesianClassifier(prior="conjugate", draws=5).fit(X, pd.Series(y, dtype=object)).save(tmp_path / "model.nc")
+    assert load(tmp_path / "model.nc").predict(X).tolist() == y
+
+
+@pytest.mark.parametrize("odd", ["\0", "\udc80"])
+def test_names_and_categories_may_hold_any_character(odd, tmp_path):
+    X = pd.DataFrame({0: [0.0, 1, 8, 9], 1: pd.Series([f"a{odd}1", f"a{odd}1", f"a{odd}2", "b"], dtype=object)})
+    X.columns = pd.Index([f"x{odd}", "c"], dtype=object)
+    model = BayesianClassifier(prior="conjugate", draws=5).fit(X, [0, 0, 1, 1])
+    model.save(tmp_path / "model.nc")
+    assert np.array_equal(load(tmp_path / "model.nc").predict_proba(X), model.predict_proba(X))
+
+
+def test_a_released_model_keeps_its_tokenizer():
+    path = Path(__file__).parents[1] / "models" / "format-2" / "conjugate-full.nc"
+    model, rows = load(path), pd.read_csv(path.parent / "rows.csv")
+    texts = [column for column, family in model.families_.items() if family.startswith("word")]
+    thai = rows.assign(**dict.fromkeys(texts, "อาหาร"))
+    assert texts
+    assert model.tokenizer == "letter_runs"
+    assert set(model.predict_table(thai)["unseen"]) == {len(texts)}  # One unknown word, and not four pairs.
+    assert set(model.partial_fit(thai, rows["label"]).predict_table(thai)["unseen"]) == {0}
 
 
 def test_foreign_newer_and_absent_files_are_refused(saved, tmp_path):
