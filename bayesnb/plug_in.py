@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesnb.core.arrays import Floats
-from bayesnb.core.errors import InputError, listed
+from bayesnb.core.errors import InputError, listed, require_choice
 from bayesnb.core.labels import fixed_class_weights
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
@@ -15,7 +15,8 @@ from bayesnb.estimator.classifier import GenerativeClassifier
 from bayesnb.estimator.fitted import Fit
 from bayesnb.estimator.summary import Summary
 from bayesnb.families import family_of
-from bayesnb.families.interface import Density, Estimation, Tokenizer
+from bayesnb.families.continuous.forms import FORMS
+from bayesnb.families.interface import Density, Estimation, Gathering, Tokenizer
 from bayesnb.prediction.decisions import require_probability
 from bayesnb.prediction.predictor import Predictor
 
@@ -42,14 +43,14 @@ class PlugInClassifier(GenerativeClassifier):
         ``gaussian``, ``student_t``, ``bernoulli``, ``categorical``, ``multinomial``, ``poisson``,
         ``word_counts`` or ``word_presence``. ``"auto"`` chooses by each column's type.
     covariance : "full", "diagonal" or "tied"
-        Of the continuous columns: each class's own, naive Bayes, or one for all classes.
+        Of the continuous columns: each class's own, naive Bayes, or one for all classes. ``"auto"`` is full.
     class_prior : None, "uniform" or probabilities
         ``None`` uses the classes' shares of the training rows.
     smoothing : float
         A pseudo-count added to every count of the discrete families.
     shrinkage : float from 0 to 1
         s replaces Σ with (1 − s) Σ + s · diag(each column's variance over all training rows).
-    tokenizer : None, a regular expression for one word, or a function from a text to its words
+    tokenizer : None, "letter_runs", a regular expression for one word, or a function from a text to its words
 
     Examples
     --------
@@ -78,10 +79,16 @@ class PlugInClassifier(GenerativeClassifier):
         self.tokenizer = tokenizer
 
     def _check_settings(self) -> None:
+        require_choice("covariance", self.covariance, [name for name, form in FORMS.items() if form.plug_in])
         super()._check_settings()
         require_probability("shrinkage", self.shrinkage)
         if not isinstance(self.smoothing, Real) or not 0 <= float(self.smoothing) < np.inf:
             raise InputError(f"smoothing must be a number, 0 or more, not {self.smoothing!r}.")
+
+    def _gathering(self) -> Gathering:
+        form = FORMS[self.covariance].plug_in
+        assert form is not None
+        return Gathering(form.name, self.tokenizer)
 
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Estimate:
         weights = fixed_class_weights(self.class_prior, summary.classes)

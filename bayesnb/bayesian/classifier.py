@@ -40,13 +40,17 @@ class BayesianClassifier(GenerativeClassifier):
 
     Parameters
     ----------
-    family, covariance, class_prior, tokenizer
+    family, class_prior, tokenizer
         As in ``PlugInClassifier``. Under the hierarchical prior and a full covariance, ``family="auto"`` gives
         numeric columns Student-t tails if a small table calls for them; ``families_`` shows the choice.
+    covariance : "auto", "full", "diagonal", "tied" or "factor"
+        ``"auto"`` is full, and factor for a wide table.
     prior : "hierarchical", "independent", "conjugate", "jeffreys", or the dataclass of that name
     evidence : "auto", "pooled" or "model"
         ``"pooled"`` weighs the stated model's evidence, and that of a few other views, by how well each predicts
         held-out training rows. ``"auto"`` pools under the hierarchical prior, but for a diagonal or tied covariance.
+    semi_supervised : bool
+        Whether rows whose label is missing are learned from too. They enter through views, so ``"auto"`` then pools.
     predictive : "mean" or "joint"
         Average each draw's class probabilities, or average the joint densities and then normalise. The second
         is always the stated model's.
@@ -75,10 +79,11 @@ class BayesianClassifier(GenerativeClassifier):
         self,
         *,
         family: Any = "auto",
-        covariance: str = "full",
+        covariance: str = "auto",
         class_prior: Any = None,
         prior: Any = "hierarchical",
         evidence: str = "auto",
+        semi_supervised: bool = False,
         predictive: str = "mean",
         chains: int = 4,
         warmup: int | None = None,
@@ -93,6 +98,7 @@ class BayesianClassifier(GenerativeClassifier):
         self.class_prior = class_prior
         self.prior = prior
         self.evidence = evidence
+        self.semi_supervised = semi_supervised
         self.predictive = predictive
         self.chains = chains
         self.warmup = warmup
@@ -106,6 +112,8 @@ class BayesianClassifier(GenerativeClassifier):
         super()._check_settings()
         self._pools(as_prior(self.prior), self.covariance)
         require_choice("predictive", self.predictive, ["mean", "joint"])
+        if not isinstance(self.semi_supervised, bool | np.bool_):
+            raise InputError(f"semi_supervised must be True or False, not {self.semi_supervised!r}.")
         require_choice("device", self.device, ["auto", "cpu", "gpu"])
         require_count("chains", self.chains, 1)
         require_count("draws", self.draws, 2)
@@ -117,9 +125,8 @@ class BayesianClassifier(GenerativeClassifier):
     def _pools(self, prior: Prior, covariance: str) -> bool:
         require_choice("evidence", self.evidence, ["auto", "pooled", "model"])
         form = FORMS[covariance]
-        return self.evidence == "pooled" or (
-            self.evidence == "auto" and prior.adaptive and form.correlated and not form.tied
-        )
+        by_default = self.semi_supervised or (prior.adaptive and form.correlated and not form.tied)
+        return self.evidence == "pooled" or (self.evidence == "auto" and by_default)
 
     def _as_set(self, model: FittedModel) -> FittedModel:
         require_choice("predictive", self.predictive, ["mean", "joint"])
@@ -135,7 +142,7 @@ class BayesianClassifier(GenerativeClassifier):
         return groups | {"posterior": with_weights(groups["posterior"], fitted(self))}
 
     def _gathering(self) -> Gathering:
-        return replace(super()._gathering(), sampled=True)
+        return replace(super()._gathering(), sampled=True, unlabelled=self.semi_supervised)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Learn from an array, a sparse matrix, or a pandas, Polars, Arrow or Dask table.
@@ -147,6 +154,8 @@ class BayesianClassifier(GenerativeClassifier):
 
     def _learned(self, seen: Seen, rows: tuple[Table, Labels] | None = None) -> FittedModel:
         model, pools = super()._learned(seen, rows), self._pools(as_prior(self.prior), self.covariance)
+        if seen.summary.unlabelled and not pools:
+            warn("The unlabelled rows were not used: they enter only through pooled evidence. Set evidence='auto'.")
         if seen.summary.sample is not None:
             return cross_validated(model, pools, self._generator().spawn(1)[0])
         if pools:
@@ -161,9 +170,10 @@ class BayesianClassifier(GenerativeClassifier):
         return np.random.default_rng(state.randint(1 << 31) if isinstance(state, np.random.RandomState) else state)
 
     def _with_rows(self, summary: Summary, table: Table, labels: Labels) -> Summary:
-        if not as_prior(self.prior).adaptive or self.covariance != "full":
+        if not as_prior(self.prior).adaptive:
             return summary
-        return summary.map(partial(with_chosen_tails, family=self.family, table=table, labels=labels))
+        chosen = partial(with_chosen_tails, family=self.family, table=table, labels=labels)
+        return summary.map(lambda block: chosen(block) if getattr(block, "form", None) == FORMS["full"] else block)
 
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Posterior:
         effort = Effort(int(self.chains), int(self.draws), self.warmup, self.progress, self.device)
@@ -190,6 +200,12 @@ class BayesianClassifier(GenerativeClassifier):
     def evidence_weights_(self) -> pd.DataFrame:
         """A row for each view: the posterior mean of its ``weight``, and a 90% interval from ``lower`` to ``upper``."""
         return weights_table(fitted(self))
+
+    @property
+    def unlabelled_gain_(self) -> float | None:
+        """How far the unlabelled rows lowered the log loss of held-out labelled rows; ``None`` if none was used."""
+        model = fitted(self)
+        return model.pool.unlabelled_gain if model.pool and model.pooled else None
 
     def to_arviz(self, X: Any = None, y: Any = None) -> Any:
         """The draws as a ``DataTree`` that ArviZ's own functions accept.

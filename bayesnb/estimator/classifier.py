@@ -29,7 +29,7 @@ from bayesnb.estimator.importance import importance
 from bayesnb.estimator.layout import Layout, lay_out
 from bayesnb.estimator.novel_rows import calibrate, tail_probability
 from bayesnb.estimator.simulation import simulate
-from bayesnb.estimator.summary import Summary, training_groups, training_rows
+from bayesnb.estimator.summary import Examples, Summary
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.discrete.words import OfWords, splitter
@@ -109,11 +109,10 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
             layout = _mergeable(partitions.first_layout(X, self.family))
             summary = partitions.summarise(X, y, sample_weight, layout, options)
             return holding(self, self._learned(Seen(layout, options, summary)))
-        given = Table.of(X)
-        table, labels = training_rows(given, y, sample_weight, whole_table=True)
+        rows = Examples.of(Table.of(X), y, sample_weight, groups, options, whole_table=True)
+        table, labels = rows.table, rows.labels
         layout = lay_out(table, self.family)
-        summary = Summary.of(table, labels, layout, options, training_groups(groups, sample_weight, len(given)))
-        model = self._learned(Seen(layout, options, summary), (table, labels))
+        model = self._learned(Seen(layout, options, rows.summary(layout, options)), (table, labels))
         if model.pool is None:
             warn_of_codes(table, labels, layout, self.family)
         return holding(self, model)
@@ -143,11 +142,13 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
             layout = _mergeable(earlier.layout if earlier else partitions.first_layout(X, self.family))
             summary = partitions.summarise(X, y, sample_weight, layout, options)
         else:
-            table, labels = training_rows(self._table(X) if earlier else Table.of(X), y, sample_weight, False)
+            table = self._table(X) if earlier else Table.of(X)
             if not earlier and not len(table):
                 raise InputError("The first chunk has no rows (0 samples), so its columns' types are unknown.")
-            layout = _mergeable(earlier.layout if earlier else lay_out(table, self.family, more_to_come=True))
-            summary = Summary.of(table, labels, layout, options)
+            rows = Examples.of(table, y, sample_weight, None, options, whole_table=False)
+            typed = rows.table if len(rows.table) else table
+            layout = _mergeable(earlier.layout if earlier else lay_out(typed, self.family, more_to_come=True))
+            summary = rows.summary(layout, options)
         if classes is not None:
             declared = Labels.of(np.asarray(classes)).classes
             if len(stray := summary.classes[positions(summary.classes, declared) < 0]):
@@ -434,6 +435,6 @@ def _require_open(training: Seen, options: Gathering) -> None:
         )
     if not all(block.whole for block in training.summary.blocks):
         raise InputError(
-            "This model needs its training rows that had gaps, and a model file holds no rows. Call fit on the old "
-            "and new rows together, or use covariance='diagonal', which needs none."
+            "This model needs its training rows, which were wide or had gaps, and a model file holds no rows. Call "
+            "fit on the old and new rows together, or use covariance='diagonal', which needs none."
         )

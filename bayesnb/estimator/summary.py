@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,18 +21,19 @@ from bayesnb.families.interface import Family, Gathering
 from bayesnb.families.surprise import Reference
 
 
-@saved("Summary", unsaved=("sample",))
+@saved("Summary", unsaved=("sample", "unlabelled"))
 @dataclass(frozen=True)
 class Summary:
     """The sorted classes, their total weights, and the statistics of each block of columns.
 
-    The ``sample`` of the rows is kept only on request, and never in a file.
+    A ``sample`` of the rows, and one of the ``unlabelled`` rows, are kept only on request, and never in a file.
     """
 
     classes: NDArray[Any]
     counts: Floats
     blocks: tuple[Family, ...]
     sample: Sample | None = None
+    unlabelled: Sample | None = None
 
     @classmethod
     def of(cls, table: Table, labels: Labels, layout: Layout, options: Gathering, groups: Any = None) -> "Summary":
@@ -46,14 +47,17 @@ class Summary:
         classes = united(self.classes, others)
         position = positions(self.classes, classes)
         blocks = tuple(block.relabel(position, len(classes)) for block in self.blocks)
-        return Summary(classes, placed(self.counts, position, len(classes)), blocks, self.sample)
+        return Summary(classes, placed(self.counts, position, len(classes)), blocks, self.sample, self.unlabelled)
 
     def merge(self, other: "Summary") -> "Summary":
         first, second = self.with_classes(other.classes), other.with_classes(self.classes)
         require_classes(first.classes, first.counts + second.counts, whole_table=False)
         blocks = tuple(a.merge(b) for a, b in zip(first.blocks, second.blocks, strict=True))
         sample = self.sample.merge(other.sample) if self.sample and other.sample else None
-        return Summary(first.classes, first.counts + second.counts, blocks, sample)
+        unlabelled = self.unlabelled or other.unlabelled
+        if self.unlabelled and other.unlabelled:
+            unlabelled = self.unlabelled.merge(other.unlabelled)
+        return Summary(first.classes, first.counts + second.counts, blocks, sample, unlabelled)
 
     def map(self, change: Callable[[Family], Family]) -> "Summary":
         return replace(self, blocks=tuple(map(change, self.blocks)))
@@ -96,11 +100,51 @@ def training_rows(table: Table, y: Any, sample_weight: Any, whole_table: bool) -
     return table, labels
 
 
-def training_groups(groups: Any, sample_weight: Any, rows: int) -> NDArray[Any] | None:
-    """The groups of the rows that ``training_rows`` keeps."""
-    if groups is None:
-        return None
-    groups, weights = np.asarray(groups), as_weights(sample_weight, rows)
-    if groups.shape != (rows,) or pd.isna(groups).any():
-        raise InputError(f"groups must name a group for each of the {rows:,} rows, with no gaps.")
-    return groups if weights is None else groups[weights > 0]
+@dataclass(frozen=True)
+class Examples:
+    """What ``fit`` was given: labelled rows with their ``groups``, and perhaps ``unlabelled`` ones, as one class."""
+
+    table: Table
+    labels: Labels
+    groups: NDArray[Any] | None
+    unlabelled: tuple[Table, Labels] | None
+
+    @classmethod
+    def of(cls, table: Table, y: Any, sample_weight: Any, groups: Any, options: Gathering, whole_table: bool) -> Self:
+        weights, unlabelled = as_weights(sample_weight, len(table)), None
+        if options.unlabelled and (missing := pd.isna(y := as_labels(y, len(table)))).any():
+            if whole_table and missing.all():
+                raise InputError("Every label is missing. Label some rows of each class.")
+            weights = np.ones(len(table)) if weights is None else weights
+            if (rows := missing & (weights > 0)).any():
+                unlabelled = table.take(rows), Labels(np.zeros(1), np.zeros(rows.sum(), dtype=int), weights[rows])
+            weights = np.where(missing, 0.0, weights)
+        if groups is not None:
+            if (groups := np.asarray(groups)).shape != (len(table),) or pd.isna(groups).any():
+                raise InputError(f"groups must name a group for each of the {len(table):,} rows, with no gaps.")
+            groups = groups if weights is None else groups[weights > 0]
+        table, labels = training_rows(table, y, weights, whole_table)
+        if options.sampled and whole_table:
+            _warn_of_minus_one(labels, options.unlabelled and not unlabelled)
+        return cls(table, labels, groups, unlabelled)
+
+    def summary(self, layout: Layout, options: Gathering) -> Summary:
+        summary = Summary.of(self.table, self.labels, layout, options, self.groups)
+        return (
+            replace(summary, unlabelled=Sample.of(*self.unlabelled, used_columns(layout)))
+            if self.unlabelled
+            else summary
+        )
+
+
+def _warn_of_minus_one(labels: Labels, expected: bool) -> None:
+    """−1 looks like scikit-learn's mark beside two or more classes that are numbered from 0 or 1, if it marks
+    most rows, or if unlabelled rows were ``expected``. −1, 0 and 1 in like numbers are a scale."""
+    classes = pd.to_numeric(pd.Series(labels.classes, dtype=object), errors="coerce").to_numpy(dtype=float)
+    others, counts = classes[classes != -1], labels.counts
+    numbered = len(classes) > len(others) >= 2 and np.all(others >= 0) and not np.any(others % 1)
+    if numbered and (expected or counts[classes == -1].sum() > counts[classes != -1].sum()):
+        warn(
+            "The label -1 is taken as a class, but it looks like scikit-learn's mark for unlabelled rows. If it is, "
+            "replace it with None or NaN (--unlabelled -1), and set semi_supervised=True to learn from those rows."
+        )

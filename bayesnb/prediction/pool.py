@@ -16,7 +16,7 @@ from bayesnb.families.interface import Evidence
 from bayesnb.families.views.coding import Coding
 from bayesnb.families.views.interface import View
 from bayesnb.prediction.centring import centred
-from bayesnb.prediction.predictor import Predictor, Scores
+from bayesnb.prediction.predictor import Predictor, Scores, predictive_density
 
 _WEIGHT_DRAWS = 1_000  # That a probability is averaged over.
 
@@ -37,6 +37,7 @@ class Pool:
     views: tuple[View, ...]
     weights: Floats  # (V, S)
     multipliers: Floats  # (B, S)
+    unlabelled_gain: float | None = None  # In held-out log loss.
 
     def predictor(self, stated: Predictor) -> "PooledPredictor":
         return PooledPredictor(stated.class_weight, stated.densities, stated.integrated, stated.exact_weight, pool=self)
@@ -88,11 +89,14 @@ class PooledScores(Scores):
         return [view.log_density(self._entries) for view in self.pool.views]
 
     @cached_property
+    def _of_blocks(self) -> list[tuple[Floats, Floats]]:
+        return [predictive_density(*block) for block in zip(self.predictor.integrated, self._held, strict=True)]
+
+    @cached_property
     def _evidence(self) -> Floats:
         """(K, rows, V), less its mean over the classes."""
-        blocks = zip(self.predictor.integrated, self._held, strict=True)
-        each = [density.log_predictive(data).mean(axis=-1) for density, data in blocks]
-        evidence = np.stack([*each, *(values[..., 0] for values in self._of_views)], axis=-1)
+        each = [*(whole for whole, _ in self._of_blocks), *(values[..., 0] for values in self._of_views)]
+        evidence = np.stack(each, axis=-1)
         return evidence - evidence.mean(axis=0)
 
     def _logits(self, step: int) -> Floats:
@@ -118,6 +122,15 @@ class PooledScores(Scores):
         if self.pool.views:
             logits += deviations(self._of_views, typical[len(self._held) :]) @ self.pool.multipliers
         return centred(self._relative(logits), self.probability("mean"))
+
+    def monte_carlo_error(self, predictive: str) -> Floats:
+        """That of averaging over the weights, and that of the stated blocks' predictive densities."""
+        error = super().monte_carlo_error(predictive)
+        if predictive == "joint":
+            return error
+        blocks = zip(self.pool.weights.mean(axis=1), self._of_blocks, strict=False)
+        shift = sum(weight * (without - whole[..., None]) for weight, (whole, without) in blocks)
+        return np.hypot(error, self._jackknife(np.log(self.probability(predictive))[..., None] + shift))
 
     def evidence(self, first: Integers, second: Integers) -> list[Evidence]:
         """Each view's terms times its weight, added up for each feature."""

@@ -205,14 +205,9 @@ class Scores:
         whole, without = np.zeros(self.shape[:2]), np.zeros((*self.shape[:2], BATCHES))
         densities = predictor.integrated or predictor.densities
         for density, (_, data) in zip(densities, self.blocks, strict=True):
-            values = density.log_predictive(data)
-            whole += (mean := log_mean_exp(values))
-            if values.shape[-1] < BATCHES:
-                without += mean[..., None]
-                continue
-            batches = _batch_means(np.exp(values - mean[..., None]))
-            others = batches @ (1 - np.eye(BATCHES)) / (BATCHES - 1)
-            without += mean[..., None] + np.log(np.maximum(others, np.finfo(float).tiny))
+            own = predictive_density(density, data)
+            whole += own[0]
+            without += own[1]
         return whole, without
 
     def log_predictive_density(self) -> Floats:
@@ -223,15 +218,31 @@ class Scores:
     def monte_carlo_error(self, predictive: str) -> Floats:
         """(K, rows): the standard error of ``probability``, by batch means or, for a ratio, the jackknife."""
         if predictive == "joint":
-            spread = np.exp(self._bayes_rule(self._predictive_density[1])).std(axis=-1)
-            return np.minimum(spread * np.sqrt(BATCHES - 1), 0.5)
+            return self._jackknife(self._predictive_density[1] + np.log(self.predictor.weights("joint"))[:, None, None])
         odds, reciprocal = self._odds
         batches = _batch_means(odds * reciprocal)
         return batches.std(axis=-1) / np.sqrt(max(batches.shape[-1] - 1, 1))
 
+    def _jackknife(self, logits: Floats) -> Floats:
+        """The standard error of probabilities, from their logits (K, rows, batches) without each batch of draws."""
+        return np.minimum(np.exp(self._normalised(logits)).std(axis=-1) * np.sqrt(BATCHES - 1), 0.5)
+
     def evidence(self, first: Integers, second: Integers) -> list[Evidence]:
         """Each block's log likelihood ratios between each row's two classes."""
         return [density.evidence(data, first, second) for density, data in self.blocks]
+
+
+def predictive_density(density: Any, data: Any) -> tuple[Floats, Floats]:
+    """One block's log p(x | y, training rows) (K, rows), and the same without each batch of draws."""
+    values = density.log_predictive(data)
+    if values.shape[-1] < BATCHES:
+        mean = log_mean_exp(values)
+        return mean, np.broadcast_to(mean[..., None], (*mean.shape, BATCHES))
+    top = np.nan_to_num(values.max(axis=-1, keepdims=True), neginf=0.0)
+    values -= top
+    relative = np.exp(values, out=values)
+    others = _batch_means(relative) @ (1 - np.eye(BATCHES)) / (BATCHES - 1)
+    return top[..., 0] + np.log(relative.mean(axis=-1)), top + np.log(np.maximum(others, np.finfo(float).tiny))
 
 
 def _batch_means(values: Floats) -> Floats:

@@ -1,21 +1,25 @@
 """Cross-validate the stated model and the views within the training rows, and learn from what that shows."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
-from bayesnb.bayesian.pooling.folds import Folded
+from bayesnb.bayesian.pooling.folds import Folded, read_by_views
 from bayesnb.bayesian.pooling.stated import bounds_of, held_out_blocks
+from bayesnb.bayesian.pooling.unlabelled import Unlabelled
 from bayesnb.bayesian.pooling.weights import WeightPosterior, diagnosed, draw_weights
 from bayesnb.bayesian.posterior import posterior_of
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, Mask
 from bayesnb.core.errors import SamplingWarning, unheard, warn
 from bayesnb.core.labels import Labels
-from bayesnb.core.table import Table
+from bayesnb.core.table import Name, Table
 from bayesnb.core.threads import in_parallel, single_threaded_blas
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.estimator.novel_rows import calibrate
@@ -30,6 +34,7 @@ from bayesnb.prediction.sets import Misses
 
 BOOTSTRAP = 32
 _COUPLED_ROWS = 60
+_LEARN_FROM_UNLABELLED, _WITH_UNLABELLED = ("shared", "sparse", "clusters"), ", with unlabelled rows"
 
 
 def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) -> FittedModel:
@@ -84,14 +89,39 @@ class _Study:
         return dict(zip(block_names(self.model), held_out_blocks(self.model, self.rows), strict=True))
 
     @cached_property
+    def _columns(self) -> dict[Name, NDArray[Any]]:
+        """Of the labelled rows, and then of any others."""
+        columns, others = self.rows.columns, self.model.summary.unlabelled
+        if others is None:
+            return columns
+        more = read_by_views(others.table, self.model.layout)
+        return {name: np.append(values, more[name]) for name, values in columns.items()}
+
+    @cached_property
     def coded(self) -> CodedRows | None:
         rows = self.rows
         coding = Coding.learn(rows.columns, rows.weight)
         if not len(coding.factor):
             return None
-        return CodedRows(
-            coding, coding.entries(coding.encode(rows.table)), rows.codes, rows.weight, len(self.model.classes)
-        )
+        entries = coding.entries(coding.encode(rows.table))
+        return CodedRows(coding, entries, rows.codes, rows.weight, len(self.model.classes))
+
+    @cached_property
+    def _unlabelled(self) -> Unlabelled | None:
+        if (sample := self.model.summary.unlabelled) is None or self.coded is None:
+            return None
+        coding = self.coded.coding
+        return Unlabelled(self.coded, coding.entries(coding.encode(sample.table)), sample.weight, self._columns)
+
+    def _views(self, coded: CodedRows, known: Mask, bootstrap: Floats) -> dict[str, View]:
+        """From the ``known`` labelled rows. The unlabelled rows keep their weights under the ``bootstrap``."""
+        rows = coded.take(known)
+        views = {name: kind.learn(rows, bootstrap) for name, kind in VIEWS.items()}
+        if self._unlabelled:
+            rows = self._unlabelled.beside(known)
+            bootstrap = np.pad(bootstrap, ((0, 0), (0, len(rows.codes) - known.sum())), constant_values=1)
+            views |= {name + _WITH_UNLABELLED: VIEWS[name].learn(rows, bootstrap) for name in _LEARN_FROM_UNLABELLED}
+        return {name: view for name, view in views.items() if view}
 
     @cached_property
     def evidence(self) -> dict[str, Floats]:
@@ -99,15 +129,17 @@ class _Study:
         if coded is None or len(folds) < 2:
             return found
 
-        def without(held: np.ndarray) -> dict[str, Floats]:
-            others = coded.take(~held)
-            views = _learned(others, np.zeros((0, len(others.codes))))
+        def without(held: Mask) -> dict[str, Floats]:
+            views = self._views(coded, ~held, np.zeros((0, np.sum(~held))))
             return {name: view.log_density(coded.entries[held])[..., 0].T for name, view in views.items()}
 
         for held, scores in zip(folds, in_parallel(without, folds), strict=True):
             for name, values in scores.items():
                 found.setdefault(name, np.zeros((len(held), coded.classes)))[held] = values
         return found
+
+    def _posterior(self, names: Iterable[str]) -> WeightPosterior:
+        return WeightPosterior(np.array([self.evidence[name] for name in names]), self.rows.codes, self.rows.importance)
 
     @property
     def _log_weight(self) -> Floats:
@@ -130,9 +162,8 @@ class _Study:
 
     def pool(self, rng: np.random.Generator) -> Pool:
         rows, coded, shape = self.rows, self.coded, posterior_of(self.model).shape
-        weights = draw_weights(
-            WeightPosterior(np.array(list(self.evidence.values())), rows.codes, rows.importance), shape, rng
-        )
+        posterior = self._posterior(self.evidence)
+        weights = draw_weights(posterior, shape, rng)
         blocks = zip(self.model.fit.families, self.model.stated().densities, strict=True)
         bounds = tuple(
             bounds_of(density.encode(rows.table).astype(np.float64)) if FAMILIES[family].continuous else None
@@ -140,9 +171,11 @@ class _Study:
         )
         if coded is None or len(self.evidence) == len(self.stated):
             return Pool(tuple(self.stated), bounds, None, (), weights, np.zeros((0, weights.shape[1])))
-        views = tuple(_learned(coded, rows.bootstrap(BOOTSTRAP, rng)).values())
+        views = tuple(self._views(coded, np.ones(len(rows.codes), dtype=bool), rows.bootstrap(BOOTSTRAP, rng)).values())
         multipliers = self._multipliers(coded, views, weights.mean(axis=1), rng)
-        return Pool(tuple(self.evidence), bounds, coded.coding, views, weights, multipliers)
+        labelled = [name for name in self.evidence if not name.endswith(_WITH_UNLABELLED)]
+        gain = self._posterior(labelled).log_loss - posterior.log_loss if self._unlabelled else None
+        return Pool(tuple(self.evidence), bounds, coded.coding, views, weights, multipliers, gain)
 
     def _multipliers(
         self, coded: CodedRows, views: tuple[View, ...], weights: Floats, rng: np.random.Generator
@@ -166,10 +199,6 @@ class _Study:
         )  # Decides what nothing else does.
         left, _, right = np.linalg.svd(agreement - agreement.mean(axis=1, keepdims=True), full_matrices=False)
         return left @ right * np.sqrt(draws)
-
-
-def _learned(rows: CodedRows, bootstrap: Floats) -> dict[str, View]:
-    return {name: view for name, kind in VIEWS.items() if (view := kind.learn(rows, bootstrap))}
 
 
 def _directions(values: Floats) -> Floats:

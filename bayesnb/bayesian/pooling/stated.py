@@ -5,29 +5,33 @@ A discrete block is fitted again. NUTS cannot be, so a stand-in with a closed fo
     Σₖ = (ν P + Sₖ) / (ν + Nₖ)        P = (m diag(S) / N + S) / (m + N)        S = Σₖ Sₖ, the scatter
 
 m, ν and the weight of the tails are those under which it best repeats the real block's evidence on the training rows.
-They are not chosen again for each fold.
+They are not chosen again for each fold. A factor covariance has its own closed form.
 """
 
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from bayesnb.bayesian.factors import quick_predictive
 from bayesnb.bayesian.pooling.folds import Folded
-from bayesnb.bayesian.posterior import posterior_of
-from bayesnb.core.arrays import Floats, Integers, groups, lower_inverse, ratio
+from bayesnb.bayesian.posterior import form_of, posterior_of
+from bayesnb.core.arrays import Floats, Integers, Mask, groups, log_mean_exp, lower_inverse, ratio, spans
 from bayesnb.core.errors import unheard
 from bayesnb.core.labels import Labels
+from bayesnb.core.table import Table
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.families import FAMILIES
-from bayesnb.families.interface import ConjugateFamily, Density
+from bayesnb.families.continuous.gaussian import Gaussian
+from bayesnb.families.interface import ConjugateFamily, Density, Gathering
 from bayesnb.families.views.interface import Centred
 from bayesnb.families.views.mixture import Mixture
 
 _MARGIN = 0.25  # Of a column's range, by which its bounds lie outside the training rows.
 _ROWS_A_COLUMN = (0.02, 0.3, 1.0, 4.0, 1e4)  # The values of m / d and ν / d that are tried.
-_GAUSSIAN_TAILS = (15.0, 1e6)  # Integrating a covariance out leaves Student-t tails.
-_MATCHED_ROWS, _MATCHED_DRAWS = 200, 100
+_GAUSSIAN_TAILS: tuple[float, ...] = (15.0, 1e6)  # Integrating a covariance out leaves Student-t tails.
+_MATCHED_ROWS, _MATCHED_DRAWS = 200, 250
 _WIDEST = 150  # A wider block's stand-in works in as many principal components.
 _BLUR = 0.01
 
@@ -46,8 +50,7 @@ def held_out_blocks(model: FittedModel, rows: Folded) -> list[Floats]:
         model.fit.families, stated.densities, stated.integrated, strict=True
     ):
         if FAMILIES[family].continuous:
-            share = rows.labels.counts.sum() / model.summary.counts.sum()
-            found.append(_continuous(density, integrated, rows, share))
+            found.append(_continuous(model, density, integrated, rows))
         else:
             with unheard():
                 found.append(_discrete(model, FAMILIES[family], columns, rows))
@@ -69,13 +72,53 @@ def _discrete(model: FittedModel, family: Any, columns: tuple[Any, ...], rows: F
     return found
 
 
-def _continuous(density: Density, integrated: Any, rows: Folded, share: float) -> Floats:
-    """A model flatters its own rows in inverse proportion to their number, of which the sample is a ``share``."""
-    x, codes, classes = density.encode(rows.table).astype(np.float64), rows.codes, len(rows.labels.classes)
-    few = integrated.thinned(_MATCHED_DRAWS) if hasattr(integrated, "thinned") else integrated
-    step = -(-len(x) // _MATCHED_ROWS)
-    real = _contrasts(few.log_predictive(x[:: step if rows.whole else 1]).mean(axis=-1).T)
-    matched = real if rows.whole else real[::step]
+def _continuous(model: FittedModel, density: Density, integrated: Any, rows: Folded) -> Floats:
+    """A model flatters its own rows in inverse proportion to their number, of which the sample may be a small share."""
+    x = density.encode(rows.table).astype(np.float64)
+    some = slice(None, None, -(-len(x) // _MATCHED_ROWS))
+    few, scored = integrated.thinned(_MATCHED_DRAWS), x[some] if rows.whole else x
+    real = np.vstack([_predictive(few, scored[span]) for span in spans(len(scored), _MATCHED_ROWS)])
+    matched = real if rows.whole else real[some]
+    if form_of(model).find_directions:
+        seen, unseen = _factored(model, density, x, rows)
+    else:
+        seen, unseen = _matched(density, x, rows, some, matched)
+    slope = ratio(*(np.abs(values - np.median(values, axis=0)).mean() for values in (matched, seen[some])))
+    if rows.whole:
+        return slope * unseen + np.median(matched - slope * seen[some], axis=0)
+    return real + slope * (unseen - seen) * rows.labels.counts.sum() / model.summary.counts.sum()
+
+
+def _predictive(density: Any, x: Floats) -> Floats:
+    return _contrasts(log_mean_exp(density.log_predictive(x)).T)
+
+
+def _factored(model: FittedModel, density: Density, x: Floats, rows: Folded) -> tuple[Floats, Floats]:
+    """The evidence of the rows under a fit to them all, and under one without their folds."""
+
+    def scored(known: Mask, held: Mask) -> Floats:
+        labels = Labels(model.classes, rows.codes[known], rows.labels.row_weights[known])
+        table = Table(x[known], density.columns, "array")
+        block, _ = Gaussian.summarise(table, density.columns, labels, Gathering(form_of(model).name)).informative()
+        with unheard():
+            fit = (
+                quick_predictive(block, model.classes, labels.counts, posterior_of(model).prior)
+                if block.columns
+                else None
+            )
+        if fit is None:
+            return np.zeros((held.sum(), len(model.classes)))
+        return _predictive(fit, fit.encode(replace(table, data=np.clip(x[held], *bounds_of(x[known])))))
+
+    unseen, everything = np.empty((len(x), len(model.classes))), np.ones(len(x), dtype=bool)
+    for held in rows.held:
+        unseen[held] = scored(~held, held)
+    return scored(everything, everything), unseen
+
+
+def _matched(density: Density, x: Floats, rows: Folded, some: slice, matched: Floats) -> tuple[Floats, Floats]:
+    """The same, from the stand-in that is nearest to the ``matched`` evidence on ``some`` of the rows."""
+    codes, classes = rows.codes, len(rows.labels.classes)
     z, weight, tails = _standardised(x, rows.weight), rows.weight, _GAUSSIAN_TAILS
     heft = np.ones(len(z))
     if density.degrees_of_freedom is not None:
@@ -86,9 +129,9 @@ def _continuous(density: Density, integrated: Any, rows: Folded, share: float) -
 
     whole, misfits = _StandIn(z, codes, weight, heft, classes), {}
     for shrinkage in product(_ROWS_A_COLUMN, repeat=2):
-        distances = whole.distances(z[::step], *shrinkage)
+        distances = whole.distances(z[some], *shrinkage)
         for df in tails:
-            evidence = _student_t(z[::step], *distances, df)
+            evidence = _student_t(z[some], *distances, df)
             evidence += np.median(matched - evidence, axis=0)
             misfits[(*shrinkage, df)] = np.sum((np.arcsinh(evidence / 4) - np.arcsinh(matched / 4)) ** 2)
     m, nu, df = min(misfits, key=misfits.__getitem__)
@@ -97,7 +140,7 @@ def _continuous(density: Density, integrated: Any, rows: Folded, share: float) -
     for held in rows.held:
         others = _StandIn(z[~held], codes[~held], weight[~held], heft[~held], classes)
         unseen[held] = _student_t(z[held], *others.distances(np.clip(z[held], *bounds_of(z[~held])), m, nu), df)
-    return unseen + np.median(matched - seen[::step], axis=0) if rows.whole else real + share * (unseen - seen)
+    return seen, unseen
 
 
 class _StandIn:

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 
-from bayesnb.core.arrays import Floats, Integers, spans
+from bayesnb.core.arrays import Floats, Integers, ratio, spans
 from bayesnb.sampling.diagnosis import Diagnosis, Draws, Run, diagnose
 
 TOTAL, COMMON_SD, OWN_SD = 0.6, 0.6, 1.1
@@ -79,6 +79,12 @@ class WeightPosterior:
             return pull @ (log_weight - mean) / 2 - fit, pull + slope
 
         return minimize(loss, mean, jac=True, method="L-BFGS-B", bounds=[(None, 10)] * len(mean)).x
+
+    @property
+    def log_loss(self) -> float:
+        """Of the held-out rows, at the mode."""
+        odds = np.tensordot(np.append(np.exp(self.mode), 1), self._against_truth, 1)
+        return float(ratio(logsumexp(odds, axis=0) @ self.importance, self.importance.sum()))
 
     def information(self) -> Floats:
         """(V, V): the likelihood's curvature in w, at the mode."""
