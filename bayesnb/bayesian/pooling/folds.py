@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bayesnb.core import hashing
 from bayesnb.core.arrays import Floats, Integers, ratio
-from bayesnb.core.errors import InputError, warn
+from bayesnb.core.errors import warn
 from bayesnb.core.hashing import Hashes, mixed
 from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
@@ -67,10 +67,13 @@ class Folded:
         order = np.lexsort((luck, of_class))
         row, luck, of_class = row[order], luck[order], of_class[order]
 
-        grouped = bool(sample.group.any())
-        unit = _units(len(row), [sample.group[row]] * grouped + [contents.rows[row]] * copied)
-        if unit.max() == 0 and grouped:
-            raise InputError("groups puts all the rows in one group, so none can be held out. Pass two or more.")
+        grouped = len(np.unique(sample.group)) > 1
+        if sample.group.any() and not grouped:
+            warn("groups puts all the rows in one group, so they are held out as if there were no groups.")
+        ties = [sample.group[row]] * grouped + [contents.rows[row]] * copied
+        unit = _units(len(row), ties)
+        if grouped and unit.max() < FOLDS - 1:  # A few copies would join the groups into too few.
+            unit = _units(len(row), ties[:1])
         codes, weight = codes[row], (weight / pieces)[row]
         if copied:  # Kish's effective number of rows, in each class.
             weight = weight * np.minimum(1, ratio(np.bincount(codes, weight), np.bincount(codes, weight**2)))[codes]

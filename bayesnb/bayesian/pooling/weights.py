@@ -21,7 +21,7 @@ from bayesnb.sampling.diagnosis import Diagnosis, Draws, Run, diagnose
 TOTAL, COMMON_SD, OWN_SD = 0.6, 0.6, 1.1
 _MODEST = 2.5  # Nats.
 _ADAPTATIONS, _TRIALS, _COMPONENTS = 4, 1_200, 4
-_TAILS = 7  # The proposals' degrees of freedom.
+_TAILS = 4  # The proposals' degrees of freedom.
 _ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often fail the diagnostics.
 
 
@@ -103,7 +103,7 @@ def draw_weights(posterior: WeightPosterior, shape: tuple[int, int], rng: np.ran
     are like the first where the rows pin a weight down, and like the second where they do not.
     """
     information, weight = posterior.information(), np.exp(posterior.mode)
-    unit = np.minimum(3 / np.sqrt(np.diag(information) + 1e-12), 10 * weight)
+    unit = np.minimum(1 / np.sqrt(np.diag(information) + 1e-12), 100 * weight)
 
     def weight_at(u: Floats) -> Floats:
         return unit * np.logaddexp(0, np.maximum(u, -200))
@@ -122,7 +122,7 @@ def draw_weights(posterior: WeightPosterior, shape: tuple[int, int], rng: np.ran
         proposal = proposal.refitted(*map(np.concatenate, zip(*trials, strict=True)), rng)
 
     chains, draws = shape
-    for thinning in (2, 6, 18):
+    for thinning in (3, 9, 27):
         u = proposal.draw(chains * (draws + 20) * thinning, rng)
         state = _accepted((log_target(u) - proposal.log_density(u)).reshape(chains, -1), rng)
         drawn = np.ascontiguousarray(weight_at(u[state[:, 20 * thinning :: thinning].ravel()]).T)
@@ -172,7 +172,7 @@ class _Proposal:
 
     def refitted(self, u: Floats, log_ratio: Floats, rng: np.random.Generator) -> "_Proposal":
         """By steps of EM on importance-weighted draws. The largest weights are cut, so that none decides alone."""
-        weight = np.exp(np.minimum(log_ratio - np.quantile(log_ratio, 0.98), 0))
+        weight = np.exp(np.minimum(log_ratio - np.quantile(log_ratio, 0.995), 0))
         weight /= weight.sum()
         overall, proposal = np.atleast_2d(np.cov(u.T, aweights=weight, ddof=0)) + 1e-9 * np.eye(u.shape[1]), self
         if len(self.share) == 1:
