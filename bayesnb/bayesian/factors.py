@@ -43,6 +43,7 @@ def with_factors(
 
     def lifted(part: Any, leading: Any = None) -> Posterior:
         noise = np.random.default_rng([seed, 1]).standard_normal((classes, draws))
+        part = part.compact()
         density = _density(block, directions, part, leading or part.density, noise)
         return whole(Projected(block.family.form, part, density))
 

@@ -1,5 +1,7 @@
 """From statistics to the stated model's posterior, a block of columns at a time."""
 
+from typing import Any
+
 import numpy as np
 
 from bayesnb.bayesian.block import Block, Effort
@@ -43,10 +45,16 @@ def infer(
         units = prior.units(family.columns, names, *family.units)
         centres = prior.class_centres(summary.classes, family.columns, names, units[0])
         block = Block(family, summary.classes, summary.counts, prior, *units, centres)
-        if directions := family.directions():
-            posterior = with_factors(block, directions, effort, seed, posterior.with_part)
-        else:
-            posterior = with_block(block, effort, seed, posterior.with_part)
+        posterior = _with_continuous(posterior, block, effort, seed)
     if posterior.sampled and not posterior.diagnosis.ok:
         warn(f"Sampling diagnostics failed. {' '.join(posterior.diagnosis.advice)}", SamplingWarning)
     return posterior
+
+
+def _with_continuous(posterior: Posterior, block: Block, effort: Effort, seed: int) -> Posterior:
+    def whole(part: Any) -> Posterior:
+        return posterior.with_part(part.compact())
+
+    if directions := block.family.directions():
+        return with_factors(block, directions, effort, seed, posterior.with_part)
+    return with_block(block, effort, seed, whole)

@@ -11,6 +11,7 @@ from xarray.core import indexing
 from bayesnb import __version__
 from bayesnb.bayesian.posterior import Continuous, Posterior, posterior_of
 from bayesnb.bayesian.projected import Projected
+from bayesnb.bayesian.sampled import MOST_UNROUNDED
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, spans
 from bayesnb.core.table import Name
@@ -20,7 +21,6 @@ from bayesnb.families.continuous.measured import Measured
 from bayesnb.sampling.diagnosis import Draws
 
 _SAMPLE = ("chain", "draw")
-_MOST_PUBLISHED_CORRELATED = 10  # Columns whose correlations a file shows.
 _MOST_PUBLISHED_ON_DEMAND = 1 << 21  # Numbers in a variable that has to be computed for a file.
 
 
@@ -88,7 +88,7 @@ def published(model: FittedModel) -> dict[str, xr.Dataset]:
     if "constant_data" in groups:
         kept = slice(None, None, -(-groups["posterior"]["mean"].size // _MOST_PUBLISHED_ON_DEMAND))
         groups = {name: group.isel(draw=kept, missing_dims="ignore").load() for name, group in groups.items()}
-    if len(columns) > _MOST_PUBLISHED_CORRELATED:
+    if len(columns) > MOST_UNROUNDED:
         large = [name for name in groups["posterior"].data_vars if str(name).endswith("correlation")]
         groups["posterior"] = groups["posterior"].drop_vars(large)
     return groups

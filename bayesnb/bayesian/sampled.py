@@ -1,14 +1,19 @@
 """A continuous block's posterior as NUTS drew it. Holding one, or predicting from it, needs no JAX."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from bayesnb.bayesian.marginals import ColumnwiseStudentT
 from bayesnb.core.arrays import Floats
-from bayesnb.core.records import saved
+from bayesnb.core.records import Stored, saved
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.elliptical import Elliptical
+from bayesnb.families.continuous.rounded import Rounded, RoundedElliptical
 from bayesnb.sampling.diagnosis import Draws, Run
+
+MOST_UNROUNDED = 10  # Columns. With more, correlation matrices would be most of a model file.
 
 
 @saved("Sampled")
@@ -42,6 +47,40 @@ class Sampled:
 
     def free(self, shape: tuple[int, int]) -> dict[str, Draws]:
         return continuous_variables(self.density, shape) | self.variables
+
+    def compact(self) -> "Sampled":
+        """With large correlation matrices rounded, far below their Monte Carlo error, so that a file is small.
+
+        Their memory is reused.
+        """
+        if self.density.correlation is None or len(self.axes) <= MOST_UNROUNDED:
+            return self
+        assert isinstance(self.integrated, Elliptical)
+        density = RoundedElliptical.near(self.density)
+        integrated = density if self.integrated is self.density else RoundedElliptical.near(self.integrated)
+        variables = {n: RoundedDraws.near(v) if n == "shared_correlation" else v for n, v in self.variables.items()}
+        return replace(self, density=density, integrated=integrated, variables=variables)
+
+
+def _unpacked(fields: Stored) -> Stored:
+    correlation = fields["rounded"].parameters()["correlation"]
+    return fields | {"values": correlation.reshape(fields["chains"], -1, *correlation.shape[2:])}
+
+
+@saved("RoundedDraws", unsaved=("values",), upgrade=_unpacked)
+@dataclass(frozen=True, kw_only=True)
+class RoundedDraws(Draws):
+    """Of one correlation matrix."""
+
+    rounded: Rounded
+    chains: int
+
+    @classmethod
+    def near(cls, draws: Draws) -> "RoundedDraws":
+        flat = draws.values.reshape(-1, 1, *draws.values.shape[2:])
+        rounded = Rounded.of(np.ones(flat.shape[:-1]), flat)
+        values = rounded.parameters(flat)["correlation"].reshape(draws.values.shape)
+        return cls(values, draws.dims, rounded=rounded, chains=len(values))
 
 
 def continuous_variables(density: Elliptical, shape: tuple[int, int]) -> dict[str, Draws]:
