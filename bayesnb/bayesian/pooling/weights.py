@@ -1,6 +1,6 @@
 """The posterior of the evidence weights, given each view's log densities eᵥ of held-out rows.
 
-    log wᵥ = log(0.6 / V / sᵥ) + g + hᵥ        g ~ Normal(0, 0.6)        hᵥ ~ Normal(0, 1.1)
+    log wᵥ = log(0.5 / V / sᵥ) + g + hᵥ        g ~ Normal(0, 0.4)        hᵥ ~ Normal(0, 1.25)
     label ~ Categorical(softmax(log class shares + Σᵥ wᵥ eᵥ))
 
 sᵥ tempers a view whose evidence spreads over more than a few nats. Through g, views that are all useless fade together.
@@ -18,8 +18,8 @@ from scipy.special import log_softmax, logsumexp, softmax
 from bayesnb.core.arrays import Floats, Integers, ratio, spans
 from bayesnb.sampling.diagnosis import Diagnosis, Draws, Run, diagnose
 
-TOTAL, COMMON_SD, OWN_SD = 0.6, 0.6, 1.1
-_MODEST = 2.5  # Nats.
+TOTAL, COMMON_SD, OWN_SD = 0.5, 0.4, 1.25
+_MODEST = 3.0  # Nats.
 _ADAPTATIONS, _TRIALS, _COMPONENTS = 4, 1_200, 4
 _TAILS = 4  # The proposals' degrees of freedom.
 _ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often fail the diagnostics.

@@ -116,6 +116,7 @@ def _mixture(
     whitener = lower_inverse(np.linalg.cholesky((scatter + towards_shared * shared) / (size + towards_shared)))
     precision = whitener.mT @ whitener / (1 + 1 / (size + 1))  # A new row also lies off by the error of the mean.
     changes = fits[..., 1:] - fits[..., :1]
+    changes[:, 0] = np.expm1(changes[:, 0])
     return Mixture(used, starts, fits[:, 0, 0], fits[:, 1:, 0], precision, _DEGREES_OF_FREEDOM, changes)
 
 

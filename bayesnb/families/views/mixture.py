@@ -20,7 +20,7 @@ class Mixture:
     mean: Floats  # (C, d)
     precision: Floats  # (C, d, d)
     degrees_of_freedom: float
-    changes: Floats  # (C, 1 + d, B): how ``log_share`` and ``mean`` move under each weighting of a bootstrap.
+    changes: Floats  # (C, 1 + d, B): of the share, relative to it, and of the mean, under each bootstrap weighting.
 
     @cached_property
     def _log_root(self) -> Floats:

@@ -1,0 +1,200 @@
+"""Pooled evidence as a user meets it. The conjugate prior keeps these quick; the benchmarks use the default."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+from bayesnb import BayesianClassifier, DataWarning, InputError, load
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
+
+
+def pooled(**settings):
+    quick = {"prior": "conjugate", "evidence": "pooled", "chains": 1, "draws": 300, "random_state": 0}
+    return BayesianClassifier(**quick | settings)
+
+
+def untidy(rows, seed=0):
+    """Two classes: a skewed amount, two measurements that go together, a flag, and a category with gaps."""
+    rng, y = np.random.default_rng(seed), np.arange(rows) % 2
+    common = rng.normal(size=rows)
+    colour = np.array(["red", "green", "blue", None])[np.where(rng.random(rows) < 0.4, y, rng.integers(4, size=rows))]
+    columns = {"amount": rng.lognormal(y, 1.5), "a": common + 0.6 * y, "b": common + 0.5 * rng.normal(size=rows)}
+    return pd.DataFrame(columns | {"flag": 1 * (rng.random(rows) < 0.3 + 0.3 * y), "colour": colour}), y
+
+
+X, Y = untidy(120)
+NEW, TRUTH = untidy(1000, seed=1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return pooled().fit(X, Y)
+
+
+def loss(model, rows=NEW):
+    return log_loss(TRUTH, model.predict_proba(rows))
+
+
+def test_pooling_beats_the_model_alone_and_switches_back(model):
+    alone = pooled(evidence="model").fit(X, Y)
+    assert loss(model) < 0.9 * loss(alone)
+    switched = pooled().fit(X, Y).set_params(evidence="model")
+    assert (model.evidence_, switched.evidence_) == ("pooled", "model")
+    assert np.array_equal(switched.predict_proba(NEW), alone.predict_proba(NEW))
+    assert np.array_equal(switched.set_params(evidence="pooled").predict_proba(NEW), model.predict_proba(NEW))
+    assert model.bayes_table(NEW[:5]).equals(alone.bayes_table(NEW[:5]))
+    with pytest.raises(InputError, match="Refit"):
+        alone.set_params(evidence="pooled").predict(NEW)
+
+
+def test_the_weights_are_drawn_shown_and_judged(model):
+    weights = model.evidence_weights_
+    assert_allclose(model.idata_.posterior["evidence_weight"].mean(["chain", "draw"]), weights["weight"])
+    assert ((weights["lower"] > 0) & (weights["lower"] < weights["upper"])).all()
+    assert model.diagnose().parameters["variable"].eq("evidence_weight").sum() == len(weights) == 7
+
+
+def test_all_that_is_read_from_the_probabilities_agrees_with_them(model):
+    rows = NEW[:60].mask(np.random.default_rng(0).random((60, 5)) < 0.2)
+    probability, table = model.predict_proba(rows), model.predict_table(rows)
+    draws = model.predict_proba_draws(rows)
+    assert_allclose(draws.mean(axis=0), probability, atol=1e-9)
+    assert_allclose(table[["lower_1", "upper_1"]].T, np.quantile(draws[..., 1], [0.05, 0.95], axis=0))
+    assert_allclose(table["probability_1"], probability[:, 1])
+    terms = model.explain(rows)
+    assert not terms.duplicated(["row", "feature"]).any()
+    assert_allclose(terms.groupby("row")["evidence"].sum(), np.abs(np.diff(np.log(probability))[:, 0]), atol=1e-9)
+
+
+def test_class_weights_are_all_that_an_empty_row_has_and_can_be_replaced(model):
+    empty = NEW[:1].mask(np.ones((1, 5), dtype=bool))
+    assert_allclose(model.predict_proba(empty)[0], model.class_weights_)
+    assert_allclose(model.predict_proba(empty, class_prior=[0.1, 0.9])[0], [0.1, 0.9])
+    assert_allclose(model.predict_interval(NEW[:3], class_prior=[0, 1])[:, 1], 1)
+
+
+def test_how_the_table_was_written_changes_nothing(model):
+    def rewritten(rows):
+        return rows.assign(amount=rows["amount"] * 1e6, a=rows["a"] * 1.8 + 1e5).iloc[:, ::-1]
+
+    order = np.random.default_rng(0).permutation(len(X))
+    other = pooled().fit(rewritten(X).iloc[order], Y[order])
+    assert_allclose(other.predict_proba(rewritten(NEW)), model.predict_proba(NEW), atol=0.01)
+
+
+def test_chunks_give_the_same_pool_past_the_bound_of_the_sample(monkeypatch):
+    monkeypatch.setattr("bayesnb.estimator.sample.MOST_ROWS", 150)
+    rows, y = untidy(600)
+    chunked = pooled()
+    for chunk in np.array_split(np.argsort(y, kind="stable"), 5):
+        chunked.partial_fit(rows.iloc[chunk], y[chunk])
+    whole = pooled().fit(rows, y)
+    assert_allclose(chunked.predict_proba(NEW), whole.predict_proba(NEW), atol=0.01)
+    assert loss(whole) < 0.5
+
+
+def test_fifty_copies_of_a_column_count_once(model):
+    def copied(rows):
+        return rows.assign(**{f"copy {j}": rows["colour"] + str(j) for j in range(50)})
+
+    assert loss(pooled().fit(copied(X), Y), copied(NEW)) < 1.1 * loss(model)
+
+
+def test_repeated_rows_weights_and_groups_are_held_out_together(model):
+    rows = np.repeat(np.arange(len(X)), 20)
+    with pytest.warns(DataWarning, match="95% of the rows repeat"):
+        repeated = pooled().fit(X.iloc[rows], Y[rows])
+    assert loss(repeated) < 1.1 * loss(model)
+    assert_allclose(pooled().fit(X, Y, np.full(len(X), 20)).predict_proba(NEW), repeated.predict_proba(NEW), atol=0.01)
+    rows = rows[::4]
+    noisy = X.iloc[rows].assign(a=lambda copies: copies["a"] + np.random.default_rng(0).normal(0, 0.01, len(rows)))
+    assert loss(pooled().fit(noisy, Y[rows], groups=rows)) < 0.8 * loss(pooled().fit(noisy, Y[rows]))
+
+
+def test_a_table_of_few_categories_repeats_rows_by_chance():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2000)
+    votes = pd.DataFrame(rng.random((2000, 6)) < np.where(y ^ (rng.random(2000) < 0.1), 0.85, 0.15)[:, None])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", DataWarning)
+        assert pooled().fit(votes, y).score(votes, y) > 0.85
+
+
+def test_shuffled_labels_give_about_the_base_rate():
+    losses = [loss(pooled().fit(X, np.random.default_rng(seed).permutation(Y))) for seed in range(4)]
+    assert np.mean(losses) == pytest.approx(np.log(2), rel=0.05)
+
+
+def test_gaps_that_tell_the_class_are_evidence():
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    rows = pd.DataFrame({"x": rng.normal(size=200), "test": np.where(y, rng.choice(["a", "b"], 200), None)})
+    assert pooled().fit(rows[:100], y[:100]).score(rows[100:], y[100:]) > 0.95
+
+
+def test_flags_and_codes_need_no_declaring():
+    def held_out(name, convert=lambda rows: rows):
+        table = pd.read_csv(Path(__file__).parents[2] / "cases" / f"{name}.csv")
+        rows, y = convert(table.iloc[:, :-1]), pd.factorize(table.iloc[:, -1])[0]
+        folds = StratifiedKFold(5, shuffle=True, random_state=0)
+        return y, cross_val_predict(pooled(), rows, y, cv=folds, method="predict_proba")
+
+    assert log_loss(*held_out("flags")) == pytest.approx(
+        log_loss(*held_out("flags", lambda r: r.astype(bool))), rel=0.05
+    )
+    y, probability = held_out("codes")
+    assert np.mean(probability.argmax(axis=1) == y) >= 0.85
+
+
+def test_counts_that_come_in_bursts_are_weighed_down():
+    rng, y = np.random.default_rng(0), np.arange(600) % 2
+    counts = sparse.csr_array(10 * rng.poisson(np.exp(0.3 * rng.normal(size=(2, 30)))[y] / 3))
+    assert 0.05 < pooled().fit(counts, y).evidence_weights_["weight"].item() < 0.15
+
+
+def test_a_file_keeps_the_pool_but_no_rows(model, tmp_path):
+    model.save(tmp_path / "model.nc")
+    loaded, content = load(tmp_path / "model.nc"), (tmp_path / "model.nc").read_bytes()
+    assert loaded.predict_table(NEW[:20]).equals(model.predict_table(NEW[:20]))
+    assert not any(value.tobytes() in content for value in X[["amount", "a", "b"]].to_numpy().ravel())
+    with pytest.warns(DataWarning, match="stated model predicts alone"):
+        assert loaded.partial_fit(X, Y).evidence_ == "model"
+    with pytest.raises(InputError, match="Fit a Bayesian classifier"):
+        loaded.predict_set(NEW)
+
+
+@pytest.mark.parametrize("evidence", ["pooled", "model"])
+def test_sets_cover_about_as_asked_and_are_never_empty(evidence):
+    model = pooled(evidence=evidence).fit(*untidy(600))
+    for coverage in (0.9, 0.97):
+        sets = model.predict_set(NEW, coverage)
+        assert sets[np.arange(len(NEW)), TRUTH].mean() == pytest.approx(coverage, abs=0.035)
+    assert model.predict_set(NEW, 0.05).sum(axis=1).tolist() == [1] * len(NEW)
+
+
+def test_unlabelled_rows_help_where_classes_are_clusters():
+    losses = []
+    for seed in range(3):
+        y = np.arange(1020) % 2
+        rows = np.random.default_rng(seed).normal(1.3 * y[:, None], size=(1020, 10))
+        semi = pooled(semi_supervised=True).fit(rows[:520], np.where(np.arange(520) < 20, y[:520], np.nan))
+        losses.append([log_loss(y[520:], m.predict_proba(rows[520:])) for m in (semi, pooled().fit(rows[:20], y[:20]))])
+    assert np.divide(*np.mean(losses, axis=0)) < 0.8
+    assert semi.class_counts_.sum() == 20
+    assert semi.unlabelled_gain_ is not None
+
+
+def test_minus_one_is_doubted_only_where_it_looks_like_a_mark():
+    with pytest.warns(DataWarning, match="scikit-learn's mark"):
+        pooled(evidence="model").fit(X, np.where(np.arange(len(X)) < 30, Y, -1))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", DataWarning)
+        pooled().fit(X, 2 * Y - 1)
+        pooled().fit(X, np.arange(len(X)) % 3 - 1)

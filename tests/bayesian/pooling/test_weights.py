@@ -1,0 +1,32 @@
+"""The weights' sampler, against integration on a grid."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import log_softmax, softmax
+
+from bayesnb.bayesian.pooling.weights import WeightPosterior, diagnosed, draw_weights
+
+
+@pytest.mark.parametrize("rows", [10, 300])
+def test_draws_have_the_moments_of_the_written_out_posterior(rows):
+    rng, y = np.random.default_rng(0), np.arange(rows) % 2
+    signal = rng.normal(2 * np.eye(2)[y])
+    evidence = np.array([signal, signal + rng.normal(size=signal.shape)])
+    drawn = draw_weights(WeightPosterior(evidence, y, np.ones(rows)), (4, 1000), rng)
+
+    grid = np.stack(np.meshgrid(*[np.linspace(-8, 4, 150)] * 2), axis=-1).reshape(-1, 2)
+    likelihood = log_softmax(np.tensordot(np.exp(grid), evidence, 1), axis=-1)[:, np.arange(rows), y].sum(axis=1)
+    mass = softmax(
+        likelihood + stats.multivariate_normal([np.log(0.25)] * 2, 1.25**2 * np.eye(2) + 0.4**2).logpdf(grid)
+    )
+    mean = mass @ grid
+    sd = np.sqrt(mass @ (grid - mean) ** 2)
+    assert_allclose((np.log(drawn).mean(axis=1) - mean) / sd, 0, atol=0.08)
+    assert_allclose(np.log(drawn).std(axis=1), sd, rtol=0.08)
+    assert diagnosed(drawn, "ab", (4, 1000)).ok
+
+
+def test_a_weight_that_never_moves_fails():
+    assert not diagnosed(np.vstack([np.ones(4000), np.random.default_rng(0).random(4000)]), "ab", (4, 1000)).ok
