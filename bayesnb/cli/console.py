@@ -81,14 +81,14 @@ class Console:
         """A table's chunks, with a bar if there are several, and then a word on how it was read."""
         from tqdm import tqdm
 
-        shape = "{desc}" if table.share_read() is None else "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-        hidden, told = not self.shows_progress or table.is_one_chunk, 0
+        shape = "{desc}" if table.grid.share_read is None else "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+        hidden, told = not self.shows_progress or table.grid.is_whole, 0
         with tqdm(desc=table.name, total=1, bar_format=shape, leave=False, disable=hidden) as bar:
             for chunk in table:
                 yield chunk
-                bar.n = table.share_read() or 0
+                bar.n = table.grid.share_read or 0
                 bar.set_description_str(f"{table.name}: {table.rows_read:,} rows")
-                if not table.is_one_chunk and table.rows_read >= 2 * told:
+                if not table.grid.is_whole and table.rows_read >= 2 * told:
                     logging.getLogger("bayesnb").info(f"Reading {table.name}: {(told := table.rows_read):,} rows.")
         self.say(f"Read {table.description()}.")
 

@@ -27,7 +27,7 @@ class Labels:
     @classmethod
     def of(cls, y: Any, weights: Floats | None = None) -> "Labels":
         # Beside a gap, strings are compared as objects. Alone, pandas 2 compares them only up to a NUL.
-        codes, distinct = pd.factorize(np.append(y, None) if y.dtype == object else y)
+        codes, distinct = pd.factorize(np.append(y, np.nan) if y.dtype == object else y)
         codes = codes[: len(y)]
         if len(codes) and codes.min() < 0:
             raise InputError(

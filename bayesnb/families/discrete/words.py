@@ -19,16 +19,14 @@ from bayesnb.core.text import letter_runs, tokenize
 from bayesnb.families.discrete.counts import Cells, Counts, merged_by_key
 from bayesnb.families.interface import Tokenizer
 
-_NAMED = {None: tokenize, "letter_runs": letter_runs}
-
 
 def splitter(tokenizer: Tokenizer) -> Callable[[str], Iterable[str]]:
     """The function that a ``tokenizer`` setting stands for. Any other string is a regular expression for one word."""
     if callable(tokenizer):
         return tokenizer
+    if tokenizer is None or tokenizer == "letter_runs":
+        return letter_runs if tokenizer else tokenize
     try:
-        if tokenizer in _NAMED:
-            return _NAMED[tokenizer]
         pattern = re.compile(tokenizer)
     except (re.error, TypeError) as error:
         raise InputError(f"tokenizer must be a function or a regular expression, not {tokenizer!r}: {error}.") from None

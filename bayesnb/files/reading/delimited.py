@@ -9,7 +9,6 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -41,19 +40,15 @@ class Delimited(LooseGrid):
         self.is_whole, self.share_read = text.is_spent, text.share_read
         self._dialect = dialect = detect_dialect(start.split("\n"), options)
         self._next_line, self._unfinished = 1, list[str]()
-        mark = {mark: name for name, mark in DELIMITERS.items()}.get(dialect.delimiter, repr(dialect.delimiter))
-        cells = (
-            "one column" if dialect.delimiter == NO_DELIMITER else "aligned" if dialect.padded else f"{mark}-separated"
-        )
+        marks = {mark: f"{name}-separated" for name, mark in DELIMITERS.items()} | {NO_DELIMITER: "one column"}
+        cells = "aligned" if dialect.padded else marks.get(dialect.delimiter, f"{dialect.delimiter!r}-separated")
         quotes = {"": ["quotes as ordinary characters"], "'": ["single quotes"]}.get(dialect.quote, [])
         self.layout = [(text.encoding or "UTF-8").upper(), cells, *quotes]
 
         lines = dialect.standardised(start).split("\n")[:-1]
         records = self._split(lines)
         if options.header_line != 0:
-            self._name_row_names(
-                [row for row in records if row.line >= (options.header_line or 0) and row.cells], lines
-            )
+            _name_row_names([row for row in records if row.cells and row.line >= (options.header_line or 0)], lines)
         super().__init__(self._file, records, options)
         self._quoted = self._quoted_columns(lines) if dialect.quote and dialect.quote in start else []
         if self._quoted and any("NA" in cells.tolist() for cells in self.head.cells.values()):
@@ -78,24 +73,11 @@ class Delimited(LooseGrid):
             raise QuoteError(self._file, self._next_line)
         return records
 
-    def _name_row_names(self, rows: list[Row], lines: list[str]) -> None:
-        """R's `write.table` starts each row with its name, and the header with nothing."""
-        if {len(row.cells) - len(rows[0].cells) for row in rows[1:]} != {1} or not any(
-            row.cells[-1] for row in rows[1:]
-        ):
-            return
-        names = [row.cells[0] for row in rows[1:]]
-        counting = any(names == [str(i + first) for i in range(len(names))] for first in (0, 1))
-        quoted = all(lines[row.line - 1].startswith('"') for row in rows) and len(rows[0].cells) > 1
-        words = not any(map(is_number, names)) and any(map(is_number, rows[1].cells))
-        if len(set(names)) == len(names) and (counting or quoted or words):
-            rows[0].cells.insert(0, "")
-
     def _quoted_columns(self, lines: list[str]) -> list[int]:
         """Those whose text is in quotes though it needs none. Whoever writes so, as R does, leaves a gap's NA bare."""
         quote, starts = self._dialect.quote, self.head.lines[:1000].tolist()
         needs_quotes = re.compile(f"[{quote}\n{re.escape(self._dialect.delimiter)}]|\\A(NA)?\\Z").search
-        spans = zip(starts, chain(starts[1:], [len(lines) + 1]), strict=False)
+        spans = zip(starts, [*starts[1:], len(lines) + 1], strict=False)
         in_quotes = [set("\n".join(lines[a - 1 : min(b - 1, a + 100)]).split(quote)[1::2]) for a, b in spans]
 
         def is_quoted(cells: np.ndarray) -> bool:
@@ -117,9 +99,8 @@ class Delimited(LooseGrid):
         delimiter, quote = self._dialect.delimiter.encode(), self._dialect.quote.encode()
         if self._unfinished or len(delimiter) > 1 or delimiter == b" ":
             return 0
-        skeleton = data.translate(None, bytes(set(range(256)) - set(delimiter + b"\n\0" + quote))).replace(
-            2 * quote, b""
-        )
+        contents = bytes(set(range(256)) - set(delimiter + b"\n\0" + quote))
+        skeleton = data.translate(None, contents).replace(2 * quote, b"")
         row = delimiter * (len(self.names) - 1) + b"\n"
         rows = len(skeleton) // len(row)
         return rows if skeleton == row * rows else 0
@@ -142,7 +123,6 @@ class Delimited(LooseGrid):
                 na_values=gaps,
                 keep_default_na=False,
                 low_memory=False,
-                engine="c",
             )
         except ValueError:
             return None
@@ -151,6 +131,19 @@ class Delimited(LooseGrid):
             return None
         self._next_line += rows
         return Batch(np.arange(self._next_line - rows, self._next_line), cells)
+
+
+def _name_row_names(rows: list[Row], lines: list[str]) -> None:
+    """R's `write.table` starts each row with its name, and the header with nothing."""
+    body = [row.cells for row in rows[1:]]
+    if not any(cells[-1] for cells in body) or any(len(cells) != len(rows[0].cells) + 1 for cells in body):
+        return
+    names = [cells[0] for cells in body]
+    counting = any(names == [str(i + first) for i in range(len(names))] for first in (0, 1))
+    quoted = all(lines[row.line - 1].startswith('"') for row in rows) and len(rows[0].cells) > 1
+    words = not any(map(is_number, names)) and any(map(is_number, body[0]))
+    if len(set(names)) == len(names) and (counting or quoted or words):
+        rows[0].cells.insert(0, "")
 
 
 def _has_odd_rows(columns: list[np.ndarray]) -> bool:

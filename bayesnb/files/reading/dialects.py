@@ -3,8 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -62,15 +61,15 @@ class Dialect:
         """
         reader = csv.reader((line + "\n" for line in [*lines, ""]), **self.keywords)  # An open quote swallows the last.
         rows, start = [], 0
+        usual_limit = csv.field_size_limit(limits.LONGEST_CELL)  # The whole process shares it, so it is put back.
         try:
-            with _cell_limit():
-                for cells in reader:
-                    if reader.line_num > len(lines):
-                        break
-                    if reader.line_num > start + 1 and not self._is_well_quoted(lines[start : reader.line_num]):
-                        raise QuoteError(name, first_line + start)
-                    rows.append(Row(first_line + start, cells if lines[start].strip() else []))
-                    start = reader.line_num
+            for cells in reader:
+                if reader.line_num > len(lines):
+                    break
+                if reader.line_num > start + 1 and not self._is_well_quoted(lines[start : reader.line_num]):
+                    raise QuoteError(name, first_line + start)
+                rows.append(Row(first_line + start, cells if lines[start].strip() else []))
+                start = reader.line_num
         except csv.Error:
             if reader.line_num > start + 1000:
                 raise QuoteError(name, first_line + start) from None
@@ -78,6 +77,8 @@ class Dialect:
                 f"{name}, line {first_line + start}: a cell is longer than the limit of "
                 f"{limits.LONGEST_CELL:,} characters. Shorten it, or check --delimiter and --quoting."
             ) from None
+        finally:
+            csv.field_size_limit(usual_limit)
         return rows, lines[start:]
 
     def trial(self, lines: list[str]) -> list[Row]:
@@ -97,26 +98,27 @@ class Dialect:
 def detect_dialect(lines: list[str], options: ReadOptions) -> Dialect:
     lines = [line for line in lines[max((options.header_line or 1) - 1, 0) :] if line.strip()] or [""]
     top = lines[:ROWS_SEARCHED]
-    marks = [options.delimiter_mark] if options.delimiter_mark else _revealing(top, options)
+    marks = [options.delimiter] if options.delimiter else _revealing(top, options)
     escaping = [line for line in lines[ROWS_SEARCHED:] if '\\"' in line][:20]
-    sample = "".join(
-        " ".join(filter(None, line[:300].split(" "))) + line[300:][-100:] + "\n" for line in top + escaping
-    )
-    found = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=marks)
+    shortened = (line[:300] + line[300:][-100:] + "\n" for line in top + escaping)
+    found = clevercsv.Detector().detect(re.sub("\0|(?<![^ \n]) | +(?=\n)", "", "".join(shortened)), delimiters=marks)
     mark = found.delimiter if found and found.delimiter in marks else max(marks, key=top[0].count)
     if len(marks) > 1 and mark not in top[0] and (mark == " " or 2 * sum(mark in line for line in top) < len(top)):
         mark = NO_DELIMITER  # The first line heads one column, and is not the title of a table.
     quote = QUOTES[options.quoting] if options.quoting else _quote(mark, lines)
     dialect = Dialect(mark, quote, escaped=quote == "'" or bool(quote and found and found.escapechar == "\\"))
 
-    padded = replace(dialect, delimiter="\t", padded=True)
-    if options.delimiter or not {" ", "\t"} & set(marks) or len(aligned := _widths(padded, top)) != 1:
+    if options.delimiter or not {" ", "\t"} & set(marks):
         return dialect
+    padded = replace(dialect, delimiter="\t", padded=True)
+    even, aligned = max(_widths(dialect, top).values(), default=0), _widths(padded, top)
     # Where both readings are even: a header does not skip columns, and single spaces between words join a phrase.
     hole = mark == "\t" and "\t\t" in top[0].strip() and options.header_line != 0
-    phrases = mark == " " and not re.search(r"""[\d"'] \S|\S [-\d]""", "\n".join(top[1:]))
-    rival = max([len(top) / 2, *_widths(dialect, top).values()])
-    return padded if aligned.total() + (hole or phrases) > rival else dialect
+    phrases = mark == " " and even == len(top) and not re.search(r"""[\d"'] \S|\S [-\d]""", "\n".join(top[1:]))
+    if len(aligned) == 1 and aligned.total() + (hole or phrases) > max(even, len(top) / 2):
+        return padded
+    is_prose = mark == " " and len(marks) > 1 and 2 * even <= len(top)
+    return replace(dialect, delimiter=NO_DELIMITER) if is_prose else dialect
 
 
 def _revealing(lines: list[str], options: ReadOptions) -> list[str]:
@@ -153,13 +155,3 @@ def _quote(mark: str, lines: list[str]) -> str:
 
 def _widths(dialect: Dialect, lines: list[str]) -> Counter[int]:
     return Counter(len(row.cells) for row in dialect.trial([line.rstrip(" ") for line in lines]) if row.cells[1:])
-
-
-@contextmanager
-def _cell_limit() -> Iterator[None]:
-    """The `csv` module's limit is shared by the whole process, so it is put back at once."""
-    previous = csv.field_size_limit(limits.LONGEST_CELL)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(previous)

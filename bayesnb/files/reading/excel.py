@@ -15,7 +15,7 @@ from bayesnb.files.reading.grid import LooseGrid
 from bayesnb.files.reading.header import ROWS_SEARCHED, Row
 from bayesnb.files.reading.names import count_named, folded
 from bayesnb.files.reading.options import ReadOptions
-from bayesnb.files.reading.source import Source, missing_extra
+from bayesnb.files.reading.source import Source, import_extra
 
 Filled = dict[int, dict[int, Any]]  # A sheet's cells by row and column, from 1. Most of a sheet is empty.
 
@@ -37,7 +37,7 @@ class Excel(LooseGrid):
         lone = {j for j in used if used[j] == 1 and j - 1 not in used and j > min(used) and len(filled) > 2}
         if strays := [(i, j) for i, row in filled.items() for j in row if j in lone]:
             warn(f"Left out cell {_addresses(strays)} of {source.name}, apart from the table.")
-        columns, decimal = sorted(used.keys() - lone), options.decimal_mark or "."
+        columns, decimal = sorted(used.keys() - lone), options.decimal or "."
         limits.require_memory(source.name, 16 * len(filled) * len(columns))
         records = [Row(i, [_as_text(row.get(j), decimal) for j in columns]) for i, row in filled.items()]
         self.layout = [f"Excel sheet {title!r}"]
@@ -49,10 +49,7 @@ def _read_sheet(source: Source, options: ReadOptions) -> tuple[str, Filled]:
     with zipfile.ZipFile(source.stream) as archive:
         archive.getinfo("[Content_Types].xml")
         limits.require_memory(source.name, 3 * sum(member.file_size for member in archive.infolist()))
-    try:
-        from openpyxl import load_workbook
-    except ImportError:
-        raise missing_extra(source.name, "excel", "openpyxl") from None
+    load_workbook = import_extra(source.name, "excel", "openpyxl").load_workbook
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles, not values.
         with closing(load_workbook(source.stream, read_only=True)) as workbook:

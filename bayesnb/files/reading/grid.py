@@ -26,9 +26,8 @@ class Batch:
 
     @classmethod
     def of(cls, lines: list[int], rows: list[list[str]], width: int) -> "Batch":
-        return cls(
-            np.array(lines, dtype=int), dict(enumerate(np.array(rows, dtype=object).reshape(len(rows), width).T))
-        )
+        columns = np.array(rows, dtype=object).reshape(len(rows), width).T
+        return cls(np.array(lines, dtype=int), dict(enumerate(columns)))
 
     def rows(self, keep: np.ndarray) -> "Batch":
         if keep.all():

@@ -5,24 +5,21 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse, islice
 
 import numpy as np
 
 from bayesnb.core.identifiers import is_identifier
 from bayesnb.files.reading.grid import Declared
 from bayesnb.files.reading.kinds import GAPS, TRUTH, CellError, cleaned
-from bayesnb.files.reading.numbers import NUMERIC_GAPS, Numbers, bare_floats, parse
+from bayesnb.files.reading.numbers import NUMERIC_GAPS, OTHER_MARK, Numbers, bare_floats, parse
 from bayesnb.files.reading.options import ReadOptions
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d:?(\d\d)?)?"
-_DAY = "|".join(
-    [
-        r"\d{4}[-/.]\d\d?[-/.]\d\d?",
-        r"\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)",
-        rf"\d\d?[-. ]+{_MONTH}[-, ]+(\d{{4}}|\d\d)",
-        rf"{_MONTH} \d\d?,? \d{{4}}",
-    ]
+_DAY = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
+    rf"|\d\d?[-. ]+{_MONTH}[-, ]+(\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}}"
 )
 _DATE = re.compile(rf"({_DAY})([t, ]+{_TIME})?|{_TIME}", re.IGNORECASE)
 _TWO_WAYS = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
@@ -129,25 +126,25 @@ class Survey:
         if self.declared == "number":
             return {".": [], ",": []}
         if self.floats is not None:  # One proof is enough, and there is usually one in the first row.
-            proof = next((cell for cell in self.cells if "." in (cell or "") and _proves_point(cell.strip())), None)
-            return {".": [] if proof is None else [proof], ",": []}
+            pointed = (cell for cell in self.cells if cell and "." in cell and cell.strip() not in self.number_gaps)
+            return {".": list(islice(filterfalse(_TWO_WAYS.fullmatch, pointed), 1)), ",": []}
         return {
             ".": [cell for cell, (_, comma) in self.readings.items() if not comma],
             ",": [cell for cell, (point, _) in self.readings.items() if not point],
         }
 
-    def numbers(self, notation: "Notation") -> Numbers:
+    def numbers(self, usual: str, seen_grouped: set[str]) -> Numbers:
         """How to read this column's numbers: by its own evidence if it has any, or else by the file's."""
         if self.declared == "number":
             return Numbers(self.number_gaps)
-        if self.options.decimal_mark:
-            decimal, grouped = self.options.decimal_mark, True
+        if self.options.decimal:
+            decimal, grouped = self.options.decimal, True
         else:
             own = max(".,", key=lambda mark: len(self.proofs[mark]))
-            decimal = own if self.proofs[own] else notation.decimal
-            grouped = decimal in notation.grouped
+            decimal = own if self.proofs[own] else usual
+            grouped = decimal in seen_grouped
             if not self.proofs[own] and not grouped:
-                self._refuse_ambiguity("," if decimal == "." else ".")
+                self._refuse_ambiguity(OTHER_MARK[decimal])
         bare = (self.floats if decimal == "." else bare_floats(self.cells, self.number_gaps, ",")) is not None
         return Numbers(self.number_gaps, decimal, grouped, dressed=not bare)
 
@@ -164,24 +161,8 @@ class Survey:
         return sum(self.counts[value] for value in values) / max(self.counts.total(), 1)
 
 
-@dataclass(frozen=True)
-class Notation:
+def notation_of(surveys: Iterable[Survey]) -> tuple[str, set[str]]:
     """How a file as a whole writes numbers: its decimal mark, and the marks seen with grouped thousands."""
-
-    decimal: str
-    grouped: frozenset[str]
-
-    @classmethod
-    def of(cls, surveys: Iterable[Survey]) -> "Notation":
-        marks, grouped = set(), set()
-        for survey in surveys:
-            for mark, other in (".,", ",."):
-                if survey.proofs[mark]:
-                    marks.add(mark)
-                if any(other in cell for cell in survey.proofs[mark]):
-                    grouped.add(mark)
-        return cls("," if marks == {","} else ".", frozenset(grouped))
-
-
-def _proves_point(cell: str) -> bool:
-    return parse(cell, ".", False) is not None and not _TWO_WAYS.fullmatch(cell)
+    proofs = [(mark, cell) for survey in surveys for mark, cells in survey.proofs.items() for cell in cells]
+    grouped = {mark for mark, cell in proofs if OTHER_MARK[mark] in cell}
+    return "," if {mark for mark, _ in proofs} == {","} else ".", grouped

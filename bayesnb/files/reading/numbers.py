@@ -10,12 +10,12 @@ import numpy as np
 from bayesnb.files.reading.kinds import GAPS, CellError, cleaned, each_distinct
 
 NUMERIC_GAPS = GAPS | {"na", "Na", "NAN", "N/a", "n.a.", "N.A.", "Null", "None", "none", ".", "-", "--", "–", "—"}
-_OTHER_MARK = {".": ",", ",": "."}
+OTHER_MARK = {".": ",", ",": "."}
 _SIGNS = str.maketrans({"−": "-", "’": "'"})
 _DRESSED = re.compile(r"([+-]?)[$€£¥]? ?(.*?) ?([$€£¥%]?)")
 _GROUPED = {
     decimal: re.compile(rf"[+-]?[1-9]\d{{0,2}}([ '{other}])\d{{3}}(\1\d{{3}})*([{decimal}]\d*)?")
-    for decimal, other in _OTHER_MARK.items()
+    for decimal, other in OTHER_MARK.items()
 }
 
 
@@ -31,7 +31,7 @@ def parse(cell: str, decimal: str, grouped: bool) -> float | None:
     sign, digits, unit = dressed.groups()
     if (groups := _GROUPED[decimal].fullmatch(digits)) and (grouped or groups[1] in " '"):
         digits = digits.replace(groups[1], "")
-    if _OTHER_MARK[decimal] in digits:
+    if OTHER_MARK[decimal] in digits:
         return None
     try:
         return float(sign + digits.replace(decimal, ".")) / (100 if unit == "%" else 1)
@@ -51,7 +51,7 @@ def bare_floats(cells: np.ndarray, gaps: frozenset[str], decimal: str = ".") -> 
     if not gaps.isdisjoint(texts):
         texts = ["nan" if text in gaps else text for text in texts]
     joined = "".join(texts)
-    if "_" not in joined and _OTHER_MARK[decimal] not in joined:
+    if "_" not in joined and OTHER_MARK[decimal] not in joined:
         with suppress(ValueError):
             return np.array(texts if decimal == "." else [text.replace(",", ".") for text in texts], dtype=float)
     return None

@@ -1,6 +1,5 @@
 """What a user can say about a file, so that the reader need not guess."""
 
-import codecs
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -21,7 +20,7 @@ class Hints:
     absent: str | None = None  # For `columns` that the file lacks: "gaps" reads the rest, and "refuse" offers that.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class ReadOptions:
     """The keywords of `read_table`, where they are described. `None` leaves a choice to the reader."""
 
@@ -43,35 +42,26 @@ class ReadOptions:
     number_repeats: bool = False
 
     def __post_init__(self) -> None:
-        for keyword in ("columns", "drop", "id", "numeric", "text", "missing", "unlabelled"):  # One name, or several.
+        """Lists may be given as one name, and marks by their names, since a tab is hard to type."""
+        for keyword in ("columns", "drop", "id", "numeric", "text", "missing", "unlabelled"):
             given = () if (names := getattr(self, keyword)) is None else names
             several = isinstance(given, Iterable) and not isinstance(given, str)
-            object.__setattr__(self, keyword, tuple(map(str, given if several else [given])))
+            setattr(self, keyword, tuple(map(str, given if several else [given])))
+        self.delimiter = (DELIMITERS | {"\\t": "\t"}).get(self.delimiter or "", self.delimiter)
+        self.decimal = DECIMALS.get(self.decimal or "", self.decimal)
         require_choice("ragged", self.ragged, ["refuse", "pad", "skip"])
         if self.quoting is not None:
             require_choice("quoting", self.quoting, QUOTES)
         if self.decimal not in (None, *DECIMALS.values()):
             require_choice("decimal", self.decimal, DECIMALS)
-        if self.delimiter_mark is not None and (len(self.delimiter_mark) != 1 or self.delimiter_mark in "\"'\r\n"):
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in "\"'\r\n"):
             raise InputError(f"delimiter must be one character or one of {listed(DELIMITERS)}, not {self.delimiter!r}.")
         if self.header_line is not None and self.header_line < 0:
             raise InputError("header_line counts from 1, and 0 means that there is no header.")
-        if self.encoding is not None:
-            try:
-                "".encode(codecs.lookup(self.encoding).name)
-            except LookupError:
-                raise InputError(
-                    f"There is no encoding {self.encoding!r}. Usual ones are utf-8, utf-16 and cp1252."
-                ) from None
-
-    @property
-    def delimiter_mark(self) -> str | None:
-        """The delimiter as a character. It may be given by name, since a tab is hard to type."""
-        return None if self.delimiter is None else {**DELIMITERS, "\\t": "\t"}.get(self.delimiter, self.delimiter)
-
-    @property
-    def decimal_mark(self) -> str | None:
-        return None if self.decimal is None else DECIMALS.get(self.decimal, self.decimal)
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
+            raise InputError(f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252.") from None
 
     @property
     def expected_names(self) -> list[str]:

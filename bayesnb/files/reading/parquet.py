@@ -14,21 +14,18 @@ from bayesnb.files.reading.kinds import Converter
 from bayesnb.files.reading.names import tidy
 from bayesnb.files.reading.numbers import Numbers
 from bayesnb.files.reading.options import ReadOptions
-from bayesnb.files.reading.source import Source, missing_extra
+from bayesnb.files.reading.source import Source, import_extra
 
 
 class Parquet(Grid):
     unit = "row"
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
-        try:
-            import pyarrow.parquet
-        except ImportError:
-            raise missing_extra(source.name, "parquet", "pyarrow") from None
+        parquet = import_extra(source.name, "parquet", "pyarrow.parquet")
         self._name, self._rows_read, self.layout = source.name, 0, ["Parquet"]
         with self._explained():
             # Without a buffer size, or with pre-buffering, memory grows with the file's row groups.
-            file = pyarrow.parquet.ParquetFile(source.stream, buffer_size=1 << 16, pre_buffer=False)
+            file = parquet.ParquetFile(source.stream, buffer_size=1 << 16, pre_buffer=False)
             schema, self._rows = file.schema_arrow, file.metadata.num_rows
             limits.require_width(source.name, len(schema))
             self.names = [tidy(name).replace("__index_level_0__", "") for name in schema.names]

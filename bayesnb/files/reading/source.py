@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -73,11 +74,12 @@ def open_source(location: Location) -> Iterator[Source]:
         yield Source(name, format, stream, file, size)
 
 
-def missing_extra(name: str, extra: str, package: str) -> InputError:
-    return InputError(
-        f'Reading {name} needs the "{extra}" extra. Run `pip install {package}`, '
-        f'or `pip install ".[{extra}]"` in a clone of bayesnb.'
-    )
+def import_extra(name: str, extra: str, module: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        remedy = f'Run `pip install {module.split(".")[0]}`, or `pip install ".[{extra}]"` in a clone of bayesnb.'
+        raise InputError(f'Reading {name} needs the "{extra}" extra. {remedy}') from None
 
 
 def _format_of(name: str, start: bytes) -> str:

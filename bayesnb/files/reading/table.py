@@ -12,10 +12,11 @@ from bayesnb.files.reading.delimited import Delimited
 from bayesnb.files.reading.excel import Excel
 from bayesnb.files.reading.grid import Batch, Grid, counted
 from bayesnb.files.reading.header import ROWS_SEARCHED
+from bayesnb.files.reading.kinds import Converter
 from bayesnb.files.reading.numbers import Numbers
 from bayesnb.files.reading.options import Hints, ReadOptions
 from bayesnb.files.reading.parquet import Parquet
-from bayesnb.files.reading.schema import Column, Schema
+from bayesnb.files.reading.schema import Schema
 from bayesnb.files.reading.source import Location, Source, open_source
 from bayesnb.files.reading.weka import Arff, is_arff
 
@@ -23,8 +24,7 @@ from bayesnb.files.reading.weka import Arff, is_arff
 @contextmanager
 def open_table(location: Location, options: ReadOptions, hints: Hints | None = None) -> Iterator["OpenTable"]:
     with open_source(location) as source:
-        grid = _grid(source, options)
-        yield OpenTable(source.name, grid, Schema(source.name, grid, options, hints or Hints()))
+        yield OpenTable(source.name, _grid(source, options), options, hints or Hints())
 
 
 def column_names(location: Location, options: ReadOptions) -> list[str]:
@@ -40,29 +40,22 @@ def _grid(source: Source, options: ReadOptions) -> Grid:
     return Arff(text) if is_arff(text.start) else Delimited(text, options)
 
 
-class OpenTable:
+class OpenTable(Schema):
     """Iterates once over data frames of features and labels, indexed by the file's identifiers.
 
     Where the file has none, the index counts the rows from the start of the file.
     """
 
-    def __init__(self, name: str, grid: Grid, schema: Schema) -> None:
-        self.name, self.rows_read = name, 0
-        self._grid, self._schema = grid, schema
-        self.target = schema.labels.name if schema.labels else None
-        self._columns = list(self._schema.features)
-        if labels := self._schema.labels:
-            self._columns.append(Column(labels.position, labels.name, labels.kind))
-        self._columns.sort(key=lambda column: column.position)
+    rows_read = 0
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
-        labels = self._schema.labels
-        yield self._frame(self._schema.head)
-        wanted = {column.position: column.kind for column in self._columns + self._schema.identifiers}
-        for block in self._grid.rest(wanted):
+        labels = self.labels
+        columns = dict(sorted((self.features | ({labels.position: labels.kind} if labels else {})).items()))
+        yield self._frame(self.head, columns)
+        for block in self.grid.rest(columns | self.identifiers):
             block = labels.labelled(block) if labels else block
             if len(block.lines):
-                yield self._frame(block)
+                yield self._frame(block, columns)
         if labels:
             labels.warn()
 
@@ -71,39 +64,31 @@ class OpenTable:
         kept, size = [], 0
         for chunk in self if chunks is None else chunks:
             kept.append(chunk)
-            if not self._grid.is_whole:
+            if not self.grid.is_whole:
                 size += memory_of(chunk)
-                limits.require_memory(self.name, size / (self.share_read() or 1))
+                limits.require_memory(self.name, size / (self.grid.share_read or 1))
         return pd.concat(kept) if len(kept) > 1 else kept[0]
-
-    def share_read(self) -> float | None:
-        return self._grid.share_read
-
-    @property
-    def is_one_chunk(self) -> bool:
-        return self._grid.is_whole
 
     def description(self) -> str:
         """What has been read and how, so that a user can check each guess."""
-        numbers = [column.kind for column in self._columns if isinstance(column.kind, Numbers)]
-        decimal = ["decimal commas"] if any(kind.decimal == "," for kind in numbers) else []
-        empty = [f"{counted(self._grid.empty_rows, 'empty row')} skipped"] if self._grid.empty_rows else []
-        size = f"{counted(self.rows_read, 'row')} and {counted(len(self._schema.features), 'feature')}"
-        return f"{size} from {self.name} ({', '.join(self._grid.layout + empty + decimal)})"
+        commas = any(isinstance(kind, Numbers) and kind.decimal == "," for kind in self.features.values())
+        empty = [f"{counted(self.grid.empty_rows, 'empty row')} skipped"] if self.grid.empty_rows else []
+        size = f"{counted(self.rows_read, 'row')} and {counted(len(self.features), 'feature')}"
+        return f"{size} from {self.name} ({', '.join(self.grid.layout + empty + ['decimal commas'] * commas)})"
 
-    def _frame(self, block: Batch) -> pd.DataFrame:
+    def _frame(self, block: Batch, columns: dict[int, Converter]) -> pd.DataFrame:
         index = pd.RangeIndex(self.rows_read, self.rows_read + len(block.lines))
         self.rows_read += len(block.lines)
-        if identifiers := self._values(block, self._schema.identifiers):
+        if identifiers := self._values(block, self.identifiers):
             frame = pd.DataFrame(identifiers)
             index = pd.MultiIndex.from_frame(frame) if len(identifiers) > 1 else pd.Index(frame.iloc[:, 0])
-        return pd.DataFrame(self._values(block, self._columns), index=index)
+        return pd.DataFrame(self._values(block, columns), index=index)
 
-    def _values(self, block: Batch, columns: list[Column]) -> dict[str, Any]:
+    def _values(self, block: Batch, columns: dict[int, Converter]) -> dict[str, Any]:
         values = {}
-        for column in columns:
-            with self._schema.locating(block, column.name):
-                values[column.name] = column.kind.convert(block.cells[column.position])
+        for position, kind in columns.items():
+            with self.locating(block, self.names[position]):
+                values[self.names[position]] = kind.convert(block.cells[position])
         return values
 
 

@@ -14,7 +14,9 @@ from bayesnb.files.reading.grid import Batch, Declared, Grid
 from bayesnb.files.reading.kinds import Converter
 from bayesnb.files.reading.names import tidy
 
-_WORD = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|[^\s,{}'"]++"""
+_QUOTED = r"'(?:\\.|[^'\\])*+'" + r'|"(?:\\.|[^"\\])*+"'
+_WORD = rf"""{_QUOTED}|[^\s,{{}}'"]++"""
+_IGNORED = re.compile(rf"({_QUOTED})|(?<!\s)\s*+(?:%.*|(?<=\s)(?=,))")  # Comments, and spaces before a comma.
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_WORD})\s*(?:\{{(.*)\}}|(numeric|real|integer|string|date)\b)", re.IGNORECASE)
 _TYPES: dict[str, Declared] = {"numeric": "number", "real": "number", "integer": "number", "date": "date"}
 
@@ -26,8 +28,7 @@ def is_arff(text: str) -> bool:
 class Arff(Grid):
     def __init__(self, text: Text) -> None:
         self._text, self._line, self.layout, self.names = text, 0, ["ARFF"], []
-        self._types: dict[int, Declared] = {}
-        self.declared = self._types
+        self.declared: dict[int, Declared] = {}
         self._rows = self._decoded()
         self.head = self._batch()
 
@@ -67,11 +68,11 @@ class Arff(Grid):
         for self._line, line in enumerate(lines, 1):
             if attribute := _ATTRIBUTE.match(line):
                 name, values, kind = attribute.groups()
-                self._types[position := len(self.names)] = _TYPES.get((kind or "").lower(), "text")
+                self.declared[position := len(self.names)] = _TYPES.get((kind or "").lower(), "text")
                 self.names.append(tidy(re.sub(r"\\(.)", r"\1", name[1:-1] if name[0] in "'\"" else name)))
                 limits.require_width(self._text.source.name, position + 1)
                 yield f"@attribute a{position} " + ("string" if kind else f"{{{', '.join(re.findall(_WORD, values))}}}")
             elif line.lower().startswith("@attribute"):
                 raise arff.BadAttributeType
             elif not line.lower().startswith("@relation"):
-                yield line
+                yield _IGNORED.sub(r"\1", line) if "%" in line or " ," in line else line

@@ -27,7 +27,7 @@ def test_chunks_share_their_types_and_count_rows_on(tmp_path):
     path.write_text(START + "NA,,,a\n" * 200)
     with open_table(path, ReadOptions(target="kind")) as table:
         chunks = list(table)
-        assert table.share_read() == 1
+        assert table.grid.share_read == 1
     assert len(chunks) > 5
     assert all(chunk.dtypes.equals(chunks[0].dtypes) for chunk in chunks)
     assert pd.concat(chunks).index.tolist() == list(range(600))

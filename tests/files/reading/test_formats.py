@@ -147,7 +147,7 @@ ARFF = """% A comment
 @attribute grade { 01, 1, 'it\\'s, so' } % and a remark
 @attribute kind {NA,b}
 @DATA
-2.5, 2024-01-31, 01, NA
+2.5 , 2024-01-31, 01, NA % the first
 % Another
 ?,?,'it\\'s, so',"b"
 {2 1}

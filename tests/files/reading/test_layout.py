@@ -103,9 +103,20 @@ def test_a_label_spelt_like_the_target_is_not_the_header():
     assert table.to_dict("list") == {"x": [1.5, 2.5], "spam": ["spam", "ham"]}
 
 
+def test_a_frame_as_r_and_pandas_print_it():
+    printed = "  Sepal.Length Sepal.Width kind\n" + "".join(f"{i}          5.{i}         3.5    a\n" for i in (1, 2, 3))
+    with pytest.warns(DataWarning, match="identifiers"):
+        assert read(printed).to_dict("list") == {
+            "Sepal.Length": [5.1, 5.2, 5.3],
+            "Sepal.Width": [3.5] * 3,
+            "kind": ["a"] * 3,
+        }
+
+
 def test_one_column_keeps_its_commas():
     assert read("x\n1,5\n2,25\n", None, columns="x")["x"].tolist() == [1.5, 2.25]
     assert read("job\nhead cook\nnight nurse\n", None)["job"].tolist() == ["head cook", "night nurse"]
+    assert read("the note\nsee you soon\nall is well now\nok\n", None).shape == (3, 1)
     assert read("the job\nhead cook\n", None, columns="the job")["the job"].tolist() == ["head cook"]
     assert read("text\nwell, yes\nno\nmaybe\n", None)["text"].tolist() == ["well, yes", "no", "maybe"]
 
