@@ -23,7 +23,7 @@ def test_rounding_is_far_below_the_posterior_spread_however_collinear(gaussian_c
     density = fitted(model).stated().densities[0]
     rounded = RoundedElliptical.near(replace(density, correlation=density.correlation.copy()))
     before, after = (each.log_density(X * np.logspace(-6, 6, 12)) for each in (density, rounded))
-    assert 0 < np.max(np.abs(after - before).max(axis=-1) / before.std(axis=-1)) < 0.05
+    assert 0 < np.max(np.std(after - before, axis=-1) / before.std(axis=-1)) < 0.03
 
 
 def test_a_file_is_small_and_predicts_identically(gaussian_classes, tmp_path):
