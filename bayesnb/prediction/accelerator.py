@@ -43,16 +43,16 @@ def for_sampling(device: str, chains: int, entries: int) -> Any:
 
 
 def probabilities(device: str, predictor: Predictor, table: Table) -> Floats | None:
-    """Mean class probabilities from the GPU, or ``None`` if the CPU should compute them.
+    """Mean class probabilities by a shortcut, on the GPU or the CPU; ``None`` if there is none.
 
-    The device takes models that are one continuous block, and rows without gaps.
+    Both take models that are one continuous block, and rows without gaps.
     """
     density: Any = predictor.densities[0] if len(predictor.densities) == 1 else None
     if not isinstance(density, Measured) or density.terms is None:
         return None
     work = len(table) * len(predictor.class_weight) * density.draws * (density.terms + 20)
     if (chosen := _chosen(device, work > _MULTIPLICATIONS * cores())) is None:
-        return None
+        return density.mean_probabilities(density.encode(table), predictor.class_weight)
     from bayesnb.prediction.device import mean_probabilities
 
     return mean_probabilities(chosen, density, predictor.class_weight, density.encode(table))

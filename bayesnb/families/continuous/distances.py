@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.core.arrays import Floats, Mask, cholesky, diagonal, lower_inverse, outer, patterns, spans
+from bayesnb.core.arrays import Floats, Mask, cholesky, diagonal, lower_inverse, outer, spans
 from bayesnb.core.threads import in_parallel
+from bayesnb.families.continuous.gaps import batches, quadratic_forms
 
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+_GRADIENTS = 1 << 22  # Numbers at a time, over all gaps, classes and draws.
 
 
 class Distances:
@@ -51,12 +53,11 @@ class Distances:
             return self._complete(x)
         if self.correlation is None:
             return self._diagonal_with_gaps(x, gaps)
-        distance, log_root = np.zeros((2, self.classes, len(x), self.draws))
-        for missing, rows in patterns(gaps):
-            if not missing.any():
-                distance[:, rows], log_root[:, rows] = self._complete(x[rows])
-            elif not missing.all():
-                distance[:, rows], log_root[:, rows] = self._marginal(x[rows], missing)
+        if (sparse := 2 * gaps.sum(axis=1) > self.d).all():
+            return self._by_observed(x, gaps)
+        distance, log_root = self._by_gaps(np.where(sparse[:, None], self.centre[0], x), gaps & ~sparse[:, None])
+        if sparse.any():
+            distance[:, sparse], log_root[:, sparse] = self._by_observed(x[sparse], gaps[sparse])
         return distance, log_root
 
     def gaussian_log_density(self, x: NDArray[Any]) -> Floats:
@@ -161,46 +162,65 @@ class Distances:
         parts = [relative**2, -2 * shift * relative, shift**2, np.log(self.scale)]
         return np.ascontiguousarray(np.stack(parts).transpose(0, 2, 3, 1))
 
+    def _by_observed(self, x: NDArray[Any], gaps: Mask) -> tuple[Floats, Floats]:
+        """Rows that are mostly gaps, through the observed cells' own block of the covariance."""
+        assert self.correlation is not None
+        distance, log_root = np.zeros((2, len(x), self.classes, self.draws))
+        correlation, (mean, scale, log_scale) = self.correlation.T, self._transposed
+        for rows, seen in batches(~gaps, self.classes * self.draws):
+            z = (x[rows, seen[:, None]][..., None, None] - mean[seen[:, None]]) / scale[seen[:, None]]
+            distance[rows], root = quadratic_forms((correlation[j, seen[i:]] for i, j in enumerate(seen)), z)
+            log_root[rows] = root + log_scale[seen].sum(axis=0)
+        return np.ascontiguousarray(distance.swapaxes(0, 1)), log_root.swapaxes(0, 1)
+
     @cached_property
-    def _precision(self) -> tuple[Floats, Floats, Floats]:
-        """Λ (K, d, d, S) and Λ (mean − centre) (K, d, S), in units of ``unit``, and the log roots (K, S)."""
-        precision = np.empty((self.classes, self.d, self.d, self.draws))
-        pull, log_root = np.empty((self.classes, self.d, self.draws)), np.empty((self.classes, self.draws))
+    def _transposed(self) -> Floats:
+        """(3, d, K, S): the means, the scales and their logarithms."""
+        return np.array([self.mean.T, self.scale.T, np.log(self.scale).T])
+
+    @cached_property
+    def _precision(self) -> tuple[Floats, Floats]:
+        """Λ (d, d, K, S) and Λ (mean − centre) (d, K, S), in units of ``unit``."""
+        precision, pull = np.empty((self.d, self.d, self.classes, self.draws)), np.empty(self.mean.T.shape)
         for draws in spans(self.draws, 256):
             whitener = self._whitener(draws)
             block = (whitener.mT @ whitener) * outer(self.unit)
             offset = (self.mean[draws] - self.centre) / self.unit
-            precision[..., draws] = block.transpose(1, 2, 3, 0)
-            pull[..., draws] = (block @ offset[..., None])[..., 0].transpose(1, 2, 0)
-            log_root[:, draws] = -np.log(diagonal(whitener)).sum(axis=-1).T
-        return precision, pull, log_root
+            precision[..., draws], pull[..., draws] = block.T, (block @ offset[..., None])[..., 0].T
+        return precision, pull
 
-    def _marginal(self, x: NDArray[Any], missing: Mask) -> tuple[Floats, Floats]:
-        """Rows that share their gaps m. A marginal distance is the least over all ways to fill the gaps.
+    def _filled(self, x: NDArray[Any], gaps: Mask) -> Floats:
+        """(K, rows, d): (x − centre) / unit, with each gap at its conditional mean under the typical draw."""
+        typical = self.typical_whitener * self.unit[:, None, :]
+        precision = typical.mT @ typical
+        z = np.where(gaps, 0.0, (x - self.centre[:, None, :]) / self.unit[:, None, :])
+        pull = z @ precision
+        for rows, missing in batches(gaps, self.classes):
+            cells = (slice(None), rows.T[:, None, :], missing.T[:, :, None])
+            z[cells] = -np.linalg.solve(precision[:, missing.T[:, :, None], missing.T[:, None, :]], pull[cells])
+        return z
+
+    def _by_gaps(self, x: NDArray[Any], gaps: Mask) -> tuple[Floats, Floats]:
+        """A marginal distance is the least over all ways to fill the gaps m.
 
         Fill them anyhow, and let g be the gradient Λ_m· (x − μ) there: the least is the filled row's
         distance less gᵀ Λ_mm⁻¹ g. Filling in the typical draw's conditional mean keeps that correction small.
         """
-        precision, pull, log_root = self._precision
-        m = np.flatnonzero(missing)
-        distance = np.empty((self.classes, len(x), self.draws))
-        log_root = log_root - np.log(self.unit[:, m]).sum(axis=-1, keepdims=True)
-        typical = self.typical_whitener * self.unit[:, None, :]
-        z = np.where(missing, 0.0, (x - self.centre[:, None, :]) / self.unit[:, None, :])
-        z[:, :, m] = -z @ (np.linalg.pinv(typical[:, :, m]) @ typical).mT
-        if self.draws == 1:
-            distance[..., 0] = np.square(z @ typical.mT).sum(axis=-1)
-        else:
-            filled = self.centre[:, None, :] + z * self.unit[:, None, :]
-            np.matmul(self.terms(filled, 1.0, 0.0), self.expansion[0], out=distance)
-        gradient = [z @ precision[:, j] - pull[:, j, None, :] for j in m]
-        block = precision[:, m[:, None], m]
-        for j in range(len(m)):  # Gaussian elimination, on all draws at once.
-            pivot = block[:, j, j]
-            distance -= gradient[j] ** 2 / pivot[:, None, :]
-            log_root = log_root + np.log(pivot) / 2
-            multiplier = block[:, j + 1 :, j] / pivot[:, None, :]
-            block[:, j + 1 :, j + 1 :] -= multiplier[:, :, None, :] * block[:, None, j, j + 1 :]
-            for i in range(j + 1, len(m)):
-                gradient[i] -= multiplier[:, i - j - 1, None, :] * gradient[j]
-        return distance, log_root[:, None, :]
+        z, (precision, pull) = self._filled(x, gaps), self._precision
+        distance, log_root = self._complete(self.centre[:, None, :] + z * self.unit[:, None, :])
+        log_root = log_root - (gaps @ np.log(self.unit).T).T[..., None]
+        depth = self.classes * self.draws
+        for span in spans(len(x), int(_GRADIENTS * len(x) / depth / max(gaps.sum(), 1))):
+            place = np.cumsum(gaps[span].T).reshape(self.d, -1) - 1  # Of each gap, among them all by column.
+            gradient = np.empty((place[-1, -1] + 1, self.classes, self.draws))
+            for j in np.flatnonzero(gaps[span].any(axis=0)):
+                rows = np.flatnonzero(gaps[span, j])
+                own = gradient[place[j, rows[0]] : place[j, rows[-1]] + 1]
+                np.matmul(z[:, span.start + rows], precision[j].swapaxes(0, 1), out=own.swapaxes(0, 1))
+                own -= pull[j]
+            for rows, missing in batches(gaps[span], depth):
+                columns = (precision[j, missing[i:]] for i, j in enumerate(missing))
+                excess, root = quadratic_forms(columns, gradient[place[missing[:, None], rows]])
+                distance[:, span.start + rows] -= np.moveaxis(excess, 2, 0)
+                log_root[:, span.start + rows] += root.swapaxes(0, 1)[:, None]
+        return distance, log_root

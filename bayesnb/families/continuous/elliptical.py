@@ -111,9 +111,16 @@ class Elliptical(Measured):
         return self._student_t_constants[:, observed] - log_root - (df + observed[:, None]) / 2 * density
 
     def odds(self, data: NDArray[Any], log_weight: Floats) -> tuple[Floats, Floats] | None:
-        if self.degrees_of_freedom is not None or self.draws == 1 or np.isnan(data).any():
+        return self.gaussian_odds.of(data, log_weight) if self._has_odds(data) else None
+
+    def mean_probabilities(self, data: NDArray[Any], class_weight: Floats) -> Floats | None:
+        if not len(data) or not class_weight.all() or not self._has_odds(data):
             return None
-        return self.gaussian_odds.of(data, log_weight)
+        probabilities = self.gaussian_odds.mean_probabilities(data, np.log(class_weight))
+        return None if np.isnan(probabilities).any() else probabilities
+
+    def _has_odds(self, data: NDArray[Any]) -> bool:
+        return self.degrees_of_freedom is None and self.draws > 1 and not np.isnan(data).any()
 
     @cached_property
     def gaussian_odds(self) -> Odds:

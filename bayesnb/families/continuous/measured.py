@@ -30,6 +30,10 @@ class Measured(Density):
         """How many terms of a row, if any, give its distances under all draws in one matrix product."""
         return None
 
+    def mean_probabilities(self, data: NDArray[Any], class_weight: Floats) -> Floats | None:
+        """(rows, K), if this block is the whole model; ``None`` unless they cost less than every draw's own."""
+        return None
+
     def encode(self, table: Table) -> NDArray[Any]:
         X = table.numbers(self.columns)
         require_finite(X, table, self.columns)

@@ -36,6 +36,16 @@ def test_rows_near_and_far(gaussian_classes, form, reach):
     model = BayesianClassifier(prior="conjugate", covariance=form, chains=1, draws=60, random_state=0).fit(X, y)
     assert takes_the_shortcut(model, reach * X)
     assert_allclose(model.predict_proba_draws(reach * X), scipy_probabilities(model, reach * X), rtol=1e-9, atol=1e-200)
+    assert_allclose(model.predict_proba(reach * X), scipy_probabilities(model, reach * X).mean(axis=0), rtol=1e-9)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_the_mean_alone_equals_that_of_all_draws(gaussian_classes, classes):
+    X, y = gaussian_classes(1500, classes=classes)
+    model = BayesianClassifier(prior="conjugate", chains=1, draws=600, random_state=0).partial_fit(X, y)
+    predictor = fitted(model).stated()
+    quick = predictor.densities[0].mean_probabilities(X, predictor.class_weight)
+    assert_allclose(quick, model.predict_proba_draws(X).mean(axis=0), rtol=1e-10)
 
 
 @pytest.mark.usefixtures("cpu_as_gpu")
