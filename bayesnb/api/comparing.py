@@ -75,8 +75,7 @@ def compare(
 
     notes: list[str] = []
     with Noted(notes):
-        semi_supervised = bool(getattr(bayesian, "semi_supervised", False))
-        data = Dataset.for_training(X, y, groups, semi_supervised).about(y, positive)
+        data = Dataset.for_training(X, y, groups, bayesian.semi_supervised).about(y, positive)
         data = data if groups is not None else with_repeats_grouped(data, bayesian.family, cv, notes)
         folds = make_folds(data, cv, seed, notes)
         stage(f"Fitting the Bayesian classifier to all {len(data):,} rows.")

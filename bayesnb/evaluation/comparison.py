@@ -92,7 +92,7 @@ class Comparison(Findings):
     def gains(self) -> pd.DataFrame:
         """The steps from the plug-in classifier to ours, each as a ``difference``: ``first`` less ``second``."""
         steps = {"posterior": (ALONE, self.plug_in_rival)}
-        steps |= {"pooling": (BAYESIAN, ALONE)} if self.pooled else {}
+        steps |= {"pooling": (self._whole.supervised, ALONE)} if self.pooled else {}
         steps |= {"unlabelled": (BAYESIAN, LABELLED_ONLY)}
         tables = [
             self.difference(first, second).reset_index().assign(step=step, first=first, second=second)

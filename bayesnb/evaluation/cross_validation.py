@@ -78,6 +78,11 @@ class CrossValidation:
         found = [result.log_probability for result in self.results]
         return {name: np.concatenate([fold[name] for fold in found]) for name in found[0] if name not in self.failures}
 
+    @property
+    def supervised(self) -> str:
+        """The Bayesian classifier as it is without unlabelled rows."""
+        return LABELLED_ONLY if LABELLED_ONLY in self.log_probability else BAYESIAN
+
     def scored(self, event: int | None) -> dict[str, Scored]:
         unit, repeats = self.data.units(self.rows), len(self.rows) / len(np.unique(self.rows))
         found = self.log_probability.items()

@@ -24,6 +24,7 @@ from bayesnb.evaluation.discrepancies import correlation_gap, distribution_gap, 
 from bayesnb.evaluation.replicates import REPLICATES, Histogram, Replicated, replicate
 from bayesnb.families import FAMILIES
 from bayesnb.families.interface import Density
+from bayesnb.families.surprise import Reference
 
 LEVEL, OUTER = 0.005, 0.01  # Of each of the two kinds of check; and the share of a class's rows that are unusual.
 # The gaps that matter. For scale: uniform rows are 0.05 from a Gaussian, and two clusters 4 sd apart 0.09.
@@ -81,6 +82,7 @@ def check_fit(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed
     ]
     names = [name for density, _ in by_column for name in density.columns]
     columns = {names[j] for j in at_most(np.arange(len(names)), MOST_FEATURES, rng)}
+    references = learned.summary.references
     judged = np.flatnonzero(data.counts >= FEWEST_ROWS)
     width = sum(min(len(d.columns), MOST_FEATURES) if continuous else len(d.columns) for d, continuous in by_column)
     most = int(np.clip(_CELLS // max(width * len(judged), 1), 60, MOST_ROWS))
@@ -99,7 +101,10 @@ def check_fit(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed
         pictures = sorted(pictures, key=lambda picture: -picture[0])[:_HISTOGRAMS]
         found = [*(check for group in own for check in group), *_together(code, features)]
         checks += found if learned.predictive else [check.widened(learned_from) for check in found]
-        unusual += [(code, f"({f} columns)", *_unusual(d, table, code, learned_from)) for f, d in blocks]
+        unusual += [
+            (code, f"({f} columns)", *_unusual(d, references.get(d.columns), table, code, learned_from))
+            for f, d in blocks
+        ]
 
     limits = {
         f"Each class is checked on a random {most} of its rows at most.": data.counts.max() > most,
@@ -133,14 +138,20 @@ def _together(code: int, features: list[Replicated]) -> Iterator[_Check]:
         yield _Check(code, MAIN_AXIS, "shape", rows, shape_gap(main_axis(values[..., continuous])))
 
 
-def _unusual(density: Density, table: Table, code: int, learned_from: float) -> tuple[int, int, float]:
+def _unusual(
+    density: Density, reference: Reference | None, table: Table, code: int, learned_from: float
+) -> tuple[int, int, float]:
     """How many rows a block can judge, how many lie in the outer 1% of their own class, and the chance of as many.
 
-    Tails are averages over draws, or approximate, so the rate under a right model may reach twice that. For new rows
-    it varies too, with the rows that the model was ``learned_from``: as that beyond a quantile of theirs would.
+    The density's tails ignore the error of its estimates, and the ``reference``'s take the class as Gaussian, so a
+    row must be unusual by both. The rate under a right model may still reach 2%. For new rows it varies too, with
+    the rows that the model was ``learned_from``, as the share beyond a quantile of theirs would.
     """
-    with np.errstate(invalid="ignore", divide="ignore"):
+    if reference is not None and not reference.exact:
+        return 0, 0, 1.0
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         tail = density.tail(density.encode(table))[code]
+        tail = tail if reference is None else np.maximum(tail, np.exp(reference.surprise(table).log_tail()[code]))
     rows, count, rate = int(np.sum(~np.isnan(tail))), int(np.sum(tail < OUTER)), 2 * OUTER
     if np.isinf(learned_from):
         return rows, count, binom.sf(count - 1, rows, rate)

@@ -20,12 +20,13 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncod
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.posterior import form_of
 from bayesnb.core.arrays import Floats, Integers
-from bayesnb.core.errors import InputError, SingularClassError
-from bayesnb.core.labels import positions
+from bayesnb.core.errors import InputError
+from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted, holding
 from bayesnb.estimator.fitted import Seen
 from bayesnb.estimator.layout import lay_out
+from bayesnb.estimator.summary import Summary
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds import Fold, make_folds
 from bayesnb.evaluation.names import BASE_RATE, GAUSSIAN, LOGISTIC, PLUG_IN, REGULARISED
@@ -126,24 +127,28 @@ def regularised(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Data
 def tuned_plug_in(plug_in: PlugInClassifier, seed: int, train: Dataset) -> PlugInClassifier:
     """With the shrinkage and smoothing of least log loss in the inner folds."""
 
+    def seen(rows: Dataset) -> Seen:
+        labels = Labels(rows.classes, rows.codes, None)
+        return Seen(whole.layout, whole.options, Summary.of(rows.table, labels, whole.layout, whole.options))
+
+    def estimated(statistics: Seen, settings: dict[str, float]) -> PlugInClassifier:
+        """From statistics, so that the rows are read once for the whole grid."""
+        return holding(clone(plug_in).set_params(**settings), statistics)
+
     def loss(settings: dict[str, float]) -> float:
         try:
-            return sum(_loss(held_out(_with_settings(model, settings), test), test.codes) for model, test in inner)
-        except SingularClassError:
+            return sum(_loss(held_out(estimated(rows, settings), test), test.codes) for rows, test in inner)
+        except InputError:
             return np.inf
 
-    whole, chosen = train.fit(clone(plug_in).set_params(**_UNTUNED)), dict(_UNTUNED)
-    inner = [(train.take(rows).fit(whole), train.take(test)) for rows, test in inner_folds(train, seed)]
-    matter = {"shrinkage" if FAMILIES[name].continuous else "smoothing" for name, _ in fitted(whole).fit.families}
-    for setting in sorted(matter) if inner else []:
-        chosen[setting] = min(GRIDS[setting], key=lambda value: loss(chosen | {setting: value}))
-    return _with_settings(whole, chosen)
-
-
-def _with_settings(model: PlugInClassifier, settings: dict[str, float]) -> PlugInClassifier:
-    """Estimated afresh from the same statistics, so that the rows are read once for the whole grid."""
-    seen = fitted(model)
-    return holding(clone(model).set_params(**settings), Seen(seen.layout, seen.options, seen.summary))
+    whole, chosen = fitted(train.fit(clone(plug_in).set_params(**_UNTUNED))), dict(_UNTUNED)
+    inner = [(seen(train.take(rows)), train.take(test)) for rows, test in inner_folds(train, seed)]
+    for setting in sorted(
+        {"shrinkage" if FAMILIES[name].continuous else "smoothing" for name, _ in whole.fit.families}
+    ):
+        if min(losses := [loss(chosen | {setting: value}) for value in GRIDS[setting]]) < np.inf and inner:
+            chosen[setting] = GRIDS[setting][np.argmin(losses)]
+    return estimated(Seen(whole.layout, whole.options, whole.summary), chosen)
 
 
 def logistic(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Dataset) -> Floats:

@@ -24,6 +24,7 @@ from bayesnb.prediction.predictor import Scores
 
 THRESHOLD = 0.05  # The paper's.
 STRONG = 0.2  # About a posterior standard deviation for each doubling.
+_DATA_DECIDE = 0.09  # The likelihood's diagnostic for a normal posterior that the prior has no part in.
 _RARE = 0.02  # The probability of something that a class all but never shows is the prior's, and does no harm.
 MOST_ROWS = 20_000  # The likelihood needs a pass over all rows and draws.
 _POWERS = (1 / 1.01, 1.01)
@@ -34,9 +35,8 @@ _JUDGED = ("mean", "scale", "probability", "rate")
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """``parameters`` has the diagnostic of each entry checked, for the prior and, given the training rows, for the
-    likelihood. ``implied_likelihood`` needs no rows: it takes the entry's posterior as normal, and divides it by the
-    prior.
+    """``parameters`` has the diagnostic of each entry checked: for the prior and, given the training rows, for the
+    likelihood.
 
     ``noise`` is the largest that shuffled weights give: with many parameters the log prior varies so much that
     Monte Carlo error alone passes the usual threshold. ``probability_shift`` is the mean, over rows that the model
@@ -53,16 +53,14 @@ class Sensitivity:
 
     @property
     def decisive(self) -> pd.DataFrame:
-        """The entries that the prior decides, or in which it fights the data.
+        """The entries that the prior moves by more than the data alone would move them.
 
         A covariance prior always weighs on the scales, through a power of the determinant that grows with the
-        columns. So a scale counts only if the likelihood pulls as hard the other way, or the pull is extreme.
+        columns. So a scale counts only if the pull is extreme.
         """
-        table, strong = self.parameters, max(STRONG, 2 * self.noise)
-        prior, likelihood = table["prior"], table["implied_likelihood"]
-        conflict = (np.minimum(prior, likelihood) > strong) | (prior > 4 * strong)
-        dominant = (prior > self.threshold) & (prior > np.minimum(likelihood, strong))
-        return table[conflict | (dominant & ~table["variable"].str.endswith("scale"))]
+        table, usual = self.parameters, max(self.threshold, _DATA_DECIDE)
+        limit = np.where(table["variable"].str.endswith("scale"), 4 * max(STRONG, 2 * self.noise), usual)
+        return table[table["prior"] > limit]
 
     @property
     def outcome(self) -> str:
@@ -106,8 +104,7 @@ def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed
     table["prior"], table["likelihood"] = _diagnostic(draws, log_prior), np.nan
     if trained_on and len(data) <= MOST_ROWS:
         table["likelihood"] = _diagnostic(draws, sum(predictor.map(data.table, log_likelihood)))
-    z = (draws - draws.mean(axis=1, keepdims=True)) / draws.std(axis=1, keepdims=True)
-    table["implied_likelihood"] = _diagnostic(draws, -(z**2) / 2 - log_prior)
+    table["implied_likelihood"] = 0.0
     noise = _diagnostic(draws, np.roll(log_prior, predictor.draws // 3)).max()
     some = fitted(model).table(model.sample(_SIMULATED_ROWS, seed)[0])
     table = table.sort_values("prior", ascending=False, ignore_index=True)

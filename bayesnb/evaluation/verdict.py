@@ -117,7 +117,7 @@ def on_rivals(run: CrossValidation, pooled: bool) -> Iterator[Finding]:
     """The gain in steps, from the plug-in classifier to the posterior to the pool; then against all the others."""
     yield _on_plug_in(run, pooled)
     if pooled:
-        outcome, evidence = _against(run, BAYESIAN, ALONE)
+        outcome, evidence = _against(run, run.supervised, ALONE)
         stance = _stance(outcome, "improves on", "does worse than", "shows no clear gain over")
         remedy = "Set evidence='model', since the model alone predicts better here." * (outcome == "worse")
         yield _judged("pooling", outcome, f"Pooling the evidence {stance} the model alone: {evidence}.", remedy)

@@ -55,7 +55,7 @@ CASES = {
 def classifier(name: str, family: str):
     if name == "plug-in":
         return PlugInClassifier(family=family, smoothing=1.0)
-    return BayesianClassifier(family=family, prior=name, chains=2, draws=125, random_state=0)
+    return BayesianClassifier(family=family, prior=name, evidence="model", chains=2, draws=125, random_state=0)
 
 
 def misfits(case: str, name: str, tables: int, rows: int, new: int) -> np.ndarray:

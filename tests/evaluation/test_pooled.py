@@ -6,6 +6,8 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from bayesnb import BayesianClassifier, assess, compare
+from bayesnb.evaluation.dataset import Dataset
+from bayesnb.evaluation.folds import make_folds
 
 POOLED = {"prior": "conjugate", "evidence": "pooled", "draws": 50}
 FOLDS = StratifiedKFold(2, shuffle=True, random_state=0)
@@ -67,3 +69,27 @@ def test_copies_of_a_row_stay_in_one_fold():
     table = comparison.probabilities
     assert table.groupby(table["row"] // 6)["fold"].nunique().max() == 1
     assert any("copies" in note for note in comparison.assessment.notes)
+
+
+def test_unlabelled_rows_train_in_every_fold_and_the_verdict_says_what_they_gained():
+    y = np.arange(224) % 2
+    X = np.random.default_rng(0).normal(size=(224, 6)) + 1.6 * y[:, None]
+    labels = np.where(np.arange(224) < 24, y, np.nan)
+    comparison = compare(X, labels, cv=3, semi_supervised=True, **POOLED)
+    assert comparison.probabilities["row"].unique().max() == 23
+    assert len(comparison.assessment.predictions) == 224
+    assert "200 unlabelled rows" in " ".join(comparison.verdict)
+    loss = comparison.scores["log_loss"]
+    assert loss["Bayesian"] < 0.8 * loss["Bayesian, labelled rows only"]
+    alone = compare(X[:24], y[:24], cv=3, **POOLED).scores["log_loss"]
+    assert loss[["Bayesian, labelled rows only", "logistic regression"]].tolist() == pytest.approx(
+        alone[["Bayesian", "logistic regression"]].tolist(), rel=0.02
+    )
+    assert assess(comparison.model, X, labels).summary()["scored_on"] == "held-out rows"
+
+
+def test_unlabelled_rows_of_a_held_out_group_do_not_train():
+    labels, groups = np.where(np.arange(400) < 100, y, np.nan), np.arange(400) // 2 % 10
+    for train, test in make_folds(Dataset.for_training(X, labels, groups, semi_supervised=True), 3, 0, []):
+        assert test.max() < 100
+        assert sorted(train) == np.flatnonzero(~np.isin(groups, groups[test])).tolist()

@@ -135,8 +135,3 @@ def test_the_prior_predictive_is_the_conjugate_priors_student_t(one_feature):
     exact = stats.t(df=6, loc=1.0, scale=2.0 * np.sqrt(4 / 6 * (1 + 1 / 5)))
     found = ranges[["lowest", "lower", "median", "upper", "highest"]].tolist()
     assert found == pytest.approx(exact.ppf([0.05, 0.25, 0.5, 0.75, 0.95]), abs=0.3)
-
-
-def test_the_implied_likelihood_needs_no_rows_and_is_near_the_real_one_for_a_mean(one_feature):
-    table = power_scale(*one_feature, True, 0).parameters.query("variable == 'mean'")
-    assert table["implied_likelihood"].tolist() == pytest.approx(table["likelihood"].tolist(), abs=0.03)
