@@ -77,11 +77,13 @@ def fit(
     model.save(output)
 
     diagnosis = model.diagnose() if method == "bayesian" else None
+    gain = getattr(model, "unlabelled_gain_", None)
     counts = dict(zip(model.classes_.tolist(), map(round, model.class_counts_), strict=True))
     console.result(
         [
             f"Fitted the {method.replace('bayes', 'Bayes')} classifier to {sum(counts.values()):,} rows "
             f"of {len(counts):,} classes: {listed(counts)}.",
+            *([] if gain is None else [f"The unlabelled rows changed the held-out log loss by {-gain:+z.3f}."]),
             *(diagnosis.advice if diagnosis else ()),
             f"Wrote {output}.",
         ],
@@ -93,6 +95,7 @@ def fit(
             "families": model.families_,
             "dropped_columns": model.dropped_columns_,
             "diagnostics": diagnosis.to_dict() if diagnosis else None,
+            "unlabelled_gain": gain,
             "warnings": console.warnings,
         },
     )

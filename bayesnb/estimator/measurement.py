@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import rel_entr
 
-from bayesnb.core.arrays import Floats, Integers, diagonal, patterns, spans
+from bayesnb.core.arrays import Floats, Integers, diagonal, patterns, ratio, spans
 from bayesnb.core.errors import InputError, unheard
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.edited import filled, gaps_of, quick_predictor
@@ -23,6 +23,7 @@ from bayesnb.families import FAMILIES
 from bayesnb.prediction.predictor import Predictor, Scores
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
+_POINTS = 14  # Values of a measurement that are tried, however many the classes.
 _SIMULATED = 2_000  # Rows of each class, for the frequencies of a discrete column's values.
 _VALUES = 32  # Of each class, in a column of texts or of counts that seldom repeat.
 _NEGLIGIBLE = 1e-5  # The chance of a value, beside that of the row's likeliest, under which it is not tried.
@@ -54,16 +55,14 @@ def next_measurement(model: FittedModel, table: Table) -> pd.DataFrame:
             if not len(own := np.flatnonzero(gaps[rows, j])):
                 continue
             if name in place:
-                values = centre[own, :, place[name], None] + spread[own, :, place[name], None] * _NODES
-                chance = belief[rows[own], :, None] * _NODE_WEIGHTS
+                values, chance = _quadrature(
+                    belief[rows[own]], centre[own, :, place[name]], spread[own, :, place[name]]
+                )
             elif name in choices:
                 values, chance = np.tile(choices[name][0], (len(own), 1)), belief[rows[own]] @ choices[name][1]
             else:
                 continue
-            shape = (len(own), -1)
-            found[rows[own], j] = _expected_change(
-                predictor, table.take(rows[own]), name, values.reshape(shape), chance.reshape(shape)
-            )
+            found[rows[own], j] = _expected_change(predictor, table.take(rows[own]), name, values, chance)
     return pd.DataFrame(found, table.index, table.data.columns if table.container == "frame" else None)
 
 
@@ -81,6 +80,25 @@ def _expected_change(predictor: Predictor, table: Table, column: Name, values: N
     # do, this still is a mutual information: never negative, and never above the log of the number of classes.
     expected = sparse.csr_array((weight, (row, np.arange(len(row))))) @ after
     return np.bincount(row, weight * rel_entr(after, np.maximum(expected[row], 1e-300)).sum(axis=1)).clip(0)
+
+
+def _quadrature(belief: Floats, centre: Floats, spread: Floats) -> tuple[Floats, Floats]:
+    """Values and their chances (rows, points), for each row's mixture of K normal distributions.
+
+    The classes' Gauss-Hermite nodes are merged with their neighbours. Merging by the root of their chance leaves an
+    unlikely class its own points, since it is in finding one that most is learned.
+    """
+    values = (centre[..., None] + spread[..., None] * _NODES).reshape(len(belief), -1)
+    order = values.argsort(axis=1)
+    chance = np.take_along_axis((belief[..., None] * _NODE_WEIGHTS).reshape(values.shape), order, axis=1)
+    root = np.sqrt(chance)
+    point = (_POINTS * (root.cumsum(axis=1) - root / 2) / root.sum(axis=1, keepdims=True)).astype(int)
+    cell = (np.minimum(point, _POINTS - 1) + _POINTS * np.arange(len(belief))[:, None]).ravel()
+    total, moment = (
+        np.bincount(cell, each.ravel(), _POINTS * len(belief)).reshape(-1, _POINTS)
+        for each in (chance, chance * np.take_along_axis(values, order, axis=1))
+    )
+    return ratio(moment, total), total
 
 
 def _conditional(means: Floats, covariances: Floats, x: Floats) -> tuple[Floats, Floats]:

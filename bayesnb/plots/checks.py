@@ -47,9 +47,10 @@ def plot_prior_ranges(ranges: pd.DataFrame, classes: np.ndarray, ax: Axes) -> No
 
 
 def plot_sensitivity(sensitivity: Sensitivity, ax: Axes) -> None:
-    """Each parameter's sensitivity to the prior against that to the likelihood, measured or else implied."""
+    """Each parameter's sensitivity to the prior against that to the likelihood, or ranked if that is unknown."""
     table = sensitivity.parameters
-    across = table["likelihood"].fillna(table["implied_likelihood"])
+    known = table["likelihood"].notna().all()
+    across = table["likelihood"] if known else pd.Series(np.arange(1, len(table) + 1))
     kinds = list(table.groupby("variable").groups.items())
     shades = (style.INK, style.GREY, style.PINK, style.SKY)
     dots = [
@@ -59,7 +60,9 @@ def plot_sensitivity(sensitivity: Sensitivity, ax: Axes) -> None:
     ax.axhline(sensitivity.threshold, color=style.RED, linewidth=0.9, linestyle="--")
     ax.set(xlim=(0, None), ylim=(0, 1.15 * max(table["prior"].max(), 1.5 * sensitivity.threshold)))
     style.key(style.few_ticks(ax, 4, 3), dots, [name for name, _ in kinds], handlelength=0.8)
-    style.label(ax, x="sensitivity to the likelihood", y="sensitivity to the prior")
+    style.label(
+        ax, x="sensitivity to the likelihood" if known else "parameters, in order", y="sensitivity to the prior"
+    )
 
 
 def plot_pareto_k(left_out: LeaveOneOut, ax: Axes) -> None:

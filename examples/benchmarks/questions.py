@@ -45,7 +45,7 @@ def ranking(settings, tables, rows, columns):
 def revealing(settings, X, y):
     """The log loss of new rows that start empty, and get a few cells each."""
     X, new, y, truth = train_test_split(X, y, train_size=min(300, len(X) // 2), stratify=y, random_state=0)
-    model, new, truth = BayesianClassifier(**settings).fit(X, y), new[:100], truth[:100]
+    model, new, truth = BayesianClassifier(**settings).fit(X, y), new[:80], truth[:80]
     ranks, rng = model.importance(X, y)["importance"][X.columns].to_numpy(), np.random.default_rng(0)
 
     def loss(worth):

@@ -310,3 +310,13 @@ def test_evidence_groups_and_coverage_reach_the_library():
     assert "versicolor | virginica" in set(result["prediction_set"])
     run("fit iris -o model.nc --method plug-in")
     assert "Fit a Bayesian classifier" in run("predict model.nc iris --coverage 0.9", 2).stderr
+
+
+def test_unlabelled_rows_are_learned_from_on_request():
+    rows = load_builtin("iris")[0]
+    rows.assign(**{"class": rows["class"].where(rows.index % 10 == 0)}).to_csv("few.csv", index=False)
+    line = "fit few.csv --target class -o model.nc --prior conjugate --draws 100"
+    assert "Left out 135 rows" in run(line).stderr
+    facts = json.loads(run(f"{line} --semi-supervised --json").stdout)
+    assert facts["rows"] == 15
+    assert facts["unlabelled_gain"] == bayesnb.load("model.nc").unlabelled_gain_ > 0
