@@ -81,9 +81,6 @@ class Rowwise:
         density -= self.shift[:, None, :] / np.sqrt(2)
         return np.subtract(self._constant[:, None, :], np.square(density, out=density), out=density)
 
-    def tail(self, data: Floats) -> Floats:
-        return self.predictive.tail(data)
-
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Floats:
         return self.predictive.simulate(codes, np.zeros_like(draw), rng)
 

@@ -82,7 +82,7 @@ def test_probabilities_and_intervals_are_near_the_truth(rows, columns, gaps):
     assert model.score(new, y[rows:]) > max(0.78, diagonal.score(new, y[rows:]) + 0.05)
     assert 0.75 < np.mean((lower <= true) & (true <= upper)) < 0.99
     tail = fitted(model).stated().densities[0].tail(new)[y[rows:], np.arange(500)]
-    assert 0.02 < np.mean(tail < 0.2) < 0.35
+    assert 0.1 < np.mean(tail < 0.3) < 0.75
 
 
 @pytest.mark.usefixtures("without_nuts")
@@ -94,19 +94,23 @@ def test_many_rows_lose_nothing_to_a_full_covariance(gaussian_classes):
     assert PlugInClassifier(covariance="tied").fit(X, y).score(X, y) < 0.6
 
 
+@pytest.mark.filterwarnings("ignore:Left out column")
 @pytest.mark.usefixtures("without_nuts")
 def test_a_wide_table_in_any_units_order_and_chunks(tmp_path):
     (X, y, *_), rng = factor_classes(60, 300, 3, gaps=0.05), np.random.default_rng(0)
-    expected = classifier().partial_fit(X, y).predict_proba(X)
+    X[:, 0] = 0
+    expected = classifier().partial_fit(X, y).bayes_table(X)["posterior"]
     moved, model = ((X + 3) * rng.choice([-1e5, 1e-4], 300))[:, rng.permutation(300)], classifier(covariance="auto")
     for rows in np.array_split(rng.permutation(60), 5):
         model.partial_fit(moved[rows], y[rows])
-    assert_allclose(model.predict_proba(moved), expected, atol=1e-6)
+    assert_allclose(model.bayes_table(moved)["posterior"], expected, atol=1e-6)
 
     model.save(tmp_path / "model.nc")
     content, loaded = (tmp_path / "model.nc").read_bytes(), load(tmp_path / "model.nc")
-    assert not any(value.tobytes() in content for value in moved[0][~np.isnan(moved[0])][:20])
-    assert np.array_equal(loaded.predict_interval(moved), model.predict_interval(moved))
+    assert not any(
+        value.tobytes() in content for value in moved[0, (moved[0] != moved[1]) & ~np.isnan(moved[:2]).any(axis=0)][:20]
+    )
+    assert loaded.predict_table(moved).equals(model.predict_table(moved))
     with pytest.raises(InputError, match="Call fit"):
         loaded.partial_fit(moved, y)
 

@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayesnb.core.arrays import Floats, Mask, outer, ratio
+from bayesnb.core.arrays import Floats, Integers, Mask, outer, ratio
+from bayesnb.core.table import Name
+from bayesnb.families.continuous.moments import Moments
 
 _EPSILON = np.finfo(np.float64).eps
 REDUNDANT = 1e-7  # A column is redundant when its residual sd is under this share of its own.
@@ -36,6 +38,21 @@ def dependent(scatter: Floats) -> Mask:
             root[rank, :rank], root[rank, rank] = projection, np.sqrt(residual)
             kept.append(j)
     return ~np.isin(np.arange(d), kept)
+
+
+def by_merit(names: tuple[Name, ...], observed: Floats, moments: Moments) -> Integers:
+    """An order in which to keep columns that owes nothing to their places or their units, given the joint ``moments``.
+
+    First come the most ``observed``, then the least correlated with the rest: so a total goes before its parts do, and
+    one-hot columns lose their commonest level. Ties go by the class means, and then, as for exact copies, by name.
+    """
+    total = moments.total()
+    scatter = total.scatter[0, 0]
+    spread = np.sqrt(np.diag(scatter))
+    parted = ratio(moments.mean[:, 0] - total.mean[0, 0], spread) ** 2 * moments.count
+    by_name = np.argsort(sorted(range(len(names)), key=lambda j: (isinstance(names[j], str), names[j])))
+    keys = np.array([*parted[::-1], np.sum(ratio(scatter, outer(spread)) ** 2, axis=1), -observed / observed.max()])
+    return np.lexsort([by_name, *np.round(keys, 7)])
 
 
 def fingerprints(X: Floats, most: int) -> tuple[int, ...]:

@@ -144,7 +144,7 @@ class Elliptical(Measured):
         """Given θ, a new row's squared distance is χ²(d), or d · F(d, ν) under Student-t."""
         few = self._tail_draws
         distance = np.maximum(few.distances.of(data)[0], 0.0)
-        observed = np.sum(~np.isnan(data), axis=-1)[..., None]
+        observed = np.sum(~np.isnan(data), axis=1)[:, None]
         size = np.where(observed > 0, observed, np.nan)
         if few.degrees_of_freedom is None:
             return chdtrc(size, distance).mean(axis=-1)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import fdtrc, gammaincc
+from scipy.special import fdtrc
 
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, ratio
@@ -36,8 +36,6 @@ class Leading(Simulator, Protocol):
     def degrees_of_freedom(self) -> Floats | None: ...
 
     def log_density(self, data: Floats) -> Floats: ...
-
-    def tail(self, data: Floats) -> Floats: ...
 
     def thinned(self, most: int) -> Self: ...
 
@@ -134,9 +132,9 @@ class Factored(Measured):
         density = self.leading.log_density(split.factors if len(split.factors) > 1 else split.factors[0])
         fixed = split.constant - split.remainder / 2
         if split.hidden.any():
-            deviation, share = split.factors - self.location[:, None, :], split.hidden / q
+            share = split.hidden / q
             log_determinant = np.linalg.slogdet(self.covariance).logabsdet[:, None] + q * _LOG_TWO_PI
-            fixed -= share * (np.vecdot(deviation @ self._precision, deviation) + log_determinant) / 2
+            fixed -= share * (self._typical_distance(split) + log_determinant) / 2
             density *= (1 - share)[..., None]
         density += fixed[..., None]
         if self.error.any():
@@ -144,14 +142,14 @@ class Factored(Measured):
         return density
 
     def tail(self, data: NDArray[Any]) -> Floats:
-        """The factors' tail and the remainder's, which is F since its variance is estimated, by Fisher's method."""
+        """Of the whole distance at the posterior mean, which is taken as F because the variances are estimates."""
         split, observed = self._split(data), np.sum(~np.isnan(data), axis=1)
-        tail = self.leading.tail(split.factors if len(split.factors) > 1 else split.factors[0])
-        size = observed - self.basis.shape[1] + split.hidden
-        if (judged := size > 0.5).any():
-            both = tail * fdtrc(np.maximum(size, 0.5), self.freedom, split.remainder / np.maximum(size, 0.5))
-            tail = np.where(judged, gammaincc(2, -np.log(np.maximum(both, np.finfo(float).tiny))), tail)
-        return np.where(observed > 0, tail, np.nan)
+        size = np.where(observed > 0, observed, np.nan)
+        return fdtrc(size, self.freedom, (self._typical_distance(split) + split.remainder) / size)
+
+    def _typical_distance(self, split: _Split) -> Floats:
+        deviation = split.factors - self.location[:, None, :]
+        return np.vecdot(deviation @ self._precision, deviation)
 
     def evidence(self, data: NDArray[Any], first: Integers, second: Integers) -> Evidence:
         """As under a full covariance: a feature has its term of zᵀ Σ⁻¹ z, and its entry of the matrix logarithm of Σ.

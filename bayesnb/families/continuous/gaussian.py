@@ -48,6 +48,7 @@ class Gaussian(Family):
     joint: Moments | None
     rows: Rows | None
     distinct: tuple[int, ...]  # Fingerprints of up to d + 1 distinct complete rows.
+    order_free: bool = False  # Whether redundant columns are chosen by merit, rather than for coming last.
 
     @classmethod
     def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
@@ -160,24 +161,28 @@ class Gaussian(Family):
         if varying.joint is None or len(varying.distinct) <= len(varying.columns):
             return varying, reasons
         scatter = varying.joint.total().scatter[0, 0]
+        order, others = np.arange(len(scatter)), "the columns before it"
+        if self.order_free and len(scatter):
+            order = degeneracy.by_merit(varying.columns, varying.marginal.count.sum(axis=0), varying.joint)
+            others = "other columns"
         # A column that is constant only among the complete rows still varies in the others.
-        redundant = degeneracy.dependent(scatter) & (np.diag(scatter) > 0)
+        redundant = degeneracy.dependent(scatter[np.ix_(order, order)])[np.argsort(order)] & (np.diag(scatter) > 0)
         for j in np.flatnonzero(redundant):
-            reasons[varying.columns[j]] = "it is redundant, a linear function of the columns before it"
+            reasons[varying.columns[j]] = f"it is redundant, a linear function of {others}"
         return varying._select(np.flatnonzero(~redundant)), reasons
 
     def _select(self, keep: Integers) -> Self:
         if len(keep) == len(self.columns):
             return self
-        assert self.rows is not None
-        joint, rows, distinct = self.joint and self.joint.select(keep, True), self.rows.select(keep), self.distinct
-        if joint and len(rows) and not self.needs_rows:  # Rows whose only gaps have gone are now complete.
+        joint, distinct = self.joint and self.joint.select(keep, True), self.distinct
+        rows = None if self.rows is None else self.rows.select(keep)
+        if joint and rows and not self.needs_rows:  # Rows whose only gaps have gone are now complete.
             has_gaps = np.isnan(rows.values).any(axis=1)
             complete, rows = rows.take(~has_gaps), rows.take(has_gaps)
             joint = joint.merge(complete.moments(len(joint.count), joint=True))
             distinct = (*distinct, *degeneracy.fingerprints(complete.values, len(keep) + 1))
         columns = tuple(self.columns[j] for j in keep)
-        return type(self)(columns, self.form, self.marginal.select(keep, False), joint, rows, distinct)
+        return type(self)(columns, self.form, self.marginal.select(keep, False), joint, rows, distinct, self.order_free)
 
     def estimate(self, estimation: Estimation) -> Elliptical:
         assert self.form.plug_in == self.form

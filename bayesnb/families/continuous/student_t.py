@@ -3,7 +3,7 @@
 No fixed set of statistics is sufficient, so this family keeps its rows, and its cost grows with them.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from typing import ClassVar, Self
 
 import numpy as np
@@ -32,5 +32,5 @@ class StudentT(Gaussian):
         """The heavy-tailed model of the rows that ``gaussian`` summarises."""
         columns = gaussian.columns
         rows = Rows(table.numbers(columns).astype(np.float64), labels.codes, labels.row_weights)
-        statistics = cls(columns, gaussian.form, gaussian.marginal, gaussian.joint, None, gaussian.distinct)
-        return replace(statistics, rows=rows.select(np.arange(len(columns))))
+        statistics = {field.name: getattr(gaussian, field.name) for field in fields(gaussian)}
+        return cls(**statistics | {"rows": rows.select(np.arange(len(columns)))})
