@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from bayesnb.bayesian.priors import Prior, Shape
 from bayesnb.core.arrays import Floats, Mask, diagonal, ratio
 from bayesnb.core.errors import listed, warn
+from bayesnb.core.table import Name
+from bayesnb.estimator.summary import Summary
 from bayesnb.families.continuous import em
 from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.continuous.moments import Moments
@@ -40,6 +42,13 @@ class Block:
     centre: Floats
     spread: Floats
     class_centres: Floats | None = None  # (K, d), where the classes' prior means are not all at ``centre``.
+
+    @classmethod
+    def of(cls, family: Gaussian, summary: Summary, prior: Prior, names: tuple[Name, ...]) -> Self:
+        """One ``family`` of the ``summary`` of a table with these column ``names``."""
+        centre, spread = prior.units(family.columns, names, *family.units)
+        own = prior.class_centres(summary.classes, family.columns, names, centre)
+        return cls(family, summary.classes, summary.counts, prior, centre, spread, own)
 
     @property
     def tied(self) -> bool:

@@ -26,6 +26,11 @@ _ENOUGH_TO_PASS = 2000  # With fewer draws in all, even independent ones often f
 _RETRIES = 3
 _SHOWN_OTHERWISE = ("class_weight", "mean", "scale", "correlation", "tail")
 _INTEGRATED_DRAWS = 500
+_OVER_TRANSITIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "stats.n_steps": np.add,
+    "stats.tree_depth": np.maximum,
+    "stats.reached_max_treedepth": np.logical_or,
+}
 
 
 def data_of(block: Block) -> Data:
@@ -73,16 +78,17 @@ class _Record:
     def __init__(self, block: Block, sampler: Sampler, draws: int, rng: Generator) -> None:
         self.block, self.sampler, self.draws, self.rng = block, sampler, draws, rng
         self.thinning, self.integrated = 1, False
-        self.discarded, self.e_bfmi = 0, None
+        self.discarded = 0
         self.stride = max(1, sampler.count * draws // _INTEGRATED_DRAWS)
         self.arrays: dict[str, Any] = {}
         self.conditionals: dict[tuple[int, int], list[Floats]] = {}
 
     def fill(self, start: int) -> None:
-        for span, record in self.sampler.sample(self.draws - start, self.thinning):
+        if not start:
+            self.sampler.energies.clear()
+        for span, positions, record in self.sampler.sample(self.draws - start, self.thinning):
             span = slice(start + span.start, start + span.stop)
-            chains = self.sampler.values(record["position"])
-            stats = {f"stats.{name}": v for name, v in record.items() if name not in ("position", "gradient")}
+            chains, stats = self.sampler.values(positions), {f"stats.{name}": v for name, v in record.items()}
             jobs = list(zip(range(len(chains)), chains, self.rng.spawn(len(chains)), strict=True))
             in_parallel(partial(self._write, span, stats), jobs)
 
@@ -90,7 +96,7 @@ class _Record:
         chain = job[0]
         for name, value in (self._convert(span, *job) | {name: v[chain] for name, v in stats.items()}).items():
             if name not in self.arrays:  # If threads race here, setdefault keeps the first array.
-                self.arrays.setdefault(name, np.empty((self.sampler.count, self.draws, *value.shape[1:])))
+                self.arrays.setdefault(name, np.empty((self.sampler.count, self.draws, *value.shape[1:]), value.dtype))
             self.arrays[name][chain, span] = value
 
     def thin(self) -> int:
@@ -98,15 +104,14 @@ class _Record:
         half = self.draws // 2
         for name, values in self.arrays.items():
             for chain in values:
-                skipped = chain[: 2 * half : 2].copy() if name == "stats.n_steps" else 0
-                chain[:half] = chain[1::2] + skipped
+                merge = _OVER_TRANSITIONS.get(name, lambda _, kept: kept)
+                chain[:half] = merge(chain[: 2 * half : 2], chain[1::2])
         self.thinning *= 2
         return half
 
     def _convert(self, span: slice, chain: int, values: dict[str, Floats], rng: Generator) -> dict[str, Floats]:
         block, values = self.block, {name: value for name, value in values.items() if not name.startswith("_")}
-        if "class_weight" not in values:
-            values["class_weight"] = rng.dirichlet(block.counts + block.prior.class_concentration, len(values["mean"]))
+        values["class_weight"] = rng.dirichlet(block.counts + block.prior.class_concentration, len(values["mean"]))
         values["mean"] = block.origin + block.spread * values["mean"].reshape(*values["mean"].shape[:2], -1)
         if "class_df" in values:
             self.integrated = True
@@ -150,13 +155,9 @@ class _Record:
             variables["row_weight"] = Draws(arrays["row_weight"][:, :, target.data.rows.frequency > 0], ("row",))
 
         stats = {name.removeprefix("stats."): v for name, v in arrays.items() if name.startswith("stats.")}
-        stats |= {"diverging": stats["diverging"] > 0, "n_steps": stats["n_steps"].astype(np.int64)}
-        stats["tree_depth"] = np.ceil(np.log2(stats["n_steps"] / self.thinning + 1)).astype(np.int64)
-        stats["reached_max_treedepth"] = stats["tree_depth"] >= 8
-        if self.thinning == 1:
-            self.e_bfmi = e_bfmi(stats["energy"])
+        run = Run(self.discarded, e_bfmi(np.hstack(self.sampler.energies)))
         log_prior = {name.removeprefix("log_prior."): v for name, v in flat.items() if name.startswith("log_prior.")}
-        exact = tuple(name for name in ("scale", "correlation") if self.integrated and name in arrays)
+        exact = ("class_weight", *(name for name in ("scale", "correlation") if self.integrated and name in arrays))
         return Sampled(
             density,
             integrated,
@@ -166,5 +167,5 @@ class _Record:
             log_prior,
             stats,
             self.thinning,
-            Run(self.discarded, self.e_bfmi),
+            run,
         )

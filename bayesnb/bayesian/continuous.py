@@ -13,7 +13,7 @@ def with_block(block: Block, effort: Effort, seed: int, whole: Callable[[Continu
     """The ``whole`` posterior with this block in it: in closed form if it has one, and otherwise by NUTS."""
     d, draws, prior = len(block.centre), effort.chains * effort.draws, block.prior
     entries = len(block.classes) * d * (d if block.correlated else 4)
-    remedy = "Use covariance='diagonal' (--covariance diagonal), or fewer draws."
+    remedy = f"{limits.FACTOR} Or ask for fewer draws."
     limits.require_memory(2 * draws * entries, f"{draws:,} draws of the class covariances", remedy)
     prior.require_rows(block.classes, block.family.marginal.count, block.shape)
     if block.rows is None:

@@ -42,10 +42,7 @@ def infer(
             posterior = posterior.with_part(family.posterior(prior.strength, draws, seed))
             continue
         assert isinstance(family, Gaussian)
-        units = prior.units(family.columns, names, *family.units)
-        centres = prior.class_centres(summary.classes, family.columns, names, units[0])
-        block = Block(family, summary.classes, summary.counts, prior, *units, centres)
-        posterior = _with_continuous(posterior, block, effort, seed)
+        posterior = _with_continuous(posterior, Block.of(family, summary, prior, names), effort, seed)
     if posterior.sampled and not posterior.diagnosis.ok:
         warn(f"Sampling diagnostics failed. {' '.join(posterior.diagnosis.advice)}", SamplingWarning)
     return posterior

@@ -3,20 +3,21 @@
 import numpy as np
 
 from bayesnb.bayesian import degrees_of_freedom
-from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.bayesian.posterior import form_of, posterior_of
 from bayesnb.bayesian.priors import Prior, Shape
 from bayesnb.core.arrays import Floats
 from bayesnb.core.table import Name
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.elliptical import Elliptical
-from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.continuous.gaussian import Gaussian
 
 
 def prior_densities(model: FittedModel, draws: int, rng: np.random.Generator) -> list[Elliptical]:
-    """Draws from the prior of each continuous block; none if the prior is improper."""
+    """Draws from the prior of each continuous block; none if it is improper, or lies along estimated directions."""
     prior, names, densities = posterior_of(model).prior, model.layout.names, []
+    if not prior.proper or (form := form_of(model)).find_directions:
+        return []
     observed = {
         column: units
         for block in model.summary.blocks
@@ -24,10 +25,9 @@ def prior_densities(model: FittedModel, draws: int, rng: np.random.Generator) ->
         for column, *units in zip(block.columns, *block.units, strict=True)
     }
     for family, columns in model.fit.families:
-        if FAMILIES[family].continuous and prior.proper:
+        if FAMILIES[family].continuous:
             centre, spread = prior.units(columns, names, *np.array([observed[c] for c in columns]).T)
             own = prior.class_centres(model.classes, columns, names, centre)
-            form = FORMS[model.options.covariance]
             sets = (1, len(columns)) if form.correlated else (len(columns), 1)
             shape = Shape(len(model.classes), *sets, form.tied, FAMILIES[family].needs_rows)
             densities.append(draw_prior(prior, columns, (centre if own is None else own, spread), shape, draws, rng))

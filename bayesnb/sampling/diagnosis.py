@@ -185,7 +185,8 @@ def diagnose(
     labels, pieces = [], []
     for name, variable in free.items():
         entries = np.ones(variable.values.shape[2:], dtype=bool)
-        entries = np.tril(entries, -1) if name.endswith(_SYMMETRIC) else entries
+        if name.endswith(_SYMMETRIC):  # A correlation of exactly zero is one that the model leaves out.
+            entries = np.tril(variable.values[0, 0] != 0, -1)
         names = [[str(value) for value in coords[dim]] for dim in variable.dims]
         for position in np.argwhere(entries).tolist():
             place = ", ".join(names[axis][index] for axis, index in enumerate(position))

@@ -16,11 +16,22 @@ class Metric(NamedTuple):
     dense_inverse: Any
     scale: Any
 
-    def apply(self, z: Array, transpose: bool = False, invert: bool = False) -> Array:
-        matrix, scale = (self.dense_inverse, 1 / self.scale) if invert else (self.dense, self.scale)
-        if not len(matrix):
-            return scale * z
-        return jnp.concatenate([(matrix.T if transpose else matrix) @ z[: len(matrix)], scale * z[len(matrix) :]])
+    def apply(self, z: Array) -> Array:
+        if not (coupled := len(self.dense)):
+            return self.scale * z
+        return jnp.concatenate([self.dense @ z[:coupled], self.scale * z[coupled:]])
+
+    def positions(self, z: Floats) -> Floats:
+        """``apply``, in NumPy, along the last axis."""
+        return _mapped(z, self.dense, self.scale)
+
+    def gradients(self, along_z: Floats) -> Floats:
+        """Gradients along the position, from those along z."""
+        return _mapped(along_z, self.dense_inverse.T, 1 / self.scale)
+
+    def coordinates(self, positions: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+        """z, and the gradients along it."""
+        return _mapped(positions, self.dense_inverse, 1 / self.scale), _mapped(gradients, self.dense.T, self.scale)
 
     @classmethod
     def fitted(cls, positions: Floats, gradients: Floats, coupled: int) -> "Metric":
@@ -35,6 +46,10 @@ class Metric(NamedTuple):
         (middle,) = _matrix_powers(root @ (x.T @ x + ridge) @ root, 0.5)
         dense, dense_inverse = _matrix_powers(inverse_root @ middle @ inverse_root, 0.5, -0.5)
         return cls(head[:, None] * dense, dense_inverse / head, scale[coupled:])
+
+
+def _mapped(vectors: Floats, dense: Floats, scale: Floats) -> Floats:
+    return np.concatenate([vectors[..., : len(dense)] @ dense.T, vectors[..., len(dense) :] * scale], axis=-1)
 
 
 def _matrix_powers(matrix: Floats, *powers: float) -> list[Floats]:

@@ -3,6 +3,7 @@
 Between segments, NumPy pools what all chains have learned about the posterior's scale, which shortens the warm-up.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,9 +17,10 @@ from bayesnb.core.arrays import Floats, spans
 from bayesnb.core.errors import InputError
 from bayesnb.core.threads import in_parallel, single_threaded_blas
 from bayesnb.sampling.metric import Metric
-from bayesnb.sampling.segment import LONGEST_STEP, SEGMENT, Chain, Plan, Target, compiled
+from bayesnb.sampling.segment import LONGEST_STEP, SEGMENT, STATISTICS, TREE_DEPTH, Chain, Plan, Target, compiled
 
 _WINDOWS = (0.1, 0.15, 0.2, 0.35, 0.2)  # Shares of the warm-up. The last only settles the step size.
+_COMPILING = threading.Lock()  # Or fits on several threads would each compile the same shape.
 _EARLY_WINDOWS = 2  # After each of these, provisional coordinates are laid anew.
 
 
@@ -35,31 +37,30 @@ class Sampler:
 
     def __post_init__(self) -> None:
         self._ready = False
+        self.energies: list[Floats] = []  # Of every transition since the draws began.
         with self._placed():
             self._advance, self._evaluate = compiled(self.device is not None)
 
     def warm_up(self, iterations: int) -> None:
         """Find the coordinates, the metric and the step size."""
-        with ThreadPoolExecutor(1) as background:  # The two functions compile side by side.
-            evaluated = background.submit(self.values, np.zeros((self.count, 1, self.target.size)))
-            self._start()
-            evaluated.result()
-        self._ready = True
+        self._start()
         for window, share in enumerate(_WINDOWS):
             length = round(share * iterations)
-            records = [self._run(Plan(s.stop - s.start, 1, self.step_size, adapt=True)) for s in spans(length, SEGMENT)]
+            records = [self._run(Plan(s.stop - s.start, self.step_size, adapt=True)) for s in spans(length, SEGMENT)]
             if window == len(_WINDOWS) - 1 or length * self.count < 12:
                 continue
-            positions, gradients = (
-                np.concatenate([record[name] for record in records], axis=1)[:, length // 4 :]
-                for name in ("position", "gradient")
+            z, along_z = (
+                np.concatenate([r[name] for r in records], axis=1)[:, length // 4 :] for name in ("z", "gradient")
             )
+            positions, gradients = self.metric.positions(z), self.metric.gradients(along_z)
             if window < _EARLY_WINDOWS and self.target.provisional:
                 chains = self.values(positions[:, -min(SEGMENT, -(-length // 2)) :])
                 self.target = self.target.refined(jax.tree.map(lambda *parts: np.concatenate(parts), *chains))
                 self._start()
             else:
                 self.metric = Metric.fitted(np.concatenate(positions), np.concatenate(gradients), self.target.coupled)
+                z, along_z = self.metric.coordinates(positions[:, -1], gradients[:, -1])
+                self.chains = self.chains._replace(z=z, gradient=along_z)
 
     def _start(self) -> None:
         """Scatter the chains around the origin, and evaluate them there.
@@ -72,7 +73,20 @@ class Sampler:
         keys = self.rng.integers(1 << 32, size=(self.count, 2), dtype=np.uint32)
         positions = self.rng.uniform(-1, 1, (self.count, size))
         self.chains = Chain(positions, np.zeros(positions.shape), np.full(self.count, 1e300), keys)
-        self._run(Plan(1, 1, 0.0), counted=False)
+        plan = Plan(1, 0.0)
+        if self._ready:
+            self._run(plan, counted=False)
+        else:
+            with _COMPILING, ThreadPoolExecutor(1) as background:
+                with (
+                    self._placed()
+                ):  # Tracing holds Python's lock, so the second program waits until the first compiles.
+                    chains = self.chains if self.device else Chain(*(part[0] for part in self.chains))
+                    self._advance.lower(self.target, self.metric, plan, chains)
+                evaluated = background.submit(self.values, positions[: self.count if self.device else 1, None])
+                self._run(plan, counted=False)
+                evaluated.result()
+        self._ready = True
         if not np.all(np.abs(self.chains.potential) < 1e300) or not np.isfinite(self.chains.gradient).all():
             raise InputError(
                 "The posterior density overflows where sampling would start. Check the prior's centre and spread "
@@ -80,13 +94,29 @@ class Sampler:
             )
         self.step_size = min(size**-0.25, LONGEST_STEP)
 
-    def sample(self, draws: int, thinning: int) -> Iterator[tuple[slice, dict[str, Floats]]]:
-        """For each segment, its place among the draws and its record, each entry (chains, segment, …)."""
+    def sample(self, draws: int, thinning: int) -> Iterator[tuple[slice, Floats, dict[str, Any]]]:
+        """For each segment, its place among the draws, its positions and its statistics, each (chains, segment, …).
+        A draw's statistics cover the ``thinning`` transitions that led to it."""
         for span in spans(draws, SEGMENT):
-            record = self._run(Plan(span.stop - span.start, thinning, self.step_size))
-            record["acceptance_rate"] = record["acceptance_rate"] / thinning
-            record["step_size"] = np.full(record["energy"].shape, self.step_size)
-            yield span, record
+            length = span.stop - span.start
+            parts = [self._run(Plan(length, self.step_size)) for _ in range(thinning)]
+            z, lp, energy, diverging, steps, acceptance = (
+                np.concatenate([part[name] for part in parts], axis=1).reshape(self.count, length, thinning, -1)
+                for name in ("z", *STATISTICS)
+            )
+            self.energies.append(energy.reshape(self.count, -1))
+            depth = np.ceil(np.log2(steps.max(axis=(2, 3)) + 1)).astype(np.int64)
+            record = {
+                "lp": lp[:, :, -1, 0],
+                "energy": energy[:, :, -1, 0],
+                "diverging": diverging.any(axis=(2, 3)),
+                "n_steps": steps.sum(axis=(2, 3)).astype(np.int64),
+                "tree_depth": depth,
+                "reached_max_treedepth": depth == TREE_DEPTH,
+                "acceptance_rate": acceptance.mean(axis=(2, 3)),
+                "step_size": np.full(depth.shape, self.step_size),
+            }
+            yield span, self.metric.positions(z[:, :, -1]), record
 
     @contextmanager
     def _placed(self) -> Iterator[None]:
@@ -121,12 +151,13 @@ class Sampler:
                 return jax.tree.map(np.asarray, self._advance(self.target, self.metric, plan, chain))
 
         if self.device is not None:
-            self.chains, record, step_sizes = advance(self.chains)
+            self.chains, record, log_steps = advance(self.chains)
         else:
             results = self._each(advance, [Chain(*parts) for parts in zip(*self.chains, strict=True)])
-            self.chains, record, step_sizes = jax.tree.map(lambda *parts: np.stack(parts), *results)
+            self.chains, record, log_steps = jax.tree.map(lambda *parts: np.stack(parts), *results)
         if plan.adapt:
-            self.step_size = float(np.exp(np.median(np.log(step_sizes))))
+            self.step_size = float(np.exp(np.median(np.minimum(log_steps, np.log(LONGEST_STEP)))))
         if counted:
-            self.tick(plan.draws * plan.thinning)
-        return {name: values[:, : plan.draws] for name, values in record.items()}
+            self.tick(plan.transitions)
+        z, gradient, figures = (values[:, : plan.transitions] for values in record)
+        return {"z": z, "gradient": gradient} | dict(zip(STATISTICS, np.moveaxis(figures, -1, 0), strict=True))

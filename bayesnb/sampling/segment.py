@@ -6,7 +6,7 @@ iterations, so only a new shape compiles.
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple, Protocol, Self
 
 import jax
@@ -17,6 +17,7 @@ from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
 from bayesnb.core.arrays import Floats
+from bayesnb.sampling.keys import key_of
 from bayesnb.sampling.metric import Metric
 
 SEGMENT = 125  # Draws that one compiled call can return.
@@ -24,15 +25,18 @@ ACCEPTANCE = 0.8
 # Where long steps are accepted the posterior is nearly normal, and a path of seven ends at a nearly independent
 # draw. Longer steps or paths gain nothing, and NUTS can miss the U-turn of a path that comes full circle.
 LONG_STEP, LONGEST_STEP = 0.4, 0.55
-_TREE_DEPTH = (3, 8)  # With long steps, and otherwise.
+_SHORT_DEPTH, TREE_DEPTH = 3, 8  # With long steps, and otherwise.
+STATISTICS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate")
 # The cores are busy with chains, and the matrices are small, so XLA's own threads would only add overhead.
 # Its older code generator, where it still has it, compiles in two thirds of the time.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
     "xla_cpu_experimental_ynn_fusion_type": "",
-    "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner,while-loop-invariant-code-motion",
     "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 1,
+    "xla_llvm_disable_expensive_passes": True,
 }
 
 
@@ -51,27 +55,26 @@ class Target(Protocol):
     def provisional(self) -> bool:
         """Whether the coordinates rest on a guess that ``refined`` should improve."""
 
-    def log_density(self, position: Array) -> Array: ...
-
-    def values(self, position: Array) -> dict[str, Array]:
-        """The model's variables at a position."""
+    def evaluate(self, position: Array) -> tuple[Array, dict[str, Array]]:
+        """The log density, and the model's variables."""
 
     def refined(self, values: dict[str, Floats]) -> Self:
         """The same posterior, in coordinates fitted to these draws."""
 
 
 class Chain(NamedTuple):
-    position: Any
+    """In the metric's coordinates."""
+
+    z: Any
     gradient: Any  # Of the potential, which is minus the log density.
     potential: Any
     key: Any
 
 
 class Plan(NamedTuple):
-    """One call's work: ``draws`` draws, each after ``thinning`` transitions."""
+    """One call's work."""
 
-    draws: int
-    thinning: int
+    transitions: int
     step_size: float
     adapt: bool = False
 
@@ -87,57 +90,58 @@ def _kinetic_energy(drift: Array, momentum: Array) -> Array:
     return energy + (drift[0] - 1) * (energy - lax.stop_gradient(energy))
 
 
-def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[Chain, dict[str, Array], Array]:
-    """The chain after the plan, a record of each draw, and the adapted step size. Steps are angles, in radians."""
+@jax.jit
+def _evaluated(target: Target, position: Array) -> tuple[Array, dict[str, Array]]:
+    """Jitted only so that the two programs below share one tracing of the model."""
+    return target.evaluate(position)
+
+
+def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[Chain, tuple[Array, ...], Array]:
+    """The chain after the plan; each transition's z, gradient and ``STATISTICS``; and the adapted log step size.
+    Steps are angles, in radians."""
     kernel = NUTS(
-        potential_fn=lambda z: -target.log_density(metric.apply(z)),
+        potential_fn=lambda z: -_evaluated(target, metric.apply(z))[0],
         kinetic_fn=_kinetic_energy,
         adapt_step_size=False,
         adapt_mass_matrix=False,
-        max_tree_depth=_TREE_DEPTH,
+        max_tree_depth=(_SHORT_DEPTH, TREE_DEPTH),
     )
-    z, gradient = metric.apply(chain.position, invert=True), metric.apply(chain.gradient, transpose=True)
-    state = kernel.init(jax.random.wrap_key_data(chain.key), 1, ParamInfo(z, chain.potential, gradient), (), {})
+    start = kernel.init(key_of(chain.key), 1, ParamInfo(chain.z, chain.potential, chain.gradient), (), {})
     start_tuning, tune = dual_averaging(t0=10, gamma=0.1)
 
     def transition(i: Array, carry: Any) -> Any:
-        state, tuning, record = carry
+        (z, gradient, potential, key), tuning, record = carry
         angle = jnp.where(plan.adapt & (i > 0), jnp.minimum(jnp.exp(tuning[0]), LONGEST_STEP), plan.step_size)
         kick, drift = 2 * jnp.tan(angle / 2), jnp.full(len(z), jnp.cos(angle / 2) ** 2)
         short_path = (angle >= LONG_STEP) | (angle == 0)
-        state = state._replace(
+        state = start._replace(
             i=jnp.where(short_path, 0, 1),  # NumPyro picks a tree depth by whether i is in its own warm-up.
-            adapt_state=state.adapt_state._replace(step_size=kick, inverse_mass_matrix=drift),
+            z=z,
+            z_grad=gradient,
+            potential_energy=potential,
+            rng_key=key_of(key),
+            adapt_state=start.adapt_state._replace(step_size=kick, inverse_mass_matrix=drift),
         )
         state = kernel.sample(state, (), {})
-        draw = i // plan.thinning
-        latest = {"position": state.z, "gradient": state.z_grad, "energy": state.energy, "lp": -state.potential_energy}
-        totals = {"diverging": state.diverging, "n_steps": state.num_steps, "acceptance_rate": state.accept_prob}
-        latest |= {name: record[name][draw] + value for name, value in totals.items()}
-        record = {name: lax.dynamic_update_index_in_dim(record[name], latest[name], draw, 0) for name in record}
-        return state, tune(ACCEPTANCE - state.accept_prob, tuning), record
+        figures = [-state.potential_energy, state.energy, state.diverging, state.num_steps, state.accept_prob]
+        latest = zip(record, (state.z, state.z_grad, jnp.array(figures)), strict=True)
+        record = tuple(lax.dynamic_update_index_in_dim(rows, row, i, 0) for rows, row in latest)
+        chain = Chain(state.z, state.z_grad, state.potential_energy, jax.random.key_data(state.rng_key))
+        return chain, tune(ACCEPTANCE - state.accept_prob, tuning), record
 
-    record = {name: jnp.zeros((SEGMENT, len(z))) for name in ("position", "gradient")}
-    record |= {name: jnp.zeros(SEGMENT) for name in ("energy", "lp", "diverging", "n_steps", "acceptance_rate")}
-    carry = state, start_tuning(jnp.log(plan.step_size)), record
-    state, tuning, record = lax.fori_loop(0, plan.draws * plan.thinning, transition, carry)
-
-    ungradient = partial(metric.apply, transpose=True, invert=True)
-    record |= {
-        "position": jax.vmap(metric.apply)(record["position"]),
-        "gradient": jax.vmap(ungradient)(record["gradient"]),
-    }
-    key = jax.random.key_data(state.rng_key)
-    chain = Chain(metric.apply(state.z), ungradient(state.z_grad), state.potential_energy, key)
-    return chain, record, jnp.minimum(jnp.exp(tuning[1]), LONGEST_STEP)
+    record = tuple(jnp.zeros((SEGMENT, width)) for width in (len(chain.z), len(chain.z), len(STATISTICS)))
+    carry = chain, start_tuning(jnp.log(plan.step_size)), record
+    chain, tuning, record = lax.fori_loop(0, plan.transitions, transition, carry)
+    return chain, record, tuning[1]
 
 
 def _values(target: Target, positions: Array) -> dict[str, Array]:
-    return lax.map(target.values, positions)  # Not vmap, which can hang parallel chains: see matrices._one_at_a_time.
+    """Not by vmap, which can hang parallel chains: see ``matrices._one_at_a_time``."""
+    return lax.map(lambda position: _evaluated(target, position)[1], positions)
 
 
 def _all_values(target: Target, positions: Array) -> dict[str, Array]:
-    return jax.vmap(jax.vmap(target.values))(positions)
+    return jax.vmap(jax.vmap(lambda position: _evaluated(target, position)[1]))(positions)
 
 
 @cache

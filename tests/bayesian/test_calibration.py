@@ -21,8 +21,9 @@ def test_ranks_are_uniform(model):
 class WrongJacobian(whitened.Whitened):
     """Has d for d + 1 in the power of |Σ|."""
 
-    def log_density(self, position):
-        return super().log_density(position) - jax.numpy.linalg.slogdet(self.values(position)["covariance"])[1].sum()
+    def evaluate(self, position):
+        density, values = super().evaluate(position)
+        return density - jax.numpy.linalg.slogdet(values["covariance"]).logabsdet.sum(), values
 
 
 def test_a_wrong_jacobian_fails(monkeypatch):

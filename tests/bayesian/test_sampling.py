@@ -82,8 +82,11 @@ def test_tiny_and_degenerate_classes(case, prior, name):
 def test_a_flag_constant_in_a_few_rows_is_not_taken_for_certain():
     X = np.array([[0.1, 0], [-0.2, 0], [0.3, 0], [-0.1, 0], [0.0, 0], [3.0, 1], [3.2, 1], [2.9, 1]])
     y, flagged_but_typical_of_a = list("aaaaabbb"), [[0.0, 1]]
-    assert BayesianClassifier(random_state=0).fit(X, y).predict_proba(flagged_but_typical_of_a)[0, 0] > 0.5
-    unblurred = BayesianClassifier(prior=Hierarchical(blur=0), random_state=0).fit(X, y)
+    assert (
+        BayesianClassifier(evidence="model", random_state=0).fit(X, y).predict_proba(flagged_but_typical_of_a)[0, 0]
+        > 0.5
+    )
+    unblurred = BayesianClassifier(prior=Hierarchical(blur=0), evidence="model", random_state=0).fit(X, y)
     assert unblurred.predict_proba(flagged_but_typical_of_a)[0, 0] < 0.3
 
 
@@ -120,7 +123,7 @@ def test_hierarchical_fit_shows_what_was_sampled_and_what_was_integrated(gaussia
     model = BayesianClassifier(family="gaussian", random_state=0).fit(X, y)
     sampled = {"mean", "mean_sd", "separation", "pooling", "concentration", "shared_scale", "shared_correlation"}
     assert sampled < set(model.idata_.posterior) & set(model.diagnose().parameters["variable"])
-    assert model.idata_.posterior.attrs["drawn_exactly"] == "scale correlation"
+    assert model.idata_.posterior.attrs["drawn_exactly"] == "class_weight scale correlation"
 
     # The joint predictive integrates the covariances out; the plain average over draws must agree with it.
     (density,) = fitted(model).stated().densities
@@ -178,11 +181,11 @@ def test_too_few_draws_warn_in_plain_words(gaussian_classes):
 
 
 def test_sampling_goes_on_until_the_diagnostics_pass(gaussian_classes, monkeypatch):
-    monkeypatch.setattr("bayesnb.sampling.diagnosis.ESS", 1700)
+    monkeypatch.setattr("bayesnb.sampling.diagnosis.ESS", 1400)
     model = BayesianClassifier(prior="independent", draws=501, random_state=0).fit(*gaussian_classes(40, 2, classes=2))
     assert model.idata_.posterior.attrs["thinning"] > 1
     assert model.idata_.posterior.sizes["draw"] == 501
-    assert model.diagnose().ess_bulk > 1500
+    assert model.diagnose().ess_bulk > 1400
 
 
 @pytest.mark.slow

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 
+from bayesnb.sampling.keys import key_of, stream
 from bayesnb.sampling.sampler import Sampler
 
 
@@ -24,20 +25,17 @@ class LogGamma:
     def size(self):
         return len(self.shape)
 
-    def log_density(self, position):
+    def evaluate(self, position):
         x = position / jnp.sqrt(self.shape)
-        return jnp.sum(self.shape * (x - jnp.expm1(x)))
-
-    def values(self, position):
-        return {"log": jnp.log(self.shape) + position / jnp.sqrt(self.shape)}
+        return jnp.sum(self.shape * (x - jnp.expm1(x))), {"log": jnp.log(self.shape) + x}
 
 
 def sampled(shape, warmup, step_size=None):
     sampler = Sampler(LogGamma(np.full(40, shape)), 2, np.random.default_rng(0), lambda _: None)
     sampler.warm_up(warmup)
     sampler.step_size = step_size or sampler.step_size
-    records = [record for _, record in sampler.sample(2000, 1)]
-    logs = [chain["log"] for record in records for chain in sampler.values(record["position"])]
+    _, positions, records = zip(*sampler.sample(2000, 1), strict=True)
+    logs = [chain["log"] for segment in positions for chain in sampler.values(segment)]
     return np.concatenate(logs), {name: np.hstack([record[name] for record in records]) for name in records[0]}
 
 
@@ -46,6 +44,9 @@ def test_steps_make_no_error_on_a_standard_normal(step_size):
     logs, record = sampled(1e12, warmup=0, step_size=step_size)
     assert record["acceptance_rate"].min() > 1 - 1e-5
     assert record["n_steps"].max() == 7  # Fifteen steps of 0.43 come full circle, where NUTS would miss the U-turn.
+    assert record["tree_depth"].max() == 3
+    assert not record["reached_max_treedepth"].any()
+    assert_allclose(record["lp"].mean(), -20, atol=0.5)
     assert_allclose(logs.std(), 1e-6, rtol=0.01)
 
 
@@ -55,3 +56,13 @@ def test_a_skewed_target_keeps_its_exact_moments(shape):
     assert record["acceptance_rate"].mean() < 0.97
     assert_allclose(logs.mean(), special.digamma(shape), atol=0.015)
     assert_allclose(logs.var(), special.polygamma(1, shape), rtol=0.03)
+
+
+def test_the_stream_is_splitmix64_and_its_children_are_independent():
+    with jax.enable_x64(True):
+        words = stream(np.array([0, 1234567], np.uint32), (2,))
+        children = jax.random.split(key_of(np.zeros(2, np.uint32)), 4000)
+        normal = np.asarray(jax.vmap(lambda key: jax.random.normal(key, (2,)))(children))
+    assert words.tolist() == [6457827717110365317, 3203168211198807973]  # The reference implementation's.
+    assert stats.kstest(normal.ravel(), "norm").pvalue > 0.01
+    assert np.abs(np.corrcoef([normal[1:, 0], normal[1:, 1], normal[:-1, 0]]) - np.eye(3)).max() < 0.05

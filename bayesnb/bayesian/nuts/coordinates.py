@@ -12,7 +12,15 @@ import numpy as np
 from jax import Array
 
 from bayesnb.bayesian.nuts.densities import Covariance
-from bayesnb.bayesian.nuts.matrices import applied, cholesky, diagonal, lower_inverse, strictly_lower, times
+from bayesnb.bayesian.nuts.matrices import (
+    applied,
+    applied_to_many,
+    cholesky,
+    diagonal,
+    lower_inverse,
+    strictly_lower,
+    times,
+)
 
 
 class Frame(NamedTuple):
@@ -32,16 +40,6 @@ class Information(NamedTuple):
     rows: Any  # (G, B): the sample size that it is worth
     curvature: Any  # (G, B, b, b): of each entry of F
     slope: Any  # (G, B, b): along each log Fⱼⱼ
-
-
-def simplex(u: Array, concentration: Array) -> tuple[Array, Array]:
-    """A Dirichlet vector by stick-breaking, each break's logit centred and scaled for its Beta distribution."""
-    a, b = concentration[:-1], jnp.cumsum(concentration[::-1])[::-1][1:]
-    width = jnp.sqrt(1 / a + 1 / b)
-    logit = jnp.log(a / b) + width * u
-    log_remainder = jnp.cumsum(jax.nn.log_sigmoid(-logit))
-    log_weight = jnp.append(jax.nn.log_sigmoid(logit), 0.0) + jnp.append(0.0, log_remainder)
-    return jnp.exp(log_weight), log_weight.sum() + jnp.log(width).sum()
 
 
 def zero_sum(u: Array) -> Array:
@@ -147,9 +145,16 @@ def row_weights(
     """Given all else, a Student-t row's weight is Gamma((df + columns) / 2, (df + distance) / 2).
 
     ``shift`` (K,) moves a class's weights along with the size of its covariance. Padding is standard normal.
+    The weights are returned as logarithms.
     """
-    real = frequency > 0
-    shape = (df + columns)[:, None]
-    variance = 2 / (shape * jnp.where(real, frequency, 1.0))
-    log_weight = jnp.log(shape / (df[:, None] + distance)) + shift[:, None] - variance / 2 + jnp.sqrt(variance) * u
-    return jnp.exp(log_weight), jnp.where(real, log_weight + jnp.log(variance) / 2, -(u**2) / 2).sum()
+    real, shape = frequency > 0, df + columns
+    log_sd = jnp.log(2 / shape)[:, None] / 2
+    sd = jnp.exp(log_sd) * jax.lax.rsqrt(jnp.where(real, frequency, 1.0))
+    log_weight = shift[:, None] - 2 * log_sd - jnp.log((df[:, None] + distance) / 2) + sd * (u - sd / 2)
+    return log_weight, jnp.where(real, log_sd, -(u**2) / 2)
+
+
+def gaps(u: Array, real: Array, mean: Array, root: Array) -> tuple[Array, Array]:
+    """Each of P rows' m missing cells, about normal with this ``mean`` (m, P) and covariance ``root`` (m, m, P).
+    The Jacobian is constant. Padding is standard normal."""
+    return mean + applied_to_many(root, u), jnp.where(real, 0.0, -(u**2) / 2)

@@ -2,9 +2,10 @@
 
 from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.scipy.special import gammaln
 
 from bayesnb.bayesian.nuts.matrices import applied, cholesky, deviance, diagonal, gram, log_det, lower_inverse, times
 
@@ -41,7 +42,8 @@ class Statistics(NamedTuple):
 
 
 def normal(value: Array, mean: Any, sd: Any) -> Array:
-    return -(((value - mean) / sd) ** 2) / 2 - jnp.log(jnp.sqrt(2 * jnp.pi) * sd)
+    """Up to a constant, for a fixed ``sd``."""
+    return -(((value - mean) / sd) ** 2) / 2
 
 
 def centred_normal(value: Array, covariance: Array) -> Array:
@@ -49,8 +51,28 @@ def centred_normal(value: Array, covariance: Array) -> Array:
     return -deviance(covariance[0], jnp.moveaxis(value, 0, -1)) / 2
 
 
+@jax.custom_jvp
+def log_gamma(x: Array) -> Array:
+    """Of positive numbers, by Stirling's series at x + 8. XLA's own compiles to a dozen kernels at each use."""
+    y, q = x + 8, x * (x + 7)
+    r = 1 / y
+    series = r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r * (1 / 1680 - r * r / 1188))))
+    return (y - 0.5) * jnp.log(y) - y + np.log(2 * np.pi) / 2 + series - jnp.log(q * (q + 6) * (q + 10) * (q + 12))
+
+
+@log_gamma.defjvp
+def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (x,) = primals
+    y, q = x + 8, x * (x + 7)
+    s = 1 / (y * y)
+    series = s * (y / 2 + 1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
+    digamma = jnp.log(y) - series - (2 * x + 7) * (1 / q + 1 / (q + 6) + 1 / (q + 10) + 1 / (q + 12))
+    return log_gamma(x), digamma * tangents[0]
+
+
 def log_multigamma(x: Any, b: int) -> Array:
-    return gammaln(jnp.asarray(x)[..., None] - jnp.arange(b) / 2).sum(axis=-1) + b * (b - 1) / 4 * jnp.log(jnp.pi)
+    """Up to a constant."""
+    return log_gamma(jnp.asarray(x)[..., None] - np.arange(b) / 2).sum(axis=-1)
 
 
 def lkj(value: Covariance, concentration: Any, median: Any, sd: Any) -> tuple[Array, Array, Array]:
@@ -61,7 +83,7 @@ def lkj(value: Covariance, concentration: Any, median: Any, sd: Any) -> tuple[Ar
     half_df = concentration + (b - 1) / 2
     kernel = (concentration - 1) * (value.log_det - 2 * log_scale.sum(axis=-1))
     return (
-        kernel + b * gammaln(half_df) - log_multigamma(half_df, b),
+        kernel + b * log_gamma(half_df) - log_multigamma(half_df, b),
         normal(log_scale, jnp.log(median), sd),
         -(b + 1) * log_scale,
     )
@@ -84,7 +106,7 @@ class InverseWishart(NamedTuple):
     @property
     def log_constant(self) -> Array:
         b = self.scatter.shape[-1]
-        return self.df / 2 * (self.log_det - b * jnp.log(2.0)) - log_multigamma(self.df / 2, b)
+        return self.df / 2 * (self.log_det - b * np.log(2.0)) - log_multigamma(self.df / 2, b)
 
     def log_density(self, value: Covariance) -> Array:
         trace = jnp.sum(times(value.whitener, self.scatter) * value.whitener, axis=(-2, -1))
@@ -102,15 +124,15 @@ def zero_sum_student_t(value: Array, df: float, scale: Any) -> Array:
     return -(len(value) - 1 + df) / 2 * jnp.log1p(jnp.sum(value**2) / (df * scale**2))
 
 
-def row_weight(w: Array, frequency: Array, df: Array, columns: int, weighted: bool) -> Array:
-    """w ~ Gamma(df / 2, df / 2) for each row (K, n), times the w^(d / 2) that w brings to the row's density.
+def row_weight(log_w: Array, frequency: Array, df: Array, columns: int, weighted: bool) -> Array:
+    """Of log w, for w ~ Gamma(df / 2, df / 2) in each row (K, n), times the w^(d / 2) that it brings to the row.
 
     A row of frequency f stands for f rows, whose weights matter only through their mean; w is that mean.
     """
-    f, real, a = frequency, frequency > 0, df[:, None] / 2
+    f, a = frequency, df[:, None] / 2
     shape = a + columns / 2
-    density = f * (a * jnp.log(a) - gammaln(a) - a * w) + (f * shape - 1) * jnp.log(w)
-    if weighted:
-        f = jnp.where(real, f, 1.0)
-        density += f * gammaln(shape) - gammaln(f * shape) + f * shape * jnp.log(f)
-    return jnp.where(real, density, 0.0)
+    density = f * (a * jnp.log(a) - log_gamma(a) - a * jnp.exp(log_w) + shape * log_w)
+    if not weighted:
+        return density
+    f = jnp.where(f > 0, f, 1.0)
+    return density + f * log_gamma(shape) - log_gamma(f * shape) + f * shape * jnp.log(f)

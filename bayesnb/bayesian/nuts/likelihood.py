@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import gammaln
 
-from bayesnb.bayesian.nuts.densities import Covariance, Statistics
-from bayesnb.bayesian.nuts.matrices import applied, gram, sweep, times
-from bayesnb.bayesian.shape import Shape
+from bayesnb.bayesian.nuts.densities import Covariance, Statistics, log_gamma
+from bayesnb.bayesian.nuts.matrices import applied, gram, rearranged, sweep, times, weighted_gram
+from bayesnb.bayesian.shape import Shape, with_room
 from bayesnb.core.arrays import Floats, groups
 from bayesnb.families.continuous.em import gap_positions
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 
+_LEAST_SEEN = 0.4
 STATIC = {"static": True}  # Marks a field that is part of the shape: another value compiles again.
 
 
@@ -26,6 +26,7 @@ class Gaps(NamedTuple):
     row: Any
     column: Any
     real: Any  # False for the padding that gives every row m places.
+    source: Any  # For each cell of the rows' ``centred``, which of the m · P places it is, if it is a gap.
 
 
 class PaddedRows(NamedTuple):
@@ -34,6 +35,7 @@ class PaddedRows(NamedTuple):
     values: Any
     observed: Any
     frequency: Any
+    centred: Any  # (K, n, d + 1): less the class's mean in ``statistics``, zero in gaps, and then a column of ones.
     gaps: Gaps | None
 
 
@@ -54,6 +56,7 @@ class Data:
     shape: Shape = field(metadata=STATIC)
     has_gaps: bool = field(metadata=STATIC)
     weighted: bool = field(metadata=STATIC)
+    fillable: bool = field(metadata=STATIC)  # Whether the gaps may be sampled, so that the rows are complete.
 
     @classmethod
     def of(
@@ -63,11 +66,11 @@ class Data:
         lengths, axes = np.linalg.eigh(scatter + count[..., None, None] * floor)
         root = axes * np.sqrt(np.maximum(lengths, 0.0))[..., None, :]
         statistics = Statistics(moments.count, moments.count, moments.mean, moments.scatter)
-        padded = _padded(rows, len(labels), moments.mean.shape[-1] > 1) if rows else None
+        padded = _padded(rows, moments.mean.reshape(shape.classes, -1), shape.size > 1) if rows else None
         has_gaps = bool(rows and np.isnan(rows.values).any())
         weighted = bool(rows and not has_gaps and np.any(rows.weights != 1))
         tail = np.zeros(shape.classes) if df is None else np.log(np.clip(df - 1, 1, 30))
-        return cls(labels, statistics, root, floor, padded, tail, shape, has_gaps, weighted)
+        return cls(labels, statistics, root, floor, padded, tail, shape, has_gaps, weighted, _fillable(padded, shape))
 
     @property
     def columns(self) -> int:
@@ -82,29 +85,37 @@ class Data:
         """(K, B): the rows that are left to tell of a class's covariance."""
         return np.maximum(self.statistics.count - 1, self.statistics.count / 2)
 
+    def unweighted_scatter(self) -> Floats:
+        """Of complete rows, with the floor."""
+        assert self.rows is not None
+        (classes, n, d), f = self.rows.values.shape, self.rows.frequency.ravel()
+        rows = Rows(self.rows.values.reshape(-1, d), np.repeat(np.arange(classes), n), f).take(f > 0)
+        moments = rows.moments(classes, joint=self.shape.sets == 1)
+        return moments.scatter + moments.count[..., None, None] * self.floor
+
     def pooled(self, count: Any) -> Any:
         """(G, B) from (K, B)."""
         return count.sum(axis=0, keepdims=True) if self.shape.tied else count
 
-    def moments(self, row_weight: Any) -> Statistics:
-        """The statistics of complete rows whose precisions are multiplied by ``row_weight`` (K, n), with the floor.
-
-        NumPy arrays give NumPy arrays.
-        """
+    def moments(self, row_weight: Any = None, gaps: Any = None) -> Statistics:
+        """With the floor, the statistics of complete rows whose precisions are multiplied by ``row_weight`` (K, n),
+        or whose ``gaps`` (m, P) hold these departures from the class's mean."""
         count, weight, mean, scatter = self.statistics
-        if row_weight is not None:
+        if row_weight is not None or gaps is not None:
             assert self.rows is not None
-            w = self.rows.frequency * row_weight
-            total = w.sum(axis=1, keepdims=True)
-            centre = (w[..., None] * self.rows.values).sum(axis=1) / (total + 1e-100)
-            residual = self.rows.values - centre[:, None, :]
+            rows, w = self.rows.centred, self.rows.frequency * (1.0 if row_weight is None else row_weight)
+            if (where := self.rows.gaps) is not None:
+                cell = where.row * rows.shape[-1] + where.column
+                filled = rearranged(jnp.ravel(gaps * where.real), jnp.maximum(where.source, 0), cell.ravel())
+                rows = rows + jnp.where(where.source >= 0, filled, 0.0).reshape(rows.shape)
             if self.shape.size > 1:
-                root = residual.mT * (self.rows.frequency**0.5 * row_weight**0.5)[:, None, :]
-                scatter = root @ root.mT if isinstance(root, np.ndarray) else gram(root)
+                sums = weighted_gram(rows, w)[:, None]
+                total, first, second = sums[..., -1, -1], sums[..., -1, :-1], sums[..., :-1, :-1]
             else:
-                scatter = (w[..., None] * residual**2).sum(axis=1)
-            weight, mean = total + 0 * count, centre.reshape(mean.shape)
-        scatter = scatter.reshape(self.statistics.scatter.shape)
+                first, second = (jnp.sum(w[..., None] * rows[..., :-1] ** power, axis=1)[..., None] for power in (1, 2))
+                total, second = w.sum(axis=1, keepdims=True) + 0 * count, second[..., None]
+            shift = first / (total[..., None] + 1e-100)
+            weight, mean, scatter = total, mean + shift, second - shift[..., :, None] * first[..., None, :]
         return Statistics(count, weight, mean, scatter + weight[..., None, None] * self.floor)
 
     def log_likelihood(self, mean: Array, covariance: Covariance, df: Array | None) -> Array:
@@ -135,7 +146,7 @@ class Data:
             return -jnp.sum(rows.frequency * (distance + log_dets)) / 2
         size, df = rows.observed.sum(axis=-1), df[:, None]
         sizes = jnp.arange(d + 1) if self.has_gaps else jnp.array([d])
-        constant = gammaln((df + sizes) / 2) - gammaln(df / 2) - sizes / 2 * jnp.log(df / 2)
+        constant = log_gamma((df + sizes) / 2) - log_gamma(df / 2) - sizes / 2 * jnp.log(df / 2)
         if self.has_gaps:
             constant = jnp.take_along_axis(constant, size.astype(int), axis=1)
         return jnp.sum(rows.frequency * (constant - ((df + size) * jnp.log1p(distance / df) + log_dets) / 2))
@@ -159,25 +170,39 @@ def _marginalise(residual: Array, whitener: Array, gaps: Gaps) -> tuple[Array, A
     return filled, jnp.zeros(classes * n).at[gaps.row].add(log_dets).reshape(classes, n)
 
 
+def _fillable(rows: PaddedRows | None, shape: Shape) -> bool:
+    """A sampled gap is one row's, so that row must have weight one. And where a class shows little of a column, its
+    gaps and its parameters would hold each other too tightly."""
+    if rows is None or rows.gaps is None or shape.heavy_tails or shape.tied:
+        return False
+    seen = np.einsum("kn,knd->kd", rows.frequency, rows.observed) >= _LEAST_SEEN * rows.frequency.sum(axis=1)[:, None]
+    return bool(seen.all() and np.all(rows.frequency.ravel()[rows.gaps.row[rows.gaps.real[0]]] == 1))
+
+
 def _rounded_up(size: int, least: int) -> int:
     """The next of 2ᵏ and 3 · 2ᵏ, so that tables of about one size share a compiled program."""
     power = 1 << (max(size, least) - 1).bit_length()
     return 3 * power // 4 if 3 * power // 4 >= max(size, least) else power
 
 
-def _padded(rows: Rows, classes: int, correlated: bool) -> PaddedRows:
-    members = groups(rows.codes, classes)
-    n, d = _rounded_up(max(map(len, members)), 32), rows.values.shape[1]
+def _padded(rows: Rows, mean: Floats, correlated: bool) -> PaddedRows:
+    (classes, d), members = mean.shape, groups(rows.codes, len(mean))
+    n = _rounded_up(with_room(max(map(len, members))), 32)
     values, frequency = np.zeros((classes, n, d)), np.zeros((classes, n))
     for k, index in enumerate(members):
         values[k, : len(index)], frequency[k, : len(index)] = rows.values[index], rows.weights[index]
+    centred = np.dstack([np.nan_to_num(values - mean[:, None]), np.ones((classes, n))])
     missing = np.isnan(values).reshape(-1, d)
     gaps = None
     if correlated and missing.any():
         incomplete = np.flatnonzero(missing.any(axis=1))
-        row = np.zeros(_rounded_up(len(incomplete), 8), dtype=int)
+        row = np.zeros(_rounded_up(len(incomplete), 16), dtype=int)
         row[: len(incomplete)] = incomplete
-        column, real = gap_positions(missing[row], _rounded_up(int(missing.sum(axis=1).max()), 2))
-        real[len(incomplete) :] = False
-        gaps = Gaps(row, column.T, real.T)
-    return PaddedRows(np.nan_to_num(values), (~np.isnan(values)).astype(np.float64), frequency, gaps)
+        column, real = (
+            a.T for a in gap_positions(missing[row], min(d, _rounded_up(missing.sum(axis=1).max().item(), 2)))
+        )
+        real[:, len(incomplete) :] = False
+        source = np.full(centred.size, -1)
+        source[(row * (d + 1) + column)[real]] = np.flatnonzero(real)
+        gaps = Gaps(row, column, real, source)
+    return PaddedRows(np.nan_to_num(values), (~np.isnan(values)).astype(np.float64), frequency, centred, gaps)

@@ -8,31 +8,37 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+_MOST_SWEPT = 40
+
 
 def diagonal(matrices: Array) -> Array:
     """By a mask, whose derivative fuses with its neighbours where that of an index would scatter."""
-    return jnp.sum(matrices * jnp.eye(matrices.shape[-1]), axis=-1)
+    return jnp.sum(matrices * np.eye(matrices.shape[-1]), axis=-1)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(1,))
+@jax.custom_vjp
+def rearranged(entries: Array, source: Array, place: Array) -> Array:
+    """Along the last axis, ``entries[source]``; ``place`` says where each entry goes. Both this and its derivative
+    gather, since a scatter is slow. The caller masks whatever is no part of that one-to-one map."""
+    return entries.at[..., source].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+rearranged.defvjp(
+    lambda entries, source, place: (rearranged(entries, source, place), (place, source)),
+    lambda inverse, cotangent: (rearranged(cotangent, *inverse), None, None),
+)
+
+
 def strictly_lower(entries: Array, b: int) -> Array:
-    """b (b − 1) / 2 entries, put below the diagonal. Both it and its derivative gather, since a scatter is slow."""
-    place = np.zeros((b, b), dtype=np.int32)
-    place[np.tril_indices(b, -1)] = np.arange(entries.shape[-1])
-    return entries.at[..., place].get(mode="promise_in_bounds") * np.tri(b, k=-1)
-
-
-def _below(b: int, _: None, cotangent: Array) -> tuple[Array]:
-    place = np.flatnonzero(np.tri(b, k=-1)).astype(np.int32)
-    return (cotangent.reshape(*cotangent.shape[:-2], b * b).at[..., place].get(mode="promise_in_bounds"),)
-
-
-strictly_lower.defvjp(lambda entries, b: (strictly_lower(entries, b), None), _below)
+    """b (b − 1) / 2 entries, put below the diagonal."""
+    below = np.tri(b, k=-1)
+    source, place = np.maximum(below.cumsum() - 1, 0).astype(np.int32), np.flatnonzero(below).astype(np.int32)
+    return rearranged(entries, source, place).reshape(*entries.shape[:-1], b, b) * below
 
 
 def times(left: Array, right: Array) -> Array:
     """A matrix product. A tiny one is quicker as a fused loop than as a call to a library."""
-    if left.shape[-1] <= 16:
+    if left.shape[-1] <= 4:
         return jnp.sum(left[..., :, :, None] * right[..., None, :, :], axis=-2)
     return left @ right
 
@@ -46,8 +52,37 @@ def gram(x: Array) -> Array:
 gram.defvjp(lambda x: (gram(x), x), lambda x, cotangent: (times(cotangent + cotangent.mT, x),))
 
 
+@jax.custom_vjp
+def weighted_gram(rows: Array, weight: Array) -> Array:
+    """Σᵢ wᵢ xᵢ xᵢᵀ for rows (K, n, b) and weights (K, n). One product gives both derivatives."""
+    return (rows * weight[..., None]).mT @ rows
+
+
+def _through_weighted_gram(inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    rows, weight = inputs
+    pulled = rows @ (cotangent + cotangent.mT)
+    return pulled * weight[..., None], jnp.sum(pulled * rows, axis=-1) / 2
+
+
+weighted_gram.defvjp(lambda *inputs: (weighted_gram(*inputs), inputs), _through_weighted_gram)
+
+
 def applied(matrices: Array, vectors: Array) -> Array:
     return jnp.sum(matrices * vectors[..., None, :], axis=-1)
+
+
+@jax.custom_vjp
+def applied_to_many(matrices: Array, vectors: Array) -> Array:
+    """Very many tiny constant matrices (m, m, many), each on its vector (m, many). Written out, the sum vectorises."""
+    if len(vectors) > _MOST_SWEPT:
+        return jnp.sum(matrices * vectors, axis=1)
+    return sum((matrices[:, j] * vectors[j] for j in range(1, len(vectors))), matrices[:, 0] * vectors[0])
+
+
+applied_to_many.defvjp(
+    lambda matrices, vectors: (applied_to_many(matrices, vectors), matrices),
+    lambda matrices, cotangent: (None, applied_to_many(matrices.swapaxes(0, 1), cotangent)),
+)
 
 
 def _one_at_a_time(function: Callable[[Array], Array], matrices: Array) -> Array:
@@ -82,17 +117,37 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     return inverse, -times(times(inverse, *tangents), inverse)
 
 
-@jax.custom_jvp
+def _inverted(matrices: Array) -> tuple[Array, Array]:
+    """Inverses and log determinants of positive definite matrices. Small ones are swept, all at once."""
+    b = matrices.shape[-1]
+    if b == 1 or b > _MOST_SWEPT:
+        root = cholesky(matrices)
+        return gram(lower_inverse(root).mT), 2 * jnp.log(diagonal(root)).sum(axis=-1)
+
+    def eliminate(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        swept, pivots = carry
+        here, row = (
+            np.arange(b) == j,
+            lax.dynamic_index_in_dim(swept, j, -2, keepdims=False, allow_negative_indices=False),
+        )
+        pivot = lax.dynamic_index_in_dim(row, j, -1, allow_negative_indices=False)
+        row = jnp.where(here, -1.0, row)
+        kept = jnp.where(here[:, None] | here, 0.0, swept)
+        return kept - (row / pivot)[..., :, None] * row[..., None, :], jnp.where(here, pivot, pivots)
+
+    swept, pivots = lax.fori_loop(0, b, eliminate, (matrices, jnp.ones(matrices.shape[:-1])))
+    return -swept, jnp.log(pivots).sum(axis=-1)
+
+
+@jax.custom_vjp
 def log_det(matrices: Array) -> Array:
     """Of positive definite matrices."""
-    return 2 * jnp.log(diagonal(cholesky(matrices))).sum(axis=-1)
+    return _inverted(matrices)[1]
 
 
-@log_det.defjvp
-def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    root = cholesky(*primals)
-    whitener = lower_inverse(root)
-    return 2 * jnp.log(diagonal(root)).sum(axis=-1), jnp.sum(times(whitener.mT, whitener) * tangents[0], axis=(-2, -1))
+log_det.defvjp(
+    lambda matrices: _inverted(matrices)[::-1], lambda inverse, cotangent: (cotangent[..., None, None] * inverse,)
+)
 
 
 @jax.custom_vjp
@@ -102,10 +157,9 @@ def deviance(covariance: Array, vectors: Array) -> Array:
 
 
 def _deviance(covariance: Array, vectors: Array) -> tuple[Array, tuple[Array, Array]]:
-    root, count = cholesky(covariance), vectors.shape[-1]
-    precision = gram(lower_inverse(root).mT)
+    (precision, log_dets), count = _inverted(covariance), vectors.shape[-1]
     pull = times(precision, vectors)
-    value = 2 * count * jnp.log(diagonal(root)).sum() + jnp.sum(pull * vectors)
+    value = count * log_dets.sum() + jnp.sum(pull * vectors)
     return value, (count * precision - gram(pull), 2 * pull)
 
 

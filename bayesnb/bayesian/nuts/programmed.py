@@ -76,28 +76,23 @@ class Programmed:
     def coupled(self) -> int:
         return min(self.size, MOST_COUPLED)
 
-    def _split(self, position: Array) -> dict[str, Array]:
+    def evaluate(self, position: Array) -> tuple[Array, dict[str, Array]]:
+        """The program's own sites are among the variables, unless some of their entries are fixed by the others."""
         pieces = jnp.split(position, np.cumsum([prod(shape) for _, shape in self.shapes])[:-1])
-        return {name: piece.reshape(shape) for (name, shape), piece in zip(self.shapes, pieces, strict=True)}
-
-    def log_density(self, position: Array) -> Array:
-        with _TRACING:
-            return -potential_energy(block_model, (self.prior, self.data), {}, self._split(position))
-
-    def values(self, position: Array) -> dict[str, Array]:
-        """Also the program's own sites, unless some of their entries are fixed by the others."""
-        u = self._split(position)
+        u = {name: piece.reshape(shape) for (name, shape), piece in zip(self.shapes, pieces, strict=True)}
 
         def constrained(site: dict[str, Any]) -> Array | None:
             return biject_to(site["fn"].support)(u[site["name"]]) if site["name"] in u else None
 
-        with _TRACING, handlers.trace() as trace, handlers.substitute(substitute_fn=constrained):
-            values = block_model(self.prior, self.data)
+        with _TRACING:
+            log_density = -potential_energy(block_model, (self.prior, self.data), {}, u)
+            with handlers.trace() as trace, handlers.substitute(substitute_fn=constrained):
+                values = block_model(self.prior, self.data)
         for name, site in _latent(trace).items():
             values[f"log_prior.{name}"] = site["fn"].log_prob(site["value"]).sum()
             if site["value"].size == u[name].size and not name.endswith(_PARTS):
                 values[name] = site["value"]
-        return values
+        return log_density, values
 
     def refined(self, values: dict[str, Floats]) -> Self:
         return self

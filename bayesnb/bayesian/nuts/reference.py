@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesnb.bayesian.nuts.coordinates import Frame
-from bayesnb.bayesian.nuts.likelihood import Data
-from bayesnb.core.arrays import Floats, diagonal, outer
+from bayesnb.bayesian.nuts.likelihood import Data, PaddedRows
+from bayesnb.core.arrays import Floats, cholesky, diagonal, lower_inverse, outer
 
 
 class Reference(NamedTuple):
@@ -24,6 +24,7 @@ class Reference(NamedTuple):
     shared_variance: Any = None  # (K, B, b): the shared covariance along each class's axes.
     row_columns: Any = None  # (K,), and
     row_distance: Any = None  # (K, n): see ``coordinates.row_weights``.
+    gaps: Any = None  # The mean and root of ``coordinates.gaps``.
 
 
 def around(data: Data, covariance: Floats, framed: bool = False) -> Reference:
@@ -34,6 +35,18 @@ def around(data: Data, covariance: Floats, framed: bool = False) -> Reference:
     frame = frame_of(covariance, data.scatter, data.pooled(data.statistics.count))
     lengths, overlap = spectrum(frame, data.scatter)
     return guess._replace(frame=frame, spectrum=lengths, overlap=overlap)
+
+
+def of_gaps(rows: PaddedRows, covariance: Floats) -> tuple[Floats, Floats]:
+    """With precision Λ, gaps m and observed cells o: x_m | x_o ~ Normal(−Λ_mm⁻¹ Λ_mo x_o, Λ_mm⁻¹)."""
+    assert rows.gaps is not None
+    (_, n, _), precision = rows.centred.shape, np.linalg.inv(covariance)
+    row, column, real = rows.gaps.row[:, None], rows.gaps.column.T, rows.gaps.real.T
+    block = precision[row[..., None] // n, column[:, :, None], column[:, None, :]]
+    whitener = cholesky(np.where(real[:, :, None] & real[:, None, :], block, np.eye(real.shape[1])))
+    root = lower_inverse(whitener).mT
+    pull = (rows.centred[..., :-1] @ precision)[row // n, row % n, column] * real
+    return -(root @ root.mT @ pull[..., None])[..., 0].T.copy(), np.moveaxis(root, 0, -1).copy()
 
 
 def lkj_mode(scatter: Floats, rows: Floats, concentration: float, scale: float, scale_sd: float) -> Floats:

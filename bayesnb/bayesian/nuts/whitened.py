@@ -68,8 +68,7 @@ class Whitened:
     @property
     def layout(self) -> Layout:
         own, classes = self.prior.layout(self.data), self.data.shape.classes
-        few: Shapes = {"class_weight": (classes - 1,)} | ({"tail": (classes,)} if self.data.shape.heavy_tails else {})
-        return replace(own, few=few | own.few)
+        return replace(own, few={"tail": (classes,)} | own.few) if self.data.shape.heavy_tails else own
 
     @property
     def size(self) -> int:
@@ -77,7 +76,7 @@ class Whitened:
 
     @property
     def coupled(self) -> int:
-        if len(self.layout.few) == 1:
+        if not self.layout.few:
             return 0
         few, sizes = (sum(map(prod, group.values())) for group in (self.layout.few, self.layout.sizes))
         return few + sizes if few + sizes <= MOST_COUPLED else min(few, MOST_COUPLED)
@@ -86,19 +85,13 @@ class Whitened:
     def provisional(self) -> bool:
         return self.prior.provisional
 
-    def walked(self, position: Array) -> "Walk":
+    def evaluate(self, position: Array) -> tuple[Array, dict[str, Array]]:
         shapes = self.layout.shapes
         pieces = jnp.split(position, np.cumsum([prod(shape) for shape in shapes.values()])[:-1])
         u = {name: piece.reshape(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
-        walk = Walk(self.data, self.reference, u, self.prior.class_concentration)
+        walk = Walk(self.data, self.reference, u)
         walk.add(self.prior.walk(walk))
-        return walk
-
-    def log_density(self, position: Array) -> Array:
-        return self.walked(position).log_density
-
-    def values(self, position: Array) -> dict[str, Array]:
-        return self.walked(position).values
+        return sum((terms.sum() for terms in walk.terms.values()), jnp.zeros(())), walk.values
 
     def refined(self, values: dict[str, Floats]) -> Self:
         return replace(self, reference=self.prior.refined(self.data, self.reference, values))
@@ -112,12 +105,10 @@ class Walk:
     them. Names that start with an underscore serve only to refine the reference.
     """
 
-    def __init__(self, data: Data, reference: Reference, u: dict[str, Array], class_concentration: Any) -> None:
+    def __init__(self, data: Data, reference: Reference, u: dict[str, Array]) -> None:
         self.data, self.reference, self.u = data, reference, u
         self.values: dict[str, Any] = {}
-        self.log_density = jnp.zeros(())
-        weight = self.put("class_weight", *coordinates.simplex(u["class_weight"], data.labels + class_concentration))
-        self.add((data.labels + class_concentration - 1) * jnp.log(weight))
+        self.terms: dict[tuple[int, ...], Array] = {}  # Those of one shape are summed in one pass.
         self.tail_df: Any = None
         if data.shape.heavy_tails:
             tail = reference.centres["tail"] + HYPERPARAMETER_WIDTH * u["tail"]
@@ -127,7 +118,8 @@ class Walk:
             self.tail_df = 1 + jnp.exp(tail)
 
     def add(self, log_density: Array) -> None:
-        self.log_density += log_density.sum()
+        term = jnp.squeeze(log_density)
+        self.terms[term.shape] = self.terms[term.shape] + term if term.shape in self.terms else term
 
     def fixed_prior(self, name: str, log_density: Array) -> None:
         self.values[f"log_prior.{name}"] = log_density.sum()

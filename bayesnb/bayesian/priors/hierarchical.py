@@ -3,7 +3,7 @@ follow it, and how far apart their means lie are all learned."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -177,8 +177,9 @@ class Hierarchical(WhitenedPrior):
             size = np.exp(self.size_sd * (log_size - log_size.mean(axis=1, keepdims=True)))
         return mean, draw_inverse_wishart(df, (df * size[..., None])[..., None, None] * shared, rng)
 
-    # The same density for NUTS. Each class's covariance is conjugate, so where rows are complete it is integrated
-    # out, and drawn exactly afterwards. A Student-t row is a Gaussian one whose precision has a random weight.
+    # The same density for NUTS. Each class's covariance is conjugate, so it is integrated out, and drawn exactly
+    # afterwards. To that end a Student-t row is a Gaussian one whose precision has a random weight, and gaps are
+    # sampled. Where they cannot be, the covariances are.
 
     def layout(self, data: Data) -> Layout:
         shape = data.shape
@@ -186,33 +187,34 @@ class Hierarchical(WhitenedPrior):
         if shape.heavy_tails and not shape.tied:
             few["log_size"] = (shape.classes - 1,)
         layout = whitened.Layout(few, rest={"mean": shape.means}).with_lkj((1, shape.sets), shape.size)
-        if not shape.tied and data.has_gaps:
+        if shape.tied or data.rows is None:
+            return layout
+        if data.fillable:
+            assert data.rows.gaps is not None
+            return replace(layout, rest=layout.rest | {"gaps": data.rows.gaps.real.shape})
+        if data.has_gaps:
             return layout.with_wishart(shape.covariances, shape.size)
-        if not shape.tied and data.rows is not None:
-            layout.rest["row_weight"] = data.rows.frequency.shape
-        return layout
+        return replace(layout, rest=layout.rest | {"row_weight": data.rows.frequency.shape})
 
     def reference(self, data: Data) -> Reference:
-        b, scatter, row_weight = data.shape.size, data.scatter, None
+        (classes, _, b), scatter, row_weight = data.shape.means, data.scatter, None
         centres = {name: np.log(median) for name, (median, _) in self.hyperpriors(b, tied=False).items()}
-        centres |= {"tail": data.tail, "log_size": np.zeros(data.shape.classes)}
+        centres |= {"tail": data.tail, "log_size": np.zeros(classes)}
         if "row_weight" in self.layout(data).rest:
             # The rows' weights start equal. A rough fit's own weights can be far off with few rows.
             assert data.rows is not None
-            row_weight, centres["tail"] = (
-                np.ones(data.rows.frequency.shape),
-                degrees_of_freedom.normal(data.shape.classes)[0],
-            )
-            scatter = data.moments(row_weight).scatter
+            row_weight, centres["tail"] = np.ones(data.rows.frequency.shape), degrees_of_freedom.normal(classes)[0]
+            scatter = data.unweighted_scatter()
         total, freedom = scatter.sum(axis=0, keepdims=True), data.freedom.sum(axis=0, keepdims=True)
         shared = reference.lkj_mode(total, freedom, self.concentration * b, self.scale, self.doubt)
-        return _reference(data, centres, shared, row_weight)
+        return _reference(data, centres, shared, scatter, row_weight)
 
     def refined(self, data: Data, last: Reference, values: dict[str, Floats]) -> Reference:
-        centres = {name: values.get(f"_{name}", [centre]) for name, centre in last.centres.items()}
-        centres = {name: np.mean(drawn, axis=0) for name, drawn in centres.items()}
-        row_weight = values["row_weight"].mean(axis=0) if "row_weight" in values else None
-        return _reference(data, centres, values["shared_covariance"].mean(axis=0), row_weight)
+        mean = {name: drawn.mean(axis=0) for name, drawn in values.items()}
+        centres = {name: mean.get(f"_{name}", centre) for name, centre in last.centres.items()}
+        return _reference(
+            data, centres, mean["shared_covariance"], mean.get("_scatter", data.scatter), mean.get("row_weight")
+        )
 
     def walk(self, walk: Walk) -> Array:
         data, guess = walk.data, walk.reference
@@ -223,7 +225,7 @@ class Hierarchical(WhitenedPrior):
         df = b + 1 + learned.get("pooling", 0.0)
         information = walk.own_rows() if tied else _through_classes(data, guess, df)
         shared = walk.lkj("shared_", information, concentration, self.scale, _SCALE_DOUBT * self.doubt, learned=True)
-        between = learned["mean_sd"] ** 2 * jnp.eye(b) + separation**2 * shared.matrix
+        between = learned["mean_sd"] ** 2 * np.eye(b) + separation**2 * shared.matrix
         mean_sd = jnp.sqrt(learned["mean_sd"] ** 2 + separation**2 * guess.shared_variance)
 
         def mean_prior(mean: Array) -> Array:
@@ -233,23 +235,29 @@ class Hierarchical(WhitenedPrior):
         if tied:
             return data.log_likelihood(mean_prior(walk.mean_given(shared, mean_sd)), shared, walk.tail_df)
 
-        log_size = resize = jnp.zeros(classes)
+        log_size = resize = np.zeros(classes)
         if data.shape.heavy_tails:
             resize = 0.1 * coordinates.zero_sum(walk.u["log_size"])
             log_size = walk.values["log_size"] = walk.values["_log_size"] = guess.centres["log_size"] + resize
             walk.fixed_prior("log_size", densities.zero_sum_student_t(log_size, _SIZE_DF, self.size_sd))
         wishart = densities.InverseWishart.around(shared, df, log_size)
-        if data.has_gaps:
+        if "wishart.diagonal" in walk.u:
             covariance = walk.wishart(df, wishart.scatter)
             walk.add(wishart.log_density(covariance))
             return data.log_likelihood(mean_prior(walk.mean_given(covariance, mean_sd)), covariance, walk.tail_df)
 
         assert guess.frame is not None
         growth = resize[:, None] + (shared.log_det - guess.frame.log_det) / b  # In logs: (K, B).
-        shift = _row_weights(walk, df, growth.mean(axis=1)) if data.shape.heavy_tails else jnp.zeros(classes)
+        shift = _row_weights(walk, df, growth.mean(axis=1)) if data.shape.heavy_tails else np.zeros(classes)
+
+        gaps = None
+        if data.fillable:
+            assert data.rows is not None and data.rows.gaps is not None  # noqa: PT018
+            gaps = walk.put("_gaps", *coordinates.gaps(walk.u["gaps"], data.rows.gaps.real, *guess.gaps))
+        count, weight, centre, scatter = moments = data.moments(walk.values.get("row_weight"), gaps)
+        walk.values |= {"_scatter": scatter} if data.rows is not None else {}
 
         # With Σ integrated out, a class's mean is Student-t, and this is about its scale along the class's axes.
-        count, weight, centre, _ = moments = data.moments(walk.values.get("row_weight"))
         usual_df = b + 1 + jnp.exp(guess.centres["pooling"])
         borrowed = (1 - guess.own_share) * (df / usual_df * jnp.exp(growth))[..., None]
         spread = guess.variance * (borrowed + guess.own_share * jnp.exp(shift)[:, None, None])
@@ -304,19 +312,22 @@ def _row_weights(walk: Walk, df: Array, log_growth: Array) -> Array:
     held = data.columns * df / (df + data.statistics.count[:, 0])
     shift = held / (held + tail) * log_growth
     arguments = data.rows.frequency, tail, guess.row_columns, guess.row_distance, shift
-    weight = walk.put("row_weight", *coordinates.row_weights(walk.u["row_weight"], *arguments))
-    walk.add(densities.row_weight(weight, data.rows.frequency, tail, data.columns, data.weighted))
+    log_weight, log_jacobian = coordinates.row_weights(walk.u["row_weight"], *arguments)
+    walk.put("row_weight", jnp.exp(log_weight), log_jacobian)
+    walk.add(densities.row_weight(log_weight, data.rows.frequency, tail, data.columns, data.weighted))
     return shift
 
 
-def _reference(data: Data, centres: dict[str, Any], shared: Floats, row_weight: Floats | None) -> Reference:
-    """Around given values of the hyperparameters, the shared covariance and the Student-t rows' weights."""
+def _reference(
+    data: Data, centres: dict[str, Any], shared: Floats, scatter: Floats, row_weight: Floats | None
+) -> Reference:
+    """Around given values of the hyperparameters, the shared covariance, the classes' scatter and the rows' weights."""
     b = data.shape.size
     if data.shape.tied:
         guess = reference.around(data, shared, framed=True)
         return guess._replace(centres=centres, shared_variance=guess.variance)
 
-    count, _, _, scatter = data.moments(row_weight)
+    count = data.statistics.count
     df, size = b + 1 + np.exp(centres["pooling"]), np.exp(centres["log_size"])[:, None, None, None]
     own = (size * df * shared + scatter) / (df + count)[..., None, None]
     rows = np.sum(df * count / (df + count), axis=0, keepdims=True)
@@ -327,6 +338,8 @@ def _reference(data: Data, centres: dict[str, Any], shared: Floats, row_weight: 
     own_share = np.sum(axes * (scatter @ axes), axis=-2) / (variance * (df + count)[..., None])
     shares = np.clip(own_share, 0, 1), np.sum(axes * (shared @ axes), axis=-2)
     guess = reference.Reference(centres, axes, variance, frame, *reference.spectrum(frame, scatter / size), *shares)
+    if data.rows is not None and data.fillable:
+        return guess._replace(gaps=reference.of_gaps(data.rows, own[:, 0]))
     if row_weight is None:
         return guess
     # A row pulls its class's covariance towards itself, so it tells less of its own weight than d columns would.
