@@ -32,7 +32,8 @@ class Labels:
         if len(codes) and codes.min() < 0:
             raise InputError(
                 f"{np.sum(codes < 0):,} of the labels are missing (NaN), the first at position "
-                f"{np.argmin(codes)}. Leave those rows out, or label them."
+                f"{np.argmin(codes)}. Leave those rows out, label them, or give the Bayesian classifier "
+                "semi_supervised=True."
             )
         classes = ordered(np.asarray(distinct, dtype=y.dtype))
         return cls(classes, positions(distinct, classes)[codes], weights)

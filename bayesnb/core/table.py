@@ -101,6 +101,11 @@ class Table:
         """What a column holds, gaps aside."""
         return self._kinds[0 if self.is_matrix else self._positions([name])[0]]
 
+    def of_kind(self, kind: Kind) -> tuple[Name, ...]:
+        """The columns that hold it, in one step, as there may be thousands."""
+        kinds = self._kinds * len(self.names) if self.is_matrix else self._kinds
+        return tuple(name for name, held in zip(self.names, kinds, strict=True) if held == kind)
+
     @cached_property
     def _kinds(self) -> list[Kind]:
         """Found once. Only a column whose dtype does not tell is looked into."""
@@ -126,8 +131,8 @@ class Table:
             )
         if not isinstance(self.data, pd.DataFrame):
             return self._columns(names)
-        frame = self.data.iloc[:, self._positions(names)]
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes):
+        frame = self.data if tuple(names) == self.names else self.data.iloc[:, self._positions(names)]
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes.tolist())):
             return frame.to_numpy(dtype=np.float64)
         return np.column_stack([self._column_numbers(name) for name in names])
 

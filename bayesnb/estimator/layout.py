@@ -6,6 +6,7 @@ Each choice reads the whole column, or a sample taken by value, so the order of 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -52,9 +53,10 @@ def lay_out(table: Table, family: Any, more_to_come: bool = False) -> Layout:
             return Layout(table.names, table.container, ((name, table.names),), {}, table.names)
 
     blocks: dict[tuple[str, Name | None], list[Name]] = {}
-    left_out = {}
+    left_out, numeric = {}, table.of_kind("number")
+    known = dict.fromkeys(numeric if table.container != "sparse" else (), "gaussian") | chosen
     for column in table.names:
-        name = chosen.get(column) or _automatic(table, column)
+        name = known.get(column) or _automatic(table, column)
         if name == "empty" and more_to_come:
             raise InputError(
                 f"Column {column!r} is empty in the first chunk, so its type is unknown. Name its family, "
@@ -64,7 +66,6 @@ def lay_out(table: Table, family: Any, more_to_come: bool = False) -> Layout:
             left_out[column] = _REASONS[name]
         else:
             blocks.setdefault((name, column if FAMILIES[name].one_column else None), []).append(column)
-    numeric = tuple(column for column in table.names if table.kind(column) == "number")
     if not table.is_matrix:
         _warn_of_row_numbers(table, [column for column in numeric if column not in chosen])
     index = tuple(name for name in table.index.names if isinstance(name, str))
@@ -124,10 +125,11 @@ def _warn_of_row_numbers(table: Table, columns: list[Name]) -> None:
     # Any rows of a count are whole, distinct and close together: one step rules out thousands of columns.
     some = np.sort(table.take(slice(20)).numbers(columns), axis=0)
     with np.errstate(invalid="ignore", over="ignore"):
-        counting = np.all(some % 1 == 0, axis=0) & np.diff(some, axis=0).all(axis=0) & (np.ptp(some, 0) < len(table))
+        whole = ~np.any(some > np.floor(some), axis=0)
+        counting = np.diff(some, axis=0).all(axis=0) & (np.ptp(some, 0) < len(table))
     suspects = [
         column
-        for column, may_count in zip(columns, counting & (len(table) >= 20), strict=True)
+        for column, may_count in zip(compress(columns, whole), counting[whole] & (len(table) >= 20), strict=True)
         if is_identifier(str(column), True, partial(_present, table, column), len(table))
         or (may_count and np.all(np.diff(np.sort(table.numbers([column])[:, 0])) == 1))
     ]

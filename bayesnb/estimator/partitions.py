@@ -11,7 +11,7 @@ import numpy as np
 from bayesnb.core.errors import InputError
 from bayesnb.core.table import Table
 from bayesnb.estimator.layout import Layout, lay_out
-from bayesnb.estimator.summary import Summary, training_rows
+from bayesnb.estimator.summary import Examples, Summary
 from bayesnb.families.interface import Gathering
 
 
@@ -74,7 +74,7 @@ def _call(shared: _Opaque, part: Any) -> Any:
 def _summarise(X: Any, y: Any, sample_weight: Any, settings: _Opaque) -> Summary:
     layout, options = settings.contents
     table = Table.of(X).matched(layout.names, layout.container == "frame", "the classifier")
-    return Summary.of(*training_rows(table, y, sample_weight, whole_table=False), layout, options)
+    return Examples.of(table, y, sample_weight, None, options, whole_table=False).summary(layout, options)
 
 
 def _merge(first: Summary, *others: Summary) -> Summary:

@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import clone, config_context
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from bayesnb import BayesianClassifier, PlugInClassifier
+from bayesnb import BayesianClassifier, InputError, PlugInClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.DataWarning")
 
@@ -33,3 +36,26 @@ def test_a_fitted_model_displays_its_choices_as_text(gaussian_classes):
     assert "gaussian: 0, 1, 2" in html
     assert "&lt;script&gt;" in html
     assert "<script>" not in html
+
+
+def test_display_follows_scikit_learns_setting(gaussian_classes):
+    model = PlugInClassifier().fit(*gaussian_classes())
+    assert model._repr_mimebundle_().keys() == {"text/plain", "text/html"}
+    with config_context(display="text"):
+        assert model._repr_mimebundle_() == {"text/plain": "PlugInClassifier()"}
+        assert not hasattr(model, "_repr_html_")
+
+
+@pytest.mark.parametrize("family", ["auto", "gaussian", "categorical", "poisson", "multinomial", "bernoulli"])
+def test_input_tags_say_what_a_family_takes(family):
+    def takes(X):
+        try:
+            return bool(clone(model).fit(X, [0, 0, 0, 1, 1, 1]))
+        except InputError:
+            return False
+
+    model, numbers = PlugInClassifier(family=family, smoothing=1), np.array([[1.0], [0], [1], [0], [1], [0]])
+    tags = get_tags(model).input_tags
+    assert tags.string == takes(np.array(list("abaabb"))[:, None])
+    assert tags.positive_only != takes(-numbers)
+    assert tags.sparse == takes(sparse.csr_array(numbers))

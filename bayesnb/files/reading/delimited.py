@@ -37,6 +37,8 @@ class Delimited(LooseGrid):
             raise InputError(f"{self._file} is not text, Excel or Parquet. Export it as CSV, or name its --encoding.")
         if hint := _EXCEL_HINT.match(start):
             options, start = replace(options, delimiter=options.delimiter or hint[1]), start[hint.end() :]
+        if start.startswith("```"):  # Pasted from Markdown.
+            start = re.sub(r"(?m)^```.*", "", start)
         self.is_whole, self.share_read = text.is_spent, text.share_read
         self._dialect = dialect = detect_dialect(start.split("\n"), options)
         self._next_line, self._unfinished = 1, list[str]()

@@ -50,6 +50,7 @@ SAVED = {
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
     "Windows-1252": CLEAN.encode("cp1252"),
+    "Markdown's fence": f"```csv\n{CLEAN}```\n",
     "UTF-32": CLEAN.encode("utf-32"),
     "padding with NULs": CLEAN.replace("Hill", "Hill\0\0"),
     "DOS end of file": (CLEAN + "\x1a").encode("cp1252"),
