@@ -202,3 +202,10 @@ print({"jax", "arviz", "arviz_base", "matplotlib"} & set(sys.modules))
     assert (
         subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout == "set()\n"
     )
+
+
+def test_a_legacy_random_state_seeds_a_fit():
+    models = [BayesianClassifier(prior="conjugate", draws=5, random_state=np.random.RandomState(s)) for s in (1, 1, 2)]
+    first, same, other = (model.fit(X3, Y).sample(3)[0] for model in models)
+    assert np.array_equal(first, same)
+    assert not np.array_equal(first, other)
