@@ -24,6 +24,7 @@ from bayesnb.families.continuous.rows import Rows
 from bayesnb.families.interface import Estimation, Family, Gathering
 from bayesnb.families.surprise import Reference
 
+_SLACK = 2  # Compressing wide rows costs columns³, so they are let pile up between times.
 _REMEDY = "Set shrinkage above 0 (0.1, say), or use the Bayesian classifier."
 
 
@@ -60,7 +61,7 @@ class Gaussian(Family):
             _require_representable(marginal, X, table, columns)
             if form.correlated:
                 limits.require_rows_held(X.size)
-                rows = rows.merge(Rows(X, labels.codes, labels.row_weights).select(np.arange(d))).compressed()
+                rows = rows.merge(Rows(X, labels.codes, labels.row_weights).select(np.arange(d))).compressed(_SLACK)
             return cls(columns, form, marginal, None, rows, ())
 
         limits.require_columns(d, limits.CORRELATED_COLUMNS, f"A {form.name} covariance")
@@ -86,7 +87,7 @@ class Gaussian(Family):
             self,
             marginal=self.marginal.merge(other.marginal),
             joint=self.joint.merge(other.joint) if self.joint and other.joint else None,
-            rows=rows if self.needs_rows or not len(other.rows) else rows.compressed(),
+            rows=rows if self.needs_rows or not len(other.rows) else rows.compressed(1 if self.joint else _SLACK),
             distinct=tuple(sorted({*self.distinct, *other.distinct})[: len(self.columns) + 1]),
         )
 

@@ -39,14 +39,14 @@ class Rows:
     def moments(self, classes: int, joint: bool) -> Moments:
         return Moments.of(self.values, self.codes, self.weights, classes, joint)
 
-    def compressed(self) -> "Rows":
-        """Rows with the same Gaussian likelihood, at most 2d of them for each class and pattern of gaps."""
+    def compressed(self, slack: int = 1) -> "Rows":
+        """Rows with the same Gaussian likelihood: 2d for each class and pattern of gaps that has over 2d · slack."""
         gaps = np.isnan(self.values)
         code_bits = np.unpackbits(self.codes.astype(np.uint32).view(np.uint8).reshape(-1, 4), axis=1)
         keep = np.ones(len(self), dtype=bool)
         stand_ins = []
         for _, rows in patterns(np.hstack([gaps, code_bits.astype(bool)])):
-            if len(rows) <= 2 * gaps.shape[1]:
+            if len(rows) <= 2 * gaps.shape[1] * slack:
                 continue
             seen = ~gaps[rows[0]]
             group = Moments.of(self.values[np.ix_(rows, seen)], np.zeros_like(rows), self.weights[rows], 1, True)
