@@ -1,7 +1,6 @@
 """Cross-validate the stated model and the views within the training rows, and learn from what that shows."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +12,7 @@ from scipy.special import log_softmax, softmax
 
 from bayesnb.bayesian.pooling.folds import Folded, read_by_views
 from bayesnb.bayesian.pooling.stated import bounds_of, held_out_blocks
+from bayesnb.bayesian.pooling.trust import log_odds_of_stated
 from bayesnb.bayesian.pooling.unlabelled import Unlabelled
 from bayesnb.bayesian.pooling.weights import WeightPosterior, diagnosed, draw_weights
 from bayesnb.bayesian.posterior import posterior_of
@@ -35,6 +35,7 @@ from bayesnb.prediction.sets import Misses
 BOOTSTRAP = 32
 _COUPLED_ROWS = 60
 _LEARN_FROM_UNLABELLED, _WITH_UNLABELLED = ("shared", "sparse", "clusters"), ", with unlabelled rows"
+_GAUSSIAN_WITH_UNLABELLED = "shared" + _WITH_UNLABELLED
 
 
 def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) -> FittedModel:
@@ -138,8 +139,19 @@ class _Study:
                 found.setdefault(name, np.zeros((len(held), coded.classes)))[held] = values
         return found
 
-    def _posterior(self, names: Iterable[str]) -> WeightPosterior:
-        return WeightPosterior(np.array([self.evidence[name] for name in names]), self.rows.codes, self.rows.importance)
+    def _hypotheses(self, names: list[str]) -> list[tuple[float, WeightPosterior]]:
+        """That no view is right, and that the stated model is. If its classes are Gaussian, a view that also learned
+        from unlabelled rows takes its place."""
+        evidence = np.array([self.evidence[name] for name in names])
+        posterior = WeightPosterior(evidence, self.rows.codes, self.rows.importance)
+        trusted = tuple(range(len(self.stated)))
+        if _GAUSSIAN_WITH_UNLABELLED in names and list(self.model.families) == self.model.continuous_columns:
+            trusted = (names.index(_GAUSSIAN_WITH_UNLABELLED),)
+        return [(0.0, posterior), (log_odds_of_stated(self.model, self.rows), replace(posterior, trusted=trusted))]
+
+    def _log_loss(self, names: list[str]) -> float:
+        """Of the held-out rows, under the likelier hypothesis."""
+        return max(self._hypotheses(names), key=lambda each: each[0] + each[1].log_mass_by_laplace())[1].log_loss
 
     @property
     def _log_weight(self) -> Floats:
@@ -162,8 +174,7 @@ class _Study:
 
     def pool(self, rng: np.random.Generator) -> Pool:
         rows, coded, shape = self.rows, self.coded, posterior_of(self.model).shape
-        posterior = self._posterior(self.evidence)
-        weights = draw_weights(posterior, shape, rng)
+        weights = draw_weights(self._hypotheses(list(self.evidence)), shape, rng)
         blocks = zip(self.model.fit.families, self.model.stated().densities, strict=True)
         bounds = tuple(
             bounds_of(density.encode(rows.table).astype(np.float64)) if FAMILIES[family].continuous else None
@@ -174,7 +185,7 @@ class _Study:
         views = tuple(self._views(coded, np.ones(len(rows.codes), dtype=bool), rows.bootstrap(BOOTSTRAP, rng)).values())
         multipliers = self._multipliers(coded, views, weights.mean(axis=1), rng)
         labelled = [name for name in self.evidence if not name.endswith(_WITH_UNLABELLED)]
-        gain = self._posterior(labelled).log_loss - posterior.log_loss if self._unlabelled else None
+        gain = self._log_loss(labelled) - self._log_loss(list(self.evidence)) if self._unlabelled else None
         return Pool(tuple(self.evidence), bounds, coded.coding, views, weights, multipliers, gain)
 
     def _multipliers(

@@ -1,10 +1,13 @@
 """The posterior of the evidence weights, given each view's log densities eᵥ of held-out rows.
 
-    log wᵥ = log(0.5 / V / sᵥ) + g + hᵥ        g ~ Normal(0, 0.4)        hᵥ ~ Normal(0, 1.25)
     label ~ Categorical(softmax(log class shares + Σᵥ wᵥ eᵥ))
 
+The prior has two parts. If no view is right, they share the evidence:
+
+    log wᵥ = log(0.5 / V / sᵥ) + g + hᵥ        g ~ Normal(0, 0.4)        hᵥ ~ Normal(0, 1.25)
+
 sᵥ tempers a view whose evidence spreads over more than a few nats. Through g, views that are all useless fade together.
-The weights are few, so they are drawn in NumPy, by Metropolis–Hastings with independent proposals.
+If some views are trusted to be right, their log wᵥ ~ Normal(0, 0.25), and the others have a twentieth of the above.
 """
 
 from collections.abc import Sequence
@@ -15,13 +18,14 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 
-from bayesnb.core.arrays import Floats, Integers, ratio, spans
+from bayesnb.bayesian.pooling.metropolis import Metropolis
+from bayesnb.core.arrays import Floats, Integers, outer, ratio, spans
 from bayesnb.sampling.diagnosis import Diagnosis, Draws, Run, diagnose
 
-TOTAL, COMMON_SD, OWN_SD = 0.5, 0.4, 1.25
+_TOTAL, _COMMON_SD, _OWN_SD = 0.5, 0.4, 1.25
 _MODEST = 3.0  # Nats.
-_ADAPTATIONS, _TRIALS, _COMPONENTS = 4, 1_200, 4
-_TAILS = 4  # The proposals' degrees of freedom.
+_TRUSTED_SD, _SIDELINED = 0.25, 0.05
+_NEGLIGIBLE = 6.0  # In log posterior odds.
 _ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often fail the diagnostics.
 
 
@@ -32,6 +36,7 @@ class WeightPosterior:
     evidence: Floats
     codes: Integers
     importance: Floats
+    trusted: tuple[int, ...] = ()
 
     @cached_property
     def log_shares(self) -> Floats:
@@ -43,8 +48,10 @@ class WeightPosterior:
     def prior(self) -> tuple[Floats, Floats]:
         """The mean and the precision of log w."""
         views, spread = len(self.evidence), np.sqrt(self.evidence.var(axis=-1).mean(axis=-1))
-        mean = np.log(TOTAL / views / np.maximum(1, spread / _MODEST))
-        return mean, np.linalg.inv(OWN_SD**2 * np.eye(views) + COMMON_SD**2)
+        mean = np.log(_TOTAL / views / np.maximum(1, spread / _MODEST))
+        trusted = np.isin(np.arange(views), self.trusted)
+        covariance = np.diag(np.where(trusted, _TRUSTED_SD, _OWN_SD) ** 2) + outer(_COMMON_SD * ~trusted)
+        return np.where(trusted, 0.0, mean + np.log(_SIDELINED) * trusted.any()), np.linalg.inv(covariance)
 
     @cached_property
     def _against_truth(self) -> Floats:
@@ -53,9 +60,10 @@ class WeightPosterior:
         return np.ascontiguousarray((terms - terms[:, np.arange(len(self.codes)), self.codes][..., None]).mT)
 
     def log_density(self, log_weight: Floats) -> Floats:
-        """(S,) at (S, V), up to a constant."""
+        """(S,) at (S, V): prior times likelihood."""
         (mean, precision), (_, classes, rows) = self.prior, self._against_truth.shape
         density = -np.vecdot((log_weight - mean) @ precision, log_weight - mean) / 2
+        density += np.linalg.slogdet(precision / (2 * np.pi)).logabsdet / 2
         weight = np.column_stack([np.exp(np.minimum(log_weight, 20)), np.ones(len(density))]).astype(np.float32)
         terms = self._against_truth.reshape(-1, classes * rows).astype(np.float32)
         for span in spans(len(density), (1 << 17) // terms.shape[1]):
@@ -86,6 +94,10 @@ class WeightPosterior:
         odds = np.tensordot(np.append(np.exp(self.mode), 1), self._against_truth, 1)
         return float(ratio(logsumexp(odds, axis=0) @ self.importance, self.importance.sum()))
 
+    def log_mass_by_laplace(self) -> float:
+        curvature = self.information() * outer(np.exp(self.mode)) + self.prior[1]
+        return self.log_density(self.mode[None])[0] - np.linalg.slogdet(curvature / (2 * np.pi)).logabsdet / 2
+
     def information(self) -> Floats:
         """(V, V): the likelihood's curvature in w, at the mode."""
         terms = self._against_truth
@@ -96,37 +108,45 @@ class WeightPosterior:
         return np.tensordot(spread, spread, ((1, 2), (1, 2)))
 
 
-def draw_weights(posterior: WeightPosterior, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
-    """(V, chains · draws). Chains that fail the diagnostics run again, longer, and are thinned.
+class _Softplus:
+    """The likelihood is nearly normal in w, and the prior is normal in log w. The coordinates u, where
+    w = a softplus(u), are like the first where the rows pin a weight down, and like the second where they do not."""
 
-    The likelihood is nearly normal in w, and the prior is normal in log w. The coordinates u, where w = a softplus(u),
-    are like the first where the rows pin a weight down, and like the second where they do not.
+    def __init__(self, posterior: WeightPosterior, rng: np.random.Generator) -> None:
+        information, weight = posterior.information(), np.exp(posterior.mode)
+        self._posterior, self._unit = posterior, np.minimum(1 / np.sqrt(np.diag(information) + 1e-12), 100 * weight)
+        slope = -np.expm1(-weight / self._unit)
+        curvature = (information + posterior.prior[1] / np.outer(weight, weight)) * outer(slope * self._unit)
+        self.sampler = Metropolis(self._log_density, weight / self._unit + np.log(slope), np.linalg.inv(curvature), rng)
+
+    def weight(self, u: Floats) -> Floats:
+        return self._unit * np.logaddexp(0, np.maximum(u, -200))
+
+    def _log_density(self, u: Floats) -> Floats:
+        log_weight = np.log(self.weight(u))
+        jacobian = np.log(self._unit) - log_weight - np.logaddexp(0, -u)
+        return self._posterior.log_density(log_weight) + jacobian.sum(axis=1)
+
+
+def draw_weights(
+    hypotheses: Sequence[tuple[float, WeightPosterior]], shape: tuple[int, int], rng: np.random.Generator
+) -> Floats:
+    """(V, chains · draws), from posteriors that differ in their priors, each with its log prior odds.
+
+    Each gives its share of the draws. Chains that fail the diagnostics run again, longer, and are thinned.
     """
-    information, weight = posterior.information(), np.exp(posterior.mode)
-    unit = np.minimum(1 / np.sqrt(np.diag(information) + 1e-12), 100 * weight)
-
-    def weight_at(u: Floats) -> Floats:
-        return unit * np.logaddexp(0, np.maximum(u, -200))
-
-    def log_target(u: Floats) -> Floats:
-        log_weight = np.log(weight_at(u))
-        return posterior.log_density(log_weight) - np.sum(log_weight + np.logaddexp(0, -u), axis=1)
-
-    centre, slope = weight / unit + np.log(-np.expm1(-weight / unit)), -unit * np.expm1(-weight / unit)
-    curvature = (information + posterior.prior[1] / np.outer(weight, weight)) * np.outer(slope, slope)
-    proposal = _Proposal(np.ones(1), centre[None], np.linalg.cholesky(np.linalg.inv(curvature))[None])
-    trials: list[tuple[Floats, Floats]] = []
-    for _ in range(_ADAPTATIONS):
-        u = proposal.draw(_TRIALS, rng)
-        trials = [*trials[-1:], (u, log_target(u) - proposal.log_density(u))]
-        proposal = proposal.refitted(*map(np.concatenate, zip(*trials, strict=True)), rng)
-
-    chains, draws = shape
+    rough = np.array([odds + posterior.log_mass_by_laplace() for odds, posterior in hypotheses])
+    kept = [hypotheses[h] for h in np.flatnonzero(rough > rough.max() - _NEGLIGIBLE)]
+    parts = [_Softplus(posterior, rng) for _, posterior in kept]
+    belief = softmax([odds + part.sampler.log_mass for (odds, _), part in zip(kept, parts, strict=True)])
+    total = shape[0] * shape[1]
+    which = rng.permutation(np.searchsorted(np.cumsum(belief)[:-1], (np.arange(total) + 0.5) / total))
+    drawn = np.empty((len(kept[0][1].evidence), total))
     for thinning in (3, 9, 27):
-        u = proposal.draw(chains * (draws + 20) * thinning, rng)
-        state = _accepted((log_target(u) - proposal.log_density(u)).reshape(chains, -1), rng)
-        drawn = np.ascontiguousarray(weight_at(u[state[:, 20 * thinning :: thinning].ravel()]).T)
-        if chains * draws < _ENOUGH_TO_PASS or diagnosed(drawn, range(len(drawn)), shape).ok:
+        for h, part in enumerate(parts):
+            count = np.sum(which == h)
+            drawn[:, which == h] = part.weight(part.sampler.draw(shape[0], -(-count // shape[0]), thinning)[:count]).T
+        if total < _ENOUGH_TO_PASS or diagnosed(drawn, range(len(drawn)), shape).ok:
             break
     return drawn
 
@@ -134,57 +154,3 @@ def draw_weights(posterior: WeightPosterior, shape: tuple[int, int], rng: np.ran
 def diagnosed(weights: Floats, names: Sequence[object], shape: tuple[int, int]) -> Diagnosis:
     draws = Draws(weights.T.reshape(*shape, -1), ("view",))
     return diagnose({"evidence_weight": draws}, {"view": names}, {}, shape, [Run()])
-
-
-def _accepted(log_ratio: Floats, rng: np.random.Generator) -> Integers:
-    """Which proposal each chain holds after each step, given their (chains, steps) log target over proposal."""
-    ratios, luck = log_ratio.ravel().tolist(), rng.standard_exponential(log_ratio.size).tolist()
-    held = list(range(log_ratio.size))
-    for i in range(log_ratio.size):
-        if i % log_ratio.shape[1] and ratios[held[i - 1]] - ratios[i] > luck[i]:
-            held[i] = held[i - 1]
-    return np.reshape(held, log_ratio.shape)
-
-
-@dataclass(frozen=True)
-class _Proposal:
-    """A mixture of Student-t components, with the Cholesky ``root`` of each one's scale."""
-
-    share: Floats
-    mean: Floats
-    root: Floats
-
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        which, noise = (
-            rng.choice(len(self.share), count, p=self.share),
-            rng.standard_normal((count, self.mean.shape[1])),
-        )
-        noise *= np.sqrt(_TAILS / rng.chisquare(_TAILS, (count, 1)))
-        return self.mean[which] + (noise @ self.root.mT)[which, np.arange(count)]
-
-    def _terms(self, u: Floats) -> Floats:
-        whitened = (u - self.mean[:, None]) @ np.linalg.inv(self.root).mT
-        constant = np.log(self.share) - np.linalg.slogdet(self.root).logabsdet
-        return constant[:, None] - (_TAILS + u.shape[1]) / 2 * np.log1p(np.vecdot(whitened, whitened) / _TAILS)
-
-    def log_density(self, u: Floats) -> Floats:
-        return logsumexp(self._terms(u), axis=0)
-
-    def refitted(self, u: Floats, log_ratio: Floats, rng: np.random.Generator) -> "_Proposal":
-        """By steps of EM on importance-weighted draws. The largest weights are cut, so that none decides alone."""
-        weight = np.exp(np.minimum(log_ratio - np.quantile(log_ratio, 0.995), 0))
-        weight /= weight.sum()
-        overall, proposal = np.atleast_2d(np.cov(u.T, aweights=weight, ddof=0)) + 1e-9 * np.eye(u.shape[1]), self
-        if len(self.share) == 1:
-            starts = u[rng.choice(len(u), _COMPONENTS, p=weight)]
-            proposal = _Proposal(
-                np.full(_COMPONENTS, 1 / _COMPONENTS), starts, np.linalg.cholesky([overall] * _COMPONENTS)
-            )
-        for _ in range(4):
-            own = softmax(proposal._terms(u), axis=0) * weight + 0.02 * weight
-            share = own.sum(axis=1)
-            mean = own @ u / share[:, None]
-            residual = u - mean[:, None]
-            covariance = (residual.mT * own[:, None]) @ residual / share[:, None, None] + 0.01 * overall
-            proposal = _Proposal(share / share.sum(), mean, np.linalg.cholesky(0.85 * covariance))
-        return proposal

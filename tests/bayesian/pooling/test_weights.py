@@ -14,13 +14,16 @@ def test_draws_have_the_moments_of_the_written_out_posterior(rows):
     rng, y = np.random.default_rng(0), np.arange(rows) % 2
     signal = rng.normal(2 * np.eye(2)[y])
     evidence = np.array([signal, signal + rng.normal(size=signal.shape)])
-    drawn = draw_weights(WeightPosterior(evidence, y, np.ones(rows)), (4, 1000), rng)
+    hypotheses = [
+        (odds, WeightPosterior(evidence, y, np.ones(rows), trusted)) for odds, trusted in ((0, ()), (-1, (0,)))
+    ]
+    drawn = draw_weights(hypotheses, (4, 1000), rng)
 
-    grid = np.stack(np.meshgrid(*[np.linspace(-8, 4, 150)] * 2), axis=-1).reshape(-1, 2)
+    grid = np.stack(np.meshgrid(*[np.linspace(-10, 4, 170)] * 2), axis=-1).reshape(-1, 2)
     likelihood = log_softmax(np.tensordot(np.exp(grid), evidence, 1), axis=-1)[:, np.arange(rows), y].sum(axis=1)
-    mass = softmax(
-        likelihood + stats.multivariate_normal([np.log(0.25)] * 2, 1.25**2 * np.eye(2) + 0.4**2).logpdf(grid)
-    )
+    shared = stats.multivariate_normal([np.log(0.25)] * 2, 1.25**2 * np.eye(2) + 0.4**2)
+    first = stats.multivariate_normal([0, np.log(0.25 / 20)], [0.25**2, 1.25**2 + 0.4**2])
+    mass = softmax(likelihood + np.logaddexp(shared.logpdf(grid), first.logpdf(grid) - 1))
     mean = mass @ grid
     sd = np.sqrt(mass @ (grid - mean) ** 2)
     assert_allclose((np.log(drawn).mean(axis=1) - mean) / sd, 0, atol=0.08)
