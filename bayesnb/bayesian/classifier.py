@@ -142,7 +142,7 @@ class BayesianClassifier(GenerativeClassifier):
         return groups | {"posterior": with_weights(groups["posterior"], fitted(self))}
 
     def _gathering(self) -> Gathering:
-        return replace(super()._gathering(), sampled=True, unlabelled=self.semi_supervised)
+        return replace(super()._gathering(), sampled=True, unlabelled=self.semi_supervised, order_free=True)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Learn from an array, a sparse matrix, or a pandas, Polars, Arrow or Dask table.

@@ -32,6 +32,7 @@ class Gathering:
     tokenizer: Tokenizer = None
     sampled: bool = False  # Whether a bounded sample of the rows is kept too,
     unlabelled: bool = False  # and one of the rows whose label is missing.
+    order_free: bool = False  # Whether redundant columns are chosen by merit, rather than for coming last.
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Gaussian(Family):
             joint = everything.take(~has_gaps).moments(classes, joint=True)
             rows = rows.merge(everything.take(has_gaps).select(np.arange(d))).compressed()
             X = X[~has_gaps]
-        return cls(columns, form, marginal, joint, rows, degeneracy.fingerprints(X, d + 1))
+        return cls(columns, form, marginal, joint, rows, degeneracy.fingerprints(X, d + 1), options.order_free)
 
     def merge(self, other: Self) -> Self:
         assert self.rows is not None
