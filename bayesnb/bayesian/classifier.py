@@ -217,6 +217,13 @@ class BayesianClassifier(GenerativeClassifier):
 
         return self._with_weights(arviz_tree(fitted(self), X, y))
 
+    def numpyro_program(self) -> tuple[Any, tuple[Any, ...]]:
+        """``(model, args)``: the stated model of the class weights and continuous columns, with the training rows'
+        statistics, for NumPyro's ``render_model``, ``Predictive`` or ``MCMC``. Its draws suit ``with_draws``."""
+        from bayesnb.bayesian.program import numpyro_program  # Loads JAX.
+
+        return numpyro_program(fitted(self))
+
     def with_draws(self, draws: Any) -> Self:
         """A fitted copy that predicts from your own model's draws, and pools no evidence.
 

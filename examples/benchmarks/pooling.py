@@ -74,9 +74,8 @@ def flags_and_codes(settings: dict) -> None:
         return y, cross_val_predict(BayesianClassifier(**settings), X, y, cv=folds, method="predict_proba")
 
     y, probability = held_out("codes", int)
-    print(
-        f"flags: log loss {log_loss(*held_out('flags', int)):.3f}, and {log_loss(*held_out('flags', bool)):.3f} as Booleans"
-    )
+    numbers, booleans = (log_loss(*held_out("flags", kind)) for kind in (int, bool))
+    print(f"flags: log loss {numbers:.3f}, and {booleans:.3f} as Booleans")
     print(f"codes: accuracy {np.mean(probability.argmax(axis=1) == y):.2f}\n")
 
 

@@ -3,11 +3,9 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
 from bayesnb.bayesian.pooling.folds import Folded, read_by_views
@@ -19,13 +17,13 @@ from bayesnb.bayesian.posterior import posterior_of
 from bayesnb.core.arrays import Floats, Mask
 from bayesnb.core.errors import SamplingWarning, unheard, warn
 from bayesnb.core.labels import Labels
-from bayesnb.core.table import Name, Table
+from bayesnb.core.table import Table
 from bayesnb.core.threads import in_parallel, single_threaded_blas
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.estimator.novel_rows import calibrate
 from bayesnb.estimator.sample import Sample, keys_of, used_columns
 from bayesnb.families import FAMILIES
-from bayesnb.families.views import VIEWS
+from bayesnb.families.views import SEMI_SUPERVISED, VIEWS
 from bayesnb.families.views.coding import Coding
 from bayesnb.families.views.interface import CodedRows, View
 from bayesnb.prediction.pool import Pool, deviations
@@ -34,8 +32,6 @@ from bayesnb.prediction.sets import Misses
 
 BOOTSTRAP = 32
 _COUPLED_ROWS = 60
-_LEARN_FROM_UNLABELLED, _WITH_UNLABELLED = ("shared", "sparse", "clusters"), ", with unlabelled rows"
-_GAUSSIAN_WITH_UNLABELLED = "shared" + _WITH_UNLABELLED
 
 
 def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) -> FittedModel:
@@ -90,18 +86,13 @@ class _Study:
         return dict(zip(block_names(self.model), held_out_blocks(self.model, self.rows), strict=True))
 
     @cached_property
-    def _columns(self) -> dict[Name, NDArray[Any]]:
-        """Of the labelled rows, and then of any others."""
-        columns, others = self.rows.columns, self.model.summary.unlabelled
-        if others is None:
-            return columns
-        more = read_by_views(others.table, self.model.layout)
-        return {name: np.append(values, more[name]) for name, values in columns.items()}
-
-    @cached_property
     def coded(self) -> CodedRows | None:
-        rows = self.rows
-        coding = Coding.learn(rows.columns, rows.weight)
+        rows, others = self.rows, self.model.summary.unlabelled
+        columns, weight = rows.columns, rows.weight
+        if others:
+            more, weight = read_by_views(others.table, self.model.layout), np.append(weight, others.weight)
+            columns = {name: np.append(values, more[name]) for name, values in columns.items()}
+        coding = Coding.learn(columns, weight)
         if not len(coding.factor):
             return None
         entries = coding.entries(coding.encode(rows.table))
@@ -112,7 +103,7 @@ class _Study:
         if (sample := self.model.summary.unlabelled) is None or self.coded is None:
             return None
         coding = self.coded.coding
-        return Unlabelled(self.coded, coding.entries(coding.encode(sample.table)), sample.weight, self._columns)
+        return Unlabelled(self.coded, coding.entries(coding.encode(sample.table)), sample.weight)
 
     def _views(self, coded: CodedRows, known: Mask, bootstrap: Floats) -> dict[str, View]:
         """From the ``known`` labelled rows. The unlabelled rows keep their weights under the ``bootstrap``."""
@@ -121,7 +112,7 @@ class _Study:
         if self._unlabelled:
             rows = self._unlabelled.beside(known)
             bootstrap = np.pad(bootstrap, ((0, 0), (0, len(rows.codes) - known.sum())), constant_values=1)
-            views |= {name + _WITH_UNLABELLED: VIEWS[name].learn(rows, bootstrap) for name in _LEARN_FROM_UNLABELLED}
+            views |= {name: kind.learn(rows, bootstrap) for name, kind in SEMI_SUPERVISED.items()}
         return {name: view for name, view in views.items() if view}
 
     @cached_property
@@ -145,8 +136,10 @@ class _Study:
         evidence = np.array([self.evidence[name] for name in names])
         posterior = WeightPosterior(evidence, self.rows.codes, self.rows.importance)
         trusted = tuple(range(len(self.stated)))
-        if _GAUSSIAN_WITH_UNLABELLED in names and list(self.model.families) == self.model.continuous_columns:
-            trusted = (names.index(_GAUSSIAN_WITH_UNLABELLED),)
+        if (gaussian := next(iter(SEMI_SUPERVISED))) in names and list(
+            self.model.families
+        ) == self.model.continuous_columns:
+            trusted = (names.index(gaussian),)
         return [(0.0, posterior), (log_odds_of_stated(self.model, self.rows), replace(posterior, trusted=trusted))]
 
     def _log_loss(self, names: list[str]) -> float:
@@ -184,7 +177,7 @@ class _Study:
             return Pool(tuple(self.stated), bounds, None, (), weights, np.zeros((0, weights.shape[1])))
         views = tuple(self._views(coded, np.ones(len(rows.codes), dtype=bool), rows.bootstrap(BOOTSTRAP, rng)).values())
         multipliers = self._multipliers(coded, views, weights.mean(axis=1), rng)
-        labelled = [name for name in self.evidence if not name.endswith(_WITH_UNLABELLED)]
+        labelled = [name for name in self.evidence if name not in SEMI_SUPERVISED]
         gain = self._log_loss(labelled) - self._log_loss(list(self.evidence)) if self._unlabelled else None
         return Pool(tuple(self.evidence), bounds, coded.coding, views, weights, multipliers, gain)
 

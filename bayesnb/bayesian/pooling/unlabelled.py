@@ -6,14 +6,12 @@ works on the columns' own scale, since normal scores would close the gaps betwee
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
 from bayesnb.core.arrays import Floats, ratio
-from bayesnb.core.table import Name
 from bayesnb.families.views.interface import Centred, CodedRows
 
 _STEPS = 25
@@ -24,19 +22,17 @@ _LEAST = 0.05  # A row is not counted in a class that is less likely.
 
 @dataclass(frozen=True)
 class Unlabelled:
-    """The ``labelled`` rows, and the ``entries`` and ``weight`` of the others. ``columns`` hold both, in that order."""
+    """The ``labelled`` rows, and the ``entries`` and ``weight`` of the others."""
 
     labelled: CodedRows
     entries: Floats
     weight: Floats
-    columns: dict[Name, NDArray[Any]]
 
     @cached_property
     def _points(self) -> Floats:
         """Of all the rows: standardised numbers and indicators, with the mean in gaps."""
         coding, entries = self.labelled.coding, np.vstack([self.labelled.entries, self.entries])
-        numbers = np.reshape([self.columns[name] for name in coding.numbers], (-1, len(entries))).T
-        x = np.hstack([numbers, entries[:, coding.plain & (coding.factor >= 0)]])
+        x = coding.unscored(entries)[:, coding.plain]
         x = Centred.of(x, np.ones(len(x))).values
         x = np.clip(ratio(x, x.std(axis=0)), -_OUTLYING, _OUTLYING)
         if x.shape[1] <= _WIDEST:

@@ -7,7 +7,7 @@ The prior has two parts. If no view is right, they share the evidence:
     log wᵥ = log(0.5 / V / sᵥ) + g + hᵥ        g ~ Normal(0, 0.4)        hᵥ ~ Normal(0, 1.25)
 
 sᵥ tempers a view whose evidence spreads over more than a few nats. Through g, views that are all useless fade together.
-If some views are trusted to be right, their log wᵥ ~ Normal(0, 0.25), and the others have a twentieth of the above.
+If some views are trusted to be right, their log wᵥ ~ Normal(0, 0.35), and the others have a twentieth of the above.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from bayesnb.sampling.diagnosis import Diagnosis, Draws, Run, diagnose
 
 _TOTAL, _COMMON_SD, _OWN_SD = 0.5, 0.4, 1.25
 _MODEST = 3.0  # Nats.
-_TRUSTED_SD, _SIDELINED = 0.25, 0.05
+_TRUSTED_SD, _SIDELINED = 0.35, 0.05
 _NEGLIGIBLE = 6.0  # In log posterior odds.
 _ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often fail the diagnostics.
 

@@ -3,7 +3,7 @@
 from bayesnb.families.views.clusters import Clusters, LocalClusters
 from bayesnb.families.views.histograms import Histograms
 from bayesnb.families.views.interface import View
-from bayesnb.families.views.shared import Shared, Sparse
+from bayesnb.families.views.shared import Measured, Shared, Sparse
 
 VIEWS: dict[str, type[View]] = {
     "shared": Shared,
@@ -11,4 +11,11 @@ VIEWS: dict[str, type[View]] = {
     "histograms": Histograms,
     "clusters": Clusters,
     "local clusters": LocalClusters,
+}
+
+# Given unlabelled rows, these views also learn from them. The first is right if the classes are Gaussian.
+SEMI_SUPERVISED: dict[str, type[View]] = {
+    "Gaussian, with unlabelled rows": Measured,
+    "shared, with unlabelled rows": Shared,
+    "clusters, with unlabelled rows": Clusters,
 }

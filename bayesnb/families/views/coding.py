@@ -127,6 +127,13 @@ class Coding:
         hats = place.repeat(self._hats, axis=1) - np.tile(np.arange(self._hats), len(self.numbers))
         return np.hstack([scores, np.maximum(1 - np.abs(np.hstack([level - own, hats])), 0)])
 
+    def unscored(self, entries: Floats) -> Floats:
+        """The entries with each score turned back into its number, in sixths of the column's range."""
+        entries = entries.copy()
+        for j, (scores, knots) in enumerate(zip(self.scores, self.knots, strict=True)):
+            entries[:, j] = 6 * np.interp(entries[:, j], scores, knots)
+        return entries
+
 
 def values_of(table: Table, names: Sequence[Name], numeric: set[Name]) -> dict[Name, NDArray[Any]]:
     """The ``numeric`` columns as floats, and the others as objects. Numbers of one value are one level."""

@@ -24,6 +24,7 @@ from bayesnb.families.views.interface import Centred, CodedRows, View
 RANK = 64  # Of the part of Σ off its diagonal that is kept, to marginalise gaps.
 _INDICATOR_SCALE = 1.4  # An even flag's two indicators then vary as much as one score does.
 _RIDGE_ROWS = 30
+_MOST_EXTRA = 60  # A covariance is drawn to its diagonal by a row for each entry, up to so many.
 _RELEVANT = 3  # Entries, as expected before the rows are seen.
 
 
@@ -49,13 +50,17 @@ class _Discriminant(View):
     def _prior(count: Floats, mean: Floats, variance: Floats, rows: float) -> tuple[float, Floats]:
         """a and ψ."""
 
+    @staticmethod
+    def _read(coding: Coding, entries: Floats) -> Floats:
+        return entries
+
     @classmethod
     def learn(cls, rows: CodedRows, bootstrap: Floats) -> Self | None:
         used = np.flatnonzero(cls._entries(rows.coding))
         if not len(used):
             return None
         scale = np.where(rows.coding.factor[used] < 0, 1.0, np.where(rows.coding.plain[used], _INDICATOR_SCALE, 1.0))
-        centred = Centred.of(rows.entries[:, used] * scale, rows.weight)
+        centred = Centred.of(cls._read(rows.coding, rows.entries)[:, used] * scale, rows.weight)
 
         def solved(membership: Floats) -> tuple[Floats, Floats, Floats, Floats]:
             count, mean, residual = centred.moments(rows.codes, membership)
@@ -82,7 +87,7 @@ class _Discriminant(View):
         return np.vecdot(mean, slope, axis=0), weighted @ mean, np.eye(len(weighted)) + weighted @ self.loadings
 
     def _centred(self, data: Floats) -> tuple[Floats, Mask]:
-        x = data[:, self.used] * self.scale - self.centre
+        x = self._read(self.coding, data)[:, self.used] * self.scale - self.centre
         return np.nan_to_num(x), np.isnan(x)
 
     def _gap_fill(self, missing: Mask) -> Floats:
@@ -129,6 +134,25 @@ class Shared(_Discriminant):
         return _RIDGE_ROWS, np.full(len(variance), _RIDGE_ROWS / (rows + _RIDGE_ROWS))
 
 
+@saved("MeasuredView")
+@dataclass(frozen=True)
+class Measured(_Discriminant):
+    """On the numbers' own scale, as in linear discriminant analysis. It learns from unlabelled rows."""
+
+    @staticmethod
+    def _entries(coding: Coding) -> Mask:
+        return coding.plain
+
+    @staticmethod
+    def _read(coding: Coding, entries: Floats) -> Floats:
+        return coding.unscored(entries)
+
+    @staticmethod
+    def _prior(count: Floats, mean: Floats, variance: Floats, rows: float) -> tuple[float, Floats]:
+        extra = min(len(variance), _MOST_EXTRA) + 2
+        return extra, variance * extra / (rows + extra)
+
+
 @saved("SparseView")
 @dataclass(frozen=True)
 class Sparse(_Discriminant):
@@ -145,7 +169,7 @@ class Sparse(_Discriminant):
         slab = 4 + 0.3 * (count + 1)  # Its variance, over that of the error.
         log_factor = np.sum(mean**2 / error * slab / (1 + slab) - np.log1p(slab), axis=0) / 2 * (1 - 1 / len(mean))
         relevant = expit(log_factor + np.log(min(0.5, _RELEVANT / len(variance)))) + 1e-9
-        extra = min(relevant.sum(), 60) + 2
+        extra = min(relevant.sum(), _MOST_EXTRA) + 2
         return extra, variance * (extra / (rows + extra) + 1 / relevant - 1 + 1e-8)
 
 

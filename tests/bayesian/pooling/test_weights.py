@@ -22,7 +22,7 @@ def test_draws_have_the_moments_of_the_written_out_posterior(rows):
     grid = np.stack(np.meshgrid(*[np.linspace(-10, 4, 170)] * 2), axis=-1).reshape(-1, 2)
     likelihood = log_softmax(np.tensordot(np.exp(grid), evidence, 1), axis=-1)[:, np.arange(rows), y].sum(axis=1)
     shared = stats.multivariate_normal([np.log(0.25)] * 2, 1.25**2 * np.eye(2) + 0.4**2)
-    first = stats.multivariate_normal([0, np.log(0.25 / 20)], [0.25**2, 1.25**2 + 0.4**2])
+    first = stats.multivariate_normal([0, np.log(0.25 / 20)], [0.35**2, 1.25**2 + 0.4**2])
     mass = softmax(likelihood + np.logaddexp(shared.logpdf(grid), first.logpdf(grid) - 1))
     mean = mass @ grid
     sd = np.sqrt(mass @ (grid - mean) ** 2)

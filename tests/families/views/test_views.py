@@ -8,11 +8,11 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from bayesnb.core.table import Table
-from bayesnb.families.views import VIEWS
+from bayesnb.families.views import SEMI_SUPERVISED, VIEWS
 from bayesnb.families.views.coding import Coding, values_of
 from bayesnb.families.views.interface import CodedRows
 
-each_view = pytest.mark.parametrize("kind", VIEWS.values(), ids=VIEWS)
+each_view = pytest.mark.parametrize("kind", dict.fromkeys((VIEWS | SEMI_SUPERVISED).values()))
 
 
 def table_of(rows, seed, gaps=0.15):
