@@ -11,7 +11,7 @@ from bayesnb.cli.exits import DiagnosticsFailed
 from bayesnb.files.outputs import check_writable, make_folder
 
 if TYPE_CHECKING:
-    from bayesnb.evaluation.findings import Findings
+    from bayesnb.api.results import Reported
 
 _EXPORTS = "export"
 
@@ -36,7 +36,7 @@ def prepare_folder(output: str, inputs: Sequence[str], export: bool = False) -> 
     return folder
 
 
-def deliver(console: Console, findings: "Findings", data: str, folder: Path, export: bool) -> None:
+def deliver(console: Console, findings: "Reported", data: str, folder: Path, export: bool) -> None:
     """The report is written even when --strict then fails the run, since it says what went wrong."""
     findings.source = None if data == "-" else Path(data).name
     findings.write(folder)

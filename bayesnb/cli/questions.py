@@ -27,7 +27,12 @@ def _question(name: str, summary: str) -> Callable[[Callable[..., None]], click.
     """A command that takes a saved model and some rows, and gives a table."""
 
     def attach(function: Any) -> click.Command:
-        arguments = [click.argument("model_path", metavar="MODEL"), click.argument("data"), file_flag, absent_flag]
+        arguments: list[Any] = [
+            click.argument("model_path", metavar="MODEL"),
+            click.argument("data"),
+            file_flag,
+            absent_flag,
+        ]
         for decorator in (pass_console, console_flags, *reversed(arguments)):
             function = decorator(function)
         return reading_flags(click.command(name, cls=Command, short_help=summary)(function))

@@ -42,7 +42,7 @@ class Classes(Mapping[str, Any]):
             self._alike.setdefault(_meaning(text), []).append(label)
 
     def __getitem__(self, text: str) -> Any:
-        if text not in self._labels and len(alike := self._alike.get(_meaning(text), ())) == 1:
+        if text not in self._labels and len(alike := self._alike.get(_meaning(text), [])) == 1:
             return alike[0]
         return self._labels[text]
 

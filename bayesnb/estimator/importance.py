@@ -92,8 +92,9 @@ def _shapley(predictor: Predictor, table: Table, truth: Floats, players: list[Na
 
     gain = np.concatenate(gains, axis=1)  # (players, rows, the mean of the draws and then each draw)
     by_order = np.stack([each[..., 0].mean(axis=1) for each in gains])
-    variance = gain[..., 0].var(axis=1) / min(len(table), len(scored)) + gain[..., 1:].mean(axis=1).var(axis=1)
-    variance += by_order.var(axis=0) / _ORDERS
+    # Each order has its own rows, so the spread of the orders holds that of the rows, but is itself less sure.
+    sampling = np.maximum(gain[..., 0].var(axis=1) / min(len(table), len(scored)), by_order.var(axis=0) / _ORDERS)
+    variance = sampling + gain[..., 1:].mean(axis=1).var(axis=1)
     shares = {"importance": gain[..., 0].mean(axis=1), "error": np.sqrt(variance)}
     return pd.DataFrame(shares, pd.Index(players, dtype=object))
 
@@ -135,11 +136,12 @@ def _split(predictor: Predictor, table: Table, truth: Floats, columns: pd.Index)
     return sparse.vstack(pieces, format="csr")
 
 
-def _gain_per_nat(start: Floats, evidence: Floats, first: Floats, second: Floats) -> Floats:
+def _gain_per_nat(start: Floats, evidence: NDArray[Any], first: Floats, second: Floats) -> Floats:
     """How the log score grows as ``evidence`` is added to log odds, if two classes are true with these chances."""
 
     def score(odds: Floats) -> Floats:
-        return sum(t * np.logaddexp(log_expit(sign * odds), np.log(_FLOOR)) for t, sign in ((first, 1), (second, -1)))  # type: ignore[return-value]
+        right, wrong = np.logaddexp(log_expit([odds, -odds]), np.log(_FLOOR))
+        return first * right + second * wrong
 
     slight = np.abs(evidence) < 1e-6
     slope = first * expit(-start) - second * expit(start)

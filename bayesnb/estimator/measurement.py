@@ -95,7 +95,7 @@ def _quadrature(belief: Floats, centre: Floats, spread: Floats) -> tuple[Floats,
     point = (_POINTS * (root.cumsum(axis=1) - root / 2) / root.sum(axis=1, keepdims=True)).astype(int)
     cell = (np.minimum(point, _POINTS - 1) + _POINTS * np.arange(len(belief))[:, None]).ravel()
     total, moment = (
-        np.bincount(cell, each.ravel(), _POINTS * len(belief)).reshape(-1, _POINTS)
+        np.bincount(cell, each.ravel(), _POINTS * len(belief)).astype(float).reshape(-1, _POINTS)
         for each in (chance, chance * np.take_along_axis(values, order, axis=1))
     )
     return ratio(moment, total), total
@@ -121,7 +121,7 @@ def _conditional(means: Floats, covariances: Floats, x: Floats) -> tuple[Floats,
 
 def _choices(model: FittedModel, table: Table, gaps: NDArray[np.bool_]) -> dict[Name, Choices]:
     """For the discrete columns that have gaps. Within a class, their values do not depend on the rest of the row."""
-    wanted = {name for name, any_gap in zip(table.names, gaps.any(axis=0), strict=True) if any_gap}
+    wanted = {table.names[j] for j in np.flatnonzero(gaps.any(axis=0))}
     rng, classes, found = np.random.default_rng(0), len(model.classes), {}
     for (family, _), density in zip(model.fit.families, model.stated().densities, strict=True):
         if FAMILIES[family].continuous or wanted.isdisjoint(density.columns):

@@ -39,7 +39,7 @@ def plot_discriminants(findings: Comparison | Assessment, *, ax: Axes | None = N
     )
     size = 3.6 if len(table) < 500 else 2.6
     for code in np.unique(codes):
-        look = {"color": style.class_colour(code), "marker": style.class_marker(code)}
+        look: dict[str, Any] = {"color": style.class_colour(code), "marker": style.class_marker(code)}
         look = look if code >= 0 else {"color": style.GREY, "marker": "."}
         ax.plot(x[codes == code], y[codes == code], ls="", markersize=size, mew=0, alpha=0.75, **look)
     marks = {}

@@ -13,6 +13,7 @@ from bayesnb.plots import style
 from bayesnb.plots.scores import by_classifier, named
 
 _UNIT = (-0.02, 1.02)
+_UNMARKED: dict[str, Any] = {"marker": ""}
 _POLICIES = {"treat all": "--", "treat none": "-"}
 
 
@@ -32,11 +33,15 @@ def plot_precision_recall(findings: Comparison | Assessment, *, ax: Axes | None 
 def _threshold_curves(findings: Any, table: pd.DataFrame, x: str, y: str, ax: Axes | None, **line: Any) -> Axes:
     curves, ax, classes = list(by_classifier(table)), style.axes(ax), findings.model.classes_
     if findings.positive is not None:
-        named(ax, [ax.plot(t[x], t[y], **look | {"marker": ""}, **line)[0] for _, t, look in curves], curves)
+        named(ax, [ax.plot(t[x], t[y], **look | _UNMARKED, **line)[0] for _, t, look in curves], curves)
     else:
         for code, rows in curves[0][1].groupby(positions(curves[0][1]["label"], classes)):
-            look = {"color": style.class_colour(code), "marker": style.class_marker(code), "markevery": 0.4}
-            ax.plot(rows[x], rows[y], linewidth=1.1, markersize=3, **look, **line)
+            own: dict[str, Any] = {
+                "color": style.class_colour(code),
+                "marker": style.class_marker(code),
+                "markevery": 0.4,
+            }
+            ax.plot(rows[x], rows[y], linewidth=1.1, markersize=3, **own, **line)
         style.class_key(ax, classes.tolist())
     ax.set(xlim=_UNIT, ylim=_UNIT)
     return style.few_ticks(ax, 4, 4, percent="xy")
@@ -65,9 +70,9 @@ def plot_decision_curve(findings: Comparison | Assessment, *, ax: Axes | None = 
         curves.append((name, table[table["classifier"] == name], {"color": style.GREY, "ls": dashes, "lw": 0.9}))
     top = max(table["net_benefit"].max(), 0.01)
     lines = [
-        ax.plot(
-            t["threshold"], np.where(t["net_benefit"] < -0.2 * top, np.nan, t["net_benefit"]), **look | {"marker": ""}
-        )[0]
+        ax.plot(t["threshold"], np.where(t["net_benefit"] < -0.2 * top, np.nan, t["net_benefit"]), **look | _UNMARKED)[
+            0
+        ]
         for _, t, look in curves
     ]
     ax.set(xlim=(0, 1), ylim=(-0.22 * top, 1.06 * top))

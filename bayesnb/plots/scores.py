@@ -15,6 +15,7 @@ from bayesnb.evaluation.scoring import MEASURES
 from bayesnb.plots import style
 
 _MOST_POINTS = 600
+_FAR = 3.0  # In log loss.
 _FIRST_ROWS = 0.1  # The share of rows among which an error rate says little.
 
 
@@ -28,13 +29,16 @@ def plot_differences(comparison: Comparison, measure: str = "log_loss", *, ax: A
     table, ax = comparison.differences.query("measure == @measure"), style.axes(ax)
     table = table[~table["rival"].isin([BASE_RATE] if comparison.pooled else [BASE_RATE, ALONE])]
     gains = table[["difference", "lower", "upper"]].to_numpy() * (1 if measure == "accuracy" else -1)
+    reach = np.nan_to_num(np.abs(gains).max(axis=1), nan=np.inf, posinf=np.inf)
+    furthest = max(_FAR, 3 * np.min(reach, initial=np.inf))  # Past this, one rival would hide all the others.
     for position, ((gain, *ends), outcome) in enumerate(zip(gains, table["outcome"], strict=True)):
         colour = {"better": style.BLUE, "worse": style.RED}.get(outcome, style.GREY)
-        if np.isfinite(gain):
+        if np.isfinite(gain) and abs(gain) <= furthest:
             ax.plot(ends, [position, position], color=colour, linewidth=1.6)
             ax.plot(gain, position, "o", color=colour, markerfacecolor="white" if outcome == "no gain" else colour)
         else:
-            words = {"better": "infinite gain →", "worse": "← infinite loss"}.get(outcome, "both infinite")
+            size = "infinite" if np.isinf(gain) else f"{abs(gain):,.0f}"
+            words = "both infinite" if np.isnan(gain) else f"gain: {size} →" if gain > 0 else f"← loss: {size}"
             ground = {"facecolor": "white", "edgecolor": "none", "pad": 1}
             ax.text(
                 0.5,

@@ -15,6 +15,7 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from bayesnb.files.writing import atomic
@@ -84,13 +85,13 @@ def draw_stacked(plot: Callable[..., Any], *arguments: Any, titles: list[str]) -
 
 def _lay_out(figure: Figure, axes: list[Axes], height: float) -> None:
     """Size the figure for panels of this height, one above another, and for what stands around them."""
-    ticks = [text for ax in axes for text in ax.yaxis.major.formatter.format_ticks(ax.yaxis.get_majorticklocs())]
+    ticks = [text for ax in axes for text in _tick_labels(ax.yaxis)]
     widest = max(
         (_LETTER * style.width(text) + _CAPITAL * sum(c.isupper() or c in "%mw" for c in text) for text in ticks),
         default=0,
     )
     left = max(widest + 0.16 + _LINE * bool(axes[0].get_ylabel()), 0.2)
-    titled = any(ax.get_title("left") or ax.yaxis.major.formatter.get_offset() for ax in axes)
+    titled = any(ax.get_title("left") or ax.yaxis.get_major_formatter().get_offset() for ax in axes)
     top, bottom, gap = 0.08 + _LINE * (titled + style.key_rows(axes[0])), 0.42, 0.46
     whole = top + bottom + len(axes) * (height + gap) - gap
     figure.set_size_inches(WIDTH, whole)
@@ -101,6 +102,11 @@ def _lay_out(figure: Figure, axes: list[Axes], height: float) -> None:
     for ax in axes:  # With their places fixed, the labels need not measure the ticks.
         ax.xaxis.set_label_coords(0.5, -0.23 / height)
         ax.yaxis.set_label_coords(-(widest + 0.14) / (WIDTH - left - 0.2), 0.5)
+
+
+def _tick_labels(axis: Axis) -> list[str]:
+    """Without making the ticks, which is the slow part."""
+    return axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs()))
 
 
 def rendered(figure: Figure, suffix: str) -> bytes:

@@ -11,6 +11,7 @@ from bayesnb.evaluation.wording import decimals, figure, supported
 from bayesnb.report.tables import heading
 
 _SHARES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "coverage", "share")
+_MEANINGLESS = 100  # The width of an interval in log odds.
 MOST_IN_MATRIX = 12  # Classes.
 
 
@@ -24,7 +25,7 @@ def estimate(measure: str, value: float, lower: float, upper: float) -> Estimate
     >>> estimate("sensitivity", 0.9123, 0.85, 0.95), estimate("auc", float("nan"), 0, 1)
     (Estimate(value='91%', interval='85 to 95'), Estimate(value='–', interval=''))
     """
-    if np.isnan(value):
+    if np.isnan(value) or (measure.startswith("calibration") and upper - lower > _MEANINGLESS):
         return Estimate("–")
     percent = measure in _SHARES or measure.endswith("predictive_value")
     middle, *ends = (supported(each, lower, upper, percent).replace("-", "−") for each in (value, lower, upper))
@@ -49,6 +50,8 @@ def scores(comparison: Comparison, briefly: bool = False) -> pd.DataFrame:
             return "–" if np.isnan(value) else "infinite"
         if measure in own.index:
             return estimate(measure, value, own["lower"][measure], own["upper"][measure]).value
+        if value >= 10:
+            return f"{value:,.0f}"
         least = decimals(max(table[measure][BAYESIAN], 0.003))  # So that a small score does not read as none.
         return f"{value:,.{max(decimals(margins.get(measure, 0.05)), least, 2)}f}"
 

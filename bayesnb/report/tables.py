@@ -28,6 +28,8 @@ _FORMATS = {
     "gap_share": ".1%",
     "share": ".0%",
     "rough": "z.2f",
+    "probability": ".3f",
+    "tail_probability": ".3f",
     "r_hat": ".4f",
     "ess_bulk": ",.0f",
     "ess_tail": ",.0f",

@@ -15,6 +15,7 @@ from bayesnb import BayesianClassifier, InputError, PlugInClassifier
 from bayesnb.estimator.classifier import fitted
 from bayesnb.estimator.measurement import next_measurement
 
+pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")  # Few draws, for speed.
 QUICK = {"prior": "conjugate", "chains": 2, "draws": 250, "random_state": 0}
 MODELS = {
     "plug-in": PlugInClassifier(smoothing=1),

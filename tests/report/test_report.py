@@ -194,6 +194,21 @@ def test_two_classes_get_a_heading_and_the_figures_of_an_event(tmp_path):
     assert list(map(int, matrix)) == confusion_matrix(y, assessment.model.predict(X)).ravel().tolist()
 
 
+@pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
+def test_a_pooled_model_shows_its_weights_and_keeps_the_model_alone_apart(tmp_path):
+    X, y = classes(60, 2, 2)
+    comparison = compare(np.exp(X / 2), y, prior="conjugate", evidence="pooled", draws=50, cv=2)
+    html = comparison.report(tmp_path / "report.html").read_text("utf-8")
+    weights = html.partition('id="evidence"')[2].partition("</table")[0]
+    shown = {
+        view: float(weight) for view, weight in re.findall(r'"row">([^<]+)</th><td class="number">([\d.]+)', weights)
+    }
+    assert shown == pytest.approx(comparison.model.evidence_weights_["weight"].to_dict(), abs=0.06)
+    assert "Bayesian, model alone" in html.partition("<nav")[0]
+    assert "Prediction sets" in html
+    assert "held out in turn</h2>" in comparison.assessment.report(tmp_path / "report.html").read_text("utf-8")
+
+
 def test_no_figure_cuts_off_its_labels_or_its_curves(hostile):
     for name, figure in hostile.figures().items():
         with warnings.catch_warnings(action="ignore"):  # Of glyphs that the font lacks.
