@@ -17,7 +17,7 @@ from scipy import stats
 from bayesnb import BayesianClassifier, PlugInClassifier
 
 
-def simulated(rows: int, d: int, tables: int = 100) -> list[str]:
+def simulated(rows: int, d: int, tables: int = 50) -> list[str]:
     """Three Gaussian classes far apart, and a fourth that lies 4.5 of the first one's standard deviations from it."""
     rates = []
     for seed in range(tables):

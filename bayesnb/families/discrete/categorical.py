@@ -205,7 +205,7 @@ def _factorised(table: Table, j: int, column: Name) -> tuple[Integers, list[Leve
     codes, distinct = pd.factorize(table.series(column))
     levels: list[Level] = []
     for value in distinct.tolist():
-        if not isinstance(value, Real | np.bool_):
+        if isinstance(value, str) or not isinstance(value, Real | np.bool_):  # The first test is far quicker.
             levels.append((j, True, str(value)))
         elif abs(value) == np.inf:
             raise InputError(f"Column {column!r} holds an infinite value. Correct it, or make it a gap (NaN).")
