@@ -36,6 +36,6 @@ def with_weights(posterior: Any, model: FittedModel) -> Any:
     """The ``posterior`` group, an xarray ``Dataset``, with ``evidence_weight``."""
     if model.pool is None:
         return posterior
-    weights = model.pool.weights.T.reshape(*posterior_of(model).shape, -1)
+    weights = model.pool.weights.T.reshape(*posterior_of(model).shape, -1)[:, posterior["draw"].to_numpy()]
     views = np.array(model.pool.names, dtype=object)
     return posterior.assign(evidence_weight=(("chain", "draw", "view"), weights)).assign_coords(view=views)

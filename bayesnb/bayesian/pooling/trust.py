@@ -11,18 +11,17 @@ from bayesnb.families import FAMILIES
 from bayesnb.families.views.interface import Centred
 
 _ODDS = 19.0
-_UNTESTED = 0.05  # Multiplies the odds if there is a discrete block, whose independence is not tested.
 _MOST_COLUMNS = 200
 _BORROWED_ROWS = 5  # Of the pooled variance, in each class's.
 
 
 def log_odds_of_stated(model: FittedModel, rows: Folded) -> float:
-    """A test's p gives the Bayes factor −e p log p (Sellke, Bayarri and Berger, 2001)."""
-    discrete = any(not FAMILIES[family].continuous for family, _ in model.fit.families)
-    measured = set(model.continuous_columns)
-    columns = [values for name, values in rows.columns.items() if name in measured][:_MOST_COLUMNS]
-    p = np.clip(_normality(np.transpose(columns), rows) if columns else 1.0, 1e-100, 1 / np.e)
-    return float(np.log(_ODDS * _UNTESTED**discrete * -np.e * p * np.log(p)))
+    """A test's p gives the Bayes factor −e p log p (Sellke, Bayarri and Berger, 2001). Nothing tests whether discrete
+    columns are independent, so a model that has any is not trusted."""
+    if not all(FAMILIES[family].continuous for family, _ in model.layout.blocks) or not rows.columns:
+        return -np.inf
+    p = np.clip(_normality(np.transpose(list(rows.columns.values())[:_MOST_COLUMNS]), rows), 1e-100, 1 / np.e)
+    return float(np.log(_ODDS * -np.e * p * np.log(p)))
 
 
 def _normality(x: Floats, rows: Folded) -> float:

@@ -5,7 +5,7 @@
     codes        indicators of each value of a number that takes few
     hats         a number's share in each of a few overlapping bins of its score
 
-The entries of a gap, or of a level that was not kept, are NaN.
+The entries of a gap, or of a level that training never saw, are NaN.
 """
 
 from collections.abc import Sequence
@@ -168,8 +168,9 @@ def _normal_scores(values: Floats, mass: Floats) -> tuple[float, float, Floats, 
 
 
 def _commonest(factors: list[tuple[Name, NDArray[Any], Floats]], most: int) -> Levels:
+    """Where some levels are left out, a last one, ``None``, stands for all others."""
     return tuple(
-        (name, tuple(levels[np.sort(np.argsort(-mass, kind="stable")[:most])].tolist()))
+        (name, (*levels[np.sort(np.argsort(-mass, kind="stable")[:most])].tolist(), *[None] * (len(levels) > most)))
         for name, levels, mass in factors
     )
 
@@ -177,5 +178,7 @@ def _commonest(factors: list[tuple[Name, NDArray[Any], Floats]], most: int) -> L
 def _position(values: NDArray[Any], levels: tuple[Any, ...]) -> Floats:
     if len(levels) == 2 and values.dtype.kind == "f":  # A number that took two values may yet take others.
         return np.interp(values, levels, (0, 1))
-    position = pd.Index(levels, dtype=values.dtype).get_indexer(pd.Index(values, dtype=values.dtype))
-    return np.where(position < 0, np.nan, position)
+    named = [level for level in levels if level is not None]
+    position = pd.Index(named, dtype=values.dtype).get_indexer(pd.Index(values, dtype=values.dtype))
+    others = len(named) if levels[-1] is None else np.nan
+    return np.where(pd.isna(values), np.nan, np.where(position < 0, others, position))
