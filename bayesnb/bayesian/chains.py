@@ -111,6 +111,7 @@ class _Record:
 
     def _convert(self, span: slice, chain: int, values: dict[str, Floats], rng: Generator) -> dict[str, Floats]:
         block, values = self.block, {name: value for name, value in values.items() if not name.startswith("_")}
+        values |= {name: v.reshape(len(v), -1).sum(axis=1) for name, v in values.items() if "log_prior." in name}
         values["class_weight"] = rng.dirichlet(block.counts + block.prior.class_concentration, len(values["mean"]))
         values["mean"] = block.origin + block.spread * values["mean"].reshape(*values["mean"].shape[:2], -1)
         if "class_df" in values:

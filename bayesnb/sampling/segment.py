@@ -17,6 +17,7 @@ from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
 from bayesnb.core.arrays import Floats
+from bayesnb.core.threads import cores
 from bayesnb.sampling.keys import key_of
 from bayesnb.sampling.metric import Metric
 
@@ -28,7 +29,8 @@ LONG_STEP, LONGEST_STEP = 0.4, 0.55
 _SHORT_DEPTH, TREE_DEPTH = 3, 8  # With long steps, and otherwise.
 STATISTICS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate")
 # The cores are busy with chains, and the matrices are small, so XLA's own threads would only add overhead.
-# Its older code generator, where it still has it, compiles in two thirds of the time.
+# Its older code generator, where it still has it, compiles in two thirds of the time, and so does LLVM with fewer
+# passes, to code that is as quick. What a loop could hoist costs more to compile than to repeat.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
@@ -37,6 +39,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_backend_optimization_level": 1,
     "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_parallel_codegen_split_count": cores(),
 }
 
 

@@ -296,7 +296,7 @@ def test_the_ridge_between_the_two_terms_of_the_means_prior_is_straight(target_o
     """Many means fix the terms' sum but neither term. Where that ridge bends, NUTS diverges."""
     target = target_of(*gaussian_classes(12_000, 2, classes=120), family="gaussian")
     along = np.zeros(target.size)
-    along[coordinates_of(target, "separation")] = 1.0
+    along[coordinates_of(target, "learned")[1]] = 1.0
     density = briefly(lambda position: target.evaluate(position)[0])
     assert np.ptp([density(distance * along) for distance in (-8, 0, 8)]) < 15
 

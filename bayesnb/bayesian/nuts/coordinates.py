@@ -32,14 +32,7 @@ class Frame(NamedTuple):
     log_det: Any
     lengths: Any
     leverage: Any  # (G, B, b): how much harder than usual the data resist a change of one column's scale alone.
-
-
-class Information(NamedTuple):
-    """What the likelihood says of F in Σ = Q F Fᵀ Qᵀ, near F = I."""
-
-    rows: Any  # (G, B): the sample size that it is worth
-    curvature: Any  # (G, B, b, b): of each entry of F
-    slope: Any  # (G, B, b): along each log Fⱼⱼ
+    log_scale: Any  # (G, B, b)
 
 
 def zero_sum(u: Array) -> Array:
@@ -49,65 +42,52 @@ def zero_sum(u: Array) -> Array:
 
 
 def lkj_covariance(
-    u: dict[str, Array], frame: Frame, information: Information, concentration: Any, scale_sd: Any, of_rows: bool
-) -> tuple[Covariance, Array]:
-    """Σ = T Q F Fᵀ Qᵀ T, with F lower triangular and T diagonal, under an LKJ prior.
+    u: dict[str, Array], frame: Frame, tuning: Array, own_rows: tuple[Any, Any] | None
+) -> tuple[Covariance, Array, Array]:
+    """Σ = T Q F Fᵀ Qᵀ T, with F lower triangular and T diagonal, under an LKJ prior; its log scales; and the log
+    Jacobian, column by column.
 
     LKJ(η) is the correlation of a Wishart with m = b − 1 + 2η degrees of freedom, and Bartlett's decomposition
-    makes the entries of a Wishart's F independent. If Σ is the covariance ``of_rows``, their likelihood is
-    inverse-Wishart, and the entries of F⁻¹ are the independent ones. Each is scaled for prior and data together.
+    makes the entries of a Wishart's F independent. If Σ is the covariance of its ``own_rows``, given as m and their
+    curvature, their likelihood is inverse-Wishart, and the entries of F⁻¹ are the independent ones. Each is scaled
+    for prior and data together, by ``reference.tuning``.
     """
     b = frame.lengths.shape[-1]
-    scale_precision = 1 / scale_sd**2
-    m = b - 1 + 2 * concentration if b > 1 else scale_precision / 2
-    prior_precision = m * frame.lengths[..., :, None]
-    precision = prior_precision + information.curvature
-    below = np.tri(b, k=-1)
-
-    # One Newton step to the mode of each log Fⱼⱼ. An entry off the diagonal that the data pin down gives a
-    # degree of freedom back to the two diagonal entries that it lies between.
-    own = diagonal(precision)
-    pinned = below * information.curvature / precision
-    df = m - np.arange(b) + information.slope + diagonal(information.curvature) + pinned.sum(-1) + pinned.sum(-2)
-    df = (df + jnp.sqrt(df**2 + 4)) / 2
-    width = jax.lax.rsqrt(2 * df)
+    centre, log_width, _, log_gain, _, log_rest = (tuning[..., i] for i in range(6))
+    widths = jnp.exp(tuning)
+    width, t_width, gain, pull = (widths[..., i] for i in range(1, 5))
     excess = width * u["diagonal"]
-    log_diagonal = jnp.log(df / own) / 2 + excess
+    log_diagonal = centre + excess
     pivots = jnp.exp(log_diagonal)
-    log_jacobian = jnp.sum(jnp.log(width) + (b + 1 - np.arange(b)) * log_diagonal) + (b + 1) / 2 * frame.log_det.sum()
+    log_jacobian = log_width + (b + 1 - np.arange(b)) * log_diagonal
     if b == 1:
-        root = frame.basis * pivots[..., None]
-        return Covariance(root, 1 / root, frame.log_det + 2 * log_diagonal[..., 0]), log_jacobian
+        root, log_scale = frame.basis * pivots[..., None], frame.log_scale + log_diagonal
+        return Covariance(root, 1 / root, 2 * log_scale[..., 0]), log_scale, log_jacobian
 
     lower = strictly_lower(u["lower"], b)
-    if of_rows:
-        precision = prior_precision * (pivots[..., :, None] * pivots[..., None, :]) ** 2 + information.curvature
+    if own_rows:
+        m, curvature = own_rows
+        precision = m * frame.lengths[..., :, None] * (pivots[..., :, None] * pivots[..., None, :]) ** 2 + curvature
         inverse = jax.lax.rsqrt(precision) * lower + np.eye(b) / pivots[..., None]
         factor = lower_inverse(inverse)
-        log_jacobian += (b - 1) * log_diagonal.sum()
+        log_jacobian += (b - 1) * log_diagonal - jnp.sum(np.tri(b, k=-1) * jnp.log(precision), axis=-1) / 2
     else:
-        size = excess.mean(axis=-1)[..., None, None]  # So that all of F grows together.
-        factor = jnp.exp(size) * jax.lax.rsqrt(precision) * lower + np.eye(b) * pivots[..., None]
+        size = jnp.exp(excess.mean(axis=-1))[..., None, None]  # So that all of F grows together.
+        factor = size * widths[..., 6:] * lower + np.eye(b) * pivots[..., None]
         inverse = lower_inverse(factor)
-        log_jacobian += below.sum() * size.sum()
-    log_jacobian -= jnp.sum(below * jnp.log(precision)) / 2
-    root = times(frame.basis, factor)
+        log_jacobian += (b - 1) / 2 * excess + log_rest
 
     # With few rows the scales are far less certain than the correlations, and moving one would take a
     # concerted change of F. T does it alone. Its coordinates are extra: given Σ they are normal, so they
-    # integrate to one, and their share ω of each log scale's variance v leaves them independent of F.
-    rows = information.rows[..., None]
-    v = 1 / (2 * rows + scale_precision)
-    omega = m / (m + rows + 1) / (1 + frame.leverage * rows * v)
-    log_t = jnp.sqrt(omega * v) * u["scale"]
-    rest = jnp.log(jnp.sum(root**2, axis=-1) / jnp.sum(frame.basis**2, axis=-1)) / 2
-    extra = jnp.sqrt(1 - omega) * u["scale"] - jnp.sqrt(omega / ((1 - omega) * v)) * rest
-    log_jacobian += jnp.sum((b + 1) * log_t - (extra**2 + jnp.log(1 - omega)) / 2)
-
+    # integrate to one.
+    log_t = t_width * u["scale"]
     t = jnp.exp(log_t)
+    root = t[..., None] * times(frame.basis, factor)
+    log_scale = jnp.log(jnp.sum(root * root, axis=-1)) / 2
+    extra = gain * u["scale"] - pull * (log_scale - frame.log_scale)
+    log_jacobian += (b + 1) * log_t + log_gain - extra * extra / 2
     whitener = times(inverse, frame.basis_inverse) / t[..., None, :]
-    log_det = frame.log_det + 2 * (log_diagonal + log_t).sum(axis=-1)
-    return Covariance(t[..., None] * root, whitener, log_det), log_jacobian
+    return Covariance(root, whitener, frame.log_det + 2 * (log_diagonal + log_t).sum(axis=-1)), log_scale, log_jacobian
 
 
 def inverse_wishart_covariance(u: dict[str, Array], df: Array, scatter: Array) -> tuple[Covariance, Array]:

@@ -75,18 +75,10 @@ def log_multigamma(x: Any, b: int) -> Array:
     return log_gamma(jnp.asarray(x)[..., None] - np.arange(b) / 2).sum(axis=-1)
 
 
-def lkj(value: Covariance, concentration: Any, median: Any, sd: Any) -> tuple[Array, Array, Array]:
-    """For Σ = diag(s) R diag(s), with R ~ LKJ(concentration) and log-normal s: the log densities of R and of
-    log s, and the change of variables from them to Σ."""
-    b = value.root.shape[-1]
-    log_scale = jnp.log(jnp.sum(value.root**2, axis=-1)) / 2
-    half_df = concentration + (b - 1) / 2
-    kernel = (concentration - 1) * (value.log_det - 2 * log_scale.sum(axis=-1))
-    return (
-        kernel + b * log_gamma(half_df) - log_multigamma(half_df, b),
-        normal(log_scale, jnp.log(median), sd),
-        -(b + 1) * log_scale,
-    )
+def lkj(log_determinant: Array, concentration: Any, b: int) -> Array:
+    """Of a correlation matrix with this determinant. Up to a constant."""
+    gammas = log_gamma(concentration + (b - 1 - np.arange(b)) / 2)
+    return (concentration - 1) * log_determinant + gammas @ (b * (np.arange(b) == 0) - 1.0)
 
 
 class InverseWishart(NamedTuple):

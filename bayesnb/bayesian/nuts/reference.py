@@ -1,12 +1,28 @@
-"""A rough picture of the posterior, in NumPy, around which the sampler's coordinates are laid."""
+"""A rough picture of the posterior, made in NumPy, around which the sampler's coordinates are laid."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array, lax
 
 from bayesnb.bayesian.nuts.coordinates import Frame
 from bayesnb.bayesian.nuts.likelihood import Data, PaddedRows
 from bayesnb.core.arrays import Floats, cholesky, diagonal, lower_inverse, outer
+
+_OFFSETS = np.array([-3.0, -1.2, 0.0, 1.2, 3.0])
+_REACH = 4.0  # Offsets are squashed by x / √(x² + 4²), so that a polynomial in them stays bounded.
+_SQUASHED = _OFFSETS / np.hypot(_OFFSETS, _REACH)
+NODES = np.reshape(np.meshgrid(_OFFSETS, _OFFSETS, indexing="ij"), (2, -1, 1, 1))
+
+
+class Information(NamedTuple):
+    """What the likelihood says of F in Σ = Q F Fᵀ Qᵀ, near F = I."""
+
+    rows: Any  # (G, B): the sample size that it is worth
+    curvature: Any  # (G, B, b, b): of each entry of F
+    slope: Any  # (G, B, b): along each log Fⱼⱼ
 
 
 class Reference(NamedTuple):
@@ -16,10 +32,9 @@ class Reference(NamedTuple):
     axes: Any  # (K, B, b, b): each class's principal axes,
     variance: Any  # (K, B, b): and its variance along them.
     frame: Frame | None = None  # Of the covariance that has the LKJ prior.
-    # The scatter that informs it, in the frame: its eigenvalues (K or G, B, b), and how much of each
-    # eigenvector lies along each of the frame's directions (K or G, B, b, b).
-    spectrum: Any = None
-    overlap: Any = None
+    tuning: Any = None  # Of its coordinates, or the coefficients that ``interpolated`` takes to that.
+    curvature: Any = None  # (G, B, b, b), if it is the covariance of its own rows.
+    hyperparameters: Any = None  # Whatever the prior keeps for the coordinates of its own.
     own_share: Any = None  # (K, B, b): the share of each class's variance that its own rows supply.
     shared_variance: Any = None  # (K, B, b): the shared covariance along each class's axes.
     row_columns: Any = None  # (K,), and
@@ -27,14 +42,54 @@ class Reference(NamedTuple):
     gaps: Any = None  # The mean and root of ``coordinates.gaps``.
 
 
-def around(data: Data, covariance: Floats, framed: bool = False) -> Reference:
-    """From a guess at the class covariances, which are ``framed`` if they have an LKJ prior."""
+def around(data: Data, covariance: Floats, lkj: tuple[Any, Any] | None = None) -> Reference:
+    """From a guess at the class covariances. If they have an LKJ prior, its concentration and log scales' sd."""
     guess = Reference({"tail": data.tail}, *principal(covariance))
-    if not framed:
+    if lkj is None:
         return guess
     frame = frame_of(covariance, data.scatter, data.pooled(data.statistics.count))
-    lengths, overlap = spectrum(frame, data.scatter)
-    return guess._replace(frame=frame, spectrum=lengths, overlap=overlap)
+    scatter = diagonal(frame.basis_inverse @ data.scatter @ frame.basis_inverse.mT).clip(0)
+    rows = data.pooled(np.maximum(data.statistics.count - 1, 0.0))
+    information = Information(rows, scatter[..., None, :] + 0 * frame.basis, scatter - rows[..., None])
+    return guess._replace(frame=frame, tuning=tuning(frame, information, *lkj), curvature=information.curvature)
+
+
+def tuning(frame: Frame, information: Information, concentration: Any, scale_sd: float) -> Floats:
+    """(G, B, b, 6 + b), in logs, for ``coordinates.lkj_covariance``: the centre and width of log Fⱼⱼ; three numbers
+    for T; and the widths of F's lower entries, after each row's sum of them. ``concentration`` may be (G, 1, 1)."""
+    b, scale_precision = frame.lengths.shape[-1], 1 / scale_sd**2
+    m = b - 1 + 2 * concentration if b > 1 else scale_precision / 2 + 0 * concentration
+    precision, below = (m * frame.lengths)[..., None] + information.curvature, np.tri(b, k=-1)
+
+    # One Newton step to the mode of each log Fⱼⱼ. An entry off the diagonal that the data pin down gives a
+    # degree of freedom back to the two diagonal entries that it lies between.
+    pinned = below * information.curvature / precision
+    df = m - np.arange(b) + information.slope + diagonal(information.curvature) + pinned.sum(-1) + pinned.sum(-2)
+    df = (df + np.sqrt(df**2 + 4)) / 2
+
+    # T takes the share ω of each log scale's variance v that leaves its coordinates independent of F's.
+    rows = information.rows[..., None]
+    v = 1 / (2 * rows + scale_precision)
+    omega = m / (m + rows + 1) / (1 + frame.leverage * rows * v)
+    squares = df / diagonal(precision), 1 / (2 * df), omega * v, 1 / (1 - omega), omega / ((1 - omega) * v)
+    lower = -below * np.log(precision)
+    return np.concatenate([np.log(np.stack(squares, axis=-1)), lower.sum(axis=-1, keepdims=True), lower], axis=-1) / 2
+
+
+def coefficients(at_nodes: Floats) -> Floats:
+    """Of the polynomial through a function's values at the ``NODES``, along the first axis."""
+    powers = np.vander(_SQUASHED, increasing=True)
+    return np.tensordot(np.linalg.inv(np.kron(powers, powers)), at_nodes, axes=1)
+
+
+def interpolated(coefficients: Array, offset: Array) -> Array:
+    """(1, …): a smooth function of two hyperparameters, at an ``offset`` of their logs from their centres.
+
+    Its own formulas, and their derivatives, would be a third of the program that is compiled."""
+    t, degree = offset * lax.rsqrt(offset * offset + _REACH**2), np.arange(len(_SQUASHED))
+    powers = reduce(lambda product, i: product * jnp.where(degree >= i, t[:, None], 1.0), degree[1:], 1.0)
+    basis = jnp.ravel(powers[0, :, None] * powers[1])
+    return (basis @ coefficients.reshape(len(basis), -1)).reshape(1, *coefficients.shape[1:])
 
 
 def of_gaps(rows: PaddedRows, covariance: Floats) -> tuple[Floats, Floats]:
@@ -83,7 +138,7 @@ def frame_of(covariance: Floats, scatter: Floats, rows: Floats) -> Frame:
     basis = scale[..., :, None] * axes * np.sqrt(lengths)[..., None, :]
     inverse = axes.mT / scale[..., None, :] / np.sqrt(lengths)[..., :, None]
     leverage = np.maximum(np.sum(inverse**2, axis=-2) * diagonal(scatter) / (rows[..., None] + 1e-300) - 1, 0.0)
-    return Frame(basis, inverse, np.log(lengths * scale**2).sum(axis=-1), lengths, leverage)
+    return Frame(basis, inverse, np.log(lengths * scale**2).sum(axis=-1), lengths, leverage, np.log(scale))
 
 
 def spectrum(frame: Frame, scatter: Floats) -> tuple[Floats, Floats]:

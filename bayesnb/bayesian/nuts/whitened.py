@@ -11,7 +11,6 @@ from jax import Array
 
 from bayesnb.bayesian import degrees_of_freedom
 from bayesnb.bayesian.nuts import coordinates, densities
-from bayesnb.bayesian.nuts.coordinates import Information
 from bayesnb.bayesian.nuts.densities import Covariance
 from bayesnb.bayesian.nuts.likelihood import STATIC, Data
 from bayesnb.bayesian.nuts.matrices import applied, gram
@@ -100,9 +99,9 @@ class Whitened:
 class Walk:
     """One pass from coordinates ``u`` to variables, in an order in which each can lean on those before it.
 
-    ``values`` has the variables, and ``log_prior.<name>`` for those whose priors are fixed. Where the class
-    covariances are integrated out, ``class_df`` and ``class_scatter`` of their conditional posterior stand in for
-    them. Names that start with an underscore serve only to refine the reference.
+    ``values`` has the variables, and the terms of ``log_prior.<name>`` for those whose priors are fixed. Where the
+    class covariances are integrated out, ``class_df`` and ``class_scatter`` of their conditional posterior stand in
+    for them. Names that start with an underscore serve only to refine the reference.
     """
 
     def __init__(self, data: Data, reference: Reference, u: dict[str, Array]) -> None:
@@ -114,7 +113,7 @@ class Walk:
             tail = reference.centres["tail"] + HYPERPARAMETER_WIDTH * u["tail"]
             self.values["tail"] = self.values["_tail"] = tail
             mean, covariance = degrees_of_freedom.normal(len(tail))
-            self.fixed_prior("tail", -(tail - mean) @ np.linalg.inv(covariance) @ (tail - mean) / 2)
+            self.fixed_prior("tail", (gap := tail - mean) * applied(-np.linalg.inv(covariance) / 2, gap))
             self.tail_df = 1 + jnp.exp(tail)
 
     def add(self, log_density: Array) -> None:
@@ -122,7 +121,7 @@ class Walk:
         self.terms[term.shape] = self.terms[term.shape] + term if term.shape in self.terms else term
 
     def fixed_prior(self, name: str, log_density: Array) -> None:
-        self.values[f"log_prior.{name}"] = log_density.sum()
+        self.values[f"log_prior.{name}"] = log_density
         self.add(log_density)
 
     def put(self, name: str, value: Any, log_jacobian: Array) -> Any:
@@ -133,29 +132,16 @@ class Walk:
     def _group(self, kind: str) -> dict[str, Array]:
         return {name.split(".")[1]: value for name, value in self.u.items() if name.startswith(kind)}
 
-    def own_rows(self) -> Information:
-        """What rows say of their own covariance."""
-        scatter = applied(self.reference.overlap, self.reference.spectrum)
-        rows = self.data.pooled(jnp.maximum(self.data.statistics.count - 1, 0.0))
-        curvature = jnp.broadcast_to(scatter[..., None, :], self.reference.overlap.shape)
-        return Information(rows, curvature, scatter - rows[..., None])
-
-    def lkj(
-        self, prefix: str, information: Information, concentration: Any, median: Any, sd: Any, learned: bool = False
-    ) -> Covariance:
-        """A covariance with LKJ correlations, whose concentration may be ``learned``, and log-normal scales."""
-        assert self.reference.frame is not None
-        u, of_rows = self._group("lkj"), self.data.shape.tied or not prefix
-        walked = coordinates.lkj_covariance(u, self.reference.frame, information, concentration, sd, of_rows)
-        covariance = self.put(f"{prefix}covariance", *walked)
-        of_correlation, of_scale, log_jacobian = densities.lkj(covariance, concentration, median, sd)
-        self.fixed_prior(f"{prefix}scale", of_scale)
-        if learned:
-            self.add(of_correlation)
-        else:
-            self.fixed_prior(f"{prefix}correlation", of_correlation)
-        self.add(log_jacobian)
-        return covariance
+    def lkj(self, prefix: str, tuning: Array, concentration: Any, median: Any, sd: Any) -> tuple[Covariance, Array]:
+        """A covariance with log-normal scales and LKJ correlations, and the log prior of the latter, which is left
+        to be added."""
+        frame, curvature, b = self.reference.frame, self.reference.curvature, self.data.shape.size
+        assert frame is not None
+        own_rows = None if curvature is None else (b - 1 + 2 * concentration, curvature)
+        covariance, log_scale, log_jacobian = coordinates.lkj_covariance(self._group("lkj"), frame, tuning, own_rows)
+        self.put(f"{prefix}covariance", covariance, log_jacobian - (b + 1) * log_scale)  # From Σ to R and log s.
+        self.fixed_prior(f"{prefix}scale", densities.normal(log_scale, jnp.log(median), sd))
+        return covariance, densities.lkj(covariance.log_det - 2 * log_scale.sum(axis=-1), concentration, b)
 
     def wishart(self, df: Any, scatter: Any) -> Covariance:
         """The coordinates of a covariance whose prior is InverseWishart(df, scatter)."""

@@ -20,9 +20,8 @@ from bayesnb.core.records import saved
 if TYPE_CHECKING:
     from jax import Array
 
-    from bayesnb.bayesian.nuts.coordinates import Information
     from bayesnb.bayesian.nuts.likelihood import Data
-    from bayesnb.bayesian.nuts.reference import Reference
+    from bayesnb.bayesian.nuts.reference import Information, Reference
     from bayesnb.bayesian.nuts.whitened import Layout, Walk
 
 
@@ -183,7 +182,7 @@ class Hierarchical(WhitenedPrior):
 
     def layout(self, data: Data) -> Layout:
         shape = data.shape
-        few: dict[str, tuple[int, ...]] = dict.fromkeys(self.hyperpriors(shape.size, shape.tied), ())
+        few: dict[str, tuple[int, ...]] = {"learned": (len(self.hyperpriors(shape.size, shape.tied)),)}
         if shape.heavy_tails and not shape.tied:
             few["log_size"] = (shape.classes - 1,)
         layout = whitened.Layout(few, rest={"mean": shape.means}).with_lkj((1, shape.sets), shape.size)
@@ -198,8 +197,8 @@ class Hierarchical(WhitenedPrior):
 
     def reference(self, data: Data) -> Reference:
         (classes, _, b), scatter, row_weight = data.shape.means, data.scatter, None
-        centres = {name: np.log(median) for name, (median, _) in self.hyperpriors(b, tied=False).items()}
-        centres |= {"tail": data.tail, "log_size": np.zeros(classes)}
+        medians = [median for median, _ in self.hyperpriors(b, data.shape.tied).values()]
+        centres = {"learned": np.log(medians), "tail": data.tail, "log_size": np.zeros(classes)}
         if "row_weight" in self.layout(data).rest:
             # The rows' weights start equal. A rough fit's own weights can be far off with few rows.
             assert data.rows is not None
@@ -207,24 +206,24 @@ class Hierarchical(WhitenedPrior):
             scatter = data.unweighted_scatter()
         total, freedom = scatter.sum(axis=0, keepdims=True), data.freedom.sum(axis=0, keepdims=True)
         shared = reference.lkj_mode(total, freedom, self.concentration * b, self.scale, self.doubt)
-        return _reference(data, centres, shared, scatter, row_weight)
+        return self._around(data, centres, shared, scatter, row_weight)
 
     def refined(self, data: Data, last: Reference, values: dict[str, Floats]) -> Reference:
         mean = {name: drawn.mean(axis=0) for name, drawn in values.items()}
         centres = {name: mean.get(f"_{name}", centre) for name, centre in last.centres.items()}
-        return _reference(
+        return self._around(
             data, centres, mean["shared_covariance"], mean.get("_scatter", data.scatter), mean.get("row_weight")
         )
 
     def walk(self, walk: Walk) -> Array:
         data, guess = walk.data, walk.reference
         (classes, _, b), tied = data.shape.means, data.shape.tied
-        learned = self._hyperparameters(walk)
+        learned, offset = self._hyperparameters(walk)
         concentration, separation = 0.5 + learned.get("concentration", 0.5), learned.get("separation", 0.0)
         walk.values |= learned | ({"concentration": concentration} if b > 1 else {})
-        df = b + 1 + learned.get("pooling", 0.0)
-        information = walk.own_rows() if tied else _through_classes(data, guess, df)
-        shared = walk.lkj("shared_", information, concentration, self.scale, _SCALE_DOUBT * self.doubt, learned=True)
+        df, tuning = b + 1 + learned.get("pooling", 0.0), reference.interpolated(guess.tuning, offset)
+        shared, of_correlation = walk.lkj("shared_", tuning, concentration, self.scale, _SCALE_DOUBT * self.doubt)
+        walk.add(of_correlation)
         between = learned["mean_sd"] ** 2 * np.eye(b) + separation**2 * shared.matrix
         mean_sd = jnp.sqrt(learned["mean_sd"] ** 2 + separation**2 * guess.shared_variance)
 
@@ -258,7 +257,7 @@ class Hierarchical(WhitenedPrior):
         walk.values |= {"_scatter": scatter} if data.rows is not None else {}
 
         # With Σ integrated out, a class's mean is Student-t, and this is about its scale along the class's axes.
-        usual_df = b + 1 + jnp.exp(guess.centres["pooling"])
+        usual_df = b + 1 + jnp.exp(guess.centres["learned"][-1])
         borrowed = (1 - guess.own_share) * (df / usual_df * jnp.exp(growth))[..., None]
         spread = guess.variance * (borrowed + guess.own_share * jnp.exp(shift)[:, None, None])
         variance = spread * ((usual_df + count) / (df + count - b + 1))[..., None]
@@ -268,40 +267,84 @@ class Hierarchical(WhitenedPrior):
         walk.values |= {"class_df": after.df, "class_scatter": after.scatter}
         return jnp.sum(wishart.log_constant - after.log_constant)
 
-    def _hyperparameters(self, walk: Walk) -> dict[str, Array]:
-        data, centres, b = walk.data, walk.reference.centres, walk.data.shape.size
-        priors = self.hyperpriors(b, data.shape.tied)
-        information: dict[str, Any] = {"mean_sd": 2.0 * data.statistics.mean.size}  # The most that data can hold.
-        if "pooling" in priors:
-            own_share = data.statistics.count / (data.statistics.count + b + 1 + jnp.exp(centres["pooling"]))
-            information["pooling"] = b * (b + 1) / 4 * jnp.sum(own_share**2)
-        logs = {}
-        for name in priors:
-            width = jnp.minimum(whitened.HYPERPARAMETER_WIDTH, 3 / jnp.sqrt(information.get(name, 1.0)))
-            logs[name] = centres[name] + width * walk.u[name]
-        if "separation" in logs:
+    def _hyperparameters(self, walk: Walk) -> tuple[dict[str, Array], Array]:
+        """Their values, and how far the logs of the concentration and the pooling are from their centres."""
+        names, guess = list(self.hyperpriors(walk.data.shape.size, walk.data.shape.tied)), walk.reference
+        mixing, log_median, sd, usual_excess = guess.hyperparameters
+        offset = jnp.sum(mixing * walk.u["learned"], axis=-1)
+        logs = guess.centres["learned"] + offset
+        if "separation" in names:
             # Many means fix τ² + κ² P far better than either term. One coordinate is that sum and the other κ / τ,
             # which straightens what would be a narrow, bent ridge.
-            def excess(log_ratio: Array) -> Array:
-                return jnp.log1p(jnp.exp(2 * log_ratio) * walk.reference.shared_variance).mean() / 2
+            excess = jnp.log1p(jnp.exp(2 * (logs[1] - logs[0])) * guess.shared_variance).mean() / 2
+            logs += (np.arange(len(names)) < 2) * (usual_excess - excess)
+        values, log_prior = jnp.exp(logs), densities.normal(logs, log_median, sd)
+        walk.put("_learned", logs, log_prior)
+        walk.values |= {f"log_prior.{name}": term for name, term in zip(names, log_prior - logs, strict=True)}
+        return dict(zip(names, values, strict=True)), jnp.sum(_chosen(names) * offset, axis=-1)
 
-            log_ratio = logs["separation"] - centres["mean_sd"]
-            logs["mean_sd"] += excess(centres["separation"] - centres["mean_sd"]) - excess(log_ratio)
-            logs["separation"] = logs["mean_sd"] + log_ratio
-        for name, (median, sd) in priors.items():
-            walk.put(f"_{name}", logs[name], logs[name])
-            walk.fixed_prior(name, densities.normal(logs[name], jnp.log(median), sd) - logs[name])
-        return {name: jnp.exp(log) for name, log in logs.items()}
+    def _around(
+        self, data: Data, centres: dict[str, Any], shared: Floats, scatter: Floats, row_weight: Floats | None
+    ) -> Reference:
+        """Given values of the hyperparameters, the shared covariance, the classes' scatter and the rows' weights."""
+        b, count, scale_sd = data.shape.size, data.statistics.count, _SCALE_DOUBT * self.doubt
+        priors = self.hyperpriors(b, data.shape.tied)
+        usual = _chosen(list(priors)) @ centres["learned"]
+        concentrations, poolings = np.exp(usual[:, None, None, None] + reference.NODES)
+        df, size = b + 1 + np.exp(usual[1]), np.exp(centres["log_size"])[:, None, None, None]
+        if data.shape.tied:
+            guess = reference.around(data, shared, lkj=(0.5 + concentrations, scale_sd))
+            guess = guess._replace(shared_variance=guess.variance)
+        else:
+            own = (size * df * shared + scatter) / (df + count)[..., None, None]
+            # However far a class's rows spread, they pull on the shared covariance only through the class's own.
+            typical = np.sum((df / (df + count))[..., None, None] * shared @ np.linalg.solve(own, scatter), 0)[None]
+            frame = reference.frame_of(shared, typical, np.sum(df * count / (df + count), axis=0, keepdims=True))
+            information = _through_classes(count, *reference.spectrum(frame, scatter / size), b + 1 + poolings)
+            axes, variance = reference.principal(own)
+            own_share = np.sum(axes * (scatter @ axes), axis=-2) / (variance * (df + count)[..., None])
+            guess = reference.Reference({}, axes, variance, frame)._replace(
+                tuning=reference.tuning(frame, information, 0.5 + concentrations, scale_sd),
+                own_share=np.clip(own_share, 0, 1),
+                shared_variance=np.sum(axes * (shared @ axes), axis=-2),
+                gaps=reference.of_gaps(data.rows, own[:, 0]) if data.rows is not None and data.fillable else None,
+            )
+        if row_weight is not None:
+            # A row pulls its class's covariance towards itself, so it tells less of its weight than d columns would.
+            columns, tail = data.columns * (1 - b / (df + count[:, 0])), 1 + np.exp(centres["tail"])[:, None]
+            distance = np.maximum((tail + columns[:, None]) / row_weight - tail, 0.01 * columns[:, None])
+            guess = guess._replace(row_columns=columns, row_distance=distance)
+
+        most = {
+            "mean_sd": 2.0 * data.statistics.mean.size,
+            "pooling": b * (b + 1) / 4 * np.sum((count / (count + df)) ** 2),
+        }
+        mixing = np.diag([min(whitened.HYPERPARAMETER_WIDTH, 3 / np.sqrt(most.get(name, 1.0))) for name in priors])
+        if self.separation:  # The most information that data can hold sets each width, and κ moves with τ.
+            mixing[1, 0] = mixing[0, 0]
+        excess = np.log1p(np.exp(2 * np.diff(centres["learned"][:2]).sum()) * guess.shared_variance).mean() / 2
+        median, sd = np.array(list(priors.values())).T
+        return guess._replace(
+            centres=centres,
+            tuning=reference.coefficients(guess.tuning),
+            hyperparameters=(mixing, np.log(median), sd, excess),
+        )
 
 
-def _through_classes(data: Data, guess: Reference, df: Array) -> Information:
-    """What rows say of the shared covariance, through class covariances of ``df`` degrees of freedom."""
-    spectrum, count = guess.spectrum, jnp.maximum(data.statistics.count - 1, 0.0)
-    own = jnp.sum(guess.overlap * (spectrum / (df + spectrum))[..., None, :], axis=-1)  # The rows' share of each.
+def _chosen(names: list[str]) -> Floats:
+    """What picks the concentration and the pooling from the learned hyperparameters, or zero for one that is absent."""
+    return np.array([[name == wanted for name in names] for wanted in ("concentration", "pooling")], dtype=float)
+
+
+def _through_classes(count: Floats, spectrum: Floats, overlap: Floats, df: Floats) -> Information:
+    """What rows say of the shared covariance, through class covariances of each of (G, 1, 1) degrees of freedom.
+    Each class's scatter has this ``spectrum`` in the frame, and its eigenvectors this ``overlap`` with the frame's."""
+    count = np.maximum(count - 1, 0.0)
+    own = np.einsum("kcij,gkcj->gkci", overlap, spectrum / (df[..., None] + spectrum))  # The rows' share.
     total = (df + count)[..., None]
-    curvature = jnp.sum((total * (1 - own))[..., :, None] * own[..., None, :], axis=0, keepdims=True)
-    rows = jnp.sum(df * count / (df + count), axis=0, keepdims=True)
-    return coordinates.Information(rows, curvature, jnp.sum(total * own - count[..., None], axis=0, keepdims=True))
+    curvature = np.einsum("gkci,gkcj->gcij", total * (1 - own), own)
+    rows = np.sum(df * count / (df + count), axis=1)
+    return reference.Information(rows, curvature, np.sum(total * own - count[..., None], axis=1))
 
 
 def _row_weights(walk: Walk, df: Array, log_growth: Array) -> Array:
@@ -316,34 +359,3 @@ def _row_weights(walk: Walk, df: Array, log_growth: Array) -> Array:
     walk.put("row_weight", jnp.exp(log_weight), log_jacobian)
     walk.add(densities.row_weight(log_weight, data.rows.frequency, tail, data.columns, data.weighted))
     return shift
-
-
-def _reference(
-    data: Data, centres: dict[str, Any], shared: Floats, scatter: Floats, row_weight: Floats | None
-) -> Reference:
-    """Around given values of the hyperparameters, the shared covariance, the classes' scatter and the rows' weights."""
-    b = data.shape.size
-    if data.shape.tied:
-        guess = reference.around(data, shared, framed=True)
-        return guess._replace(centres=centres, shared_variance=guess.variance)
-
-    count = data.statistics.count
-    df, size = b + 1 + np.exp(centres["pooling"]), np.exp(centres["log_size"])[:, None, None, None]
-    own = (size * df * shared + scatter) / (df + count)[..., None, None]
-    rows = np.sum(df * count / (df + count), axis=0, keepdims=True)
-    # However far a class's rows spread, they pull on the shared covariance only through the class's own.
-    typical = np.sum((df / (df + count))[..., None, None] * shared @ np.linalg.solve(own, scatter), 0, keepdims=True)
-    frame = reference.frame_of(shared, typical, rows)
-    axes, variance = reference.principal(own)
-    own_share = np.sum(axes * (scatter @ axes), axis=-2) / (variance * (df + count)[..., None])
-    shares = np.clip(own_share, 0, 1), np.sum(axes * (shared @ axes), axis=-2)
-    guess = reference.Reference(centres, axes, variance, frame, *reference.spectrum(frame, scatter / size), *shares)
-    if data.rows is not None and data.fillable:
-        return guess._replace(gaps=reference.of_gaps(data.rows, own[:, 0]))
-    if row_weight is None:
-        return guess
-    # A row pulls its class's covariance towards itself, so it tells less of its own weight than d columns would.
-    columns = data.columns * (1 - b / (df + count[:, 0]))
-    tail = 1 + np.exp(centres["tail"])[:, None]
-    distance = np.maximum((tail + columns[:, None]) / row_weight - tail, 0.01 * columns[:, None])
-    return guess._replace(row_columns=columns, row_distance=distance)

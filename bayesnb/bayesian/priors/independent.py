@@ -58,10 +58,11 @@ class Independent(WhitenedPrior):
 
     def reference(self, data: Data) -> Reference:
         guess = reference.lkj_mode(data.scatter, data.pooled(data.freedom), self.concentration, 1.0, self.scale_sd)
-        return reference.around(data, guess, framed=True)
+        return reference.around(data, guess, lkj=(self.concentration, self.scale_sd))
 
     def walk(self, walk: Walk) -> Array:
-        covariance = walk.lkj("", walk.own_rows(), self.concentration, 1.0, self.scale_sd)
+        covariance, of_correlation = walk.lkj("", walk.reference.tuning, self.concentration, 1.0, self.scale_sd)
+        walk.fixed_prior("correlation", of_correlation)
         mean = walk.mean_given(covariance, self.mean_sd)
         walk.fixed_prior("mean", densities.normal(mean, 0.0, self.mean_sd))
         return walk.data.log_likelihood(mean, covariance, walk.tail_df)
