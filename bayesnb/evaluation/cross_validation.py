@@ -11,6 +11,7 @@ from sklearn.base import clone
 from tqdm import tqdm
 
 from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.shape import room_for
 from bayesnb.core.arrays import Floats, Integers, Mask
 from bayesnb.core.errors import InputError
 from bayesnb.estimator.classifier import fitted
@@ -116,7 +117,7 @@ def cross_validate(
 ) -> CrossValidation:
     def run(number: int, fold: Fold) -> FoldResult:
         stage(f"Cross-validating: fold {number} of {len(folds)}, with {len(fold.train):,} training rows.")
-        with quietly():
+        with quietly(), room_for(int(data.counts.max())):  # So that folds reuse what the fit to all rows compiled.
             return _fold(clone(bayesian).set_params(progress=False), rivals, data, fold)
 
     results = each(run, range(1, len(folds) + 1), folds)

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.special import ndtr
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.posterior import form_of
 from bayesnb.bayesian.prior_draws import prior_densities
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.dataset import Dataset, at_most
@@ -21,8 +20,6 @@ _EXPECTED = (0.005, 0.995)
 def prior_rows(model: BayesianClassifier, seed: int) -> pd.DataFrame:
     """Continuous columns as the prior alone simulates them, every class in turn; none under an improper prior, or
     one that is on factors."""
-    if form_of(fitted(model)).find_directions:
-        return pd.DataFrame()
     rng, blocks = np.random.default_rng(seed), []
     draws = np.repeat(np.arange(_DRAWS), _ROWS_A_DRAW)
     for density in prior_densities(fitted(model), _DRAWS, rng):

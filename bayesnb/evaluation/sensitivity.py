@@ -104,7 +104,6 @@ def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed
     table["prior"], table["likelihood"] = _diagnostic(draws, log_prior), np.nan
     if trained_on and len(data) <= MOST_ROWS:
         table["likelihood"] = _diagnostic(draws, sum(predictor.map(data.table, log_likelihood)))
-    table["implied_likelihood"] = 0.0
     noise = _diagnostic(draws, np.roll(log_prior, predictor.draws // 3)).max()
     some = fitted(model).table(model.sample(_SIMULATED_ROWS, seed)[0])
     table = table.sort_values("prior", ascending=False, ignore_index=True)
