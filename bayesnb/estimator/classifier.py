@@ -20,6 +20,7 @@ from bayesnb.core.arrays import Floats, log_mean_exp
 from bayesnb.core.errors import InputError, listed, require_choice, require_count, unheard, warn
 from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
+from bayesnb.core.text import storable
 from bayesnb.estimator import partitions
 from bayesnb.estimator.codes import warn_of_codes
 from bayesnb.estimator.discriminants import discriminant_coordinates
@@ -299,7 +300,9 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         work = partial(decide, tail=tail, classes=self.classes_, predictive=fitted(self).predictive, policy=policy)
         blocks = fitted(self).predictor(class_prior).map(table, work)
         columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-        return pd.DataFrame(columns, index=table.index)
+        if self.classes_.dtype.kind in "OU" and any(storable(str(label)) != str(label) for label in self.classes_):
+            columns["prediction"] = pd.Series(columns["prediction"], table.index, dtype=object)  # Not Arrow's text.
+        return pd.DataFrame({storable(name): values for name, values in columns.items()}, index=table.index)
 
     def bayes_table(self, X: Any) -> pd.DataFrame:
         """Bayes' rule, a row for each point and class: ``posterior = likelihood * prior / marginal``.

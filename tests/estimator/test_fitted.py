@@ -37,3 +37,10 @@ def test_the_joint_log_density_is_that_of_the_bayes_table(gaussian_classes, evid
     model = BayesianClassifier(prior="conjugate", evidence=evidence, random_state=0).fit(X, y)
     table = model.bayes_table(X)
     assert_allclose(model.predict_joint_log_proba(X).ravel(), table["log_likelihood"] + np.log(table["prior"]))
+
+
+def test_a_label_with_a_lone_surrogate_reaches_the_table(gaussian_classes):
+    X, y = gaussian_classes(classes=2)
+    labels = np.array(["a", "x\ud800"], dtype=object)[y]
+    model = PlugInClassifier().fit(X, labels)
+    assert model.predict_table(X)["prediction"].tolist() == model.predict(X).tolist()

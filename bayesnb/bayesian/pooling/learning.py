@@ -136,9 +136,7 @@ class _Study:
         evidence = np.array([self.evidence[name] for name in names])
         posterior = WeightPosterior(evidence, self.rows.codes, self.rows.importance)
         trusted = tuple(range(len(self.stated)))
-        if (gaussian := next(iter(SEMI_SUPERVISED))) in names and list(
-            self.model.families
-        ) == self.model.continuous_columns:
+        if (gaussian := next(iter(SEMI_SUPERVISED))) in names:
             trusted = (names.index(gaussian),)
         return [(0.0, posterior), (log_odds_of_stated(self.model, self.rows), replace(posterior, trusted=trusted))]
 
