@@ -97,7 +97,7 @@ def _closed_form(block: Block, directions: Directions, draws: int = 1, seed: int
         return None
     moments, prior = block.moments, block.prior
     if prior.adaptive:
-        exact = _pooled(block, directions.variance / block.spread**2)
+        exact: Conjugacy | None = _pooled(block, directions.variance / block.spread**2)
     else:
         prior.require_rows(block.classes, block.family.marginal.count, block.shape)
         exact = prior.closed_form(moments, moments.scatter + moments.count[..., None, None] * block.floor, block.shape)

@@ -38,11 +38,11 @@ def inference_data(posterior: Posterior, features: list[Name]) -> xr.DataTree:
     if factors := _factors(posterior):
         coords["feature"] = _coordinate(features)
         for which, name in enumerate(("mean", "scale")):
-            lazy: Any = indexing.LazilyIndexedArray(_OnDemand(posterior, pd.Index(features), which))
+            lazy: Any = indexing.LazilyIndexedArray(_OnDemand(posterior, pd.Index(features, dtype=object), which))
             variables[name] = Draws(lazy, ("label", "feature"))
     elif posterior.continuous:
         coords |= dict.fromkeys(("feature", "feature_2"), _coordinate(features))
-        variables |= _continuous(posterior, pd.Index(features), classes)
+        variables |= _continuous(posterior, pd.Index(features, dtype=object), classes)
     for position, ((family, _), part) in enumerate(zip(posterior.families, posterior.parts, strict=True)):
         if isinstance(part, Continuous):
             own, own_coords = posterior.variables_of(part)
@@ -121,7 +121,8 @@ class _OnDemand(BackendArray):
         self.shape, self.dtype = (*posterior.shape, len(posterior.classes), len(features)), np.dtype(float)
         self.which = which
         self.blocks: list[tuple[Measured, Integers]] = [
-            (part.density, pd.Index(part.density.columns).get_indexer(features)) for part in posterior.continuous
+            (part.density, pd.Index(part.density.columns, dtype=object).get_indexer(features))
+            for part in posterior.continuous
         ]
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Floats:
@@ -152,7 +153,7 @@ def _continuous(posterior: Posterior, features: pd.Index, classes: int) -> dict[
         if any(density.correlation is not None for density in (first, *others)):
             correlation = np.tile(np.eye(d), (draws, classes, 1, 1))
         for density in (first, *others):
-            position = features.get_indexer(list(density.columns))
+            position = features.get_indexer(pd.Index(density.columns, dtype=object))
             mean[..., position], scale[..., position] = density.mean, density.scale
             if density.correlation is not None and correlation is not None:
                 correlation[..., position[:, None], position] = density.correlation

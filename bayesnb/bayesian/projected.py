@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesnb.bayesian.closed_form import NormalInverseWishart
+from bayesnb.bayesian.rowwise import Rowwise
 from bayesnb.bayesian.sampled import Sampled
 from bayesnb.core.arrays import Floats
 from bayesnb.core.records import saved
@@ -29,7 +30,7 @@ class Projected:
 
     @property
     def held(self) -> bool:
-        return isinstance(self.density.leading, Elliptical)
+        return not isinstance(self.density.leading, Rowwise)
 
     @cached_property
     def integrated(self) -> Factored:

@@ -8,7 +8,6 @@ from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cores
-from bayesnb.families.continuous.measured import Measured
 from bayesnb.prediction.predictor import Predictor
 
 # A GPU starts each step later than a CPU does, and compiles for seconds, so it gains only on large jobs.
@@ -48,7 +47,7 @@ def probabilities(device: str, predictor: Predictor, table: Table) -> Floats | N
     Both take models that are one continuous block, and rows without gaps.
     """
     density: Any = predictor.densities[0] if len(predictor.densities) == 1 else None
-    if not isinstance(density, Measured) or density.terms is None:
+    if not getattr(density, "terms", None):
         return None
     work = len(table) * len(predictor.class_weight) * density.draws * (density.terms + 20)
     if (chosen := _chosen(device, work > _MULTIPLICATIONS * cores())) is None:

@@ -1,6 +1,11 @@
-"""Plug-in fits and predictions beside scikit-learn's, and posterior prediction beside ``log_prob`` per draw."""
+"""Plug-in fits and predictions beside scikit-learn's, and posterior prediction beside ``log_prob`` per draw.
+
+``--posterior`` runs only the last.
+"""
 
 import statistics
+import sys
+from functools import partial
 
 import jax
 import numpy as np
@@ -93,6 +98,20 @@ def posterior_prediction() -> None:
     print("GPU:", accelerator.gpu() or "none")
 
 
+def beyond_one_gaussian() -> None:
+    """Pooled evidence, and rows of which a tenth of the cells are gaps, against complete rows under the model alone."""
+    rows = []
+    for features, count in ((4, 10_000), (30, 2_000)):
+        X, y = gaussian_classes(count, features, 3)
+        gaps = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)[: count // 4]
+        model, rates = BayesianClassifier(prior="conjugate", evidence="pooled", random_state=0).fit(X, y), []
+        for evidence, new in (("model", X), ("pooled", X), ("model", gaps), ("pooled", gaps)):
+            predict = partial(model.set_params(evidence=evidence).predict_proba, new)
+            rates.append(spread([len(new) / s for s in seconds(predict, 4)[1:]]))
+        rows.append([features, *rates])
+    show(["features", "model alone, rows / s", "pooled", "model alone, with gaps", "pooled, with gaps"], rows)
+
+
 def large_dictionary() -> None:
     """Run first, so that the process's peak memory is this job's."""
     X, y = documents(200_000, 100_000, 20)
@@ -102,7 +121,9 @@ def large_dictionary() -> None:
 
 
 if __name__ == "__main__":
-    large_dictionary()
-    plug_in()
+    if "--posterior" not in sys.argv:
+        large_dictionary()
+        plug_in()
     posterior_prediction()
+    beyond_one_gaussian()
     print(environment())

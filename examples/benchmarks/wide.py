@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from bench import environment, gaussian_classes, peak_memory, show
+from scipy.special import expit
 
 JOBS = [  # Rows, columns, classes, settings, and whether the release can.
     (20_000, 100, 10, {}, True),
@@ -48,6 +49,20 @@ def job(rows: int, columns: int, classes: int, settings: dict) -> list[str]:
         return [f"{seconds:.1f}", f"{memory:,.0f}", f"{accuracy:.3f}", f"{path.stat().st_size / 1e6:,.0f}"]
 
 
+def coverage(rows: int, columns: int, seed: int) -> float:
+    """Of the model's 90% intervals, for two classes that share three factors and are three noise sds apart."""
+    from bayesnb import BayesianClassifier
+
+    rng, y = np.random.default_rng(seed), np.arange(rows + 200) % 2
+    loading, noise = rng.normal(size=(3, columns)), rng.uniform(0.5, 2, columns)
+    shift = rng.normal(size=columns) * noise * 3 / np.sqrt(columns)
+    X = (y[:, None] - 0.5) * shift + rng.normal(size=(len(y), 3)) @ loading + noise * rng.normal(size=(len(y), columns))
+    true = expit(X[rows:] @ np.linalg.solve(loading.T @ loading + np.diag(noise**2), shift))
+    model = BayesianClassifier(evidence="model", draws=100, random_state=0).fit(X[:rows], y[:rows])
+    lower, upper = model.predict_interval(X[rows:])[:, 1].T
+    return float(np.mean((lower <= true) & (true <= upper)))
+
+
 def apart(arguments: list, **variables: str) -> list[str]:
     command = [sys.executable, __file__, "--job", json.dumps(arguments)]
     return json.loads(subprocess.run(command, env=os.environ | variables, stdout=subprocess.PIPE, check=True).stdout)
@@ -57,6 +72,9 @@ if __name__ == "__main__":
     if "--job" in sys.argv:
         warnings.simplefilter("ignore")
         sys.exit(print(json.dumps(job(*json.loads(sys.argv[-1])))))
+    shapes = [(3_000, 100), (600, 100), (400, 400), (400, 2_000)]
+    covered = [[*shape, f"{np.mean([coverage(*shape, seed) for seed in range(3)]):.0%}"] for shape in shapes]
+    show(["rows", "columns", "true probabilities in their 90% intervals"], covered)
     lines = []
     for *arguments, released in JOBS:
         name = "{:,} rows, {:,} columns, {} classes".format(*arguments) + "".join(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import softmax
@@ -164,3 +165,41 @@ def test_nuts_on_the_factors_agrees_with_the_closed_form(family):
     log_odds = np.diff(model.predict_joint_log_proba(X[20:]))[:, 0]
     assert np.corrcoef(log_odds, np.diff(quick.log_predictive(X[20:])[..., 0].T)[:, 0])[0, 1] > 0.9
     assert np.isfinite(model.predict_interval(np.where(X > 2, np.nan, X))).all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [PlugInClassifier(), BayesianClassifier(covariance="tied"), BayesianClassifier(covariance="diagonal", draws=10**6)],
+    ids=["plug-in", "tied", "diagonal"],
+)
+def test_the_advice_of_a_refusal_works(model):
+    X, y, *_ = factor_classes(30, 5001, separation=30)
+    with pytest.raises(InputError, match="Bayesian classifier with covariance='factor'"):
+        model.fit(X, y)
+    assert classifier(prior="conjugate").partial_fit(X[:20], y[:20]).score(X[20:], y[20:]) == 1
+
+
+@pytest.mark.usefixtures("without_nuts")
+def test_partitions_and_compressed_rows_give_the_same_model(monkeypatch):
+    array = pytest.importorskip("dask.array")
+    X, y, *_ = factor_classes(400, 24)
+    expected = classifier().partial_fit(X, y).predict_joint_log_proba(X)
+    monkeypatch.setattr("bayesnb.families.continuous.forms.factor.Factor.keeps_scatter", lambda self, columns: False)
+    model = classifier().fit(array.from_array(X, chunks=(70, 24)), array.from_array(y, chunks=70))
+    (block,) = fitted(model).summary.blocks
+    assert block.joint is None
+    assert len(block.rows) <= 2 * 4 * 24
+    assert_allclose(model.predict_joint_log_proba(X), expected, atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
+@pytest.mark.usefixtures("without_nuts")
+def test_a_pooled_wide_model_is_saved_with_fewer_published_draws(tmp_path, monkeypatch):
+    monkeypatch.setattr("bayesnb.bayesian.inference_data._MOST_PUBLISHED_ON_DEMAND", 16_000)
+    X, y, *_ = factor_classes(40, 200)
+    model = classifier(covariance="auto", evidence="auto").fit(X, y)
+    model.save(tmp_path / "model.nc")
+    assert np.array_equal(load(tmp_path / "model.nc").predict_interval(X), model.predict_interval(X))
+    with xr.open_datatree(tmp_path / "model.nc") as tree:
+        for name in ("class_weight", "mean", "scale", "evidence_weight"):
+            assert_allclose(tree.posterior[name], model.idata_.posterior[name][:, ::5])

@@ -214,9 +214,9 @@ class Distances:
             place = np.cumsum(gaps[span].T).reshape(self.d, -1) - 1  # Of each gap, among them all by column.
             gradient = np.empty((place[-1, -1] + 1, self.classes, self.draws))
             for j in np.flatnonzero(gaps[span].any(axis=0)):
-                rows = np.flatnonzero(gaps[span, j])
-                own = gradient[place[j, rows[0]] : place[j, rows[-1]] + 1]
-                np.matmul(z[:, span.start + rows], precision[j].swapaxes(0, 1), out=own.swapaxes(0, 1))
+                lacking = np.flatnonzero(gaps[span, j])
+                own = gradient[place[j, lacking[0]] : place[j, lacking[-1]] + 1]
+                np.matmul(z[:, span.start + lacking], precision[j].swapaxes(0, 1), out=own.swapaxes(0, 1))
                 own -= pull[j]
             for rows, missing in batches(gaps[span], depth):
                 columns = (precision[j, missing[i:]] for i, j in enumerate(missing))

@@ -118,7 +118,8 @@ class Factored(Measured):
 
     def _split(self, x: NDArray[Any]) -> _Split:
         (d, q), z, missing = self.basis.shape, ((x - self.centre) / self.unit)[None], np.isnan(x)
-        constant, hidden = np.full((1, len(x)), (q - d) / 2 * _LOG_TWO_PI - np.log(self.unit).sum()), np.zeros((1, 1))
+        constant = np.full((1, len(x)), (q - d) / 2 * _LOG_TWO_PI - np.log(self.unit).sum())
+        hidden: Floats = np.zeros((1, 1))
         if missing.any():
             z, log_determinant, hidden = completed(z - self._mean[:, None, :], self.basis, self._precision)
             z += self._mean[:, None, :]

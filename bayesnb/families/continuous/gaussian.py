@@ -162,10 +162,10 @@ class Gaussian(Family):
         if varying.joint is None or len(varying.distinct) <= len(varying.columns):
             return varying, reasons
         scatter = varying.joint.total().scatter[0, 0]
-        order, others = np.arange(len(scatter)), "the columns before it"
+        order: Integers = np.arange(len(scatter))
         if self.order_free and len(scatter):
             order = degeneracy.by_merit(varying.columns, varying.marginal.count.sum(axis=0), varying.joint)
-            others = "other columns"
+        others = "other columns" if self.order_free else "the columns before it"
         # A column that is constant only among the complete rows still varies in the others.
         redundant = degeneracy.dependent(scatter[np.ix_(order, order)])[np.argsort(order)] & (np.diag(scatter) > 0)
         for j in np.flatnonzero(redundant):

@@ -3,7 +3,7 @@
 No fixed set of statistics is sufficient, so this family keeps its rows, and its cost grows with them.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -33,4 +33,4 @@ class StudentT(Gaussian):
         columns = gaussian.columns
         rows = Rows(table.numbers(columns).astype(np.float64), labels.codes, labels.row_weights)
         statistics = {field.name: getattr(gaussian, field.name) for field in fields(gaussian)}
-        return cls(**statistics | {"rows": rows.select(np.arange(len(columns)))})
+        return replace(cls(**statistics), rows=rows.select(np.arange(len(columns))))

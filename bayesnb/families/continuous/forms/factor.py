@@ -5,6 +5,7 @@ means differ beyond them. Both are found in units of each column's own noise, so
 units nor their order. Time and memory are linear in the columns.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,37 +36,41 @@ class Factor(Form):
         """A wider table's statistics are its rows, which are fewer numbers."""
         return columns <= MOST_FACTORS
 
-    @staticmethod
-    def find_directions(rows: Rows, marginal: Moments, cases: float, most: int) -> Directions:
-        (classes, d), count = marginal.count.shape, marginal.count.mean(axis=1)
-        cases = min(rows.weights.sum(), cases)
-        n = max(cases - np.sum(count > 0), 1.0)
-        weights = rows.weights * cases / rows.weights.sum() / n  # With these, sums of squares are variances.
-        parting = min(classes - 1, most // 2, MOST_FACTORS)
-        axes = _Axes.of(rows, weights, marginal, n, _factors(n, d, most - parting))
-
-        # Outside the axes, the class means are shrunk towards their centre, by as much as noise explains.
-        basis, variance, mean, doubt, slope = axes.basis, axes.variance, axes.mean, np.zeros(classes), 1.0
-        if outside := d - len(variance):
-            inside = mean @ basis @ basis.T
-            worth = count + mean_rows(mean - inside, count, outside)
-            centre = (count / worth) @ (mean - inside) / np.sum(count / worth)
-            offset, doubt = (count / worth)[:, None] * (mean - inside - centre), 1 / worth
-            _, more = _principal_axes(offset * np.sqrt(count)[:, None], min(parting, outside) * offset.any())
-            # Real remainders are not round. The axes, with about 2q degrees of freedom, hid some of that in these rows.
-            excess = weights @ (axes.residual @ more) ** 2 + axes.lacking @ more**2 - 1
-            stretched = 1 + np.maximum(excess, 0) / max(1 - 2 * len(variance) / n, 0.5) ** 2
-            basis, variance, mean = np.hstack([basis, more]), np.r_[variance, stretched], inside + centre + offset
-            slope = len(stretched) / stretched.sum() if len(stretched) else 1.0
-
-        scores = axes.residual @ basis
-        scores *= np.sqrt(ratio(variance, weights @ scores**2))
-        projected = Rows((mean @ basis)[rows.codes] + scores, rows.codes, rows.weights)
-        rest = count @ (mean - mean @ basis @ basis.T) / count.sum()
-        return Directions(axes.unit, basis, variance, rest, projected, doubt, slope, n)
+    @property
+    def find_directions(self) -> Callable[[Rows, Moments, float, int], Directions]:
+        return _directions
 
 
 FACTOR = Factor("factor", "each class has its own covariance in a few leading directions, and the rest is diagonal")
+
+
+def _directions(rows: Rows, marginal: Moments, cases: float, most: int) -> Directions:
+    (classes, d), count = marginal.count.shape, marginal.count.mean(axis=1)
+    cases = min(rows.weights.sum(), cases)
+    n = max(cases - np.sum(count > 0), 1.0)
+    weights = rows.weights * cases / rows.weights.sum() / n  # With these, sums of squares are variances.
+    parting = min(classes - 1, most // 2, MOST_FACTORS)
+    axes = _Axes.of(rows, weights, marginal, n, _factors(n, d, most - parting))
+
+    # Outside the axes, the class means are shrunk towards their centre, by as much as noise explains.
+    basis, variance, mean, doubt, slope = axes.basis, axes.variance, axes.mean, np.zeros(classes), 1.0
+    if outside := d - len(variance):
+        inside = mean @ basis @ basis.T
+        worth = count + mean_rows(mean - inside, count, outside)
+        centre = (count / worth) @ (mean - inside) / np.sum(count / worth)
+        offset, doubt = (count / worth)[:, None] * (mean - inside - centre), 1 / worth
+        _, more = _principal_axes(offset * np.sqrt(count)[:, None], min(parting, outside) * offset.any())
+        # Real remainders are not round. The axes, with about 2q degrees of freedom, hid some of that in these rows.
+        excess = weights @ (axes.residual @ more) ** 2 + axes.lacking @ more**2 - 1
+        stretched = 1 + np.maximum(excess, 0) / max(1 - 2 * len(variance) / n, 0.5) ** 2
+        basis, variance, mean = np.hstack([basis, more]), np.r_[variance, stretched], inside + centre + offset
+        slope = len(stretched) / stretched.sum() if len(stretched) else 1.0
+
+    scores = axes.residual @ basis
+    scores *= np.sqrt(ratio(variance, weights @ scores**2))
+    projected = Rows((mean @ basis)[rows.codes] + scores, rows.codes, rows.weights)
+    rest = count @ (mean - mean @ basis @ basis.T) / count.sum()
+    return Directions(axes.unit, basis, variance, rest, projected, doubt, slope, n)
 
 
 class _Axes(NamedTuple):
@@ -126,7 +131,8 @@ def _principal_axes(z: Floats, most: int) -> tuple[Floats, Floats]:
     lengths = lengths[lengths > 1e-12 * lengths[-1]][::-1]
     axes = axes[:, ::-1][:, : min(most, len(lengths))]
     basis = np.linalg.qr(z.T @ axes).Q if wide else axes
-    return lengths, basis * np.where(np.sum(basis**3, axis=0) < 0, -1, 1)  # A sign that ignores the columns' order.
+    skew = np.sum(basis * np.abs(basis), axis=0)  # Gives each axis a sign that ignores the columns' order.
+    return lengths, basis * np.where(skew < 0, -1, 1)
 
 
 def _new_variances(lengths: Floats, q: int, n: float, columns: int) -> tuple[Floats, float]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 from bayesnb.core.records import saved
 from bayesnb.families.continuous.directions import Directions
@@ -20,9 +19,11 @@ class Form:
     tied: bool = False
     correlated: bool = True
 
-    # If the classes have a covariance matrix along other directions than the columns: what finds them. It takes
-    # standardised rows and their moments, the number of distinct cases behind them, and the most directions wanted.
-    find_directions: ClassVar[Callable[[Rows, Moments, float, int], Directions] | None] = None
+    @property
+    def find_directions(self) -> Callable[[Rows, Moments, float, int], Directions] | None:
+        """If the classes have a covariance matrix along other directions than the columns: what finds them, from
+        standardised rows, their moments, the number of distinct cases behind them, and the most directions wanted."""
+        return None
 
     @property
     def plug_in(self) -> "Form | None":
