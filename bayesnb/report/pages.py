@@ -19,6 +19,7 @@ from bayesnb.plots.style import class_colour, short
 from bayesnb.report import scorecards, tables
 from bayesnb.report.canvas import data_url, styled
 from bayesnb.report.gallery import figures
+from bayesnb.sampling import diagnosis
 
 # For each topic of the verdict: its heading, and the section that holds its figures.
 _TOPICS = {
@@ -87,5 +88,5 @@ def _environment() -> Environment:
     environment.filters |= {"cell": tables.cell, "heading": tables.heading, "short": short, "g": "{:.3g}".format}
     environment.filters |= {"counted": counted, "formula": _formula, "tone": _tone}
     environment.globals |= {"is_numeric": tables.is_numeric, "class_colour": class_colour}
-    environment.globals |= {"topics": _TOPICS, "cards": scorecards}
+    environment.globals |= {"topics": _TOPICS, "cards": scorecards, "rules": diagnosis}
     return environment

@@ -52,8 +52,10 @@ def scores(comparison: Comparison, briefly: bool = False) -> pd.DataFrame:
             return estimate(measure, value, own["lower"][measure], own["upper"][measure]).value
         if value >= 10:
             return f"{value:,.0f}"
-        least = decimals(max(table[measure][BAYESIAN], 0.003))  # So that a small score does not read as none.
-        return f"{value:,.{max(decimals(margins.get(measure, 0.05)), least, 2)}f}"
+        if measure not in margins:
+            return f"{value:.2f}"
+        least = decimals(max(table[measure][BAYESIAN], 0.003) / 3)  # So that a small score does not read as none.
+        return f"{value:.{max(decimals(margins[measure]), least)}f}"
 
     measures = ["log_loss", "accuracy", "auc"] if briefly else list(table)
     return pd.DataFrame({heading(m): table[m].map(lambda value, m=m: written(value, m)) for m in measures})
