@@ -28,6 +28,7 @@ from bayesnb.evaluation.rivals import plug_in_form, rivals_of
 from bayesnb.plug_in import PlugInClassifier
 
 FOLD_DRAWS = 2_000  # In all chains: the fewest at which NUTS runs on until its diagnostics pass.
+FOLD_CHAINS = 2  # Fewer, longer chains need less warm-up, and their R-hat is less often too high by chance.
 _OVERLAPPED_CELLS = 100_000
 
 
@@ -69,8 +70,9 @@ def compare(
     """
     bayesian, plug_in, seed = _configured(settings)
     guests = _named(classifiers, seed)
-    draws = settings.get("draws", -(-FOLD_DRAWS // bayesian.chains))
-    in_folds = clone(bayesian).set_params(draws=draws)
+    chains = settings.get("chains", bayesian.chains if "draws" in settings else FOLD_CHAINS)
+    draws = settings.get("draws", -(-FOLD_DRAWS // chains))
+    in_folds = clone(bayesian).set_params(chains=chains, draws=draws)
     shares, ranked = learning.training_shares(learning_curves), candidates(ranking, bayesian)
 
     notes: list[str] = []
@@ -97,6 +99,7 @@ def compare(
         "stratified": isinstance(cv, Integral),
         "grouped": data.groups is not None,
         "plug_in_covariance": plug_in.covariance,
+        "fold_chains": chains,
         "fold_draws": draws,
     }
     comparison = Comparison(assessment, whole, smaller, order, used)
@@ -107,7 +110,7 @@ def compare(
 
 @contextmanager
 def _overlapping(wanted: bool) -> Iterator[Each]:
-    """A ``map`` that starts its work at once on two threads, or else the plain one.
+    """A ``map`` that starts its work at once on a few threads, or else the plain one.
 
     A fit leaves a core idle while it diagnoses or pools, and another job can have it. That is for small
     tables, whose fits take little memory and soon end if the run is interrupted, and only for our own classifiers.
@@ -115,7 +118,7 @@ def _overlapping(wanted: bool) -> Iterator[Each]:
     if not wanted or cores() < 2:
         yield map
         return
-    pool = ThreadPoolExecutor(2)
+    pool = ThreadPoolExecutor(max(2, cores() // FOLD_CHAINS))
     try:
         with single_threaded_blas():
             yield pool.map

@@ -22,7 +22,7 @@ from bayesnb.evaluation.sensitivity import Sensitivity
 from bayesnb.evaluation.shares import wilson
 from bayesnb.evaluation.wording import counted, decimals, rounded_down, supported
 from bayesnb.families import FAMILIES
-from bayesnb.sampling.diagnosis import Diagnosis
+from bayesnb.sampling.diagnosis import R_HAT, Diagnosis
 
 CONFLICT = 0.25  # The share of a feature's values beyond the prior's 99% range at which it is plainly wrong.
 _WIDE_GAP = 0.1  # In log loss.
@@ -57,7 +57,9 @@ def on_sampling(main: Diagnosis | None, others: list[Diagnosis]) -> Finding:
         how = (
             f"it restarted with smaller steps after {counted(discarded, 'divergence')}, no draw that was kept diverged"
         )
-    r_hat = max(fits, key=lambda fit: fit.r_hat).r_hat_text
+    worst = max(fits, key=lambda fit: fit.r_hat)
+    chance = f" (among {len(worst.parameters):,} parameters a few pass {R_HAT} by chance)" * (worst.r_hat >= R_HAT)
+    r_hat = worst.r_hat_text + chance
     return Finding("sampling", "ok", f"Sampling worked{where}: {how}, R-hat is at most {r_hat}, and {worth}.")
 
 
@@ -124,16 +126,16 @@ def on_rivals(run: CrossValidation, pooled: bool) -> Iterator[Finding]:
     if LABELLED_ONLY in run.scores.index:
         outcome, evidence = _against(run, BAYESIAN, LABELLED_ONLY)
         rows = counted(len(run.data) - len(run.data.labelled), "unlabelled row")
-        sentence = f"Learning from {rows} {_stance(outcome, 'helps', 'hurts', 'brings no clear gain')}: {evidence}."
+        stance = _stance(outcome, "improves on", "does worse than", "shows no clear gain over")
+        sentence = f"Learning from {rows} too {stance} the labelled rows alone: {evidence}."
         yield _judged("unlabelled", outcome, sentence, "Leave semi_supervised off." * (outcome == "worse"))
     if len(others := run.scores.drop([*VARIANTS, PLUG_IN, BASE_RATE], errors="ignore")):
         best = others.sort_values(["log_loss", "brier"]).index[0]
         outcome, evidence = _against(run, BAYESIAN, best)
-        stance = _stance(outcome, "is better", "is worse", "is neither clearly ahead nor behind")
+        stance = _stance(outcome, "is better than", "is worse than", "is not clearly ahead of or behind")
         remedy = f"If you need only class probabilities, prefer {best}." * (outcome == "worse")
-        yield _judged(
-            "best_rival", outcome, f"Against the best other classifier, {best}, it {stance}: {evidence}.", remedy
-        )
+        sentence = f"The Bayesian classifier {stance} the best of the others, {best}: {evidence}."
+        yield _judged("best_rival", outcome, sentence, remedy)
     yield _on_base_rate(*_against(run, BAYESIAN, BASE_RATE))
 
 
@@ -178,8 +180,8 @@ def _judged(topic: str, outcome: str, sentence: str, remedy: str) -> Finding:
 
 
 def _stance(outcome: str, better: str, worse: str, undecided: str) -> str:
-    words = {"better": better, "worse": worse, "ahead": f"apparently {better}", "behind": f"apparently {worse}"}
-    return words.get(outcome, undecided)
+    words = {"better": better, "worse": worse}.get(outcome, undecided)
+    return {"ahead": "appears far ahead of", "behind": "appears far behind"}.get(outcome, words)
 
 
 def _against(run: CrossValidation, first: str, second: str) -> tuple[str, str]:
