@@ -23,6 +23,16 @@ def groups(codes: Integers, count: int) -> list[Integers]:
     return np.split(order, np.cumsum(np.bincount(codes, minlength=count))[:-1])
 
 
+def totals(codes: Integers, weights: Floats, count: int = 0) -> Floats:
+    """The sum of the weights of each code, for at least ``count`` codes."""
+    return np.bincount(codes, weights, count).astype(np.float64, copy=False)
+
+
+def column_products(left: Floats, right: Floats) -> Floats:
+    """The dot product of each column of one matrix with that of another."""
+    return np.einsum("ij,ij->j", left, right)
+
+
 def patterns(mask: Mask) -> Iterator[tuple[Mask, Integers]]:
     """Each distinct row of a (rows, columns) mask, with the positions of the rows that have it."""
     if not len(mask):

@@ -48,7 +48,7 @@ def of_rows(table: Table, names: Sequence[Name]) -> Hashes:
         numbers = table.numbers([name for name, is_plain in zip(names, plain, strict=True) if is_plain])
         for span in spans(len(table), (1 << 15) // numbers.shape[1]):
             total[span] = mixed(_of_numbers(numbers[span]) ^ salt[plain]).sum(axis=1)
-    for j in np.flatnonzero(~plain):
+    for j in np.flatnonzero(~plain).tolist():
         total += mixed(of_values(table.series(names[j])) ^ salt[j])
     return total
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from bayesnb.core import hashing
-from bayesnb.core.arrays import Floats, Integers
+from bayesnb.core.arrays import Floats, Integers, totals
 from bayesnb.core.arrays import groups as members
 from bayesnb.core.hashing import Hashes
 from bayesnb.core.labels import Labels
@@ -42,7 +42,7 @@ class Sample:
         group = np.zeros(len(table), dtype=np.uint64) if groups is None else hashing.mixed(hashing.of_values(groups))
         key = keys_of(table, labels, names) + group
         rows, weight, copies = _kept(key, labels.codes, labels.row_weights, np.ones(len(table)), _bound(table, names))
-        label = labels.classes[labels.codes[rows]].astype(object)
+        label = pd.Index(labels.classes, dtype=object).to_numpy()[labels.codes[rows]]
         return cls(_selected(table.take(rows), names), label, group[rows], key[rows], weight, copies)
 
     def merge(self, other: "Sample") -> "Sample":
@@ -90,9 +90,9 @@ def _kept(key: Hashes, codes: Integers, weight: Floats, copies: Floats, most: in
     which, distinct = pd.factorize(key)
     position = np.empty(len(distinct), dtype=int)
     position[which] = np.arange(len(key))
-    weight, copies, codes = np.bincount(which, weight), np.bincount(which, copies), codes[position]
+    weight, copies, codes = totals(which, weight), totals(which, copies), codes[position]
     sizes, priority = np.bincount(codes), _priority(distinct, weight)
-    quota = max(2, np.searchsorted(np.minimum(sizes, np.arange(1, most + 1)[:, None]).sum(axis=1), most, "right"))
+    quota = max(2, int(np.searchsorted(np.minimum(sizes, np.arange(1, most + 1)[:, None]).sum(axis=1), most, "right")))
     kept = np.concatenate(
         [
             rows if len(rows) <= quota else rows[np.argpartition(priority[rows], quota)[:quota]]

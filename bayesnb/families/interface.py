@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.core.arrays import Floats, Integers, Mask
+from bayesnb.core.arrays import Floats, Integers, Mask, totals
 from bayesnb.core.errors import SingularClassError, listed
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
@@ -72,7 +72,7 @@ class Evidence(NamedTuple):
         row, feature, value = (np.concatenate(field) for field in list(zip(*parts, strict=True))[:3])
         which, features = pd.factorize(feature)
         pair, pairs = pd.factorize(row * len(features) + which)
-        return cls(pairs // len(features), features[pairs % len(features)], np.bincount(pair, value, len(pairs)))
+        return cls(pairs // len(features), features[pairs % len(features)], totals(pair, value, len(pairs)))
 
 
 class Variable(NamedTuple):

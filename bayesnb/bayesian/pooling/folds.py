@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from bayesnb.core import hashing
-from bayesnb.core.arrays import Floats, Integers, ratio
+from bayesnb.core.arrays import Floats, Integers, ratio, totals
 from bayesnb.core.errors import warn
 from bayesnb.core.hashing import Hashes, mixed
 from bayesnb.core.labels import Labels, positions
@@ -52,17 +52,17 @@ class Folded:
         codes, contents = positions(sample.label, classes), _Contents(sample.table, layout)
         weight, kept = sample.represented(codes, counts), sample.weight.sum() / counts.sum()
         copied = contents.copied(codes, sample.weight, kept)
-        if copied and (share := 1 - np.average(1 / sample.copies, weights=weight)) > _WORTH_A_WARNING:
+        if copied and (copies := 1 - np.average(1 / sample.copies, weights=weight)) > _WORTH_A_WARNING:
             warn(
-                f"{share:.0%} of the rows repeat another row exactly, far more than chance allows, as after "
+                f"{copies:.0%} of the rows repeat another row exactly, far more than chance allows, as after "
                 "oversampling. Copies are held out together, but the stated model counts each as new. Fit on the "
                 "original rows, and set class_prior if the classes should be balanced."
             )
         # Rows that repeat by chance are as independent as any, so they go to different folds.
-        pieces = np.ones(len(codes)) if copied else weight * min(1, MOST_ROWS / weight.sum()) + 1e-9
-        pieces = np.maximum(pieces, 1).astype(int)
+        share = np.ones(len(codes)) if copied else weight * min(1, MOST_ROWS / weight.sum()) + 1e-9
+        pieces = np.maximum(share, 1).astype(int)
         row = np.repeat(np.arange(len(codes)), pieces)
-        of_class = _totals(codes, mixed(contents.rows), len(classes))[codes[row]]
+        of_class = _hash_sums(codes, mixed(contents.rows), len(classes))[codes[row]]
         luck = mixed(contents.rows[row] + of_class + mixed(np.arange(len(row)) - np.searchsorted(row, row)))
         order = np.lexsort((luck, of_class))
         row, luck, of_class = row[order], luck[order], of_class[order]
@@ -76,7 +76,7 @@ class Folded:
             unit = _units(len(row), ties[:1])
         codes, weight = codes[row], (weight / pieces)[row]
         if copied:  # Kish's effective number of rows, in each class.
-            weight = weight * np.minimum(1, ratio(np.bincount(codes, weight), np.bincount(codes, weight**2)))[codes]
+            weight = weight * np.minimum(1, ratio(totals(codes, weight), totals(codes, weight**2)))[codes]
         labels = Labels(classes, codes, (sample.weight / pieces)[row])
         columns = {name: values[row] for name, values in contents.columns.items()}
         return cls(sample.table.take(row), labels, columns, row, weight, unit, unit % FOLDS, kept > 1 - 1e-9, grouped)
@@ -101,7 +101,7 @@ class Folded:
     def bootstrap(self, count: int, rng: np.random.Generator) -> Floats:
         """(count, rows): Bayesian bootstrap weights of mean 1, which the rows of a unit share."""
         alone = np.bincount(self.unit) == 1
-        rows = np.where(alone, np.maximum(np.bincount(self.unit, self.weight), 1), 1)
+        rows = np.where(alone, np.maximum(totals(self.unit, self.weight), 1), 1)
         return (rng.gamma(rows, size=(count, len(rows))) / rows)[:, self.unit]
 
 
@@ -149,13 +149,13 @@ class _Contents:
         if observed <= 1e-6 or row.max() < _FEWEST_DISTINCT:
             return False
         classes_of_row = np.bincount(np.unique(row * (codes.max() + 1) + codes) // (codes.max() + 1))
-        if np.mean(classes_of_row[np.bincount(row, weight) > 1] > 1) > _MOST_SHARED:
+        if np.mean(classes_of_row[totals(row, weight) > 1] > 1) > _MOST_SHARED:
             return False
         everything = _pairs(label, weight)
         agreeing = np.array([_pairs(column + label, weight) for column in self.cells.T])
         nearly = sum(_pairs(self.rows - column + label, weight) - identical for column in self.cells.T)
         independent = everything * np.prod(ratio(agreeing - identical, everything - identical))
-        dependent = ratio(nearly, np.sum(everything / agreeing - 1))
+        dependent = ratio(np.asarray(nearly), np.sum(everything / agreeing - 1))
         return bool(observed > _BEYOND_CHANCE * max(independent, dependent) / kept)
 
 
@@ -164,7 +164,7 @@ def _pairs(key: Hashes, weight: Floats) -> Any:
     return np.sum(np.bincount(pd.factorize(key)[0], weight) ** 2)
 
 
-def _totals(codes: Integers, hashes: Hashes, count: int) -> Hashes:
+def _hash_sums(codes: Integers, hashes: Hashes, count: int) -> Hashes:
     totals = np.zeros(count, dtype=np.uint64)
     np.add.at(totals, codes, hashes)
     return totals

@@ -122,7 +122,7 @@ class _Study:
             return found
 
         def without(held: Mask) -> dict[str, Floats]:
-            views = self._views(coded, ~held, np.zeros((0, np.sum(~held))))
+            views = self._views(coded, ~held, np.zeros((0, np.count_nonzero(~held))))
             return {name: view.log_density(coded.entries[held])[..., 0].T for name, view in views.items()}
 
         for held, scores in zip(folds, in_parallel(without, folds), strict=True):

@@ -17,12 +17,24 @@ import numpy as np
 from bayesnb.bayesian.factors import quick_predictive
 from bayesnb.bayesian.pooling.folds import Folded
 from bayesnb.bayesian.posterior import form_of, posterior_of
-from bayesnb.core.arrays import Floats, Integers, Mask, groups, log_mean_exp, lower_inverse, ratio, spans
+from bayesnb.core.arrays import (
+    Floats,
+    Integers,
+    Mask,
+    column_products,
+    groups,
+    log_mean_exp,
+    lower_inverse,
+    ratio,
+    spans,
+    totals,
+)
 from bayesnb.core.errors import unheard
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Table
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.factored import Factored
 from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.interface import ConjugateFamily, Density, Gathering
 from bayesnb.families.views.interface import Centred
@@ -79,7 +91,7 @@ def _continuous(model: FittedModel, density: Density, integrated: Any, rows: Fol
     few, scored = integrated.thinned(_MATCHED_DRAWS), x[some] if rows.whole else x
     real = np.vstack([_predictive(few, scored[span]) for span in spans(len(scored), _MATCHED_ROWS)])
     matched = real if rows.whole else real[some]
-    if form_of(model).find_directions:
+    if isinstance(density, Factored):
         seen, unseen = _factored(model, density, x, rows)
     else:
         seen, unseen = _matched(density, x, rows, some, matched)
@@ -152,8 +164,8 @@ class _StandIn:
         seen = np.ones(z.shape) if centred.seen is None else centred.seen
         mean = membership @ centred.values / (membership @ seen + 0.1)
         residual = (centred.values - mean[codes]) * seen * np.sqrt(weight * heft)[:, None]
-        self.mean, self.count = centred.centre + mean, np.bincount(codes, weight, classes)
-        self.variance = (np.vecdot(residual, residual, axis=0) + 0.1) / (weight @ seen + 0.1)
+        self.mean, self.count = centred.centre + mean, totals(codes, weight, classes)
+        self.variance = (column_products(residual, residual) + 0.1) / (weight @ seen + 0.1)
         self.scatter = np.array(
             [
                 residual[own].T @ residual[own] + np.diag(weight[own] @ (1 - seen[own]) * self.variance)

@@ -1,5 +1,7 @@
 """The odds that the stated model is simply right, going by the shapes of its columns, before any held-out label."""
 
+import math
+
 import numpy as np
 from scipy import stats
 from scipy.special import ndtr, ndtri
@@ -20,8 +22,8 @@ def log_odds_of_stated(model: FittedModel, rows: Folded) -> float:
     columns are independent, so a model that has any is not trusted."""
     if not all(FAMILIES[family].continuous for family, _ in model.layout.blocks) or not rows.columns:
         return -np.inf
-    p = np.clip(_normality(np.transpose(list(rows.columns.values())[:_MOST_COLUMNS]), rows), 1e-100, 1 / np.e)
-    return float(np.log(_ODDS * -np.e * p * np.log(p)))
+    p = np.clip(_normality(np.transpose(list(rows.columns.values())[:_MOST_COLUMNS]), rows), 1e-100, 1 / math.e)
+    return float(np.log(_ODDS * -math.e * p * np.log(p)))
 
 
 def _normality(x: Floats, rows: Folded) -> float:
@@ -30,7 +32,7 @@ def _normality(x: Floats, rows: Folded) -> float:
     x, codes = x[once], rows.codes[once]
     seen, membership = ~np.isnan(x), 1.0 * (np.arange(len(rows.labels.classes))[:, None] == codes)
     x, count = Centred.of(x, np.ones(len(x))).values, membership @ seen
-    residual = (x - ratio(membership @ x, count)[codes]) * seen
+    residual: Floats = (x - ratio(membership @ x, count)[codes]) * seen
     squares, freedom = membership @ residual**2, np.maximum(count - 1, 0)
     pooled = ratio(squares.sum(axis=0), freedom.sum(axis=0))
     residual = ratio(residual, np.sqrt((squares + _BORROWED_ROWS * pooled) / (freedom + _BORROWED_ROWS))[codes])

@@ -136,7 +136,7 @@ def draw_weights(
     Each gives its share of the draws. Chains that fail the diagnostics run again, longer, and are thinned.
     """
     rough = np.array([odds + posterior.log_mass_by_laplace() for odds, posterior in hypotheses])
-    kept = [hypotheses[h] for h in np.flatnonzero(rough > rough.max() - _NEGLIGIBLE)]
+    kept = [hypotheses[h] for h in np.flatnonzero(rough > rough.max() - _NEGLIGIBLE).tolist()]
     parts = [_Softplus(posterior, rng) for _, posterior in kept]
     belief = softmax([odds + part.sampler.log_mass for (odds, _), part in zip(kept, parts, strict=True)])
     total = shape[0] * shape[1]

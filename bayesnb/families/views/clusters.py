@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from bayesnb.core.arrays import Floats, Integers, groups, lower_inverse
+from bayesnb.core.arrays import Floats, Integers, column_products, groups, lower_inverse
 from bayesnb.core.records import saved
 from bayesnb.families.interface import Evidence
 from bayesnb.families.views.coding import Coding
@@ -46,7 +46,7 @@ class Clusters(View):
             return None
         centred = Centred.of(rows.entries[:, candidates], rows.weight)
         count, mean, residual = centred.moments(rows.codes, rows.membership)
-        variance = (np.vecdot(residual, residual, axis=0) + 1) / (rows.weight.sum() + 1)
+        variance = (column_products(residual, residual) + 1) / (rows.weight.sum() + 1)
         relevance = np.sum(count * mean**2, axis=0) / variance / (rows.classes - 1)  # Fisher's F.
         ranked, mixtures = np.argsort(-relevance.astype(np.float32), kind="stable"), []
         for width, clusters in cls.plan:
@@ -90,7 +90,8 @@ def _mixture(
 ) -> Mixture:
     gaps, d, total = np.isnan(rows.entries[:, used]), len(used), rows.weight.sum()
     x = np.where(gaps, class_mean[rows.codes], rows.entries[:, used])
-    cluster, owners = np.zeros(len(x), dtype=int), []
+    cluster = np.zeros(len(x), dtype=int)
+    owners: list[int] = []
     for k, own in enumerate(groups(rows.codes, rows.classes)):
         size = min(
             most, len(own), int(rows.weight[own].sum() / _ROWS_A_CLUSTER + 1e-9), _MOST_COMPONENTS // rows.classes
@@ -108,7 +109,7 @@ def _mixture(
 
     residual = (x - fits[cluster, 1:, 0]) * ~gaps * np.sqrt(rows.weight)[:, None]
     scatter = np.array([residual[own].T @ residual[own] for own in members])
-    variance = (np.vecdot(residual, residual, axis=0) + 2) / (rows.weight @ ~gaps + 2)
+    variance = (column_products(residual, residual) + 2) / (rows.weight @ ~gaps + 2)
     scatter += np.array([np.diag(rows.weight[own] @ gaps[own] * variance) for own in members])
     towards_diagonal, towards_shared = 0.5 * d + 2, 0.3 * d + 5
     shared = (scatter.sum(axis=0) + towards_diagonal * np.diag(variance)) / (total + towards_diagonal)
@@ -117,7 +118,9 @@ def _mixture(
     precision = whitener.mT @ whitener / (1 + 1 / (size + 1))  # A new row also lies off by the error of the mean.
     changes = fits[..., 1:] - fits[..., :1]
     changes[:, 0] = np.expm1(changes[:, 0])
-    return Mixture(used, starts, fits[:, 0, 0], fits[:, 1:, 0], precision, _DEGREES_OF_FREEDOM, changes)
+    return Mixture(
+        used, starts, fits[:, 0, 0].copy(), fits[:, 1:, 0].copy(), precision, _DEGREES_OF_FREEDOM, changes.copy()
+    )
 
 
 def _k_means(x: Floats, weight: Floats, size: int) -> Integers:

@@ -18,7 +18,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from bayesnb.core.arrays import Floats, Integers, Mask
+from bayesnb.core.arrays import Floats, Integers, Mask, totals
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 
@@ -54,7 +54,7 @@ class Coding:
         for name, values in columns.items():
             which, distinct = pd.factorize(values)
             order = np.argsort(distinct)
-            mass = np.bincount(which[which >= 0], weight[which >= 0], len(distinct))[order]
+            mass = totals(which[which >= 0], weight[which >= 0], len(distinct))[order]
             distinct = distinct[order]
             if len(distinct) and min(weight[which < 0].sum(), mass.sum()) >= _GAPS:
                 gaps.append(name)

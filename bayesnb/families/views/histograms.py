@@ -49,7 +49,7 @@ class Histograms(View):
             return np.log(np.sum(belief * (counts + prior) / (by_column(counts)[:, column] + _STRENGTHS), axis=0))
 
         tables = [counts, *(rows.membership * weights @ entries for weights in bootstrap)]
-        return cls(rows.coding, used, np.stack([log_frequency(table) for table in tables], axis=-1))
+        return cls(rows.coding, used, np.stack([log_frequency(table) for table in tables], axis=-1).copy())
 
     @property
     def draws(self) -> int:

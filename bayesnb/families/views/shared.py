@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
-from bayesnb.core.arrays import Floats, Integers, Mask, patterns
+from bayesnb.core.arrays import Floats, Integers, Mask, column_products, patterns
 from bayesnb.core.records import saved
 from bayesnb.families.interface import Evidence
 from bayesnb.families.views.coding import Coding
@@ -65,14 +65,15 @@ class _Discriminant(View):
         def solved(membership: Floats) -> tuple[Floats, Floats, Floats, Floats]:
             count, mean, residual = centred.moments(rows.codes, membership)
             total = membership.sum()
-            extra, noise = cls._prior(count, mean, (np.vecdot(residual, residual, axis=0) + 2) / (total + 2), total)
+            extra, noise = cls._prior(count, mean, (column_products(residual, residual) + 2) / (total + 2), total)
             root = np.sqrt(noise)
             residual /= root * np.sqrt(total + extra)
             return mean.T, _ridge_solve(residual, (mean / root).T) / root[:, None], residual, noise
 
         mean, slope, whitened, noise = solved(rows.membership)
         fits = [(mean, slope), *(solved(rows.membership * weights)[:2] for weights in bootstrap)]
-        mean, slope = (np.stack(parts, axis=-1) for parts in zip(*fits, strict=True))
+        # In C order, as a file returns them, so that a loaded model rounds alike.
+        mean, slope = (np.stack(parts, axis=-1).copy() for parts in zip(*fits, strict=True))
         return cls(rows.coding, used, scale, centred.centre, mean, slope, _leading(whitened, noise), noise)
 
     @property
@@ -84,7 +85,7 @@ class _Discriminant(View):
         """βᵀμ (K · draws), Lᵀ ψ⁻¹ μ (rank, K · draws) and I + Lᵀ ψ⁻¹ L."""
         mean, slope = (part.reshape(len(part), -1) for part in (self.mean, self.slope))
         weighted = self.loadings.T / self.noise
-        return np.vecdot(mean, slope, axis=0), weighted @ mean, np.eye(len(weighted)) + weighted @ self.loadings
+        return column_products(mean, slope), weighted @ mean, np.eye(len(weighted)) + weighted @ self.loadings
 
     def _centred(self, data: Floats) -> tuple[Floats, Mask]:
         x = self._read(self.coding, data)[:, self.used] * self.scale - self.centre
@@ -104,7 +105,7 @@ class _Discriminant(View):
         for missing, rows in patterns(gaps[incomplete]):
             reach = self._gap_fill(missing).T @ slope[missing]
             observed_pull = pull - self.loadings[missing].T / self.noise[missing] @ mean[missing]
-            change = np.vecdot(mean[missing], slope[missing], axis=0) - np.vecdot(observed_pull, reach, axis=0)
+            change = column_products(mean[missing], slope[missing]) - column_products(observed_pull, reach)
             density[incomplete[rows]] += factors[rows] @ reach + change / 2
         return density.reshape(len(x), *self.slope.shape[1:]).swapaxes(0, 1)
 
@@ -188,4 +189,4 @@ def _leading(whitened: Floats, noise: Floats) -> NDArray[Any]:
     else:
         lengths, axes = np.linalg.eigh(whitened.T @ whitened)
         leading = (axes * np.sqrt(np.maximum(lengths, 0)))[:, -RANK:]
-    return leading * np.sqrt(noise)[:, None]
+    return np.multiply(leading, np.sqrt(noise)[:, None], order="C")

@@ -191,6 +191,11 @@ def test_unlabelled_rows_help_where_classes_are_clusters():
     assert semi.unlabelled_gain_ is not None
 
 
+def test_labels_may_be_dates():
+    dates = np.array(["2020", "2021"], dtype="datetime64[ns]")
+    assert pooled().fit(X, dates[Y]).score(NEW, dates[TRUTH]) > 0.7
+
+
 def test_minus_one_is_doubted_only_where_it_looks_like_a_mark():
     with pytest.warns(DataWarning, match="scikit-learn's mark"):
         pooled(evidence="model").fit(X, np.where(np.arange(len(X)) < 30, Y, -1))
