@@ -9,6 +9,7 @@ from scipy.special import logsumexp, softmax
 from trust import coverage
 
 from bayesnb import BayesianClassifier, Conjugate, DataWarning, InputError, PlugInClassifier
+from bayesnb.bayesian.closed_form import NormalInverseWishart
 
 FORMS = ["full", "diagonal", "tied"]
 
@@ -114,3 +115,12 @@ def test_inference_data_has_one_layout_under_every_form(gaussian_classes, form):
     mass = posterior["mean"].sel(feature="mass").mean(["chain", "draw"])
     assert_allclose(mass, PlugInClassifier().fit(frame, y).means_[:, 1], atol=10)
     assert "bernoulli_probability" in posterior.attrs["drawn_exactly"]
+
+
+def test_a_seed_gives_the_same_draws_in_every_release():
+    """Model files hold the seed alone. These figures pin its stream, and how the draws are cut into spans."""
+    scatter = np.tile(np.eye(40), (2, 1, 1, 1))
+    exact = (np.zeros((2, 1, 40)), np.ones((2, 1)), np.full((2, 1), 50.0), scatter, (1.0, 1.0))
+    density = NormalInverseWishart(tuple(range(40)), np.zeros(40), np.ones(40), *exact, 50, 2**61 + 7).density
+    found = [density.mean[0, 0, 0], density.scale[49, 1, 3], density.correlation[45, 1, 39, 0]]
+    assert_allclose(found, [0.102941372066, 0.317213657876, -0.0652635439915], rtol=1e-9)

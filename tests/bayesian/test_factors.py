@@ -137,7 +137,7 @@ def test_idata_holds_the_factors_and_makes_only_what_is_read():
     assert_allclose(loading @ (inner - np.eye(inner.shape[-1])) @ loading.T + np.diag(scale**2), small.covariances_)
 
 
-@pytest.mark.filterwarnings("ignore::bayesnb.DataWarning")
+@pytest.mark.filterwarnings("ignore::bayesnb.DataWarning", "error::RuntimeWarning")
 @pytest.mark.usefixtures("without_nuts")
 @pytest.mark.parametrize("rows", [2, 3, 6])
 def test_degenerate_wide_tables_give_probabilities(rows):
