@@ -205,8 +205,8 @@ def diagnose(
         mixing = [e_bfmi(sample_stats["energy"])]
     divergences, discarded = int(np.sum(sample_stats.get("diverging", 0))), sum(r.discarded_divergences for r in runs)
     least = float(np.min(mixing)) if mixing else None
-    plotted = traces, sample_stats.get("diverging"), sample_stats.get("energy")
-    return Diagnosis(*shape, divergences, least, table, discarded, not runs, thinning, *plotted)
+    diverging, energy = sample_stats.get("diverging"), sample_stats.get("energy")
+    return Diagnosis(*shape, divergences, least, table, discarded, not runs, thinning, traces, diverging, energy)
 
 
 def worst_first(table: pd.DataFrame) -> pd.DataFrame:

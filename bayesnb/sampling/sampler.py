@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -34,6 +34,8 @@ class Sampler:
     tick: Callable[[int], Any]
     device: Any = None
     step_size: float = 0.0
+    metric: Metric = field(init=False)
+    chains: Chain = field(init=False)
 
     def __post_init__(self) -> None:
         self._ready = False

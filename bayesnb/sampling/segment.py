@@ -4,7 +4,6 @@
 iterations, so only a new shape compiles.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, Protocol, Self
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.stages import Wrapped
 from numpyro.infer import NUTS
 from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
@@ -148,7 +148,7 @@ def _all_values(target: Target, positions: Array) -> dict[str, Array]:
 
 
 @cache
-def compiled(vectorised: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def compiled(vectorised: bool) -> tuple[Wrapped, Wrapped]:
     """``_advance`` and ``_values``, for one chain or for all at once, jitted once for the whole process."""
     if vectorised:
         return jax.jit(jax.vmap(_advance, in_axes=(None, None, None, 0))), jax.jit(_all_values)

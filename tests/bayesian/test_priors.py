@@ -16,10 +16,9 @@ from numpyro.infer import HMC, MCMC, Predictive
 from numpyro.infer.inspect import get_model_relations
 from scipy import stats
 
-from bayesnb import BayesianClassifier, Conjugate, Hierarchical, InputError, assess, load
+from bayesnb import BayesianClassifier, Conjugate, DataWarning, Hierarchical, InputError, assess, load
 from bayesnb.bayesian.prior_draws import prior_densities
 from bayesnb.bayesian.priors import PRIORS, Prior, Shape
-from bayesnb.bayesian.program import numpyro_program
 from bayesnb.core.records import saved
 from bayesnb.estimator.classifier import fitted
 
@@ -127,11 +126,17 @@ def test_a_wrong_centre_is_named(labelled, centre, words):
         BayesianClassifier(prior=Conjugate(centre=centre)).fit(*labelled)
 
 
+def test_a_centre_for_a_class_that_is_absent_is_ignored_with_a_warning(labelled):
+    with pytest.warns(DataWarning, match="'c'. It is ignored"):
+        model = BayesianClassifier(prior=Conjugate(centre={"a": 4, "c": 1}, mean_rows=1e9)).fit(*labelled)
+    assert_allclose(model.means_, [[4, 4], labelled[0].mean()], atol=1e-6)
+
+
 @pytest.mark.slow
 def test_the_program_works_with_numpyros_tools(labelled):
     X, y = labelled
     model = BayesianClassifier(prior=Conjugate(centre={"a": [1, 0]}, mean_rows=2), random_state=0).fit(3 * X, y)
-    program, args = numpyro_program(fitted(model))
+    program, args = model.numpyro_program()
     assert "gaussian.covariance" in get_model_relations(program, args)["sample_sample"]["gaussian.mean"]
     assert_allclose(
         np.median(jax.jit(Predictive(program, num_samples=999))(jax.random.key(0), *args)["mean"][:, 0], 0),

@@ -1,6 +1,5 @@
 """A rough picture of the posterior, made in NumPy, around which the sampler's coordinates are laid."""
 
-from functools import reduce
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -87,7 +86,9 @@ def interpolated(coefficients: Array, offset: Array) -> Array:
 
     Its own formulas, and their derivatives, would be a third of the program that is compiled."""
     t, degree = offset * lax.rsqrt(offset * offset + _REACH**2), np.arange(len(_SQUASHED))
-    powers = reduce(lambda product, i: product * jnp.where(degree >= i, t[:, None], 1.0), degree[1:], 1.0)
+    powers = jnp.ones((2, len(degree)))
+    for i in degree[1:]:  # A power's derivative would be NaN at zero.
+        powers *= jnp.where(degree >= i, t[:, None], 1.0)
     basis = jnp.ravel(powers[0, :, None] * powers[1])
     return (basis @ coefficients.reshape(len(basis), -1)).reshape(1, *coefficients.shape[1:])
 

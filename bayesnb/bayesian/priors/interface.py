@@ -16,7 +16,7 @@ from bayesnb.bayesian import degrees_of_freedom
 from bayesnb.bayesian.priors.deferred import programmed
 from bayesnb.bayesian.shape import Shape
 from bayesnb.core.arrays import Floats, Mask
-from bayesnb.core.errors import InputError, listed, suggestion
+from bayesnb.core.errors import InputError, listed, suggestion, warn
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.moments import Moments
 
@@ -144,10 +144,14 @@ class Prior(ABC):
         if not self._by_class(names):
             return None
         labels = classes.tolist()
-        if stray := [label for label in dict(self.centre) if label not in labels]:
-            hint = suggestion(stray[0], [*labels, *names])
-            raise InputError(f"The prior's centre names no column or class: {listed(stray)}.{hint}")
-        return np.array([_by_column("centre", self.centre.get(label), columns, names, centre) for label in labels])
+        known = {str(label): label for label in labels} | {label: label for label in labels}  # JSON's keys are text.
+        given = {known[key]: values for key, values in self.centre.items() if key in known}
+        if stray := [key for key in self.centre if key not in known]:
+            problem = f"The prior's centre names no column or class: {listed(stray)}."
+            if not given:
+                raise InputError(problem + suggestion(stray[0], [*labels, *names]))
+            warn(f"{problem} It is ignored.{suggestion(stray[0], labels)}")  # A fold or a chunk may lack a class.
+        return np.array([_by_column("centre", given.get(label), columns, names, centre) for label in labels])
 
     def _by_class(self, names: tuple[Name, ...]) -> bool:
         """Keys that could be columns or classes, such as 0 and 1, are columns if each has one number."""
