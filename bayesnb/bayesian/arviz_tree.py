@@ -86,7 +86,8 @@ def _pairs(matrices: xr.DataArray) -> xr.DataArray:
 
 def _prior(model: FittedModel, rng: np.random.Generator) -> Posterior | None:
     """Draws from the prior, in the form of a posterior; ``None`` if a block's is improper or unknown."""
-    posterior, parts = posterior_of(model), []
+    posterior = posterior_of(model)
+    parts: list[Any] = []
     weight, continuous = posterior.class_weight, iter(prior_densities(model, PRIOR_DRAWS, rng))
     if len(weight) > 1:
         weight = rng.dirichlet(np.full(len(model.classes), posterior.prior.class_concentration), PRIOR_DRAWS)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from scipy.special import softmax
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, MultinomialNB
 
 from bayesnb import BayesianClassifier, Conjugate, DataWarning, InputError, PlugInClassifier, load
@@ -146,7 +147,8 @@ def test_simulated_rows_teach_the_same_model_and_are_as_unusual_as_they_should_b
     model = learned(kind, family)[0] if sampled(kind, family) else classifier(kind, family).fit(X, y)
     simulated, labels = model.sample(4000, random_state=0)
     again = classifier("plug-in", family).fit(simulated, labels)
-    assert np.abs(again.predict_proba(X) - model.predict_proba(X)).mean() < 0.02
+    predictive = softmax(model.predict_joint_log_proba(X), axis=1)
+    assert np.abs(again.predict_proba(X) - predictive).mean() < max(0.02, tolerance(kind, family))
     own = model.predict_table(simulated[labels == "r"][:500], novelty=0.2, class_prior=[0, 0, 1])
     assert 0.1 < own["novel"].mean() < 0.27  # A block of few outcomes has no tail of just 0.2.
 

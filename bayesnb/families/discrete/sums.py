@@ -91,7 +91,7 @@ def _mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
     state = state + np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> 31)
+    return state ^ (state >> np.uint64(31))
 
 
 def _start(hashes: NDArray[np.uint64], k: int) -> Integers:
