@@ -21,7 +21,7 @@ from bayesnb.core.table import Name, Table
 from bayesnb.estimator.layout import Layout
 from bayesnb.estimator.sample import MOST_ROWS, Sample, used_columns
 from bayesnb.families import FAMILIES
-from bayesnb.families.views.coding import values_of
+from bayesnb.families.views.coding import ranked, values_of
 
 FOLDS = 10
 _BEYOND_CHANCE = 10  # Times the pairs of identical rows that chance would give.
@@ -128,7 +128,7 @@ class _Contents:
 
     def __init__(self, table: Table, layout: Layout) -> None:
         columns = read_by_views(table, layout)
-        ranks = np.reshape([pd.factorize(values, sort=True)[0] + 1 for values in columns.values()], (-1, len(table)))
+        ranks = np.reshape([ranked(values)[0] + 1 for values in columns.values()], (-1, len(table)))
         others = [name for name in table.names if name not in columns]
         rest = hashing.of_rows(table, others) if others else np.zeros(len(table), dtype=np.uint64)
         ranks, names = mixed(ranks), list(columns)

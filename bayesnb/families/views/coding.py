@@ -52,10 +52,8 @@ class Coding:
         """From the columns, as ``values_of`` gives them. No label is looked at."""
         curves, categories, gaps, codes = {}, [], [], []
         for name, values in columns.items():
-            which, distinct = pd.factorize(values)
-            order = np.argsort(distinct)
-            mass = totals(which[which >= 0], weight[which >= 0], len(distinct))[order]
-            distinct = distinct[order]
+            which, distinct = ranked(values)
+            mass = totals(which[which >= 0], weight[which >= 0], len(distinct))
             if len(distinct) and min(weight[which < 0].sum(), mass.sum()) >= _GAPS:
                 gaps.append(name)
             if len(distinct) > 2 and values.dtype.kind == "f":
@@ -146,6 +144,14 @@ def values_of(table: Table, names: Sequence[Name], numeric: set[Name]) -> dict[N
     return {name: columns[name] for name in names}
 
 
+def ranked(values: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
+    """Each value's position among the sorted distinct ones, or −1 for a gap; and those. NumPy is quicker on floats."""
+    if values.dtype.kind != "f":
+        return pd.factorize(values, sort=True)
+    distinct, which = np.unique(values, return_inverse=True)
+    return np.where(np.isnan(values), -1, which), distinct[~np.isnan(distinct)]
+
+
 def _level(value: Any) -> str:
     return f"{float(value) + 0.0!r}" if isinstance(value, int | float | np.number | np.bool_) else str(value)
 
@@ -153,17 +159,17 @@ def _level(value: Any) -> str:
 def _normal_scores(values: Floats, mass: Floats) -> tuple[float, float, Floats, Floats]:
     """A centre and a spread, knots in those units, and their scores, which have mean 0 and variance 1."""
     share = mass / mass.sum()
-    scores = ndtri(np.clip(np.cumsum(share) - share / 2, 1e-9, 1 - 1e-9))
+    scores = ndtri((share.cumsum() - share / 2).clip(1e-9, 1 - 1e-9))
     scores -= share @ scores
     scores /= np.sqrt(share @ scores**2) + 1e-9
-    centre, spread = float(share @ values), float(np.ptp(values))
+    centre, spread = float(share @ values), float(values[-1] - values[0])
     knots = (values - centre) / spread
     if len(values) <= KNOTS:
         padded = np.minimum(np.arange(KNOTS), len(values) - 1)
         return centre, spread, knots[padded], scores[padded]
     # Evenly spaced in score, but for the stretches that tied values leave empty.
-    place = np.append(0, np.cumsum(np.minimum(np.diff(scores), np.ptp(scores) / KNOTS)))
-    grid = np.linspace(0, place[-1], KNOTS)
+    place = np.minimum(np.diff(scores, prepend=scores[:1]), (scores[-1] - scores[0]) / KNOTS).cumsum()
+    grid = np.arange(KNOTS) / (KNOTS - 1) * place[-1]
     return centre, spread, np.interp(grid, place, knots), np.interp(grid, place, scores)
 
 

@@ -17,12 +17,14 @@ from scipy.special import expit
 
 from bayesnb.core.arrays import Floats, Integers, Mask, column_products, patterns
 from bayesnb.core.records import saved
+from bayesnb.core.threads import in_parallel
 from bayesnb.families.interface import Evidence
 from bayesnb.families.views.coding import Coding
 from bayesnb.families.views.interface import Centred, CodedRows, View
 
 RANK = 64  # Of the part of Σ off its diagonal that is kept, to marginalise gaps.
 _INDICATOR_SCALE = 1.4  # An even flag's two indicators then vary as much as one score does.
+_WORTH_A_THREAD = 100_000  # Entries.
 _RIDGE_ROWS = 30
 _MOST_EXTRA = 60  # A covariance is drawn to its diagonal by a row for each entry, up to so many.
 _RELEVANT = 3  # Entries, as expected before the rows are seen.
@@ -70,8 +72,12 @@ class _Discriminant(View):
             residual /= root * np.sqrt(total + extra)
             return mean.T, _ridge_solve(residual, (mean / root).T) / root[:, None], residual, noise
 
+        threads = 1 + centred.values.size // _WORTH_A_THREAD
         mean, slope, whitened, noise = solved(rows.membership)
-        fits = [(mean, slope), *(solved(rows.membership * weights)[:2] for weights in bootstrap)]
+        fits = [
+            (mean, slope),
+            *in_parallel(lambda weights: solved(rows.membership * weights)[:2], list(bootstrap), most=threads),
+        ]
         # In C order, as a file returns them, so that a loaded model rounds alike.
         mean, slope = (np.stack(parts, axis=-1).copy() for parts in zip(*fits, strict=True))
         return cls(rows.coding, used, scale, centred.centre, mean, slope, _leading(whitened, noise), noise)
