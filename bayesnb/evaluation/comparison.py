@@ -97,7 +97,7 @@ class Comparison(Findings):
         tables = [
             self.difference(first, second).reset_index().assign(step=step, first=first, second=second)
             for step, (first, second) in steps.items()
-            if second in self.scores.index
+            if second and second in self.scores.index
         ]
         return pd.concat(tables).set_index(["step", "first", "second"]).reset_index() if tables else pd.DataFrame()
 

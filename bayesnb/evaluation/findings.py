@@ -29,7 +29,6 @@ class Findings(ABC):
     outcome: str | None
     source: str | None = None
     prediction_sets: pd.DataFrame
-    _absorbed: bool
 
     @property
     @abstractmethod
@@ -52,6 +51,10 @@ class Findings(ABC):
 
     @abstractmethod
     def _for_each(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame: ...
+
+    @property
+    @abstractmethod
+    def _absorbed(self) -> bool: ...
 
     @abstractmethod
     def _arviz_tree(self) -> Any: ...

@@ -137,7 +137,7 @@ def _diagnostic(draws: Floats, log_density: Any) -> Floats:
     order = np.argsort(draws, axis=1)
     widths = np.diff(np.take_along_axis(draws, order, axis=1), axis=1)
     ordered = np.take_along_axis(np.broadcast_to(log_density, draws.shape), order, axis=1)
-    below, total = np.arange(1, draws.shape[1]) / draws.shape[1], 0.0
+    below, total = np.arange(1, draws.shape[1]) / draws.shape[1], np.zeros(len(draws))
     for power in _POWERS:
         moved = np.cumsum(softmax((power - 1) * ordered, axis=1), axis=1)[:, :-1]
         total += np.maximum(_distance(below, moved, widths), _distance(1 - below, np.maximum(1 - moved, 0), widths))

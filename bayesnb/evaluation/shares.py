@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
@@ -20,7 +21,7 @@ class Share(NamedTuple):
     """
 
     value: float
-    influence: Floats
+    influence: NDArray[Any]
     most_trials: float
 
     def with_interval(self) -> tuple[float, float, float]:
