@@ -24,7 +24,7 @@ from bayesnb import BayesianClassifier
 
 SIZES, SPLITS = (8, 16, 32), 3  # Training rows a class. A paper would take more splits.
 PRIORS = {"Jeffreys": "jeffreys", "Conjugate": "conjugate", "Hierarchical": "hierarchical"}
-OURS = "Shared correlation (own model)"
+OURS = "Shared correlation"
 
 
 def shared_correlation(X, y, used, centre, spread):

@@ -55,7 +55,7 @@ class Bernoulli(Counts):
         """(V, K, 2): the weight of absences and of presences."""
         absent = self.exposure - self.total
         absent = np.where(absent > 1e-13 * self.exposure, absent, 0.0)  # Fractional weights round differently.
-        return np.stack([absent.T, self.total.T], axis=-1)
+        return np.ascontiguousarray(np.stack([absent.T, self.total.T], axis=-1))  # As a file gives it back.
 
     def _density(self, concentration: Floats, strength: Floats, gammas: Gammas | None) -> Density:
         return BernoulliDensity(self.columns, concentration, strength, gammas)

@@ -69,7 +69,7 @@ class Categorical(Counts):
         ), reasons
 
     def estimate(self, estimation: Estimation) -> Density:
-        concentration = self.total.T + estimation.smoothing
+        concentration = np.add(self.total.T, estimation.smoothing, order="C")
         return CategoricalDensity(self.columns, self.levels, concentration, estimation.smoothing, None)
 
     def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
@@ -77,7 +77,7 @@ class Categorical(Counts):
             membership, cells = _membership(self.levels), rising_sum(self.total)
             rows, sizes = membership.T @ self.total.T, membership.sum(axis=0)[:, None]
             strength = best_strength(lambda a: cells(a) - log_rising(a * sizes, rows).sum()).item()
-        concentration = self.total.T + strength
+        concentration = np.add(self.total.T, strength, order="C")
         gammas = Gammas.of(concentration, _names(self.columns, self.levels), draws, seed)
         return CategoricalDensity(self.columns, self.levels, concentration, strength, gammas)
 

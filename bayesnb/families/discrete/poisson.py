@@ -51,7 +51,7 @@ class Poisson(Counts):
     def estimate(self, estimation: Estimation) -> Density:
         exposure = np.broadcast_to(self.exposure, self.total.shape)
         estimation.require_observed(exposure, self.columns)
-        shape, rate = self.total.T + estimation.smoothing, np.where(exposure > 0, exposure, 1.0).T
+        shape, rate = (self.total + estimation.smoothing).T.copy(), np.where(exposure > 0, exposure, 1.0).T.copy()
         return PoissonDensity(self.columns, shape, rate, estimation.smoothing, np.zeros(len(shape)), None)
 
     def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
@@ -63,7 +63,7 @@ class Poisson(Counts):
             return np.sum(log_rising(a, self.total) + a * np.log(a) - (a + self.total) * np.log(a + expected))
 
         strength = best_strength(log_evidence).item() if strength is None else strength
-        shape, rate = self.total.T + strength, (exposure + strength / overall).T
+        shape, rate = (self.total + strength).T.copy(), (exposure + strength / overall).T.copy()
         gammas = Gammas.of(shape, self.columns, draws, seed)
         return PoissonDensity(self.columns, shape, rate, strength, strength / overall, gammas)
 

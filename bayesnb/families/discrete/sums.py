@@ -14,12 +14,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg.blas import daxpy
 from scipy.special import digamma, gammaincinv, ndtr, ndtri, polygamma
 
 from bayesnb.core.arrays import Floats, Integers, ratio
+from bayesnb.core.hashing import Hashes, mixed
 
 _PERIOD = 1 << 14  # Quantiles in a shuffle.
 _SHAPES = 2 ** (np.arange(-10, 15) / 2)  # Of the log Gamma variables that are tabled, by rising skewness.
@@ -55,7 +55,7 @@ def by_row(row: Integers, values: Floats, rows: int) -> Floats:
 def draw_sums(mean: Floats, variance: Floats, terms: Terms, keys: Integers, seed: int, draws: int) -> Floats:
     """(K, rows, S), given each sum's ``mean`` and ``variance`` (rows, K), and a key for each entry."""
     (rows, classes), (row, entry, loading, skew) = mean.shape, terms
-    streams, entry_hash = _streams(draws), _mixed(keys[entry].astype(np.uint64) ^ np.uint64(seed))
+    streams, entry_hash = _streams(draws), mixed(keys[entry].astype(np.uint64) ^ np.uint64(seed))
     dominant = loading**2 > _DOMINANT * variance[row]
     lesser = np.where(dominant, 0.0, loading)
     rest = np.maximum(variance - by_row(row, loading**2 * dominant, rows), 0.0)
@@ -70,7 +70,7 @@ def draw_sums(mean: Floats, variance: Floats, terms: Terms, keys: Integers, seed
     sketch[:, -1] = np.sqrt(np.maximum(unshown, 1e-6 * variance) + 1e-300)
     sketch /= np.linalg.norm(sketch, axis=1, keepdims=True)
 
-    bucket_hash = _mixed(np.arange(_BUCKETS + 1, dtype=np.uint64) ^ np.uint64(seed))
+    bucket_hash = mixed(np.arange(_BUCKETS + 1, dtype=np.uint64) ^ np.uint64(seed))
     normal = np.lib.stride_tricks.sliding_window_view(streams[-1], draws)
     sums = np.empty((classes, rows, draws))
     for k, total in enumerate(sums):
@@ -86,22 +86,14 @@ def draw_sums(mean: Floats, variance: Floats, terms: Terms, keys: Integers, seed
     return sums
 
 
-def _mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's output for each state."""
-    state = state + np.uint64(0x9E3779B97F4A7C15)
-    state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
-
-
-def _start(hashes: NDArray[np.uint64], k: int) -> Integers:
-    return (_mixed(hashes + np.uint64(k)) % _PERIOD).astype(int)
+def _start(hashes: Hashes, k: int) -> Integers:
+    return (mixed(hashes + np.uint64(k)) % _PERIOD).astype(int)
 
 
 @lru_cache(maxsize=2)
 def _streams(draws: int) -> Floats:
     """A row of standardised, shuffled quantiles for each of ``_SHAPES``, and a last one for the normal."""
-    rank = np.argsort(_mixed(np.arange(_PERIOD, dtype=np.uint64)))
+    rank = np.argsort(mixed(np.arange(_PERIOD, dtype=np.uint64)))
     normal, knots = ndtri((np.arange(_PERIOD) + 0.5) / _PERIOD), np.linspace(-4.1, 4.1, 165)
     at_knots = np.log(gammaincinv(_SHAPES[:, None], ndtr(knots)))
     quantiles = np.stack([*(np.interp(normal, knots, values) for values in at_knots), normal])

@@ -59,7 +59,7 @@ def test_a_large_dictionary_holds_no_draws_and_any_batch_gets_the_same(family, m
 
 def test_the_stream_is_frozen():
     """Saved models depend on these numbers. The first is SplitMix64's published first output for seed 0."""
-    assert sums._mixed(np.zeros(1, np.uint64))[0] == 0xE220A8397B1DCDAF
+    assert sums.mixed(np.zeros(1, np.uint64))[0] == 0xE220A8397B1DCDAF
     loading = np.array([[2.0], [0.3], [-0.2]])
     terms = sums.Terms(np.zeros(3, int), np.arange(3), loading, np.array([[-1.5], [-1.0], [-0.5]]))
     drawn = sums.draw_sums(np.ones((1, 1)), np.full((1, 1), 5.0), terms, np.array([11, 22, 33]), seed=7, draws=3)
