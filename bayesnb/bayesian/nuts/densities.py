@@ -89,7 +89,7 @@ class InverseWishart(NamedTuple):
     log_det: Array
 
     @classmethod
-    def around(cls, shared: Covariance, df: Array, log_size: Array) -> Self:
+    def around(cls, shared: Covariance, df: Any, log_size: Array) -> Self:
         """For each class k, scatter = df · exp(log_sizeₖ) · shared."""
         log_factor = (jnp.log(df) + log_size)[:, None]
         scatter = jnp.exp(log_factor)[..., None, None] * shared.matrix

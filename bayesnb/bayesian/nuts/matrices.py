@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -67,7 +68,7 @@ def _through_weighted_gram(inputs: tuple[Array, Array], cotangent: Array) -> tup
 weighted_gram.defvjp(lambda *inputs: (weighted_gram(*inputs), inputs), _through_weighted_gram)
 
 
-def applied(matrices: Array, vectors: Array) -> Array:
+def applied(matrices: Any, vectors: Array) -> Array:
     return jnp.sum(matrices * vectors[..., None, :], axis=-1)
 
 

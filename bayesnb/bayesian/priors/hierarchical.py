@@ -234,7 +234,8 @@ class Hierarchical(WhitenedPrior):
         if tied:
             return data.log_likelihood(mean_prior(walk.mean_given(shared, mean_sd)), shared, walk.tail_df)
 
-        log_size = resize = np.zeros(classes)
+        resize: Any = np.zeros(classes)
+        log_size = resize
         if data.shape.heavy_tails:
             resize = 0.1 * coordinates.zero_sum(walk.u["log_size"])
             log_size = walk.values["log_size"] = walk.values["_log_size"] = guess.centres["log_size"] + resize
@@ -347,7 +348,7 @@ def _through_classes(count: Floats, spectrum: Floats, overlap: Floats, df: Float
     return reference.Information(rows, curvature, np.sum(total * own - count[..., None], axis=1))
 
 
-def _row_weights(walk: Walk, df: Array, log_growth: Array) -> Array:
+def _row_weights(walk: Walk, df: Any, log_growth: Array) -> Array:
     """If a class's covariance and all its rows' weights grow together, the rows cannot tell. The weights
     follow the covariance's prior as far as it holds them more tightly than their own prior does."""
     data, guess, tail = walk.data, walk.reference, walk.tail_df
