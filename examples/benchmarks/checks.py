@@ -1,6 +1,8 @@
 """How often the predictive checks call a model a misfit: right models of each family, and log-normal columns.
 
 python checks.py [--tables 100] [--rows 60] [--new 600] [--models plug-in conjugate hierarchical] [--cases gaussian]
+
+All of it takes about ten minutes, and --tables 10 about one.
 """
 
 import argparse
