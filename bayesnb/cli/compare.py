@@ -7,7 +7,7 @@ import click
 import bayesnb
 from bayesnb.cli.console import Console, console_flags, pass_console
 from bayesnb.cli.data import column_flags, reading_flags, target_of
-from bayesnb.cli.findings import deliver, export_flag, folder_flag, prepare_folder
+from bayesnb.cli.findings import collect_rarely, deliver, export_flag, folder_flag, prepare_folder
 from bayesnb.cli.flags import Command, Flag, flag_group
 from bayesnb.cli.settings import groups_flag, model_flags, positive_flag, with_prior_fields
 from bayesnb.cli.training import group_codes, open_training
@@ -56,6 +56,7 @@ def compare(
       bayesnb compare penguins.csv --target species -o results
       bayesnb compare votes.xlsx --target party --covariance diagonal --strict
     """
+    collect_rarely()
     target, settings = target_of(data, target, reading), with_prior_fields(settings)
     with open_training(data, target, design.get("groups"), settings, columns, reading) as table:
         rows = table.joined(console.chunks(table))

@@ -7,7 +7,7 @@ import click
 
 from bayesnb.cli.console import Console, console_flags, pass_console
 from bayesnb.cli.exits import DiagnosticsFailed
-from bayesnb.cli.findings import folder_flag, prepare_folder
+from bayesnb.cli.findings import collect_rarely, folder_flag, prepare_folder
 from bayesnb.cli.flags import Command, flag_group
 from bayesnb.cli.settings import seed_flag
 
@@ -27,6 +27,7 @@ def demo(console: Console, output: str, settings: dict[str, int]) -> None:
       bayesnb demo
       bayesnb demo -o example --seed 1
     """
+    collect_rarely()
     folder = prepare_folder(output, [])
     from bayesnb.api.demo import write_demo
 

@@ -1,5 +1,6 @@
 """What `compare` and `report` share: a folder checked before the work, and a verdict after it."""
 
+import gc
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,11 @@ def folder_flag(default: str) -> Callable[..., Any]:
 export_flag = click.option(
     "--export", is_flag=True, help="Also write each table as CSV and LaTeX, and each figure as SVG and PDF."
 )
+
+
+def collect_rarely() -> None:
+    """Imports and tracing make many lasting objects, which Python's cycle collector would walk again and again."""
+    gc.set_threshold(100_000)
 
 
 def prepare_folder(output: str, inputs: Sequence[str], export: bool = False) -> Path:

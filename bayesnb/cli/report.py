@@ -7,7 +7,7 @@ import click
 import bayesnb
 from bayesnb.cli.console import Console, console_flags, pass_console
 from bayesnb.cli.data import reading_flags
-from bayesnb.cli.findings import deliver, export_flag, folder_flag, prepare_folder
+from bayesnb.cli.findings import collect_rarely, deliver, export_flag, folder_flag, prepare_folder
 from bayesnb.cli.flags import Command, flag_group
 from bayesnb.cli.saved import Classes, absent_flag, found_target_flag, labelled_rows
 from bayesnb.cli.settings import positive_flag, seed_flag
@@ -44,6 +44,7 @@ def report(
       bayesnb report penguins.nc penguins.csv
       bayesnb report penguins.nc next-season.csv --target species -o check --strict
     """
+    collect_rarely()
     model = bayesnb.load(model_path)
     rows, labels = labelled_rows(console, model, data, target, absent_as_gaps, reading)
     if labels is None:
