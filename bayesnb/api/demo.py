@@ -36,6 +36,8 @@ def write_demo(directory: str | PathLike[str], random_state: int = 0, **settings
     require_count("random_state", random_state, 0)
     folder, rows = make_folder(directory), three_classes(random_state)
     X, y = rows.drop(columns="class"), rows["class"]
+    # Bayes' rule, the ellipses and the densities are the stated model's, so its maps and intervals must be too.
+    settings = {"evidence": "model"} | settings
     comparison = compare(X, y, random_state=random_state, **settings)
     comparison.source = "three-classes"
     shared = {
