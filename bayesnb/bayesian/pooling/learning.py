@@ -134,7 +134,9 @@ class _Study:
         """That no view is right, and that the stated model is. If its classes are Gaussian, a view that also learned
         from unlabelled rows takes its place."""
         evidence = np.array([self.evidence[name] for name in names])
-        posterior = WeightPosterior(evidence, self.rows.codes, self.rows.importance)
+        kinds = VIEWS | SEMI_SUPERVISED
+        share = np.array([kinds[name].share if name in kinds else 1.0 for name in names])
+        posterior = WeightPosterior(evidence, self.rows.codes, self.rows.importance, share)
         trusted = tuple(range(len(self.stated)))
         if (gaussian := next(iter(SEMI_SUPERVISED))) in names:
             trusted = (names.index(gaussian),)

@@ -13,6 +13,7 @@ from bayesnb.families import FAMILIES
 from bayesnb.families.views.interface import Centred
 
 _ODDS = 19.0
+_DOUBT = 6.0  # In log odds, at one column a row: with so few rows, the prior decides more than the shapes.
 _MOST_COLUMNS = 200
 _BORROWED_ROWS = 5  # Of the pooled variance, in each class's.
 
@@ -23,7 +24,9 @@ def log_odds_of_stated(model: FittedModel, rows: Folded) -> float:
     if not all(FAMILIES[family].continuous for family, _ in model.layout.blocks) or not rows.columns:
         return -np.inf
     p = np.clip(_normality(np.transpose(list(rows.columns.values())[:_MOST_COLUMNS]), rows), 1e-100, 1 / math.e)
-    return float(np.log(_ODDS * -math.e * p * np.log(p)))
+    others = model.summary.unlabelled
+    columns_a_row = len(rows.columns) / (rows.weight.sum() + (others.weight.sum() if others else 0))
+    return float(np.log(_ODDS * -math.e * p * np.log(p)) - _DOUBT * columns_a_row)
 
 
 def _normality(x: Floats, rows: Folded) -> float:

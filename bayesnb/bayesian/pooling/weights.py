@@ -4,9 +4,10 @@
 
 The prior has two parts. If no view is right, they share the evidence:
 
-    log wᵥ = log(0.5 / V / sᵥ) + g + hᵥ        g ~ Normal(0, 0.4)        hᵥ ~ Normal(0, 1.25)
+    log wᵥ = log(0.65 aᵥ / sᵥ) + g + hᵥ        g ~ Normal(0, 0.25)        hᵥ ~ Normal(0, 1.1)
 
-sᵥ tempers a view whose evidence spreads over more than a few nats. Through g, views that are all useless fade together.
+The shares aᵥ sum to one, and sᵥ tempers a view whose evidence spreads over more than a few nats. Through g, views that
+are all useless fade together.
 If some views are trusted to be right, their log wᵥ ~ Normal(0, 0.35), and the others have a twentieth of the above.
 """
 
@@ -22,7 +23,7 @@ from bayesnb.bayesian.pooling.metropolis import Metropolis
 from bayesnb.core.arrays import Floats, Integers, outer, ratio, spans
 from bayesnb.sampling.diagnosis import Diagnosis, Draws, Run, diagnose
 
-_TOTAL, _COMMON_SD, _OWN_SD = 0.5, 0.4, 1.25
+_TOTAL, _COMMON_SD, _OWN_SD = 0.65, 0.25, 1.1
 _MODEST = 3.0  # Nats.
 _TRUSTED_SD, _SIDELINED = 0.35, 0.05
 _NEGLIGIBLE = 6.0  # In log posterior odds.
@@ -31,11 +32,12 @@ _ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often 
 
 @dataclass(frozen=True)
 class WeightPosterior:
-    """``evidence`` is (V, rows, K). Each row counts by its ``importance``."""
+    """``evidence`` is (V, rows, K), and ``share`` (V,) is in proportion to a. Each row counts by its ``importance``."""
 
     evidence: Floats
     codes: Integers
     importance: Floats
+    share: Floats
     trusted: tuple[int, ...] = ()
 
     @cached_property
@@ -48,7 +50,7 @@ class WeightPosterior:
     def prior(self) -> tuple[Floats, Floats]:
         """The mean and the precision of log w."""
         views, spread = len(self.evidence), np.sqrt(self.evidence.var(axis=-1).mean(axis=-1))
-        mean = np.log(_TOTAL / views / np.maximum(1, spread / _MODEST))
+        mean = np.log(_TOTAL * self.share / self.share.sum() / np.maximum(1, spread / _MODEST))
         trusted = np.isin(np.arange(views), self.trusted)
         covariance = np.diag(np.where(trusted, _TRUSTED_SD, _OWN_SD) ** 2) + outer(_COMMON_SD * ~trusted)
         return np.where(trusted, 0.0, mean + np.log(_SIDELINED) * trusted.any()), np.linalg.inv(covariance)

@@ -7,6 +7,7 @@ from bayesnb.families.views.shared import Measured, Shared, Sparse
 
 VIEWS: dict[str, type[View]] = {
     "shared": Shared,
+    "measured": Measured,
     "sparse": Sparse,
     "histograms": Histograms,
     "clusters": Clusters,
@@ -15,7 +16,7 @@ VIEWS: dict[str, type[View]] = {
 
 # Given unlabelled rows, these views also learn from them. The first is right if the classes are Gaussian.
 SEMI_SUPERVISED: dict[str, type[View]] = {
-    "Gaussian, with unlabelled rows": Measured,
+    "measured, with unlabelled rows": Measured,
     "shared, with unlabelled rows": Shared,
     "clusters, with unlabelled rows": Clusters,
 }

@@ -14,8 +14,8 @@ from bayesnb.families.views.interface import Centred, CodedRows, View
 from bayesnb.families.views.mixture import Mixture
 
 _MOST_COMPONENTS = 128  # Over all classes.
-_ROWS_A_CLUSTER = 5
-_DEGREES_OF_FREEDOM = 8.0
+_ROWS_A_CLUSTER = 4
+_DEGREES_OF_FREEDOM = 5.0
 _STEPS = 8  # Of k-means.
 _PULL = 0.5  # The rows' worth by which a cluster's mean is drawn to its class's, and its share to an equal one.
 

@@ -6,7 +6,7 @@ Each column has its own a, averaged over its posterior on a grid. A large one sa
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import gammaln, softmax
@@ -23,6 +23,7 @@ _STRENGTHS = np.array([1.0, 4, 16, 64, 256, 4096])[:, None, None]
 @saved("HistogramsView")
 @dataclass(frozen=True)
 class Histograms(View):
+    share: ClassVar[float] = 1.5
     coding: Coding
     used: Integers  # (D,)
     log_frequency: Floats  # (K, D, draws)

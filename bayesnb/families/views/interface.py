@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -68,6 +68,8 @@ class View(Scorer):
 
     Its first draw is the estimate. Each of the others is the estimate under one weighting of a Bayesian bootstrap.
     """
+
+    share: ClassVar[float] = 1.0  # Of the evidence, before any row is seen. A block of the stated model has 1.
 
     @classmethod
     @abstractmethod

@@ -8,7 +8,7 @@ Up to what the classes share, log p(x | k) = βₖᵀ (x − μₖ / 2), where �
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ _INDICATOR_SCALE = 1.4  # An even flag's two indicators then vary as much as one
 _WORTH_A_THREAD = 100_000  # Entries.
 _RIDGE_ROWS = 30
 _MOST_EXTRA = 60  # A covariance is drawn to its diagonal by a row for each entry, up to so many.
-_RELEVANT = 3  # Entries, as expected before the rows are seen.
+_RELEVANT = 6  # Entries, as expected before the rows are seen.
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,8 @@ class _Discriminant(View):
 class Shared(_Discriminant):
     """Over every entry. Through codes and hats, a column's evidence may curve."""
 
+    share: ClassVar[float] = 2.0
+
     @staticmethod
     def _entries(coding: Coding) -> Mask:
         return np.ones(len(coding.factor), dtype=bool)
@@ -144,7 +146,7 @@ class Shared(_Discriminant):
 @saved("MeasuredView")
 @dataclass(frozen=True)
 class Measured(_Discriminant):
-    """On the numbers' own scale, as in linear discriminant analysis. It learns from unlabelled rows."""
+    """On the numbers' own scale, as in linear discriminant analysis."""
 
     @staticmethod
     def _entries(coding: Coding) -> Mask:

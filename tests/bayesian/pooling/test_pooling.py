@@ -59,7 +59,7 @@ def test_the_weights_are_drawn_shown_and_judged(model):
     weights = model.evidence_weights_
     assert_allclose(model.idata_.posterior["evidence_weight"].mean(["chain", "draw"]), weights["weight"])
     assert ((weights["lower"] > 0) & (weights["lower"] < weights["upper"])).all()
-    assert model.diagnose().parameters["variable"].eq("evidence_weight").sum() == len(weights) == 7
+    assert model.diagnose().parameters["variable"].eq("evidence_weight").sum() == len(weights) == 8
 
 
 def test_all_that_is_read_from_the_probabilities_agrees_with_them(model):

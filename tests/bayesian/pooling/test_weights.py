@@ -15,14 +15,15 @@ def test_draws_have_the_moments_of_the_written_out_posterior(rows):
     signal = rng.normal(2 * np.eye(2)[y])
     evidence = np.array([signal, signal + rng.normal(size=signal.shape)])
     hypotheses = [
-        (odds, WeightPosterior(evidence, y, np.ones(rows), trusted)) for odds, trusted in ((0, ()), (-1, (0,)))
+        (odds, WeightPosterior(evidence, y, np.ones(rows), np.array([1, 3]), trusted))
+        for odds, trusted in ((0, ()), (-1, (0,)))
     ]
     drawn = draw_weights(hypotheses, (4, 1000), rng)
 
     grid = np.stack(np.meshgrid(*[np.linspace(-10, 4, 170)] * 2), axis=-1).reshape(-1, 2)
     likelihood = log_softmax(np.tensordot(np.exp(grid), evidence, 1), axis=-1)[:, np.arange(rows), y].sum(axis=1)
-    shared = stats.multivariate_normal([np.log(0.25)] * 2, 1.25**2 * np.eye(2) + 0.4**2)
-    first = stats.multivariate_normal([0, np.log(0.25 / 20)], [0.35**2, 1.25**2 + 0.4**2])
+    shared = stats.multivariate_normal(np.log([0.65 / 4, 0.65 * 3 / 4]), 1.1**2 * np.eye(2) + 0.25**2)
+    first = stats.multivariate_normal([0, np.log(0.65 * 3 / 4 / 20)], [0.35**2, 1.1**2 + 0.25**2])
     mass = softmax(likelihood + np.logaddexp(shared.logpdf(grid), first.logpdf(grid) - 1))
     mean = mass @ grid
     sd = np.sqrt(mass @ (grid - mean) ** 2)

@@ -92,7 +92,7 @@ def test_a_mixture_is_the_marginal_of_student_t_components(rows, new):
     for x, found in zip(new.entries[:12, mixture.used], mixture.log_density(new.entries[:12])[..., 0].T, strict=True):
         seen = ~np.isnan(x)
         logs = mixture.log_share + [
-            stats.multivariate_t(mean[seen], np.linalg.inv(precision)[np.ix_(seen, seen)], df=8).logpdf(x[seen])
+            stats.multivariate_t(mean[seen], np.linalg.inv(precision)[np.ix_(seen, seen)], df=5).logpdf(x[seen])
             for mean, precision in zip(mixture.mean, mixture.precision, strict=True)
         ]
         expected = np.array([logsumexp(own) for own in np.split(logs, mixture.starts[1:])])
