@@ -368,7 +368,10 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows predicted correctly."""
-        predicted, y = np.asarray(self.predict(X)), np.ravel(np.asarray(y, dtype=object))
+        predicted, y = (
+            np.asarray(self.predict(X)),
+            np.ravel(y if isinstance(y, np.ndarray) else np.asarray(y, dtype=object)),
+        )
         if len(y) != len(predicted):
             raise InputError(f"y has {len(y):,} labels, but X has {len(predicted):,} rows. Pass one for each row.")
         weights = None if sample_weight is None else np.asarray(sample_weight)

@@ -114,8 +114,10 @@ def test_one_seed_one_answer_one_compilation_and_no_global_state(gaussian_classe
 def test_many_rows_give_the_plug_in_answer(gaussian_classes):
     X, y = gaussian_classes(100_000, 2, classes=2)
     model = BayesianClassifier(random_state=0).fit(X, y)
-    assert np.abs(model.predict_proba(X[:500]) - PlugInClassifier().fit(X, y).predict_proba(X[:500])).mean() < 0.002
     assert model.diagnose().ok
+    expected = PlugInClassifier().fit(X, y).predict_proba(X[:500])
+    assert np.abs(model.predict_proba(X[:500]) - expected).mean() < 0.01  # The weights see only a sample.
+    assert np.abs(model.set_params(evidence="model").predict_proba(X[:500]) - expected).mean() < 0.002
 
 
 def test_hierarchical_fit_shows_what_was_sampled_and_what_was_integrated(gaussian_classes, tmp_path):
@@ -205,7 +207,7 @@ def test_device_prediction_equals_the_cpus(gaussian_classes, form, monkeypatch):
     monkeypatch.setattr("bayesnb.prediction.device._BLOCK", 1 << 17)
     X, y = gaussian_classes(50, 2, classes=2)
     settings = {"family": "student_t"} if form == "heavy tails" else {"prior": "conjugate", "covariance": form}
-    model = BayesianClassifier(device="cpu", random_state=0, **settings).fit(X, y)
+    model = BayesianClassifier(device="cpu", evidence="model", random_state=0, **settings).fit(X, y)
     on_device = accelerator.probabilities("gpu", fitted(model).stated(), fitted(model).table(X))
     assert_allclose(on_device, model.predict_proba(X), atol=1e-12)
     X[0, 0] = np.nan
