@@ -130,7 +130,7 @@ X3 = RNG.normal(size=(40, 3))
         ({}, (X3, Y, np.r_[-1, np.ones(39)]), "sample_weight is -1"),
         ({}, (pd.DataFrame(X3, columns=list("aab")), Y), "named 'a'"),
         ({}, (pd.DataFrame({"x": [*range(39), "tall"]}), Y), "'x' mixes types"),
-        ({}, (np.zeros((40, 5001)), Y), "--covariance factor"),
+        ({"covariance": "full"}, (np.zeros((40, 5001)), Y), "--covariance factor"),
         ({"class_prior": [1.0]}, (X3, Y), "length 1"),
         ({"class_prior": [1.5, -0.5]}, (X3, Y), "negative"),
         ({"class_prior": [0.5, 0.6]}, (X3, Y), "sum to 1"),

@@ -25,7 +25,7 @@ from bayesnb.estimator.sample import Sample, keys_of, used_columns
 from bayesnb.families import FAMILIES
 from bayesnb.families.views import SEMI_SUPERVISED, VIEWS
 from bayesnb.families.views.coding import Coding
-from bayesnb.families.views.interface import CodedRows, View
+from bayesnb.families.views.interface import WORTH_A_THREAD, CodedRows, View
 from bayesnb.prediction.pool import Pool, deviations
 from bayesnb.prediction.predictor import Scores
 from bayesnb.prediction.sets import Misses
@@ -41,7 +41,8 @@ def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) 
         study = _Study(model, Folded.of(model.summary.sample, model.layout, model.classes, model.summary.counts))
         misses, pool = {"model": study.misses(study.alone)}, None
         if pooled and study.stated:
-            logging.getLogger("bayesnb").info("Weighing the evidence.")
+            if len(study.rows.codes) * len(study.rows.columns) > WORTH_A_THREAD:
+                logging.getLogger("bayesnb").info("Weighing the evidence.")
             pool = study.pool(rng)
             if not (diagnosis := diagnosed(pool.weights, pool.names, posterior_of(model).shape)).ok:
                 warn(f"Sampling diagnostics failed. {diagnosis}", SamplingWarning)
@@ -125,7 +126,8 @@ class _Study:
             views = self._views(coded, ~held, np.zeros((0, np.count_nonzero(~held))))
             return {name: view.log_density(coded.entries[held])[..., 0].T for name, view in views.items()}
 
-        for held, scores in zip(folds, in_parallel(without, folds), strict=True):
+        threads = 1 + coded.entries.size // WORTH_A_THREAD
+        for held, scores in zip(folds, in_parallel(without, folds, most=threads), strict=True):
             for name, values in scores.items():
                 found.setdefault(name, np.zeros((len(held), coded.classes)))[held] = values
         return found

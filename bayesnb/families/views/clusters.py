@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from bayesnb.core.arrays import Floats, Integers, column_products, groups, lower_inverse
+from bayesnb.core.arrays import Floats, Integers, column_products, groups
 from bayesnb.core.records import saved
 from bayesnb.families.interface import Evidence
 from bayesnb.families.views.coding import Coding
@@ -114,8 +114,8 @@ def _mixture(
     towards_diagonal, towards_shared = 0.5 * d + 2, 0.3 * d + 5
     shared = (scatter.sum(axis=0) + towards_diagonal * np.diag(variance)) / (total + towards_diagonal)
     size = count[:, :1, None] - _PULL
-    whitener = lower_inverse(np.linalg.cholesky((scatter + towards_shared * shared) / (size + towards_shared)))
-    precision = whitener.mT @ whitener / (1 + 1 / (size + 1))  # A new row also lies off by the error of the mean.
+    # A new row also lies off by the error of the mean.
+    precision = np.linalg.inv((scatter + towards_shared * shared) / (size + towards_shared) * (1 + 1 / (size + 1)))
     changes = fits[..., 1:] - fits[..., :1]
     changes[:, 0] = np.expm1(changes[:, 0])
     return Mixture(

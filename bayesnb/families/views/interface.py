@@ -11,6 +11,8 @@ from bayesnb.core.arrays import Floats, Integers, ratio
 from bayesnb.families.interface import Scorer
 from bayesnb.families.views.coding import Coding
 
+WORTH_A_THREAD = 100_000  # Entries. With fewer, threads spend their time passing Python's lock around.
+
 
 @dataclass(frozen=True)
 class CodedRows:

@@ -20,11 +20,10 @@ from bayesnb.core.records import saved
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.interface import Evidence
 from bayesnb.families.views.coding import Coding
-from bayesnb.families.views.interface import Centred, CodedRows, View
+from bayesnb.families.views.interface import WORTH_A_THREAD, Centred, CodedRows, View
 
 RANK = 64  # Of the part of Σ off its diagonal that is kept, to marginalise gaps.
 _INDICATOR_SCALE = 1.4  # An even flag's two indicators then vary as much as one score does.
-_WORTH_A_THREAD = 100_000  # Entries.
 _RIDGE_ROWS = 30
 _MOST_EXTRA = 60  # A covariance is drawn to its diagonal by a row for each entry, up to so many.
 _RELEVANT = 6  # Entries, as expected before the rows are seen.
@@ -72,7 +71,7 @@ class _Discriminant(View):
             residual /= root * np.sqrt(total + extra)
             return mean.T, _ridge_solve(residual, (mean / root).T) / root[:, None], residual, noise
 
-        threads = 1 + centred.values.size // _WORTH_A_THREAD
+        threads = 1 + centred.values.size // WORTH_A_THREAD
         mean, slope, whitened, noise = solved(rows.membership)
         fits = [
             (mean, slope),
