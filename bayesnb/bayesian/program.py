@@ -14,6 +14,7 @@ from bayesnb.bayesian.nuts.programmed import block_model
 from bayesnb.bayesian.posterior import form_of, posterior_of
 from bayesnb.bayesian.priors import Prior
 from bayesnb.bayesian.priors.deferred import dist, numpyro
+from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, unheard
 from bayesnb.estimator.fitted import FittedModel
@@ -34,7 +35,10 @@ def numpyro_program(model: FittedModel) -> tuple[Callable[..., None], tuple[Any,
     """``(program, args)``. The arguments are the count of each class, and the statistics of the continuous columns."""
     posterior, summary, order = posterior_of(model), model.summary, pd.Index(model.continuous_columns)
     if form_of(model).find_directions:
-        raise InputError("A factor covariance rests on estimates, so it is no one program. Fit with covariance='full'.")
+        raise InputError(
+            "A factor covariance rests on estimates, so it is no one program. Fit with covariance='diagonal', or "
+            f"with 'full' and at most {limits.SAMPLED_CORRELATED_COLUMNS} numeric columns."
+        )
     prior, blocks = posterior.prior, {}
     for family in (block.informative()[0] for block in summary.blocks if isinstance(block, Gaussian)):
         if not family.whole:

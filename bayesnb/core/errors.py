@@ -64,6 +64,14 @@ def listed(names: Iterable[object], most: int = 6) -> str:
     return ", ".join(quoted)
 
 
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def suggestion(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the known name nearest to a misspelt one, or nothing.
 

@@ -7,11 +7,11 @@ from typing import Any
 from bayesnb import __version__
 from bayesnb.bayesian.posterior import Posterior, form_of, posterior_of
 from bayesnb.bayesian.user_draws import UsersOwn
-from bayesnb.core.errors import listed
+from bayesnb.core.errors import counted, listed
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.names import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED
 from bayesnb.evaluation.provenance import versions
-from bayesnb.evaluation.wording import counted, in_words
+from bayesnb.evaluation.wording import in_words
 from bayesnb.sampling.diagnosis import Diagnosis
 
 _COVARIANCES = {

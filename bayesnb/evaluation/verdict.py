@@ -10,7 +10,7 @@ from scipy.special import bdtrc
 
 from bayesnb.bayesian.posterior import form_of
 from bayesnb.core.arrays import Floats
-from bayesnb.core.errors import listed
+from bayesnb.core.errors import counted, listed
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.cross_validation import CrossValidation
 from bayesnb.evaluation.leave_one_out import LeaveOneOut
@@ -20,7 +20,7 @@ from bayesnb.evaluation.performance import Scored
 from bayesnb.evaluation.scoring import MEASURES, Design, differences, negligible, row_scores
 from bayesnb.evaluation.sensitivity import Sensitivity
 from bayesnb.evaluation.shares import wilson
-from bayesnb.evaluation.wording import counted, decimals, rounded_down, supported
+from bayesnb.evaluation.wording import decimals, rounded_down, supported
 from bayesnb.families import FAMILIES
 from bayesnb.sampling.diagnosis import R_HAT, Diagnosis
 

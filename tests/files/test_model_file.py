@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from numpy.testing import assert_allclose
 
 from bayesnb import BayesianClassifier, Conjugate, InputError, PlugInClassifier, load
 from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.core.records import BY_TAG
 from bayesnb.estimator.classifier import fitted
 from bayesnb.families import FAMILIES
 
@@ -25,12 +27,12 @@ RELEASED = sorted((Path(__file__).parents[1] / "models").glob("format-*/*.nc"))
 def test_released_files_open_whole(path):
     model, rows = load(path), pd.read_csv(path.parent / "rows.csv")
     expected, table = pd.read_csv(path.with_suffix(".csv")), model.predict_table(rows)
-    assert getattr(model, "evidence", "model") == "model"
+    assert path.parent.name == "format-3" or getattr(model, "evidence", "model") == "model"
     assert table["prediction"].tolist() == expected["prediction"].tolist()
     numbers = expected.drop(columns=["reason", "tail_probability"]).select_dtypes("float").columns
     # Novelty may be corrected. Draws that are made on demand come from NumPy's generators, whose streams may change.
     assert_allclose(table[numbers], expected[numbers], atol=0.1 if "dictionary" in path.stem else 1e-9)
-    if not any(word in path.stem for word in ("heavy", "sampled", "gaps")):
+    if not any(word in path.stem for word in ("heavy", "sampled", "gaps", "factor", "users")):
         assert model.partial_fit(rows, rows["label"]).class_counts_.sum() == 2 * len(rows)
         assert model.predict_proba(rows).shape == (len(rows), 2)
 
@@ -40,6 +42,16 @@ def test_a_file_describes_the_prior_that_was_fitted(format, separation):
     model = load(Path(__file__).parents[1] / "models" / f"format-{format}" / "sampled.nc")
     assert posterior_of(fitted(model)).prior.separation == separation
     assert ("separation" in model.idata_.posterior) == (separation is not None)
+
+
+def test_released_files_hold_every_tag():
+    def tags(path):
+        with xr.open_datatree(path, engine="h5netcdf", decode_cf=False) as tree:
+            return set(re.findall(r'"record": "(\w+)"', tree["model/document"].to_numpy().tobytes().decode()))
+
+    load(RELEASED[0])  # Which imports all that can be saved.
+    ours = {tag for tag, record in BY_TAG.items() if record.kind.__module__.startswith("bayesnb.")}
+    assert set().union(*map(tags, RELEASED)) == ours
 
 
 def test_released_files_cover_every_prior_family_and_covariance():

@@ -13,11 +13,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesnb.core.errors import InputError, warn
+from bayesnb.core.errors import InputError, counted, warn
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.decoding import Text
 from bayesnb.files.reading.dialects import NO_DELIMITER, QuoteError, detect_dialect
-from bayesnb.files.reading.grid import Batch, LooseGrid, counted
+from bayesnb.files.reading.grid import Batch, LooseGrid
 from bayesnb.files.reading.header import Row
 from bayesnb.files.reading.kinds import Converter
 from bayesnb.files.reading.numbers import Numbers, is_number

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from bayesnb.core.errors import InputError
+from bayesnb.core.errors import InputError, counted
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.header import Row, doubt_header, find_header, without_margins
 from bayesnb.files.reading.kinds import Converter
@@ -105,11 +105,3 @@ class LooseGrid(Grid):
             f"{self._file}, line {record.line}: the row has {counted(found, 'cell')} and the header has "
             f"{width}; {cause}. Mend the row, {remedy}, or pass --ragged skip to leave such rows out."
         )
-
-
-def counted(number: int, noun: str) -> str:
-    """
-    >>> counted(1, "row"), counted(5574, "row")
-    ('1 row', '5,574 rows')
-    """
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

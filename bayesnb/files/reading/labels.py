@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from bayesnb.core.errors import InputError, listed, warn
-from bayesnb.files.reading.grid import Batch, counted
+from bayesnb.core.errors import InputError, counted, listed, warn
+from bayesnb.files.reading.grid import Batch
 from bayesnb.files.reading.kinds import Strings, cleaned
 
 _MOST_COMPARED = 10_000

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from bayesnb.core.errors import InputError, listed, warn
-from bayesnb.files.reading.grid import Batch, Grid, counted
+from bayesnb.core.errors import InputError, counted, listed, warn
+from bayesnb.files.reading.grid import Batch, Grid
 from bayesnb.files.reading.inference import Survey, notation_of
 from bayesnb.files.reading.kinds import Booleans, CellError, Converter, Strings
 from bayesnb.files.reading.labels import LabelColumn, find_labels, warn_of_twins

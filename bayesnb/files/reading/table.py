@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from bayesnb.core.errors import counted
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.decoding import Text
 from bayesnb.files.reading.delimited import Delimited
 from bayesnb.files.reading.excel import Excel
-from bayesnb.files.reading.grid import Batch, Grid, counted
+from bayesnb.files.reading.grid import Batch, Grid
 from bayesnb.files.reading.header import ROWS_SEARCHED
 from bayesnb.files.reading.kinds import Converter
 from bayesnb.files.reading.numbers import Numbers
