@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.posterior import form_of, posterior_of
+from bayesnb.core.errors import counted
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation import Comparison
 from bayesnb.evaluation.findings import Findings
-from bayesnb.evaluation.wording import counted
 from bayesnb.plots.style import class_colour, short
 from bayesnb.report import scorecards, tables
 from bayesnb.report.canvas import data_url, styled
