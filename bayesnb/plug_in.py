@@ -29,6 +29,16 @@ class Estimate(Fit):
     class_weight: Floats
     densities: tuple[Density, ...]
 
+    @classmethod
+    def of(cls, summary: Summary, dropped: tuple[Name, ...], class_prior: Any, estimation: Estimation) -> "Estimate":
+        weights = fixed_class_weights(class_prior, summary.classes)
+        if weights is None:
+            weights = summary.counts / summary.counts.sum()
+        elif len(rowless := summary.classes[(summary.counts == 0) & (weights > 0)]):
+            raise InputError(f"Class {listed(rowless)} has no rows yet, but class_prior gives it weight. Add its rows.")
+        families = tuple((family_of(block), block.columns) for block in summary.blocks)
+        return cls(families, dropped, weights, tuple(block.estimate(estimation) for block in summary.blocks))
+
     @property
     def predictor(self) -> Predictor:
         return Predictor(self.class_weight[:, None], self.densities)
@@ -91,11 +101,5 @@ class PlugInClassifier(GenerativeClassifier):
         return Gathering(form.name, self.tokenizer)
 
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Estimate:
-        weights = fixed_class_weights(self.class_prior, summary.classes)
-        if weights is None:
-            weights = summary.counts / summary.counts.sum()
-        elif len(rowless := summary.classes[(summary.counts == 0) & (weights > 0)]):
-            raise InputError(f"Class {listed(rowless)} has no rows yet, but class_prior gives it weight. Add its rows.")
         estimation = Estimation(summary.classes, summary.counts, float(self.smoothing), float(self.shrinkage))
-        families = tuple((family_of(block), block.columns) for block in summary.blocks)
-        return Estimate(families, dropped, weights, tuple(block.estimate(estimation) for block in summary.blocks))
+        return Estimate.of(summary, dropped, self.class_prior, estimation)

@@ -23,8 +23,7 @@ from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError
 from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
-from bayesnb.estimator.classifier import GenerativeClassifier, fitted, holding
-from bayesnb.estimator.fitted import Seen
+from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.estimator.layout import lay_out
 from bayesnb.estimator.summary import Summary
 from bayesnb.evaluation.dataset import Dataset
@@ -32,7 +31,8 @@ from bayesnb.evaluation.folds import Fold, make_folds
 from bayesnb.evaluation.names import BASE_RATE, GAUSSIAN, LOGISTIC, PLUG_IN, REGULARISED
 from bayesnb.families import FAMILIES
 from bayesnb.families.discrete.words import splitter
-from bayesnb.plug_in import PlugInClassifier
+from bayesnb.families.interface import Estimation, Gathering
+from bayesnb.plug_in import Estimate, PlugInClassifier
 
 Rival = Callable[[Dataset, Dataset], Floats]
 
@@ -127,28 +127,28 @@ def regularised(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Data
 def tuned_plug_in(plug_in: PlugInClassifier, seed: int, train: Dataset) -> PlugInClassifier:
     """With the shrinkage and smoothing of least log loss in the inner folds."""
 
-    def seen(rows: Dataset) -> Seen:
-        labels = Labels(rows.classes, rows.codes, None)
-        return Seen(whole.layout, whole.options, Summary.of(rows.table, labels, whole.layout, whole.options))
+    def summary_of(rows: Dataset) -> Summary:
+        """The rows are read once for the whole grid."""
+        return Summary.of(rows.table, Labels(rows.classes, rows.codes, None), layout, options)
 
-    def estimated(statistics: Seen, settings: dict[str, float]) -> PlugInClassifier:
-        """From statistics, so that the rows are read once for the whole grid."""
-        return holding(clone(plug_in).set_params(**settings), statistics)
-
-    def loss(settings: dict[str, float]) -> float:
+    def loss(summary: Summary, test: Dataset, settings: dict[str, float]) -> float:
+        estimation = Estimation(
+            summary.classes, summary.counts, settings["smoothing"], settings["shrinkage"], rough=True
+        )
         try:
-            return sum(_loss(held_out(estimated(rows, settings), test), test.codes) for rows, test in inner)
+            predictor = Estimate.of(*summary.informative(layout.left_out), plug_in.class_prior, estimation).predictor
+            return _loss(predictor.stack(test.table, lambda scores: scores.log_probability("mean")), test.codes)
         except InputError:
             return np.inf
 
-    whole, chosen = fitted(train.fit(clone(plug_in).set_params(**_UNTUNED))), dict(_UNTUNED)
-    inner = [(seen(train.take(rows)), train.take(test)) for rows, test in inner_folds(train, seed)]
-    for setting in sorted(
-        {"shrinkage" if FAMILIES[name].continuous else "smoothing" for name, _ in whole.fit.families}
-    ):
-        if min(losses := [loss(chosen | {setting: value}) for value in GRIDS[setting]]) < np.inf and inner:
+    layout, options = lay_out(train.table, plug_in.family), Gathering(plug_in.covariance, plug_in.tokenizer)
+    inner = [(summary_of(train.take(rows)), train.take(test)) for rows, test in inner_folds(train, seed)]
+    chosen = dict(_UNTUNED)
+    for setting in sorted({"shrinkage" if FAMILIES[name].continuous else "smoothing" for name, _ in layout.blocks}):
+        losses = [sum(loss(*fold, chosen | {setting: value}) for fold in inner) for value in GRIDS[setting]]
+        if inner and min(losses) < np.inf:
             chosen[setting] = GRIDS[setting][np.argmin(losses)]
-    return estimated(Seen(whole.layout, whole.options, whole.summary), chosen)
+    return train.fit(clone(plug_in).set_params(**chosen))
 
 
 def logistic(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Dataset) -> Floats:

@@ -43,6 +43,7 @@ class Estimation:
     counts: Floats
     smoothing: float = 0.0
     shrinkage: float = 0.0
+    rough: bool = False  # Whether an iterative estimate may stop early, since it is only to be compared with others.
 
     def require_observed(self, count: Floats, columns: tuple[Name, ...]) -> None:
         """Refuse a class that has rows but, by ``count`` (K, d), no value in one of the columns."""

@@ -3,21 +3,23 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
 from bayesnb.bayesian.pooling.folds import Folded, read_by_views
 from bayesnb.bayesian.pooling.stated import bounds_of, held_out_blocks
-from bayesnb.bayesian.pooling.trust import log_odds_of_stated
+from bayesnb.bayesian.pooling.trust import doubt, log_odds_of_shapes
 from bayesnb.bayesian.pooling.unlabelled import Unlabelled
 from bayesnb.bayesian.pooling.weights import WeightPosterior, diagnosed, draw_weights
 from bayesnb.bayesian.posterior import posterior_of
-from bayesnb.core.arrays import Floats, Mask
+from bayesnb.core.arrays import Floats, Integers, Mask
 from bayesnb.core.errors import SamplingWarning, unheard, warn
 from bayesnb.core.labels import Labels
-from bayesnb.core.table import Table
+from bayesnb.core.table import Name, Table
 from bayesnb.core.threads import in_parallel, single_threaded_blas
 from bayesnb.estimator.fitted import FittedModel
 from bayesnb.estimator.novel_rows import calibrate
@@ -32,6 +34,7 @@ from bayesnb.prediction.sets import Misses
 
 BOOTSTRAP = 32
 _COUPLED_ROWS = 60
+_UNUSED, _ODDS_OF_HELP = 0.01, -1.5  # Unlabelled rows' share if they do not help; the log odds that they do.
 
 
 def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) -> FittedModel:
@@ -87,13 +90,27 @@ class _Study:
         return dict(zip(block_names(self.model), held_out_blocks(self.model, self.rows), strict=True))
 
     @cached_property
+    def _distinct(self) -> tuple[dict[Name, NDArray[Any]], Integers]:
+        """The columns and classes of the labelled rows, each once."""
+        once = np.unique(self.rows.row, return_index=True)[1]
+        return {name: values[once] for name, values in self.rows.columns.items()}, self.rows.codes[once]
+
+    @cached_property
+    def _shapes(self) -> float:
+        return log_odds_of_shapes(self.model.layout, *self._distinct)
+
+    def _with_unlabelled(self, columns: dict[Name, NDArray[Any]], others: Sample) -> dict[Name, NDArray[Any]]:
+        more = read_by_views(others.table, self.model.layout)
+        return {name: np.append(values, more[name]) for name, values in columns.items()}
+
+    @cached_property
     def coded(self) -> CodedRows | None:
+        """Unlabelled rows widen the columns' ranges only for classes that may be Gaussian, which need all of them."""
         rows, others = self.rows, self.model.summary.unlabelled
-        columns, weight = rows.columns, rows.weight
-        if others:
-            more, weight = read_by_views(others.table, self.model.layout), np.append(weight, others.weight)
-            columns = {name: np.append(values, more[name]) for name, values in columns.items()}
-        coding = Coding.learn(columns, weight)
+        if others and self._shapes > 0:
+            coding = Coding.learn(self._with_unlabelled(rows.columns, others), np.append(rows.weight, others.weight))
+        else:
+            coding = Coding.learn(rows.columns, rows.weight)
         if not len(coding.factor):
             return None
         entries = coding.entries(coding.encode(rows.table))
@@ -133,16 +150,27 @@ class _Study:
         return found
 
     def _hypotheses(self, names: list[str]) -> list[tuple[float, WeightPosterior]]:
-        """That no view is right, and that the stated model is. If its classes are Gaussian, a view that also learned
-        from unlabelled rows takes its place."""
-        evidence = np.array([self.evidence[name] for name in names])
-        kinds = VIEWS | SEMI_SUPERVISED
+        """With their log odds: that no view is right, and that the stated model is. Unlabelled rows hurt a wrong
+        model, so their views count only under hypotheses of their own, which take the second's place if all the
+        rows look Gaussian."""
+        rows, kinds = self.rows, VIEWS | SEMI_SUPERVISED
         share = np.array([kinds[name].share if name in kinds else 1.0 for name in names])
-        posterior = WeightPosterior(evidence, self.rows.codes, self.rows.importance, share)
-        trusted = tuple(range(len(self.stated)))
-        if (gaussian := next(iter(SEMI_SUPERVISED))) in names:
-            trusted = (names.index(gaussian),)
-        return [(0.0, posterior), (log_odds_of_stated(self.model, self.rows), replace(posterior, trusted=trusted))]
+        everything = WeightPosterior(
+            np.array([self.evidence[name] for name in names]), rows.codes, rows.importance, share
+        )
+        labelled = replace(everything, share=share * np.where([name in SEMI_SUPERVISED for name in names], _UNUSED, 1))
+        odds = self._shapes - doubt(len(rows.columns), rows.weight.sum())
+        hypotheses = [(0.0, labelled), (odds, replace(labelled, trusted=tuple(range(len(self.stated)))))]
+        gaussian, others = next(iter(SEMI_SUPERVISED)), self.model.summary.unlabelled
+        if gaussian in names and others and self._unlabelled:
+            columns, codes = (
+                self._with_unlabelled(self._distinct[0], others),
+                np.append(self._distinct[1], self._unlabelled.guessed()),
+            )
+            if (odds := log_odds_of_shapes(self.model.layout, columns, codes) - doubt(len(columns), len(codes))) > 0:
+                hypotheses[1] = odds, replace(everything, trusted=(names.index(gaussian),))
+            hypotheses.append((_ODDS_OF_HELP, everything))
+        return hypotheses
 
     def _log_loss(self, names: list[str]) -> float:
         """Of the held-out rows, under the likelier hypothesis."""

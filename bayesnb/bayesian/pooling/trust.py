@@ -1,39 +1,42 @@
-"""The odds that the stated model is simply right, going by the shapes of its columns, before any held-out label."""
+"""The odds that a Gaussian model is simply right, going by the shapes of its columns, before any held-out label."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 from scipy.special import ndtr, ndtri
 
-from bayesnb.bayesian.pooling.folds import Folded
-from bayesnb.core.arrays import Floats, ratio
-from bayesnb.estimator.fitted import FittedModel
+from bayesnb.core.arrays import Floats, Integers, ratio
+from bayesnb.core.table import Name
+from bayesnb.estimator.layout import Layout
 from bayesnb.families import FAMILIES
 from bayesnb.families.views.interface import Centred
 
 _ODDS = 19.0
-_DOUBT = 6.0  # In log odds, at one column a row: with so few rows, the prior decides more than the shapes.
+_DOUBT = 6.0  # At one column a row.
 _MOST_COLUMNS = 200
 _BORROWED_ROWS = 5  # Of the pooled variance, in each class's.
 
 
-def log_odds_of_stated(model: FittedModel, rows: Folded) -> float:
+def log_odds_of_shapes(layout: Layout, columns: dict[Name, NDArray[Any]], codes: Integers) -> float:
     """A test's p gives the Bayes factor −e p log p (Sellke, Bayarri and Berger, 2001). Nothing tests whether discrete
     columns are independent, so a model that has any is not trusted."""
-    if not all(FAMILIES[family].continuous for family, _ in model.layout.blocks) or not rows.columns:
+    if not columns or not all(FAMILIES[family].continuous for family, _ in layout.blocks):
         return -np.inf
-    p = np.clip(_normality(np.transpose(list(rows.columns.values())[:_MOST_COLUMNS]), rows), 1e-100, 1 / math.e)
-    others = model.summary.unlabelled
-    columns_a_row = len(rows.columns) / (rows.weight.sum() + (others.weight.sum() if others else 0))
-    return float(np.log(_ODDS * -math.e * p * np.log(p)) - _DOUBT * columns_a_row)
+    p = np.clip(_normality(np.transpose(list(columns.values())[:_MOST_COLUMNS]), codes), 1e-100, 1 / math.e)
+    return float(np.log(_ODDS * -math.e * p * np.log(p)))
 
 
-def _normality(x: Floats, rows: Folded) -> float:
+def doubt(columns: int, rows: float) -> float:
+    """What those log odds lose where rows are so few that the prior decides more than the shapes."""
+    return _DOUBT * columns / rows
+
+
+def _normality(x: Floats, codes: Integers) -> float:
     """Shapiro and Wilk's p for each column within the classes, combined so that one bad column shows, or many poor."""
-    once = np.unique(rows.row, return_index=True)[1]
-    x, codes = x[once], rows.codes[once]
-    seen, membership = ~np.isnan(x), 1.0 * (np.arange(len(rows.labels.classes))[:, None] == codes)
+    seen, membership = ~np.isnan(x), 1.0 * (np.arange(codes.max() + 1)[:, None] == codes)
     x, count = Centred.of(x, np.ones(len(x))).values, membership @ seen
     residual: Floats = (x - ratio(membership @ x, count)[codes]) * seen
     squares, freedom = membership @ residual**2, np.maximum(count - 1, 0)

@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
-from bayesnb.core.arrays import Floats, ratio
+from bayesnb.core.arrays import Floats, Integers, Mask, ratio
 from bayesnb.families.views.interface import Centred, CodedRows
 
 _STEPS = 25
@@ -40,8 +39,8 @@ class Unlabelled:
         left, lengths, _ = np.linalg.svd(x, full_matrices=False)
         return (left * lengths)[:, :_WIDEST]
 
-    def beside(self, known: NDArray[np.bool_]) -> CodedRows:
-        """The ``known`` labelled rows, and then each unlabelled one in its likely classes, by those rows alone."""
+    def belief(self, known: Mask) -> Floats:
+        """(unlabelled rows, K): their class probabilities, by the ``known`` labelled rows alone."""
         rows, (own, others) = self.labelled.take(known), np.split(self._points, [len(known)])
         x, d = np.vstack([own[known], others]), others.shape[1]
         membership = np.hstack([rows.membership, np.zeros((rows.classes, len(others)))])
@@ -57,6 +56,16 @@ class Unlabelled:
             slope = np.linalg.solve(covariance, mean.T)
             belief = softmax(others @ slope - np.vecdot(mean, slope.T) / 2 + np.log(count.T + 1), axis=1)
             membership[:, len(rows.codes) :] = belief.T * self.weight
+        return belief
+
+    def guessed(self) -> Integers:
+        """A class for each unlabelled row, drawn from its probabilities."""
+        belief = self.belief(np.ones(len(self.labelled.codes), dtype=bool))
+        return np.argmax(belief / np.random.default_rng(0).exponential(size=belief.shape), axis=1)
+
+    def beside(self, known: Mask) -> CodedRows:
+        """The ``known`` labelled rows, and then each unlabelled one in its likely classes."""
+        rows, belief = self.labelled.take(known), self.belief(known)
         row, code = np.nonzero(belief >= min(_LEAST, 1 / rows.classes))
         return replace(
             rows,

@@ -200,12 +200,13 @@ class Gaussian(Family):
             len(estimation.classes),
             lambda expected: self._covariance(expected, estimation)[:, 0],
             heavy_tails=self.needs_rows,
-            tolerance=1e-8 if self.needs_rows else 1e-10,
-            iterations=3000,
+            tolerance=1e-2 if estimation.rough else 1e-8 if self.needs_rows else 1e-10,
+            iterations=30 if estimation.rough else 3000,
         )
-        if solution.change.max() > 1e-3:  # Steps that stay large in a class's own units: it is collapsing.
+        change = 0.0 if estimation.rough else solution.change.max()
+        if change > 1e-3:  # Steps that stay large in a class's own units: it is collapsing.
             raise self._singular(estimation, int(solution.change.argmax()), "EM heads for a singular covariance")
-        if solution.change.max() > 1e-5:
+        if change > 1e-5:
             warn(f"EM had not settled after 3,000 steps: the gaps leave the covariance barely determined. {_REMEDY}")
         covariance = solution.covariance[None, :, None]
         if not self.form.correlated:
