@@ -136,7 +136,8 @@ def tuned_plug_in(plug_in: PlugInClassifier, seed: int, train: Dataset) -> PlugI
             summary.classes, summary.counts, settings["smoothing"], settings["shrinkage"], rough=True
         )
         try:
-            predictor = Estimate.of(*summary.informative(layout.left_out), plug_in.class_prior, estimation).predictor
+            kept, dropped = summary.informative(layout.left_out)
+            predictor = Estimate.of(kept, dropped, plug_in.class_prior, estimation).predictor
             return _loss(predictor.stack(test.table, lambda scores: scores.log_probability("mean")), test.codes)
         except InputError:
             return np.inf

@@ -1,9 +1,5 @@
-"""How the default Bayesian fit grows with rows, features, classes, words and repeated fits. Compilation is left out.
+"""How the default Bayesian fit grows with rows, features, classes, words and repeated fits. Compilation is left out."""
 
-python growth.py [--large]          --large adds 100 features × 10 classes, which needs 8 GB
-"""
-
-import sys
 import warnings
 
 from bench import environment, gaussian_classes, memory, peak_memory, seconds, show
@@ -28,8 +24,7 @@ def main() -> None:
         sizes.append(memory())
     print(f"200 refits grew the process by {sizes[-1] - sizes[19]:.1f} MB\n", flush=True)
 
-    shapes = [(1_000, 2, 2), (10_000, 2, 20), (1_000, 20, 2), (1_000, 20, 5), (1_000_000, 20, 5)]
-    shapes += [(20_000, 100, 10)] if "--large" in sys.argv else []
+    shapes = [(1_000, 2, 2), (10_000, 2, 20), (1_000, 20, 2), (1_000, 20, 5), (100_000, 20, 5), (1_000_000, 20, 5)]
     rows = [
         measured(f"20,000 rows, {words:,} words, 20 classes", *documents(20_000, words, 20)) for words in (10**4, 10**5)
     ]

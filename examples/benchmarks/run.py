@@ -1,6 +1,6 @@
 """Run every benchmark of docs/performance.md, one at a time, and print its tables. Allow an hour.
 
-BAYESNB_SHARED=FOLDER python examples/benchmarks/run.py
+BAYESNB_SHARED=FOLDER BAYESNB_RELEASE=CHECKOUT python examples/benchmarks/run.py
 """
 
 import os
@@ -13,9 +13,13 @@ FIGURE = HERE.parents[1] / "docs" / "sampling.png"
 JOBS = [
     ["sampling", "--figure", FIGURE],
     ["main_job"],
-    ["defaults"],
+    ["first_fit"],
+    ["first_fit", "--shapes"],
+    ["wide"],
+    ["discrete"],
+    ["diagnostics"],
     ["throughput"],
-    ["growth", "--large"],
+    ["growth"],
     ["streaming"],
     ["gpu"],
 ]
