@@ -31,7 +31,7 @@ def saved(
     """
 
     def register(kind: Kind) -> Kind:
-        if tag in BY_TAG:
+        if tag in BY_TAG and repr(BY_TAG[tag].kind) != repr(kind):  # A notebook may define a class again.
             raise TypeError(f"The tag {tag!r} already belongs to {BY_TAG[tag].kind.__name__}.")
         keys = tuple(field.name for field in fields(kind) if field.name not in unsaved)  # type: ignore[arg-type]
         BY_TAG[tag] = BY_KIND[kind] = Record(tag, kind, keys, cached, upgrade)

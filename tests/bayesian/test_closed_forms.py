@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import logsumexp, softmax
-from trust import coverage
 
 from bayesnb import BayesianClassifier, Conjugate, DataWarning, InputError, PlugInClassifier
 from bayesnb.bayesian.closed_form import NormalInverseWishart
@@ -99,6 +98,22 @@ def test_the_floor_is_reported_and_survives_units_and_chunks(gaussian_classes):
         model.partial_fit(moved[rows], y[rows])
     with pytest.warns(DataWarning, match="floor"):
         assert_allclose(model.predict_log_proba(moved), expected, rtol=1e-6, atol=1e-6)
+
+
+def coverage(simulations, **settings):
+    """The share of true class probabilities inside their 90% intervals: 60 rows of two Gaussian classes in 3-d."""
+    covered = []
+    for seed in range(simulations):
+        rng = np.random.default_rng(seed)
+        covariances = stats.wishart(12, np.eye(3) / 12).rvs(2, random_state=rng)
+        classes = [stats.multivariate_normal(rng.normal(size=3), covariance) for covariance in covariances]
+        y = rng.integers(2, size=70)
+        X = np.array([classes[k].rvs(random_state=rng) for k in y])
+        truth = softmax([density.logpdf(X[60:]) for density in classes], axis=0)[0]
+        model = BayesianClassifier(random_state=seed, **settings).fit(X[:60], y[:60])
+        lower, upper = model.predict_interval(X[60:])[:, 0].T
+        covered.append((lower <= truth) & (truth <= upper))
+    return float(np.mean(covered))
 
 
 def test_intervals_cover_the_true_probability():

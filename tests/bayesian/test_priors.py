@@ -25,7 +25,7 @@ from bayesnb.estimator.classifier import fitted
 PROPER = [name for name, prior in PRIORS.items() if prior.proper]
 
 
-@saved("Spherical")
+@saved("OutsidePrior")
 @dataclass(frozen=True, kw_only=True)
 class Spherical(Prior):
     """All columns of all classes have one variance."""

@@ -129,7 +129,7 @@ class _Contents:
     def __init__(self, table: Table, layout: Layout) -> None:
         columns = read_by_views(table, layout)
         ranks = np.reshape([ranked(values)[0] + 1 for values in columns.values()], (-1, len(table)))
-        others = [name for name in table.names if name not in columns]
+        others = [name for name in used_columns(layout) if name not in columns]
         rest = hashing.of_rows(table, others) if others else np.zeros(len(table), dtype=np.uint64)
         ranks, names = mixed(ranks), list(columns)
         signature, first = np.unique(mixed(ranks ^ mixed(ranks.sum(axis=0) + rest)).sum(axis=1), return_index=True)

@@ -22,6 +22,7 @@ from bayesnb.core.labels import Labels
 from bayesnb.core.table import Name, Table
 from bayesnb.core.threads import in_parallel, single_threaded_blas
 from bayesnb.estimator.fitted import FittedModel
+from bayesnb.estimator.layout import Layout
 from bayesnb.estimator.novel_rows import calibrate
 from bayesnb.estimator.sample import Sample, keys_of, used_columns
 from bayesnb.families import FAMILIES
@@ -41,7 +42,7 @@ def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) 
     """The model with what its sample of rows can add: the calibration of sets and of novelty, and if asked a pool."""
     assert model.summary.sample is not None
     with single_threaded_blas():
-        study = _Study(model, Folded.of(model.summary.sample, model.layout, model.classes, model.summary.counts))
+        study = _Study(model, Folded.of(model.summary.sample, _in_use(model), model.classes, model.summary.counts))
         misses, pool = {"model": study.misses(study.alone)}, None
         if pooled and study.stated:
             if len(study.rows.codes) * len(study.rows.columns) > WORTH_A_THREAD:
@@ -61,16 +62,21 @@ def held_out(model: FittedModel, table: Table, labels: Labels) -> Floats:
 
     The weights are not learned again. Rows beyond the bounded sample are too few a part of the whole to matter.
     """
-    sample = Sample.of(table, labels, used_columns(model.layout))
+    sample = Sample.of(table, labels, used_columns(_in_use(model)))
     with unheard(), single_threaded_blas():
-        study = _Study(model, Folded.of(sample, model.layout, model.classes, model.summary.counts))
+        study = _Study(model, Folded.of(sample, _in_use(model), model.classes, model.summary.counts))
         found = log_softmax(study.pooled(model.pool) if model.pool and model.pooled else study.alone, axis=1)
     piece = np.unique(study.rows.row, return_index=True)[1]
-    position = pd.Index(sample.key).get_indexer(keys_of(table, labels, used_columns(model.layout)))
+    position = pd.Index(sample.key).get_indexer(keys_of(table, labels, used_columns(_in_use(model))))
     found = found[piece[position]]
     if (unsampled := position < 0).any():
         found[unsampled] = model.predictor().stack(table.take(unsampled), lambda scores: scores.log_probability("mean"))
     return found
+
+
+def _in_use(model: FittedModel) -> Layout:
+    """Without the columns that the fit left out, which new rows need not have."""
+    return replace(model.layout, blocks=model.fit.families)
 
 
 def block_names(model: FittedModel) -> list[str]:
@@ -97,10 +103,10 @@ class _Study:
 
     @cached_property
     def _shapes(self) -> float:
-        return log_odds_of_shapes(self.model.layout, *self._distinct)
+        return log_odds_of_shapes(_in_use(self.model), *self._distinct)
 
     def _with_unlabelled(self, columns: dict[Name, NDArray[Any]], others: Sample) -> dict[Name, NDArray[Any]]:
-        more = read_by_views(others.table, self.model.layout)
+        more = read_by_views(others.table, _in_use(self.model))
         return {name: np.append(values, more[name]) for name, values in columns.items()}
 
     @cached_property
@@ -167,7 +173,7 @@ class _Study:
                 self._with_unlabelled(self._distinct[0], others),
                 np.append(self._distinct[1], self._unlabelled.guessed()),
             )
-            if (odds := log_odds_of_shapes(self.model.layout, columns, codes) - doubt(len(columns), len(codes))) > 0:
+            if (odds := log_odds_of_shapes(_in_use(self.model), columns, codes) - doubt(len(columns), len(codes))) > 0:
                 hypotheses[1] = odds, replace(everything, trusted=(names.index(gaussian),))
             hypotheses.append((_ODDS_OF_HELP, everything))
         return hypotheses

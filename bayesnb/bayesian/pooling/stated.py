@@ -71,7 +71,7 @@ def held_out_blocks(model: FittedModel, rows: Folded) -> list[Floats]:
 
 def _discrete(model: FittedModel, family: Any, columns: tuple[Any, ...], rows: Folded) -> Floats:
     """Where the sample is only part of the rows, a fold's counts are taken from those of all."""
-    everything = next(block for block in model.summary.blocks if columns[0] in block.columns)
+    everything, _ = next(block for block in model.summary.blocks if columns[0] in block.columns).informative()
     found, labels = np.zeros((len(rows.table), len(model.classes))), rows.labels
     for held in rows.held:
         chosen, sign = (~held, 1) if rows.whole or rows.grouped else (held, -1)

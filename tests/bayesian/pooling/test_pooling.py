@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from bayesnb import BayesianClassifier, DataWarning, InputError, load
+from bayesnb import BayesianClassifier, DataWarning, InputError, assess, load
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
 
@@ -189,6 +189,14 @@ def test_unlabelled_rows_help_where_classes_are_clusters():
     assert np.divide(*np.mean(losses, axis=0)) < 0.8
     assert semi.class_counts_.sum() == 20
     assert semi.unlabelled_gain_ is not None
+
+
+def test_new_rows_need_no_column_that_was_left_out():
+    with pytest.warns(DataWarning, match="Left out"):
+        model = pooled().fit(X.assign(total=X["a"] + X["b"], site="north"), Y)
+    rows = X.assign(total=X["a"] + X["b"]).drop(columns=model.dropped_columns_, errors="ignore")
+    assert len(model.dropped_columns_) == 2
+    assert assess(model, rows, Y).summary()["scored_on"] == "held-out rows"
 
 
 def test_labels_may_be_dates():

@@ -56,7 +56,7 @@ SAVED = {
     "DOS end of file": (CLEAN + "\x1a").encode("cp1252"),
     "single quotes": CLEAN.replace("Hill", "'Hill'"),
     "doubled tabs": CLEAN.replace("7,,", "7,NA,").replace(",Hill", "\t\tHill").replace(",", "\t"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
