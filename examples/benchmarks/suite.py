@@ -101,13 +101,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--part", nargs="+", default=["default", "views"], choices=[*PARTS, "none"])
     parser.add_argument("--rows", nargs="+", type=int, default=[50, 400])
+    parser.add_argument("--wide", action="store_true", help="the five wide tables instead; give it its own log")
     parser.add_argument("--split", type=int, default=0)
     parser.add_argument("--log", type=Path, default=Path("suite.jsonl"), help="finished fits, so that a run can resume")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     options.log.touch()
     done = {tuple(json.loads(line).values())[:3] for line in options.log.read_text().splitlines()}
-    for name, table in score.read_tables(wide=False).items():
+    for name, table in score.read_tables(options.wide).items():
         for key in [(part, name, rows) for rows in options.rows for part in options.part if part in PARTS]:
             if key not in done and (key[0] != "semi" or key[2] == 50):
                 found = PARTS[key[0]](*score.split(table, key[2], options.split))
