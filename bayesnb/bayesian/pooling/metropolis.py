@@ -11,6 +11,7 @@ from bayesnb.core.arrays import Floats, Integers, log_mean_exp
 _ADAPTATIONS, _TRIALS, _COMPONENTS = 4, 1_200, 4
 _TAILS = 4  # The proposals' degrees of freedom.
 _BURN_IN = 20
+_CUT = 12  # Of the largest importance weights.
 
 
 class Metropolis:
@@ -34,6 +35,11 @@ class Metropolis:
     def _proposed(self, count: int) -> tuple[Floats, Floats]:
         points = self._proposal.draw(count, self._rng)
         return points, self._log_density(points) - self._proposal.log_density(points)
+
+    def adapt(self, count: int) -> None:
+        """Fit the proposal again, to more trials, and so to tails that the first ones missed."""
+        for _ in range(2):
+            self._proposal = self._proposal.refitted(*self._proposed(count), self._rng)
 
     def draw(self, chains: int, draws: int, thinning: int) -> Floats:
         """(chains · draws, d)."""
@@ -79,7 +85,7 @@ class _Proposal:
 
     def refitted(self, u: Floats, log_ratio: Floats, rng: np.random.Generator) -> "_Proposal":
         """By steps of EM on importance-weighted draws. The largest weights are cut, so that none decides alone."""
-        weight = np.exp(np.minimum(log_ratio - np.quantile(log_ratio, 0.995), 0))
+        weight = np.exp(np.minimum(log_ratio - np.quantile(log_ratio, 1 - _CUT / max(len(u), 2 * _TRIALS)), 0))
         weight /= weight.sum()
         overall, proposal = np.atleast_2d(np.cov(u.T, aweights=weight, ddof=0)) + 1e-9 * np.eye(u.shape[1]), self
         if len(self.share) == 1:

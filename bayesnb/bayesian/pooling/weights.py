@@ -26,6 +26,7 @@ from bayesnb.sampling.diagnosis import Diagnosis, Draws, Run, diagnose
 _TOTAL, _COMMON_SD, _OWN_SD = 0.65, 0.25, 1.1
 _MODEST = 3.0  # Nats.
 _TRUSTED_SD, _SIDELINED = 0.35, 0.05
+_MORE_TRIALS = 10_000
 _NEGLIGIBLE = 6.0  # In log posterior odds.
 _ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often fail the diagnostics.
 
@@ -135,7 +136,8 @@ def draw_weights(
 ) -> Floats:
     """(V, chains · draws), from posteriors that differ in their priors, each with its log prior odds.
 
-    Each gives its share of the draws. Chains that fail the diagnostics run again, longer, and are thinned.
+    Each gives its share of the draws. Chains that fail the diagnostics run again, with better proposals, and
+    are thinned more.
     """
     rough = np.array([odds + posterior.log_mass_by_laplace() for odds, posterior in hypotheses])
     kept = [hypotheses[h] for h in np.flatnonzero(rough > rough.max() - _NEGLIGIBLE).tolist()]
@@ -144,12 +146,14 @@ def draw_weights(
     total = shape[0] * shape[1]
     which = rng.permutation(np.searchsorted(np.cumsum(belief)[:-1], (np.arange(total) + 0.5) / total))
     drawn = np.empty((len(kept[0][1].evidence), total))
-    for thinning in (3, 9, 27):
+    for thinning in (3, 9, 27, 81):
         for h, part in enumerate(parts):
             count = np.sum(which == h)
             drawn[:, which == h] = part.weight(part.sampler.draw(shape[0], -(-count // shape[0]), thinning)[:count]).T
         if total < _ENOUGH_TO_PASS or diagnosed(drawn, range(len(drawn)), shape).ok:
             break
+        for part in parts:
+            part.sampler.adapt(_MORE_TRIALS)
     return drawn
 
 
