@@ -18,11 +18,10 @@ from bayesnb.core.arrays import Floats, diagonal, outer
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.sampling.convergence import e_bfmi
-from bayesnb.sampling.diagnosis import Draws, Run
+from bayesnb.sampling.diagnosis import ENOUGH_TO_PASS, Draws, Run
 from bayesnb.sampling.sampler import Sampler
 
 MOST_THINNING = 8
-_ENOUGH_TO_PASS = 2000  # With fewer draws in all, even independent ones often fail the diagnostics.
 _RETRIES = 3
 _SHOWN_OTHERWISE = ("class_weight", "mean", "scale", "correlation", "tail")
 _INTEGRATED_DRAWS = 500
@@ -63,7 +62,7 @@ def sample(block: Block, effort: Effort, device: Any, seed: int, whole: Callable
                 diagnosis.ok
                 or diagnosis.divergences
                 or record.thinning == MOST_THINNING
-                or effort.chains * effort.draws < _ENOUGH_TO_PASS
+                or effort.chains * effort.draws < ENOUGH_TO_PASS
             ):
                 return posterior
             else:

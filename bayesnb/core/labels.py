@@ -84,6 +84,13 @@ def as_weights(sample_weight: Any, rows: int) -> Floats | None:
     return weights
 
 
+def as_groups(groups: Any, rows: int) -> NDArray[Any]:
+    """Each row's group, whose rows are held out together."""
+    if (groups := np.asarray(groups)).shape != (rows,) or pd.isna(groups).any():
+        raise InputError(f"groups must name a group for each of the {rows:,} rows, with no gaps.")
+    return groups
+
+
 def ordered(labels: NDArray[Any]) -> NDArray[Any]:
     """Distinct labels in sorted order; labels of mixed types sort by type first."""
     try:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesnb.core.arrays import Floats, placed
 from bayesnb.core.errors import InputError, listed, warn
-from bayesnb.core.labels import Labels, as_labels, as_weights, positions, require_classes, united
+from bayesnb.core.labels import Labels, as_groups, as_labels, as_weights, positions, require_classes, united
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.layout import Layout
@@ -120,8 +120,7 @@ class Examples:
                 unlabelled = table.take(rows), Labels(np.zeros(1), np.zeros(rows.sum(), dtype=int), weights[rows])
             weights = np.where(missing, 0.0, weights)
         if groups is not None:
-            if (groups := np.asarray(groups)).shape != (len(table),) or pd.isna(groups).any():
-                raise InputError(f"groups must name a group for each of the {len(table):,} rows, with no gaps.")
+            groups = as_groups(groups, len(table))
             groups = groups if weights is None else groups[weights > 0]
         table, labels = training_rows(table, y, weights, whole_table)
         if options.sampled and whole_table:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, warn
-from bayesnb.core.labels import Labels, as_labels, positions
+from bayesnb.core.labels import Labels, as_groups, as_labels, positions
 from bayesnb.core.table import Table
 from bayesnb.estimator.classifier import Classifier, GenerativeClassifier, fitted
 from bayesnb.estimator.partitions import is_partitioned
@@ -48,8 +48,7 @@ class Dataset:
         if len(classes) < 2:
             raise InputError(f"y has one class, {listed(classes)}. A classifier needs two classes or more.")
         if groups is not None:
-            if (groups := np.asarray(groups)).shape != (len(table),) or pd.isna(groups).any():
-                raise InputError(f"groups must name a group for each of the {len(table):,} rows, with no gaps.")
+            groups = as_groups(groups, len(table))
             groups = Labels.of(groups).codes
         return cls(table, classes, positions(labels, classes), labels, groups)
 

@@ -15,6 +15,7 @@ from bayesnb.sampling.convergence import MEASURES, SUMMARIES, e_bfmi, summarised
 R_HAT, R_HAT_OF_MANY, MANY_PARAMETERS, SHARE_UNDER_R_HAT = 1.01, 1.02, 1000, 0.995
 ESS = 400
 E_BFMI = 0.3
+ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often fail the diagnostics.
 _TRACED = 3
 _SYMMETRIC = ("correlation", "shared_correlation")
 

@@ -21,14 +21,13 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from bayesnb.bayesian.pooling.metropolis import Metropolis
 from bayesnb.core.arrays import Floats, Integers, outer, ratio, spans
-from bayesnb.sampling.diagnosis import Diagnosis, Draws, Run, diagnose
+from bayesnb.sampling.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose
 
 _TOTAL, _COMMON_SD, _OWN_SD = 0.65, 0.25, 1.1
 _MODEST = 3.0  # Nats.
 _TRUSTED_SD, _SIDELINED = 0.35, 0.05
 _MORE_TRIALS = 10_000
 _NEGLIGIBLE = 6.0  # In log posterior odds.
-_ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often fail the diagnostics.
 
 
 @dataclass(frozen=True)
@@ -150,7 +149,7 @@ def draw_weights(
         for h, part in enumerate(parts):
             count = np.sum(which == h)
             drawn[:, which == h] = part.weight(part.sampler.draw(shape[0], -(-count // shape[0]), thinning)[:count]).T
-        if total < _ENOUGH_TO_PASS or diagnosed(drawn, range(len(drawn)), shape).ok:
+        if total < ENOUGH_TO_PASS or diagnosed(drawn, range(len(drawn)), shape).ok:
             break
         for part in parts:
             part.sampler.adapt(_MORE_TRIALS)
