@@ -12,11 +12,11 @@ from bayesnb.core.labels import fixed_class_weights
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
 from bayesnb.estimator.classifier import GenerativeClassifier
-from bayesnb.estimator.fitted import Fit
-from bayesnb.estimator.summary import Summary
 from bayesnb.families import family_of
 from bayesnb.families.continuous.forms import FORMS
-from bayesnb.families.interface import Density, Estimation, Gathering, Tokenizer
+from bayesnb.families.interface import Density, Estimation, SummaryOptions, Tokenizer
+from bayesnb.model.fitted import Fit
+from bayesnb.model.summary import Summary
 from bayesnb.prediction.decisions import require_probability
 from bayesnb.prediction.predictor import Predictor
 
@@ -95,10 +95,10 @@ class PlugInClassifier(GenerativeClassifier):
         if not isinstance(self.smoothing, Real) or not 0 <= float(self.smoothing) < np.inf:
             raise InputError(f"smoothing must be a number, 0 or more, not {self.smoothing!r}.")
 
-    def _gathering(self) -> Gathering:
+    def _summary_options(self) -> SummaryOptions:
         form = FORMS[self.covariance].plug_in
         assert form is not None
-        return Gathering(form.name, self.tokenizer)
+        return SummaryOptions(form.name, self.tokenizer)
 
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Estimate:
         estimation = Estimation(summary.classes, summary.counts, float(self.smoothing), float(self.shrinkage))

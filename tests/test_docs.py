@@ -1,4 +1,7 @@
-"""Every example in the README, the manual and ``examples/`` runs, in an empty folder."""
+"""Every example in the README, the manual and ``examples/`` runs, in an empty folder.
+
+So do those of each release's manual, which ``released/`` keeps: they are the programs that must go on working.
+"""
 
 import os
 import re
@@ -10,21 +13,25 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if re.search("```(python|console)", page.read_text())
-]
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def examples(page):
+    return tuple(re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+
+
+# A released page whose examples are still today's runs only once.
+EVERY_PAGE = [*sorted(ROOT.glob("tests/released/*/*.md")), ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = list({examples(page): page for page in EVERY_PAGE if examples(page)}.values())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("BAYESNB_CACHE", os.environ.get("JAX_COMPILATION_CACHE_DIR", "off"))
     namespace = {"__name__": "__main__"}
-    for language, code in re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+    for language, code in examples(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
         for command in re.findall(r"^\$ ((?:.*\\\n)*.*)", code if language == "console" else "", re.MULTILINE):

@@ -13,18 +13,18 @@ from sklearn.exceptions import NotFittedError
 
 from bayesnb.api.results import Assessment, Comparison
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.posterior import form_of
+from bayesnb.bayesian.posteriors.posterior import form_of
 from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, warn
 from bayesnb.core.threads import cores, single_threaded_blas
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
-from bayesnb.evaluation import learning_curves as learning
-from bayesnb.evaluation.cross_validation import Each, cross_validate
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds import make_folds, with_repeats_grouped
+from bayesnb.evaluation.folds import learning_curves as learning
+from bayesnb.evaluation.folds.cross_validation import Each, cross_validate
+from bayesnb.evaluation.folds.ranking import candidates, rank
+from bayesnb.evaluation.folds.rivals import plug_in_form, rivals_of
+from bayesnb.evaluation.folds.splits import make_folds, with_repeats_grouped
 from bayesnb.evaluation.names import COMPETITORS
 from bayesnb.evaluation.notes import Noted, stage
-from bayesnb.evaluation.ranking import candidates, rank
-from bayesnb.evaluation.rivals import plug_in_form, rivals_of
 from bayesnb.plug_in import PlugInClassifier
 
 FOLD_DRAWS = 2_000  # In all chains: the fewest at which NUTS runs on until its diagnostics pass.

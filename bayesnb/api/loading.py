@@ -8,7 +8,7 @@ from bayesnb.bayesian import BayesianClassifier
 from bayesnb.estimator.classifier import holding
 from bayesnb.families.discrete.words import OfWords
 from bayesnb.families.interface import Tokenizer
-from bayesnb.files import model_file
+from bayesnb.files import model_file, older
 from bayesnb.plug_in import PlugInClassifier
 
 _CLASSIFIERS = {kind._tag: kind for kind in (PlugInClassifier, BayesianClassifier)}
@@ -16,7 +16,7 @@ _CLASSIFIERS = {kind._tag: kind for kind in (PlugInClassifier, BayesianClassifie
 
 def load(path: str | PathLike[str], *, tokenizer: Tokenizer = None) -> Any:
     """The classifier that ``save`` wrote. If its tokenizer was a function, pass that function again."""
-    contents = model_file.read(path, tokenizer)
+    contents = model_file.read(path, tokenizer, older.upgraded)
     settings, model = contents.settings, contents.model
     if texts := [block for block in model.summary.blocks if isinstance(block, OfWords)]:
         # The default of the release that wrote the file may not be today's, and later rows must be split alike.

@@ -8,28 +8,28 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bayesnb.bayesian import user_draws
-from bayesnb.bayesian.block import Effort
-from bayesnb.bayesian.inference import infer
+from bayesnb.bayesian.exchange import user_draws
 from bayesnb.bayesian.pooling import cross_validated
 from bayesnb.bayesian.pooling.reading import diagnosis_of, weights_table, with_weights
-from bayesnb.bayesian.posterior import Posterior, posterior_of
+from bayesnb.bayesian.posteriors.block import Effort
+from bayesnb.bayesian.posteriors.inference import infer
+from bayesnb.bayesian.posteriors.posterior import Posterior, posterior_of
+from bayesnb.bayesian.posteriors.tails import with_chosen_tails
 from bayesnb.bayesian.priors import Prior, as_prior
-from bayesnb.bayesian.tails import with_chosen_tails
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Mask
 from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, warn
 from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.classifier import GenerativeClassifier, by_partition, fitted, holding
-from bayesnb.estimator.fitted import FittedModel, Seen
-from bayesnb.estimator.measurement import next_measurement
-from bayesnb.estimator.summary import Summary
 from bayesnb.families.continuous.forms import FORMS
-from bayesnb.families.interface import Gathering, Tokenizer
+from bayesnb.families.interface import SummaryOptions, Tokenizer
+from bayesnb.model.fitted import FittedModel, Seen
+from bayesnb.model.summary import Summary
 from bayesnb.prediction import accelerator
 from bayesnb.prediction.decisions import quantiles, require_probability
 from bayesnb.prediction.predictor import Predictor, Scores
+from bayesnb.questions.measurement import next_measurement
 from bayesnb.sampling.diagnosis import Diagnosis
 
 LARGE_MONTE_CARLO_ERROR = 0.05
@@ -136,13 +136,13 @@ class BayesianClassifier(GenerativeClassifier):
         return replace(model, predictive=self.predictive, pooled=pooled)
 
     def _published(self) -> dict[str, Any]:
-        from bayesnb.bayesian.inference_data import published  # Loads xarray.
+        from bayesnb.bayesian.exchange.inference_data import published  # Loads xarray.
 
         groups = published(fitted(self))
         return groups | {"posterior": with_weights(groups["posterior"], fitted(self))}
 
-    def _gathering(self) -> Gathering:
-        return replace(super()._gathering(), sampled=True, unlabelled=self.semi_supervised, order_free=True)
+    def _summary_options(self) -> SummaryOptions:
+        return replace(super()._summary_options(), sampled=True, unlabelled=self.semi_supervised, order_free=True)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Learn from an array, a sparse matrix, or a pandas, Polars, Arrow or Dask table.
@@ -183,7 +183,7 @@ class BayesianClassifier(GenerativeClassifier):
     @property
     def idata_(self) -> Any:
         """The draws as an ArviZ ``DataTree``, in the user's units."""
-        from bayesnb.bayesian.inference_data import inference_data  # Loads xarray.
+        from bayesnb.bayesian.exchange.inference_data import inference_data  # Loads xarray.
 
         return self._with_weights(inference_data(posterior_of(fitted(self)), self.continuous_columns_))
 
@@ -213,14 +213,14 @@ class BayesianClassifier(GenerativeClassifier):
         With rows and their labels, it also has ``observed_data``, the predictive groups, and ``log_likelihood``. That
         is the stated model's joint log p(x, y | θ), so ArviZ's ``loo`` and ``compare`` rank density fit.
         """
-        from bayesnb.bayesian.arviz_tree import arviz_tree  # Loads xarray.
+        from bayesnb.bayesian.exchange.arviz_tree import arviz_tree  # Loads xarray.
 
         return self._with_weights(arviz_tree(fitted(self), X, y))
 
     def numpyro_program(self) -> tuple[Any, tuple[Any, ...]]:
         """``(model, args)``: the stated model of the class weights and continuous columns, with the training rows'
         statistics, for NumPyro's ``render_model``, ``Predictive`` or ``MCMC``. Its draws suit ``with_draws``."""
-        from bayesnb.bayesian.program import numpyro_program  # Loads JAX.
+        from bayesnb.bayesian.exchange.program import numpyro_program  # Loads JAX.
 
         return numpyro_program(fitted(self))
 

@@ -27,22 +27,22 @@ class SamplingWarning(UserWarning):
     """The draws may not describe the posterior, or are too few for the result asked for."""
 
 
-_unheard: ContextVar[tuple[type[Warning], ...]] = ContextVar("unheard", default=())
+_silenced: ContextVar[tuple[type[Warning], ...]] = ContextVar("silenced", default=())
 
 
 @contextmanager
-def unheard(*categories: type[Warning]) -> Iterator[None]:
+def silenced(*categories: type[Warning]) -> Iterator[None]:
     """Give none of these warnings, by default ``DataWarning``, in this thread: each thing is said only once."""
-    token = _unheard.set((*_unheard.get(), *(categories or [DataWarning])))
+    token = _silenced.set((*_silenced.get(), *(categories or [DataWarning])))
     try:
         yield
     finally:
-        _unheard.reset(token)
+        _silenced.reset(token)
 
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn, pointing at the first caller outside this package."""
-    if category in _unheard.get():
+    if category in _silenced.get():
         return
     package = str(Path(__file__).parents[1])
     frame: FrameType | None = sys._getframe()

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 Kind = TypeVar("Kind", bound=type)
 Stored = dict[str, Any]
+Upgrade = Callable[[Stored], tuple[str, Stored]]  # From a record's fields to its tag and fields in the next format.
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Record:
     kind: type
     keys: tuple[str, ...]
     cached: tuple[str, ...]
-    upgrade: Callable[[Stored], Stored]
+    unpack: Callable[[Stored], Stored]
 
 
 BY_TAG: dict[str, Record] = {}
@@ -22,19 +23,19 @@ BY_KIND: dict[type, Record] = {}
 
 
 def saved(
-    tag: str, *, unsaved: tuple[str, ...] = (), cached: tuple[str, ...] = (), upgrade: Callable[[Stored], Stored] = dict
+    tag: str, *, unsaved: tuple[str, ...] = (), cached: tuple[str, ...] = (), unpack: Callable[[Stored], Stored] = dict
 ) -> Callable[[Kind], Kind]:
     """Let a dataclass into model files. Only classes marked so are ever built from one.
 
     A file holds the fields, less the ``unsaved`` ones, and the ``cached`` properties, which could not be computed
-    identically again. ``upgrade`` takes the fields that any release wrote to today's.
+    identically again. ``unpack`` computes unsaved fields from the saved ones.
     """
 
     def register(kind: Kind) -> Kind:
         if tag in BY_TAG and repr(BY_TAG[tag].kind) != repr(kind):  # A notebook may define a class again.
             raise TypeError(f"The tag {tag!r} already belongs to {BY_TAG[tag].kind.__name__}.")
         keys = tuple(field.name for field in fields(kind) if field.name not in unsaved)  # type: ignore[arg-type]
-        BY_TAG[tag] = BY_KIND[kind] = Record(tag, kind, keys, cached, upgrade)
+        BY_TAG[tag] = BY_KIND[kind] = Record(tag, kind, keys, cached, unpack)
         return kind
 
     return register

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from bayesnb.core.arrays import Mask
 from bayesnb.core.errors import InputError, listed, suggestion, warn
 
 Name = str | int
@@ -34,11 +35,16 @@ class ColumnTypeError(InputError, TypeError):
 
 @dataclass(frozen=True)
 class Table:
-    """Rows by columns. The columns of an array or a sparse matrix are named 0, 1, 2 and so on."""
+    """Rows by columns. The columns of an array or a sparse matrix are named 0, 1, 2 and so on.
+
+    That a cell was left blank can be evidence of the class. ``unasked`` (rows, columns) marks the gaps that are not:
+    those of a column that the new rows lack, and those that a question makes by hiding a cell.
+    """
 
     data: Any
     names: tuple[Name, ...]
     container: Literal["array", "sparse", "frame"]
+    unasked: Mask | None = None
 
     @classmethod
     def of(cls, X: Any) -> "Table":
@@ -80,7 +86,7 @@ class Table:
     def take(self, rows: Any) -> "Table":
         """Some of the rows, by position, slice or mask."""
         data = self.data.iloc[rows] if isinstance(self.data, pd.DataFrame) else self.data[rows]
-        return Table(data, self.names, self.container)
+        return Table(data, self.names, self.container, None if self.unasked is None else self.unasked[rows])
 
     def matched(self, names: tuple[Name, ...], by_name: bool, reader: str) -> "Table":
         """This table under a model's column names: matched by name between frames, else by position."""
@@ -95,7 +101,7 @@ class Table:
             warn(f"X does not have valid feature names, but {reader} was fitted with feature names", UserWarning)
         elif isinstance(self.names[0], str) and not isinstance(names[0], str):
             warn(f"X has feature names, but {reader} was fitted without feature names", UserWarning)
-        return Table(self.data, names, self.container)
+        return Table(self.data, names, self.container, self.unasked)
 
     def kind(self, name: Name) -> Kind:
         """What a column holds, gaps aside."""

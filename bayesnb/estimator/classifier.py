@@ -17,27 +17,27 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesnb.core.arrays import Floats, log_mean_exp
-from bayesnb.core.errors import InputError, listed, require_choice, require_count, unheard, warn
+from bayesnb.core.errors import InputError, listed, require_choice, require_count, silenced, warn
 from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
 from bayesnb.core.text import storable
 from bayesnb.estimator import partitions
-from bayesnb.estimator.codes import warn_of_codes
-from bayesnb.estimator.discriminants import discriminant_coordinates
 from bayesnb.estimator.display import model_html
-from bayesnb.estimator.fitted import Fit, FittedModel, Learning, Seen
-from bayesnb.estimator.importance import importance
-from bayesnb.estimator.layout import Layout, lay_out
-from bayesnb.estimator.novel_rows import calibrate, tail_probability
-from bayesnb.estimator.simulation import simulate
-from bayesnb.estimator.summary import Examples, Summary
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.discrete.words import OfWords, splitter
-from bayesnb.families.interface import Gathering, Tokenizer
+from bayesnb.families.interface import SummaryOptions, Tokenizer
+from bayesnb.model.codes import warn_of_codes
+from bayesnb.model.fitted import Fit, FittedModel, Learning, Seen
+from bayesnb.model.layout import Layout, lay_out
+from bayesnb.model.novel_rows import calibrate, tail_probability
+from bayesnb.model.simulation import simulate
+from bayesnb.model.summary import Examples, Summary
 from bayesnb.prediction.decisions import Policy, cost_matrix, decide
 from bayesnb.prediction.explanation import explain
 from bayesnb.prediction.predictor import Predictor, Scores
+from bayesnb.questions.discriminants import discriminant_coordinates
+from bayesnb.questions.importance import importance
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Classifier = TypeVar("Classifier", bound="GenerativeClassifier")
@@ -85,8 +85,8 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         require_choice("covariance", self.covariance, FORMS)
         splitter(self.tokenizer)
 
-    def _gathering(self) -> Gathering:
-        return Gathering(self.covariance, self.tokenizer)
+    def _summary_options(self) -> SummaryOptions:
+        return SummaryOptions(self.covariance, self.tokenizer)
 
     def _with_rows(self, summary: Summary, table: Table, labels: Labels) -> Summary:
         """A last look at the rows, which only ``fit`` has: the summary to learn from."""
@@ -103,7 +103,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
         self._check_settings()
-        options = self._gathering()
+        options = self._summary_options()
         if partitions.is_partitioned(X):
             if groups is not None:
                 raise InputError("groups needs the rows in memory. Pass X.compute(), or leave groups out.")
@@ -123,7 +123,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         fit = self._learn(self._with_rows(summary, *rows) if rows else summary, dropped, seen.layout.names)
         model = FittedModel(seen.layout, seen.options, seen.summary, fit)
         if rows and not summary.sample and any(block.without_rows() is not block for block in summary.blocks):
-            with unheard():  # Statistics give exact tails only to complete Gaussian rows.
+            with silenced():  # Statistics give exact tails only to complete Gaussian rows.
                 return replace(model, calibration=calibrate(model, rows[0], rows[1].codes, rows[1].row_weights))
         return model
 
@@ -134,7 +134,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         """
         self._check_settings()
         earlier = self._seen if self.__sklearn_is_fitted__() else None
-        options = self._gathering()
+        options = self._summary_options()
         if earlier:
             _require_open(earlier, options)
             if isinstance(earlier, FittedModel) and any(FAMILIES[name].needs_rows for name, _ in earlier.fit.families):
@@ -428,7 +428,7 @@ def _mergeable(layout: Layout) -> Layout:
     return layout
 
 
-def _require_open(training: Seen, options: Gathering) -> None:
+def _require_open(training: Seen, options: SummaryOptions) -> None:
     """Refuse to add rows to statistics that they cannot be merged with."""
     _mergeable(training.layout)
     if options.covariance != training.options.covariance:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bayesnb.core.errors import listed
-from bayesnb.estimator.fitted import FittedModel
+from bayesnb.model.fitted import FittedModel
 
 
 def model_html(model: Any, fitted: FittedModel | None) -> str:

@@ -10,9 +10,9 @@ import numpy as np
 
 from bayesnb.core.errors import InputError
 from bayesnb.core.table import Table
-from bayesnb.estimator.layout import Layout, lay_out
-from bayesnb.estimator.summary import Examples, Summary
-from bayesnb.families.interface import Gathering
+from bayesnb.families.interface import SummaryOptions
+from bayesnb.model.layout import Layout, lay_out
+from bayesnb.model.summary import Examples, Summary
 
 
 def is_partitioned(X: Any) -> bool:
@@ -27,7 +27,7 @@ def first_layout(X: Any, family: Any) -> Layout:
     raise InputError("The training data have no rows (0 samples). Pass rows of two classes or more.")
 
 
-def summarise(X: Any, y: Any, sample_weight: Any, layout: Layout, options: Gathering) -> Summary:
+def summarise(X: Any, y: Any, sample_weight: Any, layout: Layout, options: SummaryOptions) -> Summary:
     import dask
 
     X = _by_rows(X)

@@ -12,22 +12,22 @@ import pandas as pd
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.pooling import held_out
-from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.core.arrays import Mask
 from bayesnb.core.labels import Labels, positions
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
-from bayesnb.estimator.fitted import FittedModel
-from bayesnb.evaluation import methods, verdict
+from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut, leave_one_out
+from bayesnb.evaluation.checks.model_fit import ModelFit, check_fit
+from bayesnb.evaluation.checks.prior_check import check_prior, conflicts, prior_rows
+from bayesnb.evaluation.checks.sensitivity import Sensitivity, power_scale
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.findings import Findings
-from bayesnb.evaluation.leave_one_out import LeaveOneOut, leave_one_out
-from bayesnb.evaluation.model_fit import ModelFit, check_fit
 from bayesnb.evaluation.notes import quietly, stage
-from bayesnb.evaluation.performance import COVERAGE, Scored
-from bayesnb.evaluation.prior_check import check_prior, conflicts, prior_rows
-from bayesnb.evaluation.scoring import negligible
-from bayesnb.evaluation.sensitivity import Sensitivity, power_scale
+from bayesnb.evaluation.scores.performance import COVERAGE, Scored
+from bayesnb.evaluation.scores.scoring import negligible
+from bayesnb.evaluation.verdict import methods, sentences
 from bayesnb.families import FAMILIES
+from bayesnb.model.fitted import FittedModel
 from bayesnb.sampling.diagnosis import Diagnosis
 
 MOST_NEW_ROWS, MOST_TRAINING_ROWS = 5_000, 2_000  # That are predicted. Only new rows give an honest score.
@@ -280,9 +280,9 @@ class Assessment(Findings):
             return self.model.to_arviz(known.table, known.labels) if len(known) else self.model.to_arviz()
 
     @cached_property
-    def _against_base_rate(self) -> list[verdict.Finding]:
+    def _against_base_rate(self) -> list[sentences.Finding]:
         counts = self.model.class_counts_
-        return list(verdict.on_base_rate_of(self._scored[MODEL], counts / counts.sum()))
+        return list(sentences.on_base_rate_of(self._scored[MODEL], counts / counts.sum()))
 
     @cached_property
     def _absorbed(self) -> bool:
@@ -292,12 +292,15 @@ class Assessment(Findings):
         alone = self._score(replace(fitted(self.model), pooled=False)).scores()["log_loss"]
         return bool(self.scores["log_loss"].item() <= alone + negligible(alone))
 
-    def _judge(self) -> list[verdict.Finding]:
-        found = [verdict.on_sampling(self.diagnosis, []), verdict.on_fit(self.fit, self.model, self._absorbed)]
+    def _judge(self) -> list[sentences.Finding]:
+        found = [sentences.on_sampling(self.diagnosis, []), sentences.on_fit(self.fit, self.model, self._absorbed)]
         if self._scored:
-            found += [verdict.on_scores(self._scored[MODEL], self._basis, self.leave_one_out), *self._against_base_rate]
-        found.append(verdict.on_novelty(len(self.novel_rows), len(self.predictions)))
-        return verdict.in_order([*found, *verdict.on_prior(self.sensitivity, self._conflicts)])
+            found += [
+                sentences.on_scores(self._scored[MODEL], self._basis, self.leave_one_out),
+                *self._against_base_rate,
+            ]
+        found.append(sentences.on_novelty(len(self.novel_rows), len(self.predictions)))
+        return sentences.in_order([*found, *sentences.on_prior(self.sensitivity, self._conflicts)])
 
     def _figures_of_merit(self) -> dict[str, Any]:
         return self._figures_of_model() | {

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.core.errors import require_choice
-from bayesnb.evaluation import learning_curves as learning
-from bayesnb.evaluation import methods, verdict
 from bayesnb.evaluation.assessment import Assessment, fit_table
-from bayesnb.evaluation.cross_validation import CrossValidation
 from bayesnb.evaluation.findings import Findings
+from bayesnb.evaluation.folds import learning_curves as learning
+from bayesnb.evaluation.folds.cross_validation import CrossValidation
 from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, LABELLED_ONLY, PLUG_IN, REGULARISED, VARIANTS
-from bayesnb.evaluation.performance import Scored
+from bayesnb.evaluation.scores.performance import Scored
+from bayesnb.evaluation.verdict import methods, sentences
 from bayesnb.sampling.diagnosis import Diagnosis
 
 
@@ -177,8 +177,8 @@ class Comparison(Findings):
         return {"scores": self.scores.reset_index()} | own | self.assessment._tables_of_model()
 
     @cached_property
-    def _contests(self) -> list[verdict.Finding]:
-        return list(verdict.on_rivals(self._whole, self.pooled))
+    def _contests(self) -> list[sentences.Finding]:
+        return list(sentences.on_rivals(self._whole, self.pooled))
 
     @property
     def _absorbed(self) -> bool:
@@ -191,15 +191,15 @@ class Comparison(Findings):
     def _arviz_tree(self) -> Any:
         return self.assessment._arviz_tree()
 
-    def _judge(self) -> list[verdict.Finding]:
+    def _judge(self) -> list[sentences.Finding]:
         assessment = self.assessment
         found = [
-            verdict.on_sampling(assessment.diagnosis, list(self._diagnoses.values())),
-            verdict.on_fit(assessment.fit, self.model, self._absorbed),
+            sentences.on_sampling(assessment.diagnosis, list(self._diagnoses.values())),
+            sentences.on_fit(assessment.fit, self.model, self._absorbed),
             *self._contests,
-            *verdict.on_prior(assessment.sensitivity, assessment._conflicts),
+            *sentences.on_prior(assessment.sensitivity, assessment._conflicts),
         ]
-        return verdict.in_order(found)
+        return sentences.in_order(found)
 
     def _figures_of_merit(self) -> dict[str, Any]:
         figures, whole, curves = self.assessment._figures_of_model(), self._whole, self.learning_curves

@@ -17,9 +17,9 @@ from bayesnb.core.labels import Labels, as_groups, as_labels, positions
 from bayesnb.core.table import Table
 from bayesnb.estimator.classifier import Classifier, GenerativeClassifier, fitted
 from bayesnb.estimator.partitions import is_partitioned
-from bayesnb.estimator.summary import training_rows
 from bayesnb.families import FAMILIES
 from bayesnb.families.interface import Estimation
+from bayesnb.model.summary import training_rows
 
 
 @dataclass(frozen=True)

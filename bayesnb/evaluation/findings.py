@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.evaluation.performance import THRESHOLDS, TREAT_ALL, TREAT_NONE, Scored
-from bayesnb.evaluation.provenance import strict, versions
-from bayesnb.evaluation.verdict import Finding
+from bayesnb.evaluation.scores.performance import THRESHOLDS, TREAT_ALL, TREAT_NONE, Scored
+from bayesnb.evaluation.verdict.provenance import strict, versions
+from bayesnb.evaluation.verdict.sentences import Finding
 
 _OF_PREDICTIONS = ("performance", "confusion", "roc", "precision_recall", "event_calibration", "decision_curve")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from bayesnb.core.errors import DataWarning, SamplingWarning, unheard, warn
+from bayesnb.core.errors import DataWarning, SamplingWarning, silenced, warn
 
 stage = logging.getLogger("bayesnb").info  # Says what a long run has come to, for whoever listens.
 
@@ -36,4 +36,4 @@ class Noted:
 
 def quietly() -> AbstractContextManager[None]:
     """For one thread's refits on parts of a table whose own fit has spoken. Their diagnostics are read, not heard."""
-    return unheard(DataWarning, SamplingWarning)
+    return silenced(DataWarning, SamplingWarning)

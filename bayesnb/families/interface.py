@@ -25,7 +25,7 @@ Tokenizer = str | Callable[[str], Iterable[str]] | None
 
 @saved("Options")
 @dataclass(frozen=True)
-class Gathering:
+class SummaryOptions:
     """The settings that decide which statistics are gathered."""
 
     covariance: str = "full"
@@ -168,7 +168,7 @@ class Family(ABC):
 
     @classmethod
     @abstractmethod
-    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
         """Check the columns, and reduce them to statistics."""
 
     @abstractmethod

@@ -24,14 +24,16 @@ import xarray as xr
 
 from bayesnb import __version__
 from bayesnb.core.errors import InputError
-from bayesnb.core.records import BY_KIND, BY_TAG
+from bayesnb.core.records import BY_KIND, BY_TAG, Stored
 from bayesnb.core.text import storable
 from bayesnb.files.outputs import atomic
 
-FORMAT = 3
+FORMAT = 4
 _SEALED_SINCE = 3
 _SEAL = b"\nbayesnb sha256 "
 _SEAL_LENGTH = len(_SEAL) + 64
+
+Upgrader = Callable[[int, str, Stored], tuple[str, Stored]]  # From a format, a tag and fields to today's.
 
 # Labels that JSON lacks, by their tags: the type, the parts of a value, and the value of those parts.
 _LABELS: dict[str, tuple[type, Callable[[Any], tuple[Any, ...]], Callable[..., Any]]] = {
@@ -77,7 +79,7 @@ def _storable(group: xr.Dataset) -> xr.Dataset:
     )
 
 
-def read(path: str | PathLike[str], tokenizer: Any) -> Contents:
+def read(path: str | PathLike[str], tokenizer: Any, upgraded: Upgrader) -> Contents:
     """``tokenizer`` stands for the function, if the model was fitted with one."""
     try:
         file = Path(path).open("rb")  # noqa: SIM115  (closed below, once its own errors are told apart)
@@ -89,7 +91,8 @@ def read(path: str | PathLike[str], tokenizer: Any) -> Contents:
         try:
             _require_whole(file, path)
             with xr.open_datatree(file, engine="h5netcdf", decode_cf=False, phony_dims="access") as tree:
-                document, reader = json.loads(tree["model/document"].to_numpy().tobytes()), _Reader(tree, tokenizer)
+                document = json.loads(tree["model/document"].to_numpy().tobytes())
+                reader = _Reader(tree, tokenizer, upgraded)
                 settings, model = reader.decode(document["settings"]), reader.decode(document["training"])
                 return Contents(tree.attrs["classifier"], settings, model)
         except InputError:
@@ -188,8 +191,9 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, tree: xr.DataTree, tokenizer: Any) -> None:
-        self.tree, self.tokenizer = tree, tokenizer
+    def __init__(self, tree: xr.DataTree, tokenizer: Any, upgraded: Upgrader) -> None:
+        self.tree, self.tokenizer, self.upgraded = tree, tokenizer, upgraded
+        self.format = np.asarray(tree.attrs["bayesnb_format"]).item()
         self.arrays: dict[str, np.ndarray] = {}
 
     def decode(self, node: Any) -> Any:
@@ -216,7 +220,8 @@ class _Reader:
                     "with load(path, tokenizer=that_function)."
                 )
             return self.tokenizer
-        record = BY_TAG[node["record"]]
-        value = record.kind(**record.upgrade({name: self.decode(value) for name, value in node["fields"].items()}))
+        fields = {name: self.decode(value) for name, value in node["fields"].items()}
+        tag, fields = self.upgraded(self.format, node["record"], fields)
+        value = BY_TAG[tag].kind(**BY_TAG[tag].unpack(fields))
         vars(value).update({key: self.decode(node[key]) for key in node.keys() - {"record", "fields"}})
         return value

@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayesnb.core.labels import positions
-from bayesnb.evaluation.leave_one_out import LeaveOneOut
-from bayesnb.evaluation.replicates import Histogram
-from bayesnb.evaluation.sensitivity import Sensitivity
+from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut
+from bayesnb.evaluation.checks.replicates import Histogram
+from bayesnb.evaluation.checks.sensitivity import Sensitivity
 from bayesnb.plots import style
 
 _MOST_CLASSES, _MOST_LEVELS = 8, 8

@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 from bayesnb.core.errors import InputError, require_choice
 from bayesnb.evaluation import Assessment, Comparison
 from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, VARIANTS
-from bayesnb.evaluation.scoring import MEASURES
+from bayesnb.evaluation.scores.scoring import MEASURES
 from bayesnb.plots import style
 
 _MOST_POINTS = 600

@@ -9,7 +9,7 @@ from bayesnb import plots
 from bayesnb.core.labels import positions
 from bayesnb.evaluation import Assessment, Comparison
 from bayesnb.evaluation.findings import Findings
-from bayesnb.evaluation.scoring import MEASURES
+from bayesnb.evaluation.scores.scoring import MEASURES
 from bayesnb.plots import chains, checks
 from bayesnb.plots.classes import MOST_CLASSES, plot_column
 from bayesnb.report.canvas import draw, draw_stacked, styled

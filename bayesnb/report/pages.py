@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.posterior import form_of, posterior_of
+from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
 from bayesnb.core.errors import counted
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation import Comparison

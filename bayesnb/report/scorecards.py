@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesnb.evaluation import Assessment, Comparison
 from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, VARIANTS
-from bayesnb.evaluation.wording import decimals, figure, supported
+from bayesnb.evaluation.verdict.wording import decimals, figure, supported
 from bayesnb.report.tables import heading
 
 _SHARES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "coverage", "share")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.evaluation.wording import figure
+from bayesnb.evaluation.verdict.wording import figure
 
 _HEADINGS = {
     "brier": "Brier score",

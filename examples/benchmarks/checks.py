@@ -14,8 +14,8 @@ from bench import show
 from scipy import stats
 
 from bayesnb import BayesianClassifier, PlugInClassifier
+from bayesnb.evaluation.checks.model_fit import check_fit
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.model_fit import check_fit
 
 D, WORDS = 4, 30
 

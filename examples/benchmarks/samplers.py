@@ -38,7 +38,6 @@ def statistics(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
 def ours(X, y, prior: str = "independent", fits: int = 4):
     """The first fit compiles. Its time, like the others', covers all of ``fit``, diagnostics too."""
     from bayesnb import BayesianClassifier
-    from bayesnb.bayesian import chains  # noqa: F401  (imports are not timed, for any sampler)
 
     for seed in range(fits):
         start = time.perf_counter()

@@ -20,8 +20,8 @@ from bench import environment, shared
 
 from bayesnb import BayesianClassifier
 from bayesnb.bayesian.pooling import cross_validated
+from bayesnb.bayesian.pooling.views import VIEWS
 from bayesnb.estimator.classifier import fitted, holding
-from bayesnb.families.views import VIEWS
 
 sys.path.append(str(shared("suite")))
 import score

@@ -18,7 +18,7 @@ from bayesnb import (
     SamplingWarning,
     load,
 )
-from bayesnb.bayesian import chains
+from bayesnb.bayesian.nuts import chains
 from bayesnb.estimator.classifier import fitted
 from bayesnb.prediction import accelerator
 from bayesnb.sampling import segment

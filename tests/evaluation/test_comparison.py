@@ -22,9 +22,9 @@ from sklearn.preprocessing import StandardScaler
 
 from bayesnb import BayesianClassifier, DataWarning, InputError, PlugInClassifier, assess, compare, load
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds import make_folds
-from bayesnb.evaluation.learning_curves import meeting_point
-from bayesnb.evaluation.rivals import PENALTIES, inner_folds, logistic, tuned_plug_in, with_gaussian_classes
+from bayesnb.evaluation.folds.learning_curves import meeting_point
+from bayesnb.evaluation.folds.rivals import PENALTIES, inner_folds, logistic, tuned_plug_in, with_gaussian_classes
+from bayesnb.evaluation.folds.splits import make_folds
 
 X, y = load_iris(return_X_y=True)
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)

@@ -7,7 +7,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from bayesnb import BayesianClassifier, assess, compare
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds import make_folds
+from bayesnb.evaluation.folds.splits import make_folds
 
 POOLED = {"prior": "conjugate", "evidence": "pooled", "draws": 50}
 FOLDS = StratifiedKFold(2, shuffle=True, random_state=0)

@@ -8,12 +8,12 @@ from scipy import stats
 from sklearn.calibration import calibration_curve
 
 from bayesnb import BayesianClassifier, Conjugate
-from bayesnb.evaluation.calibration import calibration_error, reliability, risk_coverage
+from bayesnb.evaluation.checks.discrepancies import correlation_gap, distribution_gap
+from bayesnb.evaluation.checks.prior_check import check_prior, prior_rows
+from bayesnb.evaluation.checks.sensitivity import power_scale
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.discrepancies import correlation_gap, distribution_gap
-from bayesnb.evaluation.prior_check import check_prior, prior_rows
-from bayesnb.evaluation.scoring import Design, paired_difference
-from bayesnb.evaluation.sensitivity import power_scale
+from bayesnb.evaluation.scores.calibration import calibration_error, reliability, risk_coverage
+from bayesnb.evaluation.scores.scoring import Design, paired_difference
 
 FOLD, ROW = np.arange(200) % 5, np.arange(200)
 

@@ -15,7 +15,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 from bayesnb import BayesianClassifier, Conjugate, InputError, PlugInClassifier, load
-from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.core.records import BY_TAG
 from bayesnb.estimator.classifier import fitted
 from bayesnb.families import FAMILIES
@@ -89,7 +89,7 @@ def test_a_loaded_model_goes_on_learning(saved):
 def test_xarray_and_arviz_open_the_file(saved):
     model, path, *_ = saved
     with xr.open_datatree(path) as tree:
-        assert tree.attrs["bayesnb_format"] == 3
+        assert tree.attrs["bayesnb_format"] == 4
         assert_allclose(tree.posterior["correlation"], model.idata_.posterior["correlation"])
         assert arviz_base.extract(tree, var_names="mean").sizes["sample"] == 80
 

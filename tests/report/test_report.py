@@ -18,9 +18,9 @@ from matplotlib import pyplot
 from sklearn.metrics import confusion_matrix
 
 from bayesnb import BayesianClassifier, Conjugate, InputError, PlugInClassifier, assess, compare
-from bayesnb.bayesian.posterior import form_of, posterior_of
+from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
+from bayesnb.bayesian.posteriors.sampled import Sampled
 from bayesnb.bayesian.priors import PRIORS
-from bayesnb.bayesian.sampled import Sampled
 from bayesnb.estimator.classifier import fitted, holding
 from bayesnb.report import latex
 from bayesnb.report.pages import _environment

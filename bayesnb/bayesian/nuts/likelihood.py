@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from bayesnb.bayesian.nuts.densities import Covariance, Statistics, log_gamma
 from bayesnb.bayesian.nuts.matrices import applied, gram, rearranged, sweep, times, weighted_gram
-from bayesnb.bayesian.shape import Shape, with_room
+from bayesnb.bayesian.priors.shape import Shape, with_room
 from bayesnb.core.arrays import Floats, groups
 from bayesnb.families.continuous.em import gap_positions
 from bayesnb.families.continuous.moments import Moments

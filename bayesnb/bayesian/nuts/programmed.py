@@ -17,10 +17,10 @@ from numpyro.distributions.transforms import biject_to
 from numpyro.infer import init_to_feasible
 from numpyro.infer.util import potential_energy
 
-from bayesnb.bayesian import degrees_of_freedom
 from bayesnb.bayesian.nuts.densities import Covariance
 from bayesnb.bayesian.nuts.likelihood import STATIC, Data
 from bayesnb.bayesian.nuts.whitened import MOST_COUPLED
+from bayesnb.bayesian.priors import degrees_of_freedom
 from bayesnb.core.arrays import Floats
 
 _TRACING = threading.Lock()  # NumPyro keeps one stack of handlers for all threads.

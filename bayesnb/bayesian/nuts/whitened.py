@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayesnb.bayesian import degrees_of_freedom
 from bayesnb.bayesian.nuts import coordinates, densities
 from bayesnb.bayesian.nuts.densities import Covariance
 from bayesnb.bayesian.nuts.likelihood import STATIC, Data
 from bayesnb.bayesian.nuts.matrices import applied, gram
 from bayesnb.bayesian.nuts.reference import Reference
+from bayesnb.bayesian.priors import degrees_of_freedom
 from bayesnb.core.arrays import Floats
 
 HYPERPARAMETER_WIDTH = 0.3  # A first guess at the posterior sd of a hyperparameter's logarithm.

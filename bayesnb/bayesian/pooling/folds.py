@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from bayesnb.bayesian.pooling.views.coding import ranked, values_of
 from bayesnb.core import hashing
 from bayesnb.core.arrays import Floats, Integers, ratio, totals
 from bayesnb.core.errors import warn
 from bayesnb.core.hashing import Hashes, mixed
 from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
-from bayesnb.estimator.layout import Layout
-from bayesnb.estimator.sample import MOST_ROWS, Sample, used_columns
 from bayesnb.families import FAMILIES
-from bayesnb.families.views.coding import ranked, values_of
+from bayesnb.model.layout import Layout
+from bayesnb.model.sample import MOST_ROWS, Sample, used_columns
 
 FOLDS = 10
 _BEYOND_CHANCE = 10  # Times the pairs of identical rows that chance would give.

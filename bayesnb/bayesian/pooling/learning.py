@@ -11,25 +11,25 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
 from bayesnb.bayesian.pooling.folds import Folded, read_by_views
+from bayesnb.bayesian.pooling.pool import Pool, deviations
 from bayesnb.bayesian.pooling.stated import bounds_of, held_out_blocks
 from bayesnb.bayesian.pooling.trust import doubt, log_odds_of_shapes
 from bayesnb.bayesian.pooling.unlabelled import Unlabelled
+from bayesnb.bayesian.pooling.views import SEMI_SUPERVISED, VIEWS
+from bayesnb.bayesian.pooling.views.coding import Coding
+from bayesnb.bayesian.pooling.views.interface import WORTH_A_THREAD, CodedRows, View
 from bayesnb.bayesian.pooling.weights import WeightPosterior, diagnosed, draw_weights
-from bayesnb.bayesian.posterior import posterior_of
+from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.core.arrays import Floats, Integers, Mask
-from bayesnb.core.errors import SamplingWarning, unheard, warn
+from bayesnb.core.errors import SamplingWarning, silenced, warn
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Name, Table
 from bayesnb.core.threads import in_parallel, single_threaded_blas
-from bayesnb.estimator.fitted import FittedModel
-from bayesnb.estimator.layout import Layout
-from bayesnb.estimator.novel_rows import calibrate
-from bayesnb.estimator.sample import Sample, keys_of, used_columns
 from bayesnb.families import FAMILIES
-from bayesnb.families.views import SEMI_SUPERVISED, VIEWS
-from bayesnb.families.views.coding import Coding
-from bayesnb.families.views.interface import WORTH_A_THREAD, CodedRows, View
-from bayesnb.prediction.pool import Pool, deviations
+from bayesnb.model.fitted import FittedModel, Pooling
+from bayesnb.model.layout import Layout
+from bayesnb.model.novel_rows import calibrate
+from bayesnb.model.sample import Sample, keys_of, used_columns
 from bayesnb.prediction.predictor import Scores
 from bayesnb.prediction.sets import Misses
 
@@ -51,7 +51,7 @@ def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) 
             if not (diagnosis := diagnosed(pool.weights, pool.names, posterior_of(model).shape)).ok:
                 warn(f"Sampling diagnostics failed. {diagnosis}", SamplingWarning)
             misses["pooled"] = study.misses(study.pooled(pool))
-        with unheard():
+        with silenced():
             rows, unsampled = study.rows, replace(model, options=replace(model.options, sampled=False))
             calibration = calibrate(unsampled, rows.table, rows.codes, rows.weight, rows.fold % 5)
     return replace(model, pool=pool, misses=misses, calibration=calibration, unpooled=pooled and pool is None)
@@ -63,7 +63,7 @@ def held_out(model: FittedModel, table: Table, labels: Labels) -> Floats:
     The weights are not learned again. Rows beyond the bounded sample are too few a part of the whole to matter.
     """
     sample = Sample.of(table, labels, used_columns(_in_use(model)))
-    with unheard(), single_threaded_blas():
+    with silenced(), single_threaded_blas():
         study = _Study(model, Folded.of(sample, _in_use(model), model.classes, model.summary.counts))
         found = log_softmax(study.pooled(model.pool) if model.pool and model.pooled else study.alone, axis=1)
     piece = np.unique(study.rows.row, return_index=True)[1]
@@ -192,7 +192,7 @@ class _Study:
         """Logits under the stated model."""
         return self._log_weight + sum(self.stated.values())
 
-    def pooled(self, pool: Pool) -> Floats:
+    def pooled(self, pool: Pooling) -> Floats:
         weights = zip(pool.names, pool.weights.mean(axis=1), strict=True)
         return self._log_weight + sum(weight * self.evidence.get(name, 0.0) for name, weight in weights)
 

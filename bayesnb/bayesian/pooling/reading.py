@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayesnb.bayesian.pooling.learning import block_names
 from bayesnb.bayesian.pooling.weights import diagnosed
-from bayesnb.bayesian.posterior import posterior_of
-from bayesnb.estimator.fitted import FittedModel
+from bayesnb.bayesian.posteriors.posterior import posterior_of
+from bayesnb.model.fitted import FittedModel
 from bayesnb.sampling.diagnosis import Diagnosis, worst_first
 
 

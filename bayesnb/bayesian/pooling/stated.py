@@ -14,9 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.bayesian.factors import quick_predictive
 from bayesnb.bayesian.pooling.folds import Folded
-from bayesnb.bayesian.posterior import form_of, posterior_of
+from bayesnb.bayesian.pooling.views.interface import Centred
+from bayesnb.bayesian.pooling.views.mixture import Mixture
+from bayesnb.bayesian.posteriors.factors import quick_predictive
+from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
 from bayesnb.core.arrays import (
     Floats,
     Integers,
@@ -29,16 +31,14 @@ from bayesnb.core.arrays import (
     spans,
     totals,
 )
-from bayesnb.core.errors import unheard
+from bayesnb.core.errors import silenced
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Table
-from bayesnb.estimator.fitted import FittedModel
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.factored import Factored
 from bayesnb.families.continuous.gaussian import Gaussian
-from bayesnb.families.interface import ConjugateFamily, Density, Gathering
-from bayesnb.families.views.interface import Centred
-from bayesnb.families.views.mixture import Mixture
+from bayesnb.families.interface import ConjugateFamily, Density, SummaryOptions
+from bayesnb.model.fitted import FittedModel
 
 _MARGIN = 0.25  # Of a column's range, by which its bounds lie outside the training rows.
 _ROWS_A_COLUMN = (0.02, 0.3, 1.0, 4.0, 1e4)  # The values of m / d and ν / d that are tried.
@@ -64,7 +64,7 @@ def held_out_blocks(model: FittedModel, rows: Folded) -> list[Floats]:
         if FAMILIES[family].continuous:
             found.append(_continuous(model, density, integrated, rows))
         else:
-            with unheard():
+            with silenced():
                 found.append(_discrete(model, FAMILIES[family], columns, rows))
     return found
 
@@ -111,8 +111,8 @@ def _factored(model: FittedModel, density: Density, x: Floats, rows: Folded) -> 
     def scored(known: Mask, held: Mask) -> Floats:
         labels = Labels(model.classes, rows.codes[known], rows.labels.row_weights[known])
         table = Table(x[known], density.columns, "array")
-        block, _ = Gaussian.summarise(table, density.columns, labels, Gathering(form_of(model).name)).informative()
-        with unheard():
+        block, _ = Gaussian.summarise(table, density.columns, labels, SummaryOptions(form_of(model).name)).informative()
+        with silenced():
             fit = (
                 quick_predictive(block, model.classes, labels.counts, posterior_of(model).prior)
                 if block.columns

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from scipy import stats
 from scipy.special import ndtr, ndtri
 
+from bayesnb.bayesian.pooling.views.interface import Centred
 from bayesnb.core.arrays import Floats, Integers, ratio
 from bayesnb.core.table import Name
-from bayesnb.estimator.layout import Layout
 from bayesnb.families import FAMILIES
-from bayesnb.families.views.interface import Centred
+from bayesnb.model.layout import Layout
 
 _ODDS = 19.0
 _DOUBT = 6.0  # At one column a row.

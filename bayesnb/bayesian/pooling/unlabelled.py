@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
+from bayesnb.bayesian.pooling.views.interface import Centred, CodedRows
 from bayesnb.core.arrays import Floats, Integers, Mask, ratio
-from bayesnb.families.views.interface import Centred, CodedRows
 
 _STEPS = 25
 _WIDEST = 60  # Principal components, of a table with more entries.

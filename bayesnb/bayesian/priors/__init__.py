@@ -7,7 +7,7 @@ from bayesnb.bayesian.priors.hierarchical import Hierarchical
 from bayesnb.bayesian.priors.independent import Independent
 from bayesnb.bayesian.priors.interface import Prior
 from bayesnb.bayesian.priors.jeffreys import Jeffreys
-from bayesnb.bayesian.shape import Shape
+from bayesnb.bayesian.priors.shape import Shape
 from bayesnb.core.errors import require_choice
 
 __all__ = ["PRIORS", "Conjugate", "Hierarchical", "Independent", "Jeffreys", "Prior", "Shape", "as_prior"]

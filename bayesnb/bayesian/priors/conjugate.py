@@ -10,8 +10,8 @@ import numpy as np
 from bayesnb.bayesian.priors.deferred import densities, dist, jnp, reference, whitened
 from bayesnb.bayesian.priors.interface import Conjugacy, Line
 from bayesnb.bayesian.priors.matrices import draw_inverse_wishart, draw_normal, sample
+from bayesnb.bayesian.priors.shape import Shape
 from bayesnb.bayesian.priors.whitened import WhitenedPrior
-from bayesnb.bayesian.shape import Shape
 from bayesnb.core.arrays import Floats, outer
 from bayesnb.core.records import saved
 from bayesnb.families.continuous.moments import Moments

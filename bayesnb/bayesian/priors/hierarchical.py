@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from bayesnb.bayesian import degrees_of_freedom
+from bayesnb.bayesian.priors import degrees_of_freedom
 from bayesnb.bayesian.priors.deferred import coordinates, densities, dist, jnp, numpyro, reference, whitened
 from bayesnb.bayesian.priors.interface import Line
 from bayesnb.bayesian.priors.matrices import draw_inverse_wishart, draw_lkj, draw_normal, lkj_covariance, sample
+from bayesnb.bayesian.priors.shape import Shape
 from bayesnb.bayesian.priors.whitened import WhitenedPrior
-from bayesnb.bayesian.shape import Shape
 from bayesnb.core.arrays import Floats, Mask, outer
 from bayesnb.core.records import saved
 
@@ -31,7 +31,7 @@ _BLUR_ROWS = 100  # At this many rows in a class, its blur has halved.
 _BLUR_OF_CONSTANTS = 1.5  # Times the overall variance.
 
 
-@saved("Hierarchical", upgrade=lambda fields: {"separation": None} | fields)
+@saved("Hierarchical")
 @dataclass(frozen=True, kw_only=True)
 class Hierarchical(WhitenedPrior):
     """Classes borrow from a shared covariance, whose LKJ concentration is learned, to a learned degree.

@@ -10,8 +10,8 @@ import numpy as np
 from bayesnb.bayesian.priors.deferred import densities, dist, reference, whitened
 from bayesnb.bayesian.priors.interface import Line
 from bayesnb.bayesian.priors.matrices import draw_lkj, lkj_covariance, sample
+from bayesnb.bayesian.priors.shape import Shape
 from bayesnb.bayesian.priors.whitened import WhitenedPrior
-from bayesnb.bayesian.shape import Shape
 from bayesnb.core.arrays import Floats, outer
 from bayesnb.core.records import saved
 

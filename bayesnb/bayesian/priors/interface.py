@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.bayesian import degrees_of_freedom
+from bayesnb.bayesian.priors import degrees_of_freedom
 from bayesnb.bayesian.priors.deferred import programmed
-from bayesnb.bayesian.shape import Shape
+from bayesnb.bayesian.priors.shape import Shape
 from bayesnb.core.arrays import Floats, Mask
 from bayesnb.core.errors import InputError, listed, suggestion, warn
 from bayesnb.core.table import Name

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from bayesnb.bayesian.priors.deferred import dist, jnp, numpyro, reference, whitened
 from bayesnb.bayesian.priors.interface import Conjugacy, Line
 from bayesnb.bayesian.priors.matrices import sample
+from bayesnb.bayesian.priors.shape import Shape
 from bayesnb.bayesian.priors.whitened import WhitenedPrior
-from bayesnb.bayesian.shape import Shape
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import SingularClassError, listed
 from bayesnb.core.records import saved

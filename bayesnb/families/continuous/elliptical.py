@@ -11,8 +11,8 @@ from scipy.special import chdtrc, fdtrc, gammaln
 from bayesnb.core.arrays import Floats, Integers, cholesky, diagonal, groups, outer, patterns, ratio, spans
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
+from bayesnb.families.continuous.density import ContinuousDensity
 from bayesnb.families.continuous.distances import Distances
-from bayesnb.families.continuous.measured import Measured
 from bayesnb.families.continuous.odds import Odds
 from bayesnb.families.interface import Evidence
 
@@ -21,7 +21,7 @@ _TAIL_DRAWS = 250  # A tail probability varies little between draws, and each co
 
 @saved("Elliptical")
 @dataclass(frozen=True)
-class Elliptical(Measured):
+class Elliptical(ContinuousDensity):
     """Draws in the user's units. G is K, or 1 where the classes share a parameter."""
 
     columns: tuple[Name, ...]

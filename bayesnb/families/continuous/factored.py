@@ -22,8 +22,8 @@ from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, ratio
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
+from bayesnb.families.continuous.density import ContinuousDensity, Simulator
 from bayesnb.families.continuous.directions import completed
-from bayesnb.families.continuous.measured import Measured, Simulator
 from bayesnb.families.interface import Evidence
 
 _LOG_TWO_PI = np.log(2 * np.pi)
@@ -56,7 +56,7 @@ class _Split(NamedTuple):
 
 @saved("Factored")
 @dataclass(frozen=True)
-class Factored(Measured):
+class Factored(ContinuousDensity):
     """Gaps are marginalised exactly under the factors' ``location`` and ``covariance``, which are posterior means.
     Each draw's departure from those is taken at the gaps' conditional means, times the share of the factors seen."""
 

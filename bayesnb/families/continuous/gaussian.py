@@ -11,29 +11,24 @@ from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, diagonal, ratio
 from bayesnb.core.errors import InputError, SingularClassError, listed, warn
 from bayesnb.core.labels import Labels
-from bayesnb.core.records import Stored, saved
+from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families.continuous import degeneracy, em, new_rows
+from bayesnb.families.continuous.density import require_finite
 from bayesnb.families.continuous.directions import Directions
 from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.forms import FORMS, Form
 from bayesnb.families.continuous.forms.form import FULL
-from bayesnb.families.continuous.measured import require_finite
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
-from bayesnb.families.interface import Estimation, Family, Gathering
+from bayesnb.families.interface import Estimation, Family, SummaryOptions
 from bayesnb.families.surprise import Reference
 
 _SLACK = 2  # Compressing wide rows costs columns³, so they are let pile up between times.
 _REMEDY = "Set shrinkage above 0 (0.1, say), or use the Bayesian classifier."
 
 
-def with_form(fields: Stored) -> Stored:
-    """Formats 1 and 2 held the form's name."""
-    return fields | {"form": FORMS.get(fields["form"], fields["form"])}
-
-
-@saved("Gaussian", upgrade=with_form)
+@saved("Gaussian")
 @dataclass(frozen=True)
 class Gaussian(Family):
     """``marginal`` holds each column's moments, which are all that a diagonal ``form`` needs.
@@ -52,7 +47,7 @@ class Gaussian(Family):
     order_free: bool = False  # Whether redundant columns are chosen by merit, rather than for coming last.
 
     @classmethod
-    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
         classes, d, form = len(labels.classes), len(columns), FORMS[options.covariance]
         X = table.numbers(columns)
         rows = Rows(np.zeros((0, d)), labels.codes[:0], np.zeros(0))

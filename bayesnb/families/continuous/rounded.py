@@ -71,7 +71,7 @@ def _unpacked(fields: Stored) -> Stored:
     return fields | fields["rounded"].parameters()
 
 
-@saved("RoundedElliptical", unsaved=("scale", "correlation"), upgrade=_unpacked)
+@saved("RoundedElliptical", unsaved=("scale", "correlation"), unpack=_unpacked)
 @dataclass(frozen=True, kw_only=True)
 class RoundedElliptical(Elliptical):
     rounded: Rounded

@@ -11,12 +11,12 @@ import numpy as np
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
-from bayesnb.families.continuous.gaussian import Gaussian, with_form
+from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.continuous.rows import Rows
-from bayesnb.families.interface import Gathering
+from bayesnb.families.interface import SummaryOptions
 
 
-@saved("StudentT", upgrade=with_form)
+@saved("StudentT")
 @dataclass(frozen=True)
 class StudentT(Gaussian):
     """The Gaussian statistics, which find degenerate columns, with every row in ``rows``."""
@@ -24,7 +24,7 @@ class StudentT(Gaussian):
     needs_rows: ClassVar[bool] = True
 
     @classmethod
-    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
         return cls.beside(Gaussian.summarise(table, columns, labels, options), table, labels)
 
     @classmethod

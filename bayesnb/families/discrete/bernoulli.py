@@ -32,7 +32,7 @@ from bayesnb.families.discrete.counts import (
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
 from bayesnb.families.discrete.sums import Terms, by_row, log_gamma_cumulants, skewness
-from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
+from bayesnb.families.interface import Density, Estimation, Evidence, SummaryOptions, Variable
 from bayesnb.families.surprise import Surprise, cumulants
 
 ABSENT = "(absent entries)"
@@ -43,7 +43,7 @@ _ITEMISED = 200  # In a wider block, the evidence of all absences is one term.
 @dataclass(frozen=True)
 class Bernoulli(Counts):
     @classmethod
-    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
         return cls(columns, *cls.tally(presences(Cells.read(table, columns)), labels))
 
     @property

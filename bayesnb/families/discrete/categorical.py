@@ -34,7 +34,7 @@ from bayesnb.families.discrete.counts import (
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
 from bayesnb.families.discrete.sums import Terms, log_gamma_cumulants, skewness
-from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
+from bayesnb.families.interface import Density, Estimation, Evidence, SummaryOptions, Variable
 from bayesnb.families.surprise import Surprise
 
 # A column's position, whether the value is text, and the value: tuples that sort, and that JSON can hold.
@@ -47,7 +47,7 @@ class Categorical(Counts):
     levels: tuple[Level, ...]
 
     @classmethod
-    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
         found = [_factorised(table, j, column) for j, column in enumerate(columns)]
         levels = tuple(sorted({level for _, distinct in found for level in distinct}))
         cells, _ = _one_hot(found, levels)

@@ -23,7 +23,7 @@ from bayesnb.families.surprise import Surprise
 HELD = 1 << 23  # The most draws (entries × classes × draws) that a model holds for one block: 64 MB.
 
 
-@saved("Gammas", upgrade=lambda fields: {"format_2": True} | fields)
+@saved("Gammas")
 @dataclass(frozen=True)
 class Gammas:
     """log g for g ~ Gamma(``shape``), ``shape`` being (V, K, …); ``held`` is (V, K, …, S), or ``None``."""

@@ -32,7 +32,7 @@ from bayesnb.families.discrete.counts import (
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
 from bayesnb.families.discrete.sums import Terms, by_row, log_gamma_cumulants, skewness
-from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
+from bayesnb.families.interface import Density, Estimation, Evidence, SummaryOptions, Variable
 from bayesnb.families.surprise import Surprise, cumulants
 
 
@@ -42,7 +42,7 @@ class Multinomial(Counts):
     by_column: ClassVar[bool] = False
 
     @classmethod
-    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
         cells = Cells.read(table, columns)
         if cells.gaps is not None:
             complete = cells.gaps.sum(axis=1) == 0

@@ -30,7 +30,7 @@ from bayesnb.families.discrete.counts import (
 )
 from bayesnb.families.discrete.gammas import DiscreteDensity, Gammas
 from bayesnb.families.discrete.sums import Terms, by_row, log_gamma_cumulants, skewness
-from bayesnb.families.interface import Density, Estimation, Evidence, Gathering, Variable
+from bayesnb.families.interface import Density, Estimation, Evidence, SummaryOptions, Variable
 from bayesnb.families.surprise import Surprise, cumulants
 
 
@@ -38,7 +38,7 @@ from bayesnb.families.surprise import Surprise, cumulants
 @dataclass(frozen=True)
 class Poisson(Counts):
     @classmethod
-    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
         return cls(columns, *cls.tally(Cells.read(table, columns), labels))
 
     def informative(self) -> tuple[Self, dict[Name, str]]:

@@ -13,14 +13,14 @@ from bayesnb.families.discrete.counts import Cells
 from bayesnb.families.discrete.gammas import Gammas
 from bayesnb.families.discrete.multinomial import Multinomial, MultinomialDensity
 from bayesnb.families.discrete.words import Dictionary, OfWords
-from bayesnb.families.interface import Density, Gathering
+from bayesnb.families.interface import Density, SummaryOptions
 
 
 @saved("WordCounts")
 @dataclass(frozen=True)
 class WordCounts(OfWords, Multinomial):
     @classmethod
-    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
         dictionary, cells = Dictionary.learn(table, columns[0], options.tokenizer)
         return cls(columns, *cls.tally(cells, labels), dictionary)
 

@@ -13,7 +13,7 @@ from bayesnb.families.discrete.bernoulli import Bernoulli, BernoulliDensity, pre
 from bayesnb.families.discrete.counts import Cells, best_strength, rising_sum
 from bayesnb.families.discrete.gammas import Gammas
 from bayesnb.families.discrete.words import Dictionary, OfWords
-from bayesnb.families.interface import Density, Gathering
+from bayesnb.families.interface import Density, SummaryOptions
 
 
 @saved("WordPresence")
@@ -22,7 +22,7 @@ class WordPresence(OfWords, Bernoulli):
     by_column: ClassVar[bool] = False
 
     @classmethod
-    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: Gathering) -> Self:
+    def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
         dictionary, cells = Dictionary.learn(table, columns[0], options.tokenizer)
         return cls(columns, *cls.tally(presences(cells), labels), dictionary)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from bayesnb.core.errors import InputError
-from bayesnb.core.records import Stored, saved
+from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.core.text import letter_runs, tokenize
 from bayesnb.families.discrete.counts import Cells, Counts, merged_by_key
@@ -33,12 +33,7 @@ def splitter(tokenizer: Tokenizer) -> Callable[[str], Iterable[str]]:
     return lambda text: [match.group() for match in pattern.finditer(text)]
 
 
-def _with_its_own_rule(stored: Stored) -> Stored:
-    """In formats 1 and 2 the rule is called ``tokenizer``, and its default is ``letter_runs``."""
-    return stored if "rule" in stored else {"words": stored["words"], "rule": stored["tokenizer"] or "letter_runs"}
-
-
-@saved("Dictionary", upgrade=_with_its_own_rule)
+@saved("Dictionary")
 @dataclass(frozen=True)
 class Dictionary:
     """Sorted words, and the way to find them in a text."""

@@ -9,7 +9,7 @@ from itertools import filterfalse, islice
 
 import numpy as np
 
-from bayesnb.core.identifiers import is_identifier
+from bayesnb.columns.identifiers import is_identifier
 from bayesnb.files.reading.grid import Declared
 from bayesnb.files.reading.kinds import GAPS, TRUTH, CellError, cleaned
 from bayesnb.files.reading.numbers import NUMERIC_GAPS, OTHER_MARK, Numbers, bare_floats, parse

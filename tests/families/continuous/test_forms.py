@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from bayesnb import BayesianClassifier, InputError, PlugInClassifier, load
-from bayesnb.bayesian.posterior import form_of
+from bayesnb.bayesian.posteriors.posterior import form_of
 from bayesnb.estimator.classifier import fitted
 from bayesnb.families.continuous.forms import FORMS, Form
 

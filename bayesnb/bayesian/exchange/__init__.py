@@ -1,0 +1,1 @@
+"""To and from ArviZ and NumPyro."""

@@ -1,0 +1,117 @@
+"""The whole posterior: class weights, and an independent posterior for each block of columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnb.bayesian.posteriors.closed_form import NormalInverseWishart
+from bayesnb.bayesian.posteriors.projected import Projected
+from bayesnb.bayesian.posteriors.sampled import Sampled
+from bayesnb.bayesian.priors import Prior
+from bayesnb.core.arrays import Floats
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name
+from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.forms import FORMS, Form
+from bayesnb.families.interface import Density
+from bayesnb.model.fitted import Fit, FittedModel
+from bayesnb.prediction.predictor import Predictor
+from bayesnb.sampling.diagnosis import Diagnosis, Draws, diagnose
+
+Continuous = Sampled | NormalInverseWishart | Projected
+_SUMMED = ("diverging", "energy", "lp", "n_steps", "reached_max_treedepth")
+
+
+@saved("Posterior")
+@dataclass(frozen=True)
+class Posterior(Fit):
+    """``parts`` has an entry for each of ``families``. ``class_weight`` is (S, K), or (1, K) if it is fixed."""
+
+    families: tuple[tuple[str, tuple[Name, ...]], ...]
+    dropped: tuple[Name, ...]
+    classes: NDArray[Any]
+    prior: Prior
+    shape: tuple[int, int]  # Chains and draws.
+    class_weight: Floats
+    exact_weight: Floats  # (K,): the posterior mean of the class weights.
+    parts: tuple[Continuous | Density, ...]
+
+    @property
+    def continuous(self) -> list[Continuous]:
+        return [part for part in self.parts if isinstance(part, Continuous)]
+
+    @property
+    def sampled(self) -> list[Sampled]:
+        return [part.sampled for part in self.continuous if part.sampled]
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        densities = tuple(part.density if isinstance(part, Continuous) else part for part in self.parts)
+        integrated = tuple(part.integrated if isinstance(part, Continuous) else part for part in self.parts)
+        return Predictor(np.ascontiguousarray(self.class_weight.T), densities, integrated, self.exact_weight)
+
+    @property
+    def continuous_blocks(self) -> list[Any]:
+        return [part.described for part in self.continuous]
+
+    def with_part(self, part: Continuous | Density) -> "Posterior":
+        """The first block that NUTS sampled brings its own draws of the class weights."""
+        sampled = part.sampled if isinstance(part, Continuous) and not self.sampled else None
+        class_weight = sampled.class_weight if sampled and len(self.class_weight) > 1 else self.class_weight
+        return replace(self, class_weight=class_weight, parts=(*self.parts, part))
+
+    def prefix(self, part: Continuous) -> str:
+        """With Gaussian and Student-t blocks side by side, each one's names start with its family's."""
+        family = next(name for (name, _), other in zip(self.families, self.parts, strict=False) if other is part)
+        return f"{family}_" if sum(FAMILIES[name].continuous for name, _ in self.families) > 1 else ""
+
+    def variables_of(self, part: Continuous) -> tuple[dict[str, Draws], dict[str, Any]]:
+        """A continuous block's free variables, and the names along their dimensions."""
+        prefix, variables, coords = self.prefix(part), {}, {}
+        for name, variable in part.free(self.shape).items():
+            dims = tuple(dim if dim == "label" else prefix + dim for dim in variable.dims)
+            variables[prefix + name] = Draws(variable.values, dims)
+            for dim, length in zip(dims, variable.values.shape[2:], strict=True):
+                named = "feature" in dim or "factor" in dim
+                coords[dim] = self.classes if dim == "label" else part.axes if named else range(length)
+        return variables, coords
+
+    @cached_property
+    def sample_stats(self) -> dict[str, Any]:
+        """Independent samplers are one sampler of the joint posterior, whose energy is the sum of theirs."""
+        if not self.sampled:
+            return {}
+        first, *others = (part.sample_stats for part in self.sampled)
+        stats = dict(first)
+        for other in others:
+            stats |= {name: stats[name] + other[name] for name in _SUMMED if name in other}
+            stats |= {name: np.maximum(stats[name], other[name]) for name in ["tree_depth"] if name in other}
+        return stats
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        """Of the class weights and the continuous blocks. Discrete blocks are exact, independent draws."""
+        free, coords = {}, {"label": self.classes}
+        if len(self.class_weight) > 1:
+            free["class_weight"] = Draws(self.class_weight.reshape(*self.shape, -1), ("label",))
+        for part in self.continuous:
+            variables, names = self.variables_of(part)
+            free, coords = free | variables, coords | names
+        runs, thinning = [part.run for part in self.sampled], max((p.thinning for p in self.sampled), default=1)
+        return diagnose(free, coords, self.sample_stats, self.shape, runs, thinning)
+
+
+def form_of(model: FittedModel) -> Form:
+    """The covariance form that either classifier fitted: never ``"auto"``. Of two blocks, the wider one's."""
+    parts = model.fit.continuous if isinstance(model.fit, Posterior) else []
+    narrow = FORMS[model.options.covariance].resolved(len(model.classes), np.inf, 0)
+    return next((part.form for part in parts if isinstance(part, Projected)), narrow)
+
+
+def posterior_of(model: FittedModel) -> Posterior:
+    """The fit inside a Bayesian classifier's model."""
+    assert isinstance(model.fit, Posterior)
+    return model.fit

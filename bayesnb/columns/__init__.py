@@ -1,0 +1,1 @@
+"""The schema: what each column of a table is."""

@@ -1,0 +1,151 @@
+"""Prior sensitivity by power scaling (Kallioinen, Paananen, Bürkner and Vehtari, 2023).
+
+Raising the prior to a power near 1 reweights the draws, so no refit is needed. ArviZ's diagnostic is how far a
+parameter's distribution then moves, for each doubling of the power.
+
+The outcome is a fact about the fitted model, so no part of it reads the rows that the model is checked against.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import rel_entr, softmax
+
+from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.exchange.user_draws import UsersOwn
+from bayesnb.bayesian.posteriors.posterior import posterior_of
+from bayesnb.core.arrays import Floats
+from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation.checks.leave_one_out import FEWEST_DRAWS
+from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.prediction.predictor import Scores
+
+THRESHOLD = 0.05  # The paper's.
+STRONG = 0.2  # About a posterior standard deviation for each doubling.
+_DATA_DECIDE = 0.09  # The likelihood's diagnostic for a normal posterior that the prior has no part in.
+_RARE = 0.02  # The probability of something that a class all but never shows is the prior's, and does no harm.
+MOST_ROWS = 20_000  # The likelihood needs a pass over all rows and draws.
+_POWERS = (1 / 1.01, 1.01)
+_ENTRIES, _SIMULATED_ROWS = 40, 200
+# What describes the classes. A hyperparameter is meant to lean on its prior, and matters only through these.
+_JUDGED = ("mean", "scale", "probability", "rate")
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """``parameters`` has the diagnostic of each entry checked: for the prior and, given the training rows, for the
+    likelihood.
+
+    ``noise`` is the largest that shuffled weights give: with many parameters the log prior varies so much that
+    Monte Carlo error alone passes the usual threshold. ``probability_shift`` is the mean, over rows that the model
+    simulates, of the largest change in a class probability for a doubling of the prior's power.
+    """
+
+    parameters: pd.DataFrame
+    noise: float
+    probability_shift: float
+
+    @property
+    def threshold(self) -> float:
+        return max(THRESHOLD, self.noise)
+
+    @property
+    def decisive(self) -> pd.DataFrame:
+        """The entries that the prior moves by more than the data alone would move them.
+
+        A covariance prior always weighs on the scales, through a power of the determinant that grows with the
+        columns. So a scale counts only if the pull is extreme.
+        """
+        table, usual = self.parameters, max(self.threshold, _DATA_DECIDE)
+        limit = np.where(table["variable"].str.endswith("scale"), 4 * max(STRONG, 2 * self.noise), usual)
+        return table[table["prior"] > limit]
+
+    @property
+    def outcome(self) -> str:
+        """One of "sensitive", if a tenth of some variable's entries are ``decisive``, "slight" and "insensitive"."""
+        decisive, checked = (table["variable"].value_counts() for table in (self.decisive, self.parameters))
+        if (decisive / checked).max() >= 0.1:
+            return "sensitive"
+        return "slight" if self.parameters["prior"].max() > self.threshold else "insensitive"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "outcome": self.outcome,
+            "checked": len(self.parameters),
+            "over_threshold": int((self.parameters["prior"] > self.threshold).sum()),
+            "threshold": self.threshold,
+            "probability_shift": self.probability_shift,
+            "worst": self.parameters.head(5).to_dict("records"),
+        }
+
+
+def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed: int) -> Sensitivity | None:
+    """``None`` where there is no prior to scale, or too few draws. The likelihood needs the training rows."""
+    if isinstance(posterior_of(fitted(model)).prior, UsersOwn):
+        return None
+    rng, idata, predictor = np.random.default_rng(seed), model.idata_, fitted(model).stated()
+    terms = {name: term.to_numpy().ravel() for name, term in idata["log_prior"].data_vars.items()}
+    if not terms.keys() - {"class_weight"} or predictor.draws < FEWEST_DRAWS:
+        return None
+    table, draws = _entries(idata["posterior"].to_dataset(), rng)
+    if not len(table) or not np.ptp(log_prior := sum(terms.values())) > 0:
+        return None
+
+    def log_likelihood(scores: Scores) -> Floats:
+        codes = data.codes[scores.span]
+        return scores.log_joint()[codes, np.arange(len(codes))].sum(axis=0)
+
+    def shift(scores: Scores) -> Floats:
+        """The derivative of a posterior mean in the power is its covariance with the log prior."""
+        return np.log(2) * np.abs(scores.draw_probabilities @ (log_prior - np.mean(log_prior))) / predictor.draws
+
+    table["prior"], table["likelihood"] = _diagnostic(draws, log_prior), np.nan
+    if trained_on and len(data) <= MOST_ROWS:
+        table["likelihood"] = _diagnostic(draws, sum(predictor.map(data.table, log_likelihood)))
+    noise = _diagnostic(draws, np.roll(log_prior, predictor.draws // 3)).max()
+    some = fitted(model).table(model.sample(_SIMULATED_ROWS, seed)[0])
+    table = table.sort_values("prior", ascending=False, ignore_index=True)
+    return Sensitivity(table, float(noise), float(predictor.stack(some, shift).max(axis=1).mean()))
+
+
+def _entries(posterior: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
+    """The names, and the (entries, S) draws, of some entries of each variable that describes the classes."""
+    records, draws = [], []
+    for name, variable in posterior.data_vars.items():
+        if name.rpartition("_")[2] in _JUDGED and variable.ndim == 4 and "shared" not in name:
+            labels, entries = (variable[dim].to_numpy() for dim in variable.dims[2:])
+            for flat in at_most(np.arange(len(labels) * len(entries)), _ENTRIES, rng):
+                k, j = divmod(flat, len(entries))
+                values = variable.variable[:, :, k, j].to_numpy().ravel()
+                if np.ptp(values) > 0 and not _rare(name, values.mean()):
+                    records.append((f"{name}[{labels[k]}, {entries[j]}]", name))
+                    draws.append(values)
+    return pd.DataFrame(records, columns=["parameter", "variable"]), np.array(draws)
+
+
+def _rare(variable: str, mean: float) -> bool:
+    if variable.endswith("probability"):
+        return min(mean, 1 - mean) < _RARE
+    return variable.endswith("rate") and mean < _RARE
+
+
+def _diagnostic(draws: Floats, log_density: Any) -> Floats:
+    """ArviZ's ``psense`` for (entries, S) draws at once: the cumulative Jensen-Shannon distance that each power
+    causes, for a doubling. Powers this near 1 give weights too even to need Pareto smoothing."""
+    order = np.argsort(draws, axis=1)
+    widths = np.diff(np.take_along_axis(draws, order, axis=1), axis=1)
+    ordered = np.take_along_axis(np.broadcast_to(log_density, draws.shape), order, axis=1)
+    below, total = np.arange(1, draws.shape[1]) / draws.shape[1], np.zeros(len(draws))
+    for power in _POWERS:
+        moved = np.cumsum(softmax((power - 1) * ordered, axis=1), axis=1)[:, :-1]
+        total += np.maximum(_distance(below, moved, widths), _distance(1 - below, np.maximum(1 - moved, 0), widths))
+    return total / np.log2(_POWERS[1] / _POWERS[0])
+
+
+def _distance(one: Floats, other: Floats, widths: Floats) -> Floats:
+    """Between two distribution functions, which are constant over steps of the given ``widths``."""
+    middle = (one + other) / 2
+    divergence = np.vecdot(widths, rel_entr(one, middle) + rel_entr(other, middle)) / np.log(2)
+    return np.sqrt(np.maximum(divergence, 0) / np.vecdot(widths, one + other))

@@ -1,0 +1,235 @@
+"""What a researcher would really use instead: a plug-in classifier and logistic regression, tuned, or the base rate.
+
+Each takes a fold's training and held-out rows, and gives (held-out rows, K) log probabilities.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
+
+from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.posteriors.posterior import form_of
+from bayesnb.core.arrays import Floats, Integers
+from bayesnb.core.errors import InputError
+from bayesnb.core.labels import Labels, positions
+from bayesnb.core.table import Name, Table
+from bayesnb.estimator.classifier import GenerativeClassifier, fitted
+from bayesnb.evaluation.dataset import Dataset
+from bayesnb.evaluation.folds.splits import Fold, make_folds
+from bayesnb.evaluation.names import BASE_RATE, GAUSSIAN, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.families import FAMILIES
+from bayesnb.families.discrete.words import splitter
+from bayesnb.families.interface import Estimation, SummaryOptions
+from bayesnb.model.layout import lay_out
+from bayesnb.model.summary import Summary
+from bayesnb.plug_in import Estimate, PlugInClassifier
+
+Rival = Callable[[Dataset, Dataset], Floats]
+
+INNER_FOLDS = 4
+GRIDS = {"shrinkage": (1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3, 0.7), "smoothing": (0.01, 0.1, 0.3, 1.0, 3.0)}
+PENALTIES = np.logspace(-3, 3, 13)  # scikit-learn's C, so the strongest comes first.
+MOST_TUNING_ROWS = 20_000
+_UNTUNED = {"shrinkage": 0.1, "smoothing": 1.0}
+
+
+def rivals_of(
+    model: BayesianClassifier, plug_in: PlugInClassifier, guests: dict[str, Any], seed: int
+) -> dict[str, Rival]:
+    """Ours, which depend on what the ``model`` of all rows chose, and then the user's ``guests``."""
+    gaussian = with_gaussian_classes(model)
+    rivals: dict[str, Rival] = {} if gaussian is None else {GAUSSIAN: partial(refitted, gaussian)}
+    rivals |= {
+        PLUG_IN: partial(refitted, plug_in),
+        REGULARISED: partial(regularised, plug_in, seed),
+        LOGISTIC: partial(logistic, plug_in, seed),
+        BASE_RATE: base_rate,
+    }
+    return rivals | {name: partial(refitted, guest) for name, guest in guests.items()}
+
+
+def with_gaussian_classes(model: BayesianClassifier) -> BayesianClassifier | None:
+    """The model alone without the heavy tails that ``family="auto"`` chose, or ``None`` if it chose none.
+
+    The plug-in classifier stays Gaussian, so only this one differs from it by a prior alone. That prior is the
+    conjugate one, since a second kind of NUTS run would double the time of a comparison.
+    """
+    laid_out = {column: family for family, columns in fitted(model).layout.blocks for column in columns}
+    chosen = {column: laid_out[column] for column, family in model.families_.items() if family != laid_out[column]}
+    asked = dict(model.family) if isinstance(model.family, Mapping) else {}
+    settings = {"family": asked | chosen, "prior": "conjugate", "evidence": "model", "chains": 1, "draws": 500}
+    return clone(model).set_params(**settings, progress=False) if chosen else None
+
+
+def plug_in_form(model: BayesianClassifier) -> str:
+    """The model's covariance form or, where that has no maximum-likelihood estimate, the diagonal one."""
+    form = form_of(fitted(model))
+    return form.plug_in.name if form.plug_in else "diagonal"
+
+
+def base_rate(train: Dataset, test: Dataset) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.tile(np.log(train.counts / len(train)), (len(test), 1))
+
+
+def refitted(classifier: Any, train: Dataset, test: Dataset) -> Floats:
+    """Any scikit-learn classifier. One without probabilities is taken to be certain of each prediction."""
+    if isinstance(classifier, GenerativeClassifier):
+        return held_out(train.fit(classifier), test)
+    model, X = clone(classifier).fit(train.table.data, train.classes[train.codes]), test.table.data
+    if hasattr(model, "predict_proba"):
+        probability = np.asarray(model.predict_proba(X), dtype=np.float64)
+    else:
+        probability = np.eye(len(model.classes_))[positions(model.predict(X), model.classes_)]
+    if not np.all(probability >= 0):
+        raise InputError("Some of its probabilities are not numbers (NaN).")
+    with np.errstate(divide="ignore"):
+        return among(test, model.classes_, np.log(probability))
+
+
+def held_out(model: GenerativeClassifier, test: Dataset) -> Floats:
+    return among(test, model.classes_, model.predict_log_proba(test.table))
+
+
+def among(data: Dataset, classes: Any, values: Any, absent: float = -np.inf) -> Any:
+    """(rows, ``classes``, …) among all the classes, some of which a fold may lack."""
+    placed = np.full((len(values), len(data.classes), *values.shape[2:]), absent, dtype=values.dtype)
+    placed[:, positions(classes, data.classes)] = values
+    return placed
+
+
+def inner_folds(train: Dataset, seed: int) -> list[Fold]:
+    """They keep groups whole, as the outer ones do. Too few rows to split again give none, and nothing is tuned."""
+    try:
+        return make_folds(train, INNER_FOLDS, seed, [])
+    except InputError:
+        return []
+
+
+def _loss(log_probability: Floats, codes: Integers) -> float:
+    return float(-log_probability[np.arange(len(codes)), codes].sum())
+
+
+def regularised(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Dataset) -> Floats:
+    return held_out(tuned_plug_in(plug_in, seed, train), test)
+
+
+def tuned_plug_in(plug_in: PlugInClassifier, seed: int, train: Dataset) -> PlugInClassifier:
+    """With the shrinkage and smoothing of least log loss in the inner folds."""
+
+    def summary_of(rows: Dataset) -> Summary:
+        """The rows are read once for the whole grid."""
+        return Summary.of(rows.table, Labels(rows.classes, rows.codes, None), layout, options)
+
+    def loss(summary: Summary, test: Dataset, settings: dict[str, float]) -> float:
+        estimation = Estimation(
+            summary.classes, summary.counts, settings["smoothing"], settings["shrinkage"], rough=True
+        )
+        try:
+            kept, dropped = summary.informative(layout.left_out)
+            predictor = Estimate.of(kept, dropped, plug_in.class_prior, estimation).predictor
+            return _loss(predictor.stack(test.table, lambda scores: scores.log_probability("mean")), test.codes)
+        except InputError:
+            return np.inf
+
+    layout, options = lay_out(train.table, plug_in.family), SummaryOptions(plug_in.covariance, plug_in.tokenizer)
+    inner = [(summary_of(train.take(rows)), train.take(test)) for rows, test in inner_folds(train, seed)]
+    chosen = dict(_UNTUNED)
+    for setting in sorted({"shrinkage" if FAMILIES[name].continuous else "smoothing" for name, _ in layout.blocks}):
+        losses = [sum(loss(*fold, chosen | {setting: value}) for fold in inner) for value in GRIDS[setting]]
+        if inner and min(losses) < np.inf:
+            chosen[setting] = GRIDS[setting][np.argmin(losses)]
+    return train.fit(clone(plug_in).set_params(**chosen))
+
+
+def logistic(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Dataset) -> Floats:
+    """scikit-learn's logistic regression with a cross-validated penalty, on the columns as ``plug_in`` reads them.
+
+    Numbers are standardised, with the mean in their gaps; categories are one-hot; texts are counts of words.
+    """
+    blocks = [_encoder(plug_in, *block, train.table) for block in lay_out(train.table, plug_in.family).blocks]
+    if not blocks:
+        raise InputError("No column can be used.")
+    X = (encoder := make_union(*blocks)).fit_transform(train.table)
+    X, new = _compact(X, encoder.transform(test.table))
+    model = LogisticRegression(C=_penalty(X, train, seed), max_iter=1000).fit(X, train.codes)
+    return _log_probability(model, new, test)
+
+
+def _penalty(X: Any, train: Dataset, seed: int) -> float:
+    """The C of least log loss in the inner folds.
+
+    Weak penalties take by far the longest to fit, so the search ends once the loss has risen twice. It is a prior on
+    the coefficients, so a sample of many rows will do to choose it.
+    """
+    rows = np.sort(np.random.default_rng(seed).permutation(len(train))[:MOST_TUNING_ROWS])
+    X, some = X[rows], train.take(rows)
+    if not (folds := inner_folds(some, seed)):
+        return 1.0
+    models, losses = [LogisticRegression(max_iter=300, warm_start=True) for _ in folds], []
+    for C in PENALTIES:
+        for model, fold in zip(models, folds, strict=True):
+            model.set_params(C=C).fit(X[fold.train], some.codes[fold.train])
+        parts = zip(models, folds, strict=True)
+        losses.append(
+            sum(_loss(_log_probability(model, X[test], some), some.codes[test]) for model, (_, test) in parts)
+        )
+        if np.argmin(losses) < len(losses) - 2:
+            break
+    return float(PENALTIES[np.argmin(losses)])
+
+
+def _log_probability(model: LogisticRegression, X: Any, data: Dataset) -> Floats:
+    """scikit-learn's own is the log of a rounded probability, and can be -inf."""
+    scores = X @ model.coef_.T + model.intercept_
+    scores = np.column_stack([np.zeros(len(scores)), scores]) if scores.shape[1] == 1 else scores
+    return among(data, data.classes[model.classes_], scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
+
+
+def _compact(X: Any, new: Any) -> tuple[Any, Any]:
+    """The same regression in less time. Under a ridge penalty the coefficients lie in the span of the rows."""
+    if sparse.issparse(X):
+        if X.nnz < 0.1 * np.prod(X.shape):
+            return sparse.csr_array(X), new
+        X, new = X.toarray(), new.toarray()
+    if X.shape[1] <= 2 * len(X):
+        return X, new
+    basis = np.linalg.qr(X.T)[0]
+    return X @ basis, new @ basis
+
+
+def _encoder(plug_in: PlugInClassifier, family: str, columns: tuple[Name, ...], table: Table) -> Any:
+    read: Callable[..., Any]
+    if family.startswith("word_"):
+        read, steps = _texts, [CountVectorizer(analyzer=splitter(plug_in.tokenizer), binary=family == "word_presence")]
+    elif table.container == "sparse" and family != "categorical":
+        read, steps = Table.cells, [SimpleImputer(strategy="constant", keep_empty_features=True), MaxAbsScaler()]
+    elif family == "categorical" or not (
+        FAMILIES[family].continuous or table.kind(columns[0]) in ("number", "boolean")
+    ):
+        read, steps = _levels, [OneHotEncoder(handle_unknown="ignore")]
+    else:
+        read, steps = _numbers, [SimpleImputer(keep_empty_features=True), StandardScaler()]
+    return make_pipeline(FunctionTransformer(partial(read, names=columns)), *steps)
+
+
+def _numbers(table: Table, names: Any) -> Any:
+    return table.numbers(names).astype(np.float64)
+
+
+def _levels(table: Table, names: Any) -> Any:
+    return np.column_stack([[str(value) for value in table.series(name).tolist()] for name in names])
+
+
+def _texts(table: Table, names: Any) -> Any:
+    return ["" if pd.isna(text) else str(text) for text in table.series(names[0]).tolist()]

@@ -1,0 +1,1 @@
+"""How good some class probabilities are, given the true classes."""

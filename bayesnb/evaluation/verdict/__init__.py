@@ -1,0 +1,1 @@
+"""What was found, in words: the verdict and the methods paragraph."""

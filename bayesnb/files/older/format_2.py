@@ -1,0 +1,22 @@
+"""From format 2, which held a covariance form as its name, and split texts into runs of letters by default."""
+
+from functools import partial
+
+from bayesnb.core.records import Stored, Upgrade
+from bayesnb.families.continuous.forms import FORMS
+
+
+def _with_form(tag: str, fields: Stored) -> tuple[str, Stored]:
+    return tag, fields | {"form": FORMS[fields["form"]]}
+
+
+def _dictionary(fields: Stored) -> tuple[str, Stored]:
+    return "Dictionary", {"words": fields["words"], "rule": fields["tokenizer"] or "letter_runs"}
+
+
+UPGRADES: dict[str, Upgrade] = {
+    "Gaussian": partial(_with_form, "Gaussian"),
+    "StudentT": partial(_with_form, "StudentT"),
+    "Dictionary": _dictionary,
+    "Gammas": lambda fields: ("Gammas", fields | {"format_2": True}),
+}

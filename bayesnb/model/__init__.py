@@ -1,0 +1,1 @@
+"""One immutable fitted model, and the statistics that it is learned from."""

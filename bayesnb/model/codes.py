@@ -1,0 +1,61 @@
+"""Whole numbers that name categories, such as regions 1 to 8, which a Gaussian takes for amounts.
+
+Where a column is an amount, a count or a rating, the classes' shares change smoothly with it. So Pearson's χ² of its
+values against the classes is split in two: what a parabola in the values' ranks explains, and the rest.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import listed, warn
+from bayesnb.core.labels import Labels
+from bayesnb.core.table import Table
+from bayesnb.model.layout import Layout
+
+_MOST_CODES = 60
+
+
+def warn_of_codes(table: Table, labels: Labels, layout: Layout, family: Any) -> None:
+    """Name the columns that are Gaussian by default, and whose values seem to have no order."""
+    chosen = family if isinstance(family, Mapping) else dict.fromkeys(table.names, family)
+    gaussian = (column for name, columns in layout.blocks if name == "gaussian" for column in columns)
+    columns = [column for column in gaussian if chosen.get(column, "auto") == "auto"]
+    if not columns:
+        return
+    some = table.take(slice(100)).numbers(columns)  # One fraction rules a column out.
+    whole = [column for column, fraction in zip(columns, np.any(some > np.floor(some), 0), strict=True) if not fraction]
+    step = max(1_000_000 // len(table), 1)
+    blocks = (table.numbers(whole[start : start + step]) for start in range(0, len(whole), step))
+    chances = [_chance_of_order(column, labels) for block in blocks for column in block.T]
+    if codes := [column for column, chance in zip(whole, chances, strict=True) if chance < 0.01 / len(whole)]:
+        warn(
+            f"Column {listed(codes)} is taken as a measurement, but its few whole numbers act like codes in no order. "
+            f"If they are codes, pass family={{{codes[0]!r}: 'categorical'}} (--family {codes[0]}=categorical)."
+        )
+
+
+def _chance_of_order(column: Floats, labels: Labels) -> float:
+    """The p-value of the rest, or 1 where there is another sign of an amount."""
+    rank, values = pd.factorize(column, sort=True)
+    if not 3 < len(values) <= _MOST_CODES or np.any(values % 1):
+        return 1.0
+    seen, classes = rank >= 0, len(labels.classes)
+    cell = rank[seen] * classes + labels.codes[seen]
+    counts = np.bincount(cell, labels.row_weights[seen], len(values) * classes).reshape(len(values), classes)
+    counts, rows = counts[:, counts.any(axis=0)], counts.sum(axis=1)
+    expected = np.outer(rows, counts.sum(axis=0)) / rows.sum()
+    residual = (counts - expected) / np.sqrt(expected)
+    whole, freedom = np.sum(residual**2), (len(values) - 3) * (counts.shape[1] - 1)
+    long_tail = np.mean(rows < 5) > 0.25
+    neighbours_agree = np.sum(residual[1:] * residual[:-1]) > 0.4 * whole
+    slight = whole - freedom < 0.02 * rows.sum()  # Then no family would make much of the column.
+    if long_tail or neighbours_agree or slight:
+        return 1.0
+    parabolas, _ = np.linalg.qr(np.sqrt(rows)[:, None] * np.vander(np.linspace(-1, 1, len(values)), 3))
+    rest = whole - np.sum((parabolas.T @ residual) ** 2)
+    return float(chdtrc(freedom, rest)) if rest - freedom > (whole - freedom) / 3 else 1.0

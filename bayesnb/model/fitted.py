@@ -1,0 +1,163 @@
+"""The fitted model: one immutable value that prediction, storage and evaluation all read."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesnb.core.arrays import Floats, Mask
+from bayesnb.core.errors import InputError
+from bayesnb.core.labels import fixed_class_weights
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name, Table
+from bayesnb.families import FAMILIES
+from bayesnb.families.interface import SummaryOptions
+from bayesnb.model.layout import Layout
+from bayesnb.model.summary import Summary
+from bayesnb.prediction.decisions import require_probability
+from bayesnb.prediction.novelty import Calibration
+from bayesnb.prediction.predictor import Predictor
+from bayesnb.prediction.sets import Misses
+
+
+class Fit(ABC):
+    """Parameters learned from a summary: one estimate, or draws from a posterior."""
+
+    families: tuple[tuple[str, tuple[Name, ...]], ...]  # In the order of the predictor's densities.
+    dropped: tuple[Name, ...]
+
+    @property
+    @abstractmethod
+    def predictor(self) -> Predictor:
+        """Of the stated model."""
+
+    @property
+    def continuous_blocks(self) -> list[Any]:
+        """For each block of measurements, what has its ``columns``, ``means()`` and ``covariances()``."""
+        blocks = zip(self.families, self.predictor.densities, strict=True)
+        return [density for (family, _), density in blocks if FAMILIES[family].continuous]
+
+
+class Pooling(ABC):
+    """The stated model's evidence weighed with that of other views. ``bayesian.pooling`` learns it."""
+
+    names: tuple[str, ...]
+    weights: Floats  # (views, S)
+    unlabelled_gain: float | None
+
+    @abstractmethod
+    def predictor(self, stated: Predictor) -> Predictor:
+        """Of the pooled probabilities."""
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The rows so far, as statistics."""
+
+    layout: Layout
+    options: SummaryOptions
+    summary: Summary
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        return self.summary.classes
+
+    def table(self, X: Any, reader: str = "the classifier") -> Table:
+        """New rows under the training columns' names."""
+        return Table.of(X).matched(self.layout.names, self.layout.container == "frame", reader)
+
+
+@saved("Training", unsaved=("predictive", "pooled"))
+@dataclass(frozen=True)
+class FittedModel(Seen):
+    """The rows' statistics, and what was learned from them.
+
+    Two settings say how to read it: ``predictive``, how draws are averaged, which is ``None`` for a single estimate;
+    and ``pooled``, whether the ``pool`` is in use. ``misses`` are those of held-out rows, by the ``evidence`` setting.
+    """
+
+    fit: Fit
+    predictive: str | None = None
+    pooled: bool = False
+    pool: Pooling | None = None
+    calibration: Calibration | None = None  # Of novelty.
+    unpooled: bool = False  # Whether a pool was asked for, and there was nothing to learn it from.
+    misses: dict[str, Misses] = field(default_factory=dict)
+
+    @property
+    def families(self) -> dict[Name, str]:
+        """The family of each column in use, in the table's order."""
+        family = {column: name for name, columns in self.fit.families for column in columns}
+        return {column: family[column] for column in self.layout.names if column in family}
+
+    @property
+    def continuous_columns(self) -> list[Name]:
+        return [column for column, family in self.families.items() if FAMILIES[family].continuous]
+
+    def means(self) -> Floats:
+        """(K, d), over the ``continuous_columns``."""
+        order = pd.Index(self.continuous_columns)
+        means = np.zeros((len(self.classes), len(order)))
+        for block in self.fit.continuous_blocks:
+            means[:, order.get_indexer(list(block.columns))] = block.means()
+        return means
+
+    def covariances(self) -> Floats:
+        """(K, d, d). Columns of different blocks are uncorrelated."""
+        order = pd.Index(self.continuous_columns)
+        covariances = np.zeros((len(self.classes), len(order), len(order)))
+        for block in self.fit.continuous_blocks:
+            position = order.get_indexer(list(block.columns))
+            covariances[:, position[:, None], position] = block.covariances()
+        return covariances
+
+    def stated(self, class_prior: Any = None) -> Predictor:
+        """The predictor of the one stated model, whose densities are those of the families."""
+        return self._weighted(self.fit.predictor, class_prior)
+
+    def predictor(self, class_prior: Any = None) -> Predictor:
+        """The predictor that gives the class probabilities."""
+        stated = self.stated(class_prior)
+        return self.pool.predictor(stated) if self.pool and self.pooled and self.predictive != "joint" else stated
+
+    def sets(self, probability: Floats, coverage: float) -> Mask:
+        """(rows, K): the prediction sets of rows with these probabilities."""
+        require_probability("coverage", coverage, closed=False)
+        if not self.misses:
+            raise InputError(
+                "Prediction sets are calibrated on held-out training rows, and this model has no scores of any: it is "
+                "a plug-in model, an old file, or has changed since it was saved. Fit a Bayesian classifier anew."
+            )
+        return self.misses["pooled" if self.pooled and self.predictive != "joint" else "model"].sets(
+            probability, coverage
+        )
+
+    def _weighted(self, predictor: Predictor, class_prior: Any) -> Predictor:
+        weights = fixed_class_weights(class_prior, self.classes)
+        return predictor if weights is None else replace(predictor, class_weight=weights[:, None], exact_weight=None)
+
+
+class Learning:
+    """A fitted model, or the promise of one: ``learn`` runs once, in the first thread that asks for the result."""
+
+    def __init__(self, seen: Seen, learn: Callable[[Seen], FittedModel] | None = None) -> None:
+        self.seen, self._learn, self._lock = seen, learn, threading.Lock()
+
+    @property
+    def done(self) -> bool:
+        return isinstance(self.seen, FittedModel)
+
+    def result(self) -> FittedModel:
+        with self._lock:
+            if not isinstance(self.seen, FittedModel):
+                assert self._learn is not None
+                self.seen = self._learn(self.seen)
+            return self.seen
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Learning, (self.seen, None if self.done else self._learn)

@@ -1,0 +1,1 @@
+"""Questions to a fitted model, which are answered by predicting edited rows."""

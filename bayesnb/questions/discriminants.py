@@ -1,0 +1,94 @@
+"""Fisher's discriminant coordinates, from the stated model alone, and so for any kind of column.
+
+Each block of columns gives a row one score for each class, and the blocks' scores add. For measurements it is the
+linear discriminant δₖᵀ W⁻¹ (x − m), where m is the overall mean, δₖ the class's offset from it, and W the mean
+covariance. For any other block it is the log density. The coordinates are those combinations of the scores that vary
+most between the classes for their variance within them, which is one.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesnb.core.arrays import Floats, log_mean_exp, patterns, spans
+from bayesnb.core.errors import silenced
+from bayesnb.core.table import Table
+from bayesnb.families import FAMILIES
+from bayesnb.families.interface import Density
+from bayesnb.model.fitted import FittedModel
+from bayesnb.questions.edited import DRAWS
+
+_WIDEST = 1_000  # Measurements whose covariance is formed. More are scored as any other block is.
+_SIMULATED, _FEWEST = 2_000, 50  # Rows in all, and of each class, that give the moments of a log density.
+_CELLS = 1 << 22
+_LOG_ZERO = -7.0  # Stands in for the log of a probability of zero.
+
+Moments = tuple[Floats, Floats, Floats]  # Scores (rows, K), their mean in each class (K, K), and covariance (K, K).
+
+
+def discriminant_coordinates(model: FittedModel, table: Table) -> Floats:
+    """(rows, at most K − 1), the best first. The mean of the classes is at zero, and gaps draw a row towards it."""
+    predictor = model.stated().thinned(DRAWS)
+    weight, linear = predictor.weights("mean"), 0 < len(model.continuous_columns) <= _WIDEST
+    blocks = [_linear(model, table, weight)] if linear else []
+    for (family, _), density in zip(model.fit.families, predictor.densities, strict=True):
+        if not (linear and FAMILIES[family].continuous):
+            blocks.append(_logarithmic(density, table, weight))
+    if not blocks:
+        return np.zeros((len(table), 0))
+    scores, means, within = (np.sum(parts, axis=0) for parts in zip(*blocks, strict=True))
+
+    between = means.T @ (weight[:, None] * means)
+    variance, axes = np.linalg.eigh(within + between)
+    kept = variance > 1e-10 * max(variance.max(), 1e-20)
+    whitener = axes[:, kept] / np.sqrt(variance[kept])
+    share, turn = np.linalg.eigh(whitener.T @ between @ whitener)
+    directions = (whitener @ turn / np.sqrt(np.maximum(1 - share, 1e-8)))[:, ::-1][:, : len(weight) - 1]
+    rising = (weight * np.arange(len(weight))) @ means @ directions >= 0  # Later classes lie to the right.
+    return scores @ (directions * np.where(rising, 1.0, -1.0))
+
+
+def _linear(model: FittedModel, table: Table, weight: Floats) -> Moments:
+    covariance, means = np.tensordot(weight, model.covariances(), 1), model.means()
+    scale = np.sqrt(np.diag(covariance))
+    correlation, offsets = covariance / np.outer(scale, scale), (means - weight @ means) / scale
+    for (family, _), density in zip(model.fit.families, model.stated().densities, strict=True):
+        if FAMILIES[family].continuous:
+            density.encode(table)  # Refuses what a prediction would.
+    z = (table.numbers(model.continuous_columns) - weight @ means) / scale
+    scores = np.zeros((len(table), len(weight)))
+    for gaps, rows in patterns(np.isnan(z)):
+        seen = np.flatnonzero(~gaps)
+        scores[rows] = z[np.ix_(rows, seen)] @ np.linalg.solve(correlation[np.ix_(seen, seen)], offsets[:, seen].T)
+    separation = offsets @ np.linalg.solve(correlation, offsets.T)
+    return scores, separation, separation
+
+
+def _logarithmic(density: Density, table: Table, weight: Floats) -> Moments:
+    def scored(rows: Table) -> Floats:
+        """Less their mean over the classes, so that what is merely common or rare plays no part."""
+        data, pieces = density.encode(rows), [np.zeros((0, len(weight)))]
+        for span in spans(len(rows), _CELLS // max(len(weight) * DRAWS, len(density.columns))):
+            logs, zeros = log_mean_exp(density.log_predictive(data[span])), density.zeros(data[span])
+            logs = logs if zeros is None else logs + _LOG_ZERO * zeros
+            pieces.append((logs - weight @ logs).T)
+        return np.concatenate(pieces)
+
+    rng, each = np.random.default_rng(0), max(_FEWEST, min(_SIMULATED, _CELLS // len(density.columns)) // len(weight))
+    means, within = np.zeros((2, len(weight), len(weight)))
+    for k in np.flatnonzero(weight):
+        with silenced():
+            values = scored(
+                _as_table(density, density.simulate(np.full(each, k), np.arange(each) % density.draws, rng))
+            )
+        means[k] = values.mean(axis=0)
+        within += weight[k] * np.cov(values, rowvar=False)
+    return scored(table) - weight @ means, means - weight @ means, within
+
+
+def _as_table(density: Density, values: Any) -> Table:
+    if sparse.issparse(values):
+        return Table(sparse.csr_array(values), density.columns, "sparse")
+    return Table(pd.DataFrame(values).infer_objects(), density.columns, "frame")

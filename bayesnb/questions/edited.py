@@ -1,0 +1,37 @@
+"""Rows with cells hidden or filled in, to ask a model what it would then have said."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.core.arrays import Mask
+from bayesnb.core.table import Name, Table
+from bayesnb.model.fitted import FittedModel
+from bayesnb.prediction.predictor import Predictor
+
+DRAWS = 32  # A question takes hundreds of predictions a row, and its answer averages over them all.
+
+
+def quick_predictor(model: FittedModel) -> Predictor:
+    """Of few draws, and blind to which cells are gaps, since these gaps are not the user's."""
+    return model.predictor().ignoring_gaps().thinned(DRAWS)
+
+
+def gaps_of(table: Table) -> Mask:
+    """(rows, columns)."""
+    return np.asarray(pd.isna(table.data))
+
+
+def hidden(table: Table, cells: Mask) -> Table:
+    """The table with gaps in the given ``cells``."""
+    data = table.data
+    masked = data.mask(cells) if isinstance(data, pd.DataFrame) else np.where(cells, np.nan, data)
+    return Table(masked, table.names, table.container)
+
+
+def filled(table: Table, column: Name, values: Any) -> Table:
+    """The table with other values in one column."""
+    frame = pd.DataFrame(table.data, copy=True)
+    frame.isetitem(table.names.index(column), values)
+    return Table(frame, table.names, table.container)

@@ -1,0 +1,148 @@
+"""Which columns matter: each one's Shapley share of what the model knows of the class.
+
+    v(S) = mean over rows of log p(y | the columns S)        importance of j = mean over orders of v(S ∪ j) − v(S)
+
+where S is the columns before j. A generative model marginalises the others exactly, so no row is ever scored that could
+not occur. Two copies of a column get half of its worth each, where dropping either alone would cost nothing.
+
+Past ``_PLAYERS`` columns there are too many orders. Each row's gain over the class weights is then split in proportion
+to the terms of its explanation, and the leading columns divide their part again by the rule above.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit, log_expit, ndtri
+
+from bayesnb.core.arrays import Floats, Integers, spans
+from bayesnb.core.errors import InputError, listed, silenced
+from bayesnb.core.labels import as_labels, positions
+from bayesnb.core.table import Name, Table
+from bayesnb.families import FAMILIES
+from bayesnb.model.fitted import FittedModel
+from bayesnb.prediction.explanation import AVERAGING, CLASS_WEIGHTS, explain
+from bayesnb.prediction.predictor import Predictor
+from bayesnb.questions.edited import hidden, quick_predictor
+
+_PLAYERS, _LEADERS = 20, 12  # Columns that are revealed one by one: all of so few, and so many of more.
+_WIDEST = 1_000  # Columns, past which none is.
+_ORDERS = 12  # Each is also taken backwards, which makes the share of any two columns' overlap exact.
+_ROWS, _FEWEST_SCORED = 1_200, 144  # A small table's rows serve several orders.
+_REVEALED = 6_000  # Cells, past which a table of many columns gives fewer rows.
+_TERMS = 4_000_000  # Of explanations, after which no further row is looked at.
+_FLOOR = 1e-3  # Of a probability, so that one confident mistake cannot outweigh all other rows.
+_MASS = 0.9
+
+
+def importance(model: FittedModel, table: Table, y: Any = None) -> pd.DataFrame:
+    """A row for each column, best first, in nats. Without labels, the model's own belief stands in for them."""
+    if not len(table):
+        raise InputError("X has no rows (0 samples). Pass the rows on which to measure importance.")
+    codes = None if y is None else _codes(model, as_labels(y, len(table)))
+    rows = np.random.default_rng(0).permutation(len(table) if codes is None else np.flatnonzero(codes >= 0))[:_ROWS]
+    table, predictor, used = table.take(rows), quick_predictor(model), list(model.families)
+    belief = predictor.stack(table, lambda scores: scores.probability("mean"))
+    truth = belief if codes is None else np.eye(len(model.classes))[codes[rows]]
+
+    with silenced():
+        if len(used) <= _PLAYERS and table.container != "sparse":
+            found = _shapley(predictor, table, truth, used)
+        else:
+            found = _of_many(model, predictor, table, truth)
+    found = found.reindex(pd.Index(model.layout.names, dtype=object, name="feature"), fill_value=0.0)
+    if model.predictive:
+        reach = ndtri((1 + _MASS) / 2) * found["error"]
+        found = found.assign(lower=found["importance"] - reach, upper=found["importance"] + reach)
+    return found.drop(columns="error").sort_values("importance", ascending=False, kind="stable")
+
+
+def _codes(model: FittedModel, labels: NDArray[Any]) -> Integers:
+    """−1 where a label is missing."""
+    codes = positions(labels, model.classes)
+    strange = labels[(codes < 0) & pd.notna(labels)]
+    if len(strange) or (codes < 0).all():
+        held = listed(pd.unique(strange)) or "no label"
+        raise InputError(f"y holds {held}, but the model's classes are {listed(model.classes)}. Pass those, or no y.")
+    return codes
+
+
+def _shapley(predictor: Predictor, table: Table, truth: Floats, players: list[Name]) -> pd.DataFrame:
+    """The ``importance`` and standard ``error`` of each of the ``players``, with all other columns hidden."""
+    rng, size = np.random.default_rng(0), len(players)
+    position = pd.Index(table.names, dtype=object).get_indexer(pd.Index(players, dtype=object))
+    ranked = np.argsort(np.argsort([str(name) for name in players]))  # So that the table's order plays no part.
+    scored = np.resize(np.arange(len(table)), max(len(table), _FEWEST_SCORED))
+    scored, gains = scored[: max(_FEWEST_SCORED, _REVEALED // max(size, 1))], []
+    for rows in np.array_split(scored, _ORDERS):
+        turn = rng.permutation(size)[ranked]
+        turns = np.stack([turn, size - 1 - turn])
+        unseen = np.ones((2, size + 1, len(table.names)), dtype=bool)
+        unseen[..., position] = turns[:, None, :] >= np.arange(size + 1)[:, None]
+        copies = np.tile(rows, 2 * (size + 1))
+        edited = hidden(table.take(copies), unseen.reshape(-1, len(table.names)).repeat(len(rows), axis=0))
+        draws = predictor.stack(edited, lambda scores: scores.draw_probabilities)
+        probability = np.concatenate([draws.mean(axis=-1, keepdims=True), draws], axis=-1)
+        score = np.einsum("nk,nks->ns", truth[copies], np.log(_FLOOR + probability))
+        steps = np.diff(score.reshape(2, size + 1, len(rows), -1), axis=1)
+        gains.append((steps[0, turns[0]] + steps[1, turns[1]]) / 2)
+
+    gain = np.concatenate(gains, axis=1)  # (players, rows, the mean of the draws and then each draw)
+    by_order = np.stack([each[..., 0].mean(axis=1) for each in gains])
+    # Each order has its own rows, so the spread of the orders holds that of the rows, but is itself less sure.
+    sampling = np.maximum(gain[..., 0].var(axis=1) / min(len(table), len(scored)), by_order.var(axis=0) / _ORDERS)
+    variance = sampling + gain[..., 1:].mean(axis=1).var(axis=1)
+    shares = {"importance": gain[..., 0].mean(axis=1), "error": np.sqrt(variance)}
+    return pd.DataFrame(shares, pd.Index(players, dtype=object))
+
+
+def _of_many(model: FittedModel, predictor: Predictor, table: Table, truth: Floats) -> pd.DataFrame:
+    """Texts always lead, since the terms of an explanation are their words."""
+    texts = [name for name, family in model.families.items() if FAMILIES[family].one_column]
+    others = pd.Index([name for name in model.families if name not in set(texts)], dtype=object)
+    shares = _split(predictor, table, truth, others)
+    mean, square = shares.mean(axis=0), shares.power(2).mean(axis=0)
+    error = np.sqrt(np.maximum(square - mean**2, 0) / shares.shape[0])
+    found = pd.DataFrame({"importance": mean[:-1], "error": error[:-1]}, others)
+    if table.container == "sparse" or (len(others) > _WIDEST and not texts):
+        return found
+    # By the size of their terms, which is also large in a column whose worth an explanation gives to its twin.
+    leading = np.argsort(-square[:-1], kind="stable")[: _LEADERS * (len(others) <= _WIDEST)]
+    leaders = _shapley(predictor, table, truth, [*others[leading], *texts])
+    part, alone = mean[leading].sum() + mean[-1], leaders["importance"].sum()
+    return pd.concat([found.drop(others[leading]), leaders * (part / alone if 0 < part < alone else 1)])
+
+
+def _split(predictor: Predictor, table: Table, truth: Floats, columns: pd.Index) -> sparse.csr_array:
+    """(rows, columns + 1): shares of each row's gain between its two likeliest classes. The last is that of words."""
+    work, pieces, seen = partial(explain, classes=np.arange(truth.shape[1]), predictive="mean"), [], 0
+    for span in spans(len(table), _TERMS // 4 // max(len(columns), 1)):
+        some = table.take(span)
+        if isinstance(some.data, pd.DataFrame):
+            some = Table(some.data.reset_index(drop=True), some.names, some.container)
+        terms, size = pd.concat(predictor.map(some, work)), len(some)
+        pairs = terms[terms["feature"] == CLASS_WEIGHTS]
+        terms = terms[~terms["feature"].isin([CLASS_WEIGHTS, AVERAGING])]
+        row, value = terms["row"].to_numpy(), np.nan_to_num(terms["evidence"].to_numpy(), posinf=-np.log(_FLOOR))
+        first, second = (truth[span][np.arange(size), pairs[name]] for name in ("prediction", "runner_up"))
+        rate = _gain_per_nat(pairs["evidence"].to_numpy().clip(-30, 30), np.bincount(row, value, size), first, second)
+        column = columns.get_indexer(terms["feature"]) % (len(columns) + 1)
+        pieces.append(sparse.csr_array((rate[row] * value, (row, column)), shape=(size, len(columns) + 1)))
+        if (seen := seen + len(terms)) >= _TERMS:
+            break
+    return sparse.vstack(pieces, format="csr")
+
+
+def _gain_per_nat(start: Floats, evidence: NDArray[Any], first: Floats, second: Floats) -> Floats:
+    """How the log score grows as ``evidence`` is added to log odds, if two classes are true with these chances."""
+
+    def score(odds: Floats) -> Floats:
+        right, wrong = np.logaddexp(log_expit([odds, -odds]), np.log(_FLOOR))
+        return first * right + second * wrong
+
+    slight = np.abs(evidence) < 1e-6
+    slope = first * expit(-start) - second * expit(start)
+    return np.where(slight, slope, (score(start + evidence) - score(start)) / np.where(slight, 1, evidence))

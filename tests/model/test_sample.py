@@ -1,0 +1,40 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from bayesnb.core.labels import Labels
+from bayesnb.core.table import Table
+from bayesnb.model.sample import MOST_ROWS, Sample
+
+
+def sample_of(X, y):
+    table = Table.of(X)
+    return Sample.of(table, Labels.of(y), sorted(table.names))
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_chunks_in_any_order_keep_the_same_rows_and_all_of_a_rare_class(container):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((12_000, 2)), 1 * (np.arange(12_000) < 50)
+    whole, merged = sample_of(container(X), y), sample_of(container(X[:0]), y[:0])
+    for rows in np.array_split(rng.permutation(len(y)), 7):
+        merged = merged.merge(sample_of(container(X[rows]), y[rows]))
+    assert np.array_equal(merged.key, whole.key)
+    assert (len(whole.key), np.sum(whole.label == 1)) == (MOST_ROWS, 50)
+    assert merged.table.cells((0, 1)).mean() == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_row_that_is_half_the_table_keeps_its_share():
+    X = np.random.default_rng(0).random((40_000, 2))
+    X[::2] = 0
+    sample = sample_of(X, np.zeros(len(X)))
+    weight = sample.represented(np.zeros(MOST_ROWS, dtype=int), np.array([len(X)]))
+    assert np.average(sample.table.data[:, 0] == 0, weights=weight) == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_value_is_the_same_in_any_type_of_column():
+    y = np.zeros(3)
+    kinds = [[1, 0, None], pd.array([True, False, None]), np.array([1.0, -0.0, None], dtype=object)]
+    first, *others = (sample_of(pd.DataFrame({"x": values}), y).key for values in kinds)
+    assert all(np.array_equal(first, other) for other in others)
