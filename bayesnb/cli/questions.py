@@ -1,4 +1,4 @@
-"""`bayesnb importance`, `bayesnb discriminant-coordinates` and `bayesnb next-measurement`."""
+"""The questions to a saved model: `importance`, `effects`, `discriminant-coordinates` and `next-measurement`."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -7,7 +7,7 @@ import click
 
 from bayesnb.cli.console import Console, console_flags, pass_console
 from bayesnb.cli.data import reading_flags
-from bayesnb.cli.flags import Command
+from bayesnb.cli.flags import Command, items
 from bayesnb.cli.saved import (
     absent_flag,
     chunks_for,
@@ -62,6 +62,37 @@ def importance(
     model = trusted_model(console, model_path, output, [data])
     rows, labels = labelled_rows(console, model, data, target, absent_as_gaps, reading)
     write_table(console, [model.importance(rows, labels)], output)
+
+
+@_question("effects", "Show which way each column moves a saved model's probabilities.")
+@click.option("--columns", multiple=True, metavar="A,B", help="The columns to vary.  [default: all but texts]")
+def effects(
+    console: Console,
+    model_path: str,
+    data: str,
+    output: str,
+    absent_as_gaps: bool,
+    columns: tuple[str, ...],
+    reading: dict[str, Any],
+) -> None:
+    """Give each class's mean probability over the rows of DATA, as one column is set to each of its usual values.
+
+    difference is from the probability at the column's median or commonest level. A Bayesian MODEL adds 90%
+    intervals. The effects are the model's, and are not causal.
+
+    \b
+    Examples:
+      bayesnb effects penguins.nc penguins.csv --columns bill_length_mm,island
+    """
+    import pandas as pd
+
+    model = trusted_model(console, model_path, output, [data])
+    with chunks_for(console, model, data, absent_as_gaps, reading) as chunks:
+        rows = pd.concat(chunks)
+    found = model.effects(rows, items(columns) or None)
+    # In one column with numbers, True would be taken for 1.
+    found["value"] = found["value"].map(lambda value: str(value) if isinstance(value, bool) else value)
+    write_table(console, [found], output)
 
 
 @_question("discriminant-coordinates", "Place rows in the directions that best part the classes.")

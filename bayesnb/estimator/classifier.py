@@ -37,6 +37,7 @@ from bayesnb.prediction.decisions import Policy, cost_matrix, decide
 from bayesnb.prediction.explanation import explain
 from bayesnb.prediction.predictor import Predictor, Scores
 from bayesnb.questions.discriminants import discriminant_coordinates
+from bayesnb.questions.effects import effects
 from bayesnb.questions.importance import importance
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -350,6 +351,15 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         The Bayesian classifier adds a 90% interval, ``lower`` to ``upper``.
         """
         return importance(fitted(self), self._table(X), y)
+
+    def effects(self, X: Any, columns: Any = None) -> pd.DataFrame:
+        """The mean probability of each class over these rows, as one column is set to each of its usual values.
+
+        A row for each ``feature``, ``value`` and ``class``: the ``probability``, and its ``difference`` from that at
+        the column's median or commonest level. The Bayesian classifier adds 90% intervals of both. ``columns`` names
+        the columns to vary, or maps each to the values to try. The effects are the model's, and are not causal.
+        """
+        return effects(fitted(self), self._table(X), columns)
 
     @by_partition
     def discriminant_coordinates(self, X: Any) -> Floats:

@@ -2,6 +2,7 @@
 
 from bayesnb.plots.classes import plot_discriminants, plot_importance
 from bayesnb.plots.curves import plot_calibration, plot_decision_curve, plot_precision_recall, plot_roc
+from bayesnb.plots.effects import plot_effects
 from bayesnb.plots.evidence import plot_explanation
 from bayesnb.plots.maps import (
     plot_classes,
@@ -26,6 +27,7 @@ __all__ = [
     "plot_densities",
     "plot_differences",
     "plot_discriminants",
+    "plot_effects",
     "plot_explanation",
     "plot_importance",
     "plot_interval_width",

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesnb.core.arrays import Mask
 from bayesnb.core.table import Name, Table
@@ -32,6 +33,10 @@ def hidden(table: Table, cells: Mask) -> Table:
 
 def filled(table: Table, column: Name, values: Any) -> Table:
     """The table with other values in one column."""
+    if table.container == "sparse":
+        position, column_of_values = table.names.index(column), np.broadcast_to(values, len(table))[:, None]
+        parts = [table.data[:, :position], sparse.csr_array(column_of_values), table.data[:, position + 1 :]]
+        return Table(sparse.hstack(parts, format="csr"), table.names, table.container)
     frame = pd.DataFrame(table.data, copy=True)
     frame.isetitem(table.names.index(column), values)
     return Table(frame, table.names, table.container)
