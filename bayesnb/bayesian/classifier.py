@@ -239,8 +239,8 @@ class BayesianClassifier(GenerativeClassifier):
 
     def _probabilities(self, table: Table, predictor: Predictor, log: bool) -> Floats:
         if self.predictive == "mean":
-            on_device = None if log or fitted(self).pooled else accelerator.probabilities(self.device, predictor, table)
-            return super()._probabilities(table, predictor, log) if on_device is None else on_device
+            quick = None if log else accelerator.probabilities(self.device, predictor, table)
+            return super()._probabilities(table, predictor, log) if quick is None else quick
 
         def with_error(scores: Scores) -> Floats:
             return np.stack([scores.log_probability("joint"), scores.monte_carlo_error("joint")], axis=-1)

@@ -124,11 +124,6 @@ class Density(Scorer):
     def encode(self, table: Table) -> Any:
         """This block's columns, checked, in a form that can be sliced by rows and passed to the rest."""
 
-    def odds(self, data: Any, log_weight: Floats) -> tuple[Floats, Floats] | None:
-        """Numbers (K, rows, S) in proportion to the densities times class weights (K, S), and their total over the
-        classes; ``None`` unless they cost less than ``log_density``."""
-        return None
-
     def log_predictive(self, data: Any) -> Floats:
         """(K, rows, any): logs of values whose mean estimates the predictive density; one value if exact."""
         return self.log_density(data)

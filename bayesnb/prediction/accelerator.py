@@ -4,15 +4,19 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
+
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cores
+from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.prediction.predictor import Predictor
 
 # A GPU starts each step later than a CPU does, and compiles for seconds, so it gains only on large jobs.
 _COVARIANCE_ENTRIES = 20_000  # Over all chains, in one gradient.
 _MULTIPLICATIONS = 2e10  # For each CPU core, in one prediction.
+_EXPONENTIAL = 20  # Multiplications that take about as long as one exponential.
 
 
 @cache
@@ -42,16 +46,28 @@ def for_sampling(device: str, chains: int, entries: int) -> Any:
 
 
 def probabilities(device: str, predictor: Predictor, table: Table) -> Floats | None:
-    """Mean class probabilities by a shortcut, on the GPU or the CPU; ``None`` if there is none.
+    """Mean class probabilities on the GPU, or through Gaussian odds; ``None`` leaves them to ``Predictor.stack``.
 
-    Both take models that are one continuous block, and rows without gaps.
+    Both take a posterior whose one block has a covariance for its columns, and rows without gaps.
     """
-    density: Any = predictor.densities[0] if len(predictor.densities) == 1 else None
-    if not getattr(density, "terms", None):
+    if type(predictor) is not Predictor or len(predictor.densities) != 1:  # A subclass has other log odds.
         return None
-    work = len(table) * len(predictor.class_weight) * density.draws * (density.terms + 20)
-    if (chosen := _chosen(device, work > _MULTIPLICATIONS * cores())) is None:
-        return density.mean_probabilities(density.encode(table), predictor.class_weight)
-    from bayesnb.prediction.device import mean_probabilities
+    (density,) = predictor.densities
+    if not isinstance(density, Elliptical):
+        return None
+    X = density.encode(table)
+    d = len(density.columns)
+    per_score = density.distances.products + d + _EXPONENTIAL
+    large = len(X) * len(predictor.class_weight) * density.draws * per_score > _MULTIPLICATIONS * cores()
+    chosen = _chosen(device, large)
+    if not len(X) or np.isnan(X).any():
+        return None
+    if chosen is not None:
+        from bayesnb.prediction.device import mean_probabilities  # Loads JAX.
 
-    return mean_probabilities(chosen, density, predictor.class_weight, density.encode(table))
+        found = mean_probabilities(chosen, density, predictor.class_weight, X)
+    elif density.degrees_of_freedom is None and density.draws > 1 and predictor.class_weight.all():
+        found = density.gaussian_odds.mean_probabilities(X, np.log(predictor.class_weight))
+    else:
+        return None
+    return found if np.isfinite(found).all() else None

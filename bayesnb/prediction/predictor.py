@@ -1,6 +1,9 @@
-"""The one prediction path: log p(x, y | θ) for every row, class and draw, a block of rows at a time.
+"""The one prediction path: class log odds for every row and draw, a block of rows at a time, and their mean softmax.
 
 A plug-in fit goes through it as a posterior with one draw. Arrays here are (K classes, rows, S draws).
+
+To predict from other log odds than the stated model's, as the pool does, subclass ``Scores`` and override
+``log_odds`` and ``evidence``; then subclass ``Predictor``, and return those from ``scores``.
 """
 
 from collections.abc import Callable
@@ -9,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from bayesnb.core.arrays import Floats, Integers, Mask, log_mean_exp, spans
+from bayesnb.core.arrays import Floats, Integers, log_mean_exp, spans
 from bayesnb.core.errors import InputError, warn
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cached_property, in_parallel
@@ -19,6 +22,7 @@ Result = TypeVar("Result")
 
 _BLOCK = 1 << 20  # Numbers in a block of scores. With fewer, threads spend their time passing Python's lock around.
 _IN_FLIGHT = 1 << 24  # Numbers in all the blocks that threads work on at once.
+_UNDERFLOW = 1e-190  # Above this, the draws that underflow cannot matter to a mean.
 BATCHES = 20  # Runs of consecutive draws, long enough to be nearly independent, for Monte Carlo errors.
 
 
@@ -57,30 +61,30 @@ class Predictor:
         """Blind to which cells are gaps, as the stated model always is."""
         return self
 
-    def _encode(self, table: Table) -> list[Any]:
+    def encode(self, table: Table) -> list[Any]:
+        """What ``scores`` needs of a table, as items that can each be sliced by rows."""
         return [density.encode(table) for density in self.densities]
 
-    def _scores(self, data: list[Any], table: Table, span: slice) -> "Scores":
+    def scores(self, data: list[Any], table: Table, span: slice) -> "Scores":
+        """Of the table's rows ``span``, to which the encoded ``data`` have been cut."""
         return Scores(self, data, table, span)
 
     def map(self, table: Table, work: Callable[["Scores"], Result]) -> list[Result]:
         """``work`` on the scores of each block of rows, so that memory does not grow with rows × draws."""
-        encoded = self._encode(table)
-        per_row = len(self.class_weight) * self.draws
-        dense_width = sum(data.shape[1] for data in encoded if isinstance(data, np.ndarray))
-        rows = max(_BLOCK // max(per_row, 3 * dense_width), 1, *(d.shared_work for d in self.densities))
-        rows = max(1, min(rows, _IN_FLIGHT // 4 // per_row))
+        encoded = self.encode(table)
+        rows = self._rows_in_block(encoded)
 
         def on_block(span: slice) -> tuple[Result, int]:
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):  # Scores checks its results.
-                scores = self._scores([data[span] for data in encoded], table, span)
-                return work(scores), int(scores.ruled_out.sum())
+                scores = self.scores([data[span] for data in encoded], table, span)
+                return work(scores), scores.ruled_out
 
         pieces = spans(len(table), rows) or [slice(0, 0)]
         # A first row, alone, builds each density's cached tables, so that threads do not build them twice.
         first = [on_block(slice(0, 1))] if len(pieces) > 1 else []
         pieces[0] = slice(len(first), pieces[0].stop)
-        results = first + in_parallel(on_block, pieces, most=_IN_FLIGHT // (rows * per_row))
+        threads = _IN_FLIGHT // (rows * len(self.class_weight) * self.draws)
+        results = first + in_parallel(on_block, pieces, most=threads)
         if ruled_out := sum(count for _, count in results):
             warn(
                 f"Every class rules out {ruled_out:,} of the rows, by giving probability zero to something in them. "
@@ -88,112 +92,143 @@ class Predictor:
             )
         return [result for result, _ in results]
 
+    def _rows_in_block(self, encoded: list[Any]) -> int:
+        scores_of_row = len(self.class_weight) * self.draws
+        cells_of_row = sum(data.shape[1] for data in encoded if isinstance(data, np.ndarray))
+        usual = _BLOCK // max(scores_of_row, 3 * cells_of_row)  # A density makes about three copies of its cells.
+        worthwhile = max((density.shared_work for density in self.densities), default=1)
+        affordable = _IN_FLIGHT // 4 // scores_of_row  # Leaves room for four threads.
+        return max(1, min(max(usual, worthwhile), affordable))
+
     def stack(self, table: Table, work: Callable[["Scores"], Floats]) -> Floats:
         """The blocks' (K, rows, …) results as one (rows, K, …) array."""
         return np.concatenate(self.map(table, lambda scores: work(scores).swapaxes(0, 1).copy()))
 
 
 class Scores:
-    """One block of rows under one predictor. Each quantity is computed when first asked for."""
+    """One block of rows under one predictor. Each quantity is computed when first asked for.
+
+    ``predictive`` is ``"mean"``, to average each draw's class probabilities, or ``"joint"``, to average the densities.
+    """
 
     def __init__(self, predictor: Predictor, data: list[Any], table: Table, span: slice) -> None:
-        self.predictor, self.table, self.span = predictor, table, span
+        self.predictor = predictor
+        self.table = table
+        self.span = span
         self.blocks = list(zip(predictor.densities, data, strict=True))
         self.shape = (len(predictor.class_weight), span.stop - span.start, predictor.draws)
+        self._odds_by_predictive: dict[str, tuple[Floats, Floats]] = {}
 
-    @cached_property
-    def zeros(self) -> Floats | None:
-        """(K, rows): how many factors of the likelihood are exactly zero."""
-        counts = [zeros for density, data in self.blocks if (zeros := density.zeros(data)) is not None]
-        return np.sum(counts, axis=0) if counts else None
+    # What a subclass replaces
 
-    @cached_property
-    def _excluded(self) -> tuple[Mask | None, Mask]:
-        """Which classes are out, and for which rows all are. As smoothing vanishes, the fewest zeros win."""
-        if self.zeros is None:
-            return None, np.zeros(self.shape[1], dtype=bool)
-        zeros = np.where(self.predictor.class_weight[:, :1] > 0, self.zeros, np.inf)
-        fewest = zeros.min(axis=0)
-        return zeros > fewest * (1 + 1e-6), fewest > 0
+    def log_odds(self, predictive: str) -> Floats:
+        """(K, rows, any number of draws), as a new array: each draw's log p(k | x), up to a term that the classes
+        share. The probability is the mean of their softmax."""
+        if predictive == "joint":
+            return self._with_class_weights(self._predictive_density[0][..., None])
+        return self.log_joint()
 
-    @property
-    def ruled_out(self) -> Mask:
-        return self._excluded[1]
+    def evidence(self, first: Integers, second: Integers) -> list[Evidence]:
+        """Each block's terms of the log odds between each row's two classes, without the class weights."""
+        return [density.evidence(data, first, second) for density, data in self.blocks]
 
-    def _log_density(self, density: Density, data: Any) -> Floats:
-        return density.log_density(data)[..., :: -(-density.draws // self.shape[2])]
-
-    def log_likelihood(self) -> Floats:
-        """log p(x | y, θ), as a new array, without the factors that are zero."""
-        if not self.blocks:
-            return np.zeros(self.shape)
-        total, *others = (self._log_density(*block) for block in self.blocks)
-        for other in others:
-            total += other
-        return total
-
-    def log_joint(self) -> Floats:
-        """log p(x, y | θ), as a new array."""
-        joint = self.log_likelihood()
-        joint += np.log(self.predictor.class_weight)[:, None, :]
-        if (excluded := self._excluded[0]) is not None:
-            joint[excluded] = -np.inf
-        return joint
-
-    def _relative(self, joint: Floats) -> Floats:
-        """Each score less the largest among the classes, in place."""
-        top = joint.max(axis=0)
-        if not np.isfinite(top.sum()) and (wrong := ~np.isfinite(top).all(axis=-1)).any():
-            raise InputError(
-                f"The density of {self.table.row(self.span.start + int(wrong.argmax()))} overflows: it lies too far "
-                "from every class to be scored. Check its values and their units."
-            )
-        joint -= top
-        return joint
-
-    @cached_property
-    def _odds(self) -> tuple[Floats, Floats]:
-        """Each draw's unnormalised class probabilities, and the reciprocal (rows, S) of their sum."""
-        odds, total = self._odds_of_one_block() or self._odds_from_logs()
-        return odds, np.reciprocal(total, out=total)
-
-    def _odds_of_one_block(self) -> tuple[Floats, Floats] | None:
-        if len(self.blocks) != 1 or not self.predictor.class_weight[0].all():
-            return None
-        ((density, data),) = self.blocks
-        return density.odds(data, np.log(self.predictor.class_weight))
-
-    def _odds_from_logs(self) -> tuple[Floats, Floats]:
-        relative = self._relative(self.log_joint())
-        odds = np.exp(relative, out=relative)
-        return odds, odds.sum(axis=0)
-
-    @cached_property
-    def draw_probabilities(self) -> Floats:
-        """p(y | x, θ)."""
-        return self._odds[0] * self._odds[1]
+    # What follows from the log odds
 
     def probability(self, predictive: str) -> Floats:
-        """(K, rows): the mean of p(y | x, θ), or the normalised mean of p(x, y | θ)."""
-        if predictive == "joint":
-            return np.exp(self.log_probability(predictive))
-        odds, reciprocal = self._odds
-        return odds[..., 0] * reciprocal[:, 0] if self.shape[2] == 1 else np.vecdot(odds, reciprocal) / odds.shape[2]
+        """(K, rows)."""
+        odds, reciprocal = self._odds(predictive)
+        if odds.shape[2] == 1:  # NumPy is slow at very many sums of one term.
+            return odds[..., 0] * reciprocal[:, 0]
+        return np.vecdot(odds, reciprocal) / odds.shape[2]
 
     def log_probability(self, predictive: str) -> Floats:
         """(K, rows), accurate also where the probability itself underflows."""
-        if predictive == "joint":
-            return self._bayes_rule(self._predictive_density[0][..., None])[..., 0]
-        if self.shape[2] > 1 and np.all((probability := self.probability(predictive)) > 1e-190):
+        probability = self.probability(predictive)
+        if np.all(probability > _UNDERFLOW):
             return np.log(probability)
-        return log_mean_exp(self._normalised(self.log_joint()))
+        return log_mean_exp(self._normalised(self.log_odds(predictive)))
 
-    def _normalised(self, joint: Floats) -> Floats:
-        relative = self._relative(joint)
+    @cached_property
+    def draw_probabilities(self) -> Floats:
+        """(K, rows, S): p(k | x, θ), for intervals and entropies. Replace it if ``log_odds`` leave out some doubt."""
+        odds, reciprocal = self._odds("mean")
+        return odds * reciprocal
+
+    def monte_carlo_error(self, predictive: str) -> Floats:
+        """(K, rows): the standard error of ``probability``, by batch means or, for a ratio, the jackknife."""
+        if predictive == "joint":
+            return self.jackknife(self._with_class_weights(self._predictive_density[1]))
+        odds, reciprocal = self._odds(predictive)
+        batches = _batch_means(odds * reciprocal)
+        return batches.std(axis=-1) / np.sqrt(max(batches.shape[-1] - 1, 1))
+
+    def jackknife(self, log_odds: Floats) -> Floats:
+        """The standard error of probabilities, from their log odds (K, rows, batches) without each batch of draws."""
+        return np.minimum(np.exp(self._normalised(log_odds)).std(axis=-1) * np.sqrt(BATCHES - 1), 0.5)
+
+    def relative(self, log_odds: Floats) -> Floats:
+        """Log odds against the likeliest class, in place. A row that has none is refused by name."""
+        top = log_odds.max(axis=0)
+        if not np.isfinite(top).all():
+            row = self.span.start + int(np.isfinite(top).all(axis=-1).argmin())
+            raise InputError(
+                f"The density of {self.table.row(row)} overflows: it lies too far from every class to be scored. "
+                "Check its values and their units."
+            )
+        log_odds -= top
+        return log_odds
+
+    def _odds(self, predictive: str) -> tuple[Floats, Floats]:
+        """Each draw's unnormalised class probabilities, and the reciprocal (rows, draws) of their sum."""
+        if predictive not in self._odds_by_predictive:
+            relative = self.relative(self.log_odds(predictive))
+            odds = np.exp(relative, out=relative)
+            self._odds_by_predictive[predictive] = odds, 1 / odds.sum(axis=0)
+        return self._odds_by_predictive[predictive]
+
+    def _normalised(self, log_odds: Floats) -> Floats:
+        relative = self.relative(log_odds)
         return relative - np.log(np.exp(relative).sum(axis=0))
 
-    def _bayes_rule(self, log_density: Floats) -> Floats:
-        return self._normalised(log_density + np.log(self.predictor.weights("joint"))[:, None, None])
+    # The stated model's densities, whatever the log odds
+
+    def log_density(self, density: Density, data: Any) -> Floats:
+        """One block's log p(x | y, θ) under the predictor's draws, without the factors that are zero."""
+        return density.log_density(data)[..., :: -(-density.draws // self.shape[2])]
+
+    def log_joint(self) -> Floats:
+        """log p(x, y | θ), as a new array."""
+        densities = (self.log_density(*block) for block in self.blocks)
+        joint = next(densities) if self.blocks else np.zeros(self.shape)
+        for density in densities:
+            joint += density
+        joint += np.log(self.predictor.class_weight)[:, None, :]
+        if self.zeros is not None:  # As smoothing vanishes, the classes with the fewest zeros win.
+            zeros = self._zeros_of_weighted_classes
+            joint[zeros > zeros.min(axis=0) * (1 + 1e-6)] = -np.inf  # Fractional counts carry rounding.
+        return joint
+
+    def log_predictive_density(self) -> Floats:
+        """(K, rows): log p(x | y, training rows)."""
+        density = self._predictive_density[0]
+        return density if self.zeros is None else np.where(self.zeros > 0, -np.inf, density)
+
+    @cached_property
+    def zeros(self) -> Floats | None:
+        """(K, rows): how many factors of the likelihood are exactly zero; ``None`` if there can be none."""
+        counts = [density.zeros(data) for density, data in self.blocks]
+        possible = [count for count in counts if count is not None]
+        return np.sum(possible, axis=0) if possible else None
+
+    @property
+    def ruled_out(self) -> int:
+        """The number of rows to which every class gives probability zero."""
+        return 0 if self.zeros is None else int(np.sum(self._zeros_of_weighted_classes.min(axis=0) > 0))
+
+    @property
+    def _zeros_of_weighted_classes(self) -> Floats:
+        assert self.zeros is not None
+        return np.where(self.predictor.class_weight[:, :1] > 0, self.zeros, np.inf)
 
     @cached_property
     def _predictive_density(self) -> tuple[Floats, Floats]:
@@ -201,35 +236,17 @@ class Scores:
 
         Blocks are independent under the posterior, so the mean of their product is the product of their means.
         """
-        predictor = self.predictor
-        whole, without = np.zeros(self.shape[:2]), np.zeros((*self.shape[:2], BATCHES))
-        densities = predictor.integrated or predictor.densities
+        whole = np.zeros(self.shape[:2])
+        without = np.zeros((*self.shape[:2], BATCHES))
+        densities = self.predictor.integrated or self.predictor.densities
         for density, (_, data) in zip(densities, self.blocks, strict=True):
-            own = predictive_density(density, data)
-            whole += own[0]
-            without += own[1]
+            of_block, of_block_without = predictive_density(density, data)
+            whole += of_block
+            without += of_block_without
         return whole, without
 
-    def log_predictive_density(self) -> Floats:
-        """(K, rows): log p(x | y, training rows)."""
-        density = self._predictive_density[0]
-        return density if self.zeros is None else np.where(self.zeros > 0, -np.inf, density)
-
-    def monte_carlo_error(self, predictive: str) -> Floats:
-        """(K, rows): the standard error of ``probability``, by batch means or, for a ratio, the jackknife."""
-        if predictive == "joint":
-            return self._jackknife(self._predictive_density[1] + np.log(self.predictor.weights("joint"))[:, None, None])
-        odds, reciprocal = self._odds
-        batches = _batch_means(odds * reciprocal)
-        return batches.std(axis=-1) / np.sqrt(max(batches.shape[-1] - 1, 1))
-
-    def _jackknife(self, logits: Floats) -> Floats:
-        """The standard error of probabilities, from their logits (K, rows, batches) without each batch of draws."""
-        return np.minimum(np.exp(self._normalised(logits)).std(axis=-1) * np.sqrt(BATCHES - 1), 0.5)
-
-    def evidence(self, first: Integers, second: Integers) -> list[Evidence]:
-        """Each block's log likelihood ratios between each row's two classes."""
-        return [density.evidence(data, first, second) for density, data in self.blocks]
+    def _with_class_weights(self, log_density: Floats) -> Floats:
+        return log_density + np.log(self.predictor.weights("joint"))[:, None, None]
 
 
 def predictive_density(density: Any, data: Any) -> tuple[Floats, Floats]:

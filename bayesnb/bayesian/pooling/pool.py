@@ -66,11 +66,11 @@ class PooledPredictor(Predictor):
     def ignoring_gaps(self) -> Self:
         return replace(self, heed_gaps=False)
 
-    def _encode(self, table: Table) -> list[Any]:
+    def encode(self, table: Table) -> list[Any]:
         coding = self.pool.coding
-        return [*super()._encode(table), coding.encode(table, self.heed_gaps) if coding else np.empty((len(table), 0))]
+        return [*super().encode(table), coding.encode(table, self.heed_gaps) if coding else np.empty((len(table), 0))]
 
-    def _scores(self, data: list[Any], table: Table, span: slice) -> Scores:
+    def scores(self, data: list[Any], table: Table, span: slice) -> Scores:
         return PooledScores(self, data, table, span)
 
 
@@ -105,11 +105,8 @@ class PooledScores(Scores):
         logits += np.log(self._class_weight)[..., None]
         return logits
 
-    def log_joint(self) -> Floats:
+    def log_odds(self, predictive: str) -> Floats:
         return self._logits(-(-self.shape[2] // _WEIGHT_DRAWS))
-
-    def _odds_of_one_block(self) -> None:
-        return None
 
     @cached_property
     def draw_probabilities(self) -> Floats:
@@ -118,20 +115,18 @@ class PooledScores(Scores):
             :, None
         ]
         for density, data, weight in zip(self.predictor.densities, self._held, typical, strict=False):
-            drawn = self._log_density(density, data)
+            drawn = self.log_density(density, data)
             logits += weight * (drawn - drawn.mean(axis=-1, keepdims=True))
         if self.pool.views:
             logits += deviations(self._of_views, typical[len(self._held) :]) @ self.pool.multipliers
-        return centred(self._relative(logits), self.probability("mean"))
+        return centred(self.relative(logits), self.probability("mean"))
 
     def monte_carlo_error(self, predictive: str) -> Floats:
         """That of averaging over the weights, and that of the stated blocks' predictive densities."""
         error = super().monte_carlo_error(predictive)
-        if predictive == "joint":
-            return error
         blocks = zip(self.pool.weights.mean(axis=1), self._of_blocks, strict=False)
         shift = sum(weight * (without - whole[..., None]) for weight, (whole, without) in blocks)
-        return np.hypot(error, self._jackknife(np.log(self.probability(predictive))[..., None] + shift))
+        return np.hypot(error, self.jackknife(np.log(self.probability(predictive))[..., None] + shift))
 
     def evidence(self, first: Integers, second: Integers) -> list[Evidence]:
         """Each view's terms times its weight, added up for each feature."""

@@ -25,15 +25,6 @@ class Simulator(Protocol):
 class ContinuousDensity(Density):
     """A density with means and covariances, over rows of numbers in which NaN is a gap."""
 
-    @property
-    def terms(self) -> int | None:
-        """How many terms of a row, if any, give its distances under all draws in one matrix product."""
-        return None
-
-    def mean_probabilities(self, data: NDArray[Any], class_weight: Floats) -> Floats | None:
-        """(rows, K), if this block is the whole model; ``None`` unless they cost less than every draw's own."""
-        return None
-
     def encode(self, table: Table) -> NDArray[Any]:
         X = table.numbers(self.columns)
         require_finite(X, table, self.columns)

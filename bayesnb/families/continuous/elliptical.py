@@ -52,10 +52,6 @@ class Elliptical(ContinuousDensity):
     def shared_work(self) -> int:
         return self.distances.shared_work
 
-    @property
-    def terms(self) -> int:
-        return self.distances.products + len(self.columns) + 2
-
     @cached_property
     def distances(self) -> Distances:
         return Distances(self.mean, self.scale, self.correlation)
@@ -109,18 +105,6 @@ class Elliptical(ContinuousDensity):
             density += self._student_t_constants[:, [d]] - log_root
             return density
         return self._student_t_constants[:, observed] - log_root - (df + observed[:, None]) / 2 * density
-
-    def odds(self, data: NDArray[Any], log_weight: Floats) -> tuple[Floats, Floats] | None:
-        return self.gaussian_odds.of(data, log_weight) if self._has_odds(data) else None
-
-    def mean_probabilities(self, data: NDArray[Any], class_weight: Floats) -> Floats | None:
-        if not len(data) or not class_weight.all() or not self._has_odds(data):
-            return None
-        probabilities = self.gaussian_odds.mean_probabilities(data, np.log(class_weight))
-        return None if np.isnan(probabilities).any() else probabilities
-
-    def _has_odds(self, data: NDArray[Any]) -> bool:
-        return self.degrees_of_freedom is None and self.draws > 1 and not np.isnan(data).any()
 
     @cached_property
     def gaussian_odds(self) -> Odds:
