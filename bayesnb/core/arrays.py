@@ -33,13 +33,18 @@ def column_products(left: Floats, right: Floats) -> Floats:
     return np.einsum("ij,ij->j", left, right)
 
 
+def pattern_codes(mask: Mask) -> Integers:
+    """For each row of a (rows, columns) mask, the number of its pattern among the distinct ones."""
+    packed = np.ascontiguousarray(np.packbits(mask, axis=1))
+    return np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
+
+
 def patterns(mask: Mask) -> Iterator[tuple[Mask, Integers]]:
     """Each distinct row of a (rows, columns) mask, with the positions of the rows that have it."""
-    if not len(mask):
-        return
-    packed = np.ascontiguousarray(np.packbits(mask, axis=1))
-    _, first, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    yield from zip(mask[first], groups(codes, len(first)), strict=True)
+    if len(mask):
+        codes = pattern_codes(mask)
+        for rows in groups(codes, codes.max() + 1):
+            yield mask[rows[0]], rows
 
 
 def placed(values: Floats, position: Integers, length: int, axis: int = 0) -> Floats:

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import rel_entr
 
-from bayesnb.core.arrays import Floats, Integers, diagonal, patterns, ratio, spans
+from bayesnb.core.arrays import Floats, diagonal, ratio, spans
 from bayesnb.core.errors import InputError, silenced
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.gaps import conditioned
 from bayesnb.model.fitted import FittedModel
 from bayesnb.prediction.predictor import Predictor, Scores
 from bayesnb.questions.edited import filled, gaps_of, quick_predictor
@@ -103,20 +104,11 @@ def _quadrature(belief: Floats, centre: Floats, spread: Floats) -> tuple[Floats,
 
 def _conditional(means: Floats, covariances: Floats, x: Floats) -> tuple[Floats, Floats]:
     """The mean and standard deviation (rows, K, d) of each gap in each class, given the row's other measurements."""
-    centre, spread = np.zeros((2, len(x), *means.shape))
-    if not x.shape[1]:
-        return centre, spread
-    scale = np.sqrt(diagonal(covariances))
-    correlation = covariances / scale[:, :, None] / scale[:, None, :]
-    for gaps, rows in patterns(np.isnan(x)):
-        seen: Integers = np.flatnonzero(~gaps)
-        across = correlation[:, seen][:, :, gaps]
-        slope = np.linalg.solve(correlation[:, seen][:, :, seen], across)
-        z = (x[np.ix_(rows, seen)] - means[:, None, seen]) / scale[:, None, seen]
-        cells = np.ix_(rows, np.arange(len(means)), np.flatnonzero(gaps))
-        centre[cells] = means[:, gaps] + scale[:, gaps] * (z @ slope).swapaxes(0, 1)
-        spread[cells] = scale[:, gaps] * np.sqrt(np.maximum(1 - np.sum(across * slope, axis=1), 0))
-    return centre, spread
+    scale = np.sqrt(diagonal(covariances))[:, None, :]
+    precision = np.linalg.inv(covariances / scale / scale.mT)
+    gaps = conditioned((x - means[:, None, :]) / scale, precision)
+    centre = means[:, None, :] + scale * gaps.residual
+    return centre.swapaxes(0, 1), (scale * np.sqrt(gaps.variance)).swapaxes(0, 1)
 
 
 def _choices(model: FittedModel, table: Table, gaps: NDArray[np.bool_]) -> dict[Name, Choices]:

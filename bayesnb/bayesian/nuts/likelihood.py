@@ -12,7 +12,6 @@ from bayesnb.bayesian.nuts.densities import Covariance, Statistics, log_gamma
 from bayesnb.bayesian.nuts.matrices import applied, gram, rearranged, sweep, times, weighted_gram
 from bayesnb.bayesian.priors.shape import Shape, with_room
 from bayesnb.core.arrays import Floats, groups
-from bayesnb.families.continuous.em import gap_positions
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 
@@ -198,9 +197,9 @@ def _padded(rows: Rows, mean: Floats, correlated: bool) -> PaddedRows:
         incomplete = np.flatnonzero(missing.any(axis=1))
         row = np.zeros(_rounded_up(len(incomplete), 16), dtype=int)
         row[: len(incomplete)] = incomplete
-        column, real = (
-            a.T for a in gap_positions(missing[row], min(d, _rounded_up(missing.sum(axis=1).max().item(), 2)))
-        )
+        width = min(d, _rounded_up(missing.sum(axis=1).max().item(), 2))
+        column = np.argsort(~missing[row], axis=1, kind="stable")[:, :width].T  # Each row's missing columns first.
+        real = missing[row, column]
         real[:, len(incomplete) :] = False
         source = np.full(centred.size, -1)
         source[(row * (d + 1) + column)[real]] = np.flatnonzero(real)

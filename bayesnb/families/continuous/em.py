@@ -7,7 +7,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
-from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, groups, lower_inverse, outer, ratio, spans
+from bayesnb.core.arrays import Floats, Integers, diagonal, groups, lower_inverse, outer, ratio
+from bayesnb.families.continuous.gaps import conditioned
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 
@@ -24,16 +25,6 @@ class Solution:
     expected: Moments  # Of complete Gaussian rows that would give the same estimate.
     log_likelihood: float  # Up to a constant that Gaussian and Student-t fits share.
     change: Floats  # (K,): the last step, in units of each class's own spread.
-
-
-@dataclass(frozen=True)
-class _Completed:
-    """One class's rows, with each gap at its conditional mean."""
-
-    residual: Floats  # (rows, d)
-    distance: Floats  # (rows,): the squared Mahalanobis distance of the observed cells
-    log_determinant: float  # Σ w log |Σ restricted to the observed cells|
-    gap_scatter: Floats  # (d, d): Σ w Cov(gaps | observed cells)
 
 
 def maximise(
@@ -64,17 +55,21 @@ def maximise(
         whitener = lower_inverse(np.linalg.cholesky(covariance))
         shift, scatter, log_likelihood = np.zeros((classes, d)), np.zeros((classes, d, d)), 0.0
         for k, member in enumerate(members):
-            completed = _complete(member.values - mean[k], member.weights, whitener[k])
-            distance = completed.distance + np.sum(whitener[k] @ noise[k] * whitener[k])
-            weights, radial = member.weights, -distance / 2
+            gaps = conditioned((member.values - mean[k])[None], (whitener[k].T @ whitener[k])[None], member.weights)
+            assert gaps.scatter is not None
+            residual = gaps.residual[0]
+            log_determinant = gaps.log_determinant[0] - 2 * np.log(diagonal(whitener[k])).sum()
+            distance = np.square(residual @ whitener[k].T).sum(axis=1) + np.sum(whitener[k] @ noise[k] * whitener[k])
+            weights = member.weights
+            radial = -distance / 2
             if heavy_tails and len(member):
                 if iteration:
                     df[k] = _best_degrees_of_freedom(distance, observed[k], member.weights)
                 radial = _student_t(distance, observed[k], df[k])
                 weights = weights * (df[k] + observed[k]) / (df[k] + distance)
-            log_likelihood += member.weights @ radial - completed.log_determinant / 2
-            shift[k] = ratio(weights @ completed.residual, weights.sum())
-            scatter[k] = (completed.residual.T * weights) @ completed.residual + completed.gap_scatter
+            log_likelihood += member.weights @ (radial - log_determinant / 2)
+            shift[k] = ratio(weights @ residual, weights.sum())
+            scatter[k] = (residual.T * weights) @ residual + gaps.scatter[0]
             scatter[k] += weights.sum() * (noise[k] - outer(shift[k]))
         mean = mean + shift
         expected = Moments(count[:, None], mean[:, None], scatter[:, None])
@@ -85,37 +80,6 @@ def maximise(
         if iteration and change.max() < tolerance:
             break
     return Solution(mean, covariance, df if heavy_tails else None, expected, float(log_likelihood), change)
-
-
-def gap_positions(gaps: Mask, width: int) -> tuple[Integers, Mask]:
-    """(…, width): each row's missing columns first, and which of those places are real rather than padding."""
-    position = np.argsort(~gaps, axis=-1, kind="stable")[..., :width]
-    return position, np.take_along_axis(gaps, position, axis=-1)
-
-
-def _complete(residual: Floats, weights: Floats, whitener: Floats) -> _Completed:
-    """With precision Λ, gaps m and observed cells o: x_m | x_o ~ Normal(−Λ_mm⁻¹ Λ_mo x_o, Λ_mm⁻¹)."""
-    d = len(whitener)
-    gaps = np.isnan(residual)
-    residual = np.where(gaps, 0.0, residual)
-    precision = whitener.T @ whitener
-    log_determinant = -2 * weights.sum() * np.log(diagonal(whitener)).sum()
-    gap_scatter = np.zeros(d * d)
-    widths = gaps.sum(axis=1)
-    for width in np.unique(widths[widths > 0]):
-        alike = np.flatnonzero(widths == width)
-        for span in spans(len(alike), (1 << 22) // int(width) ** 2):
-            rows = alike[span]
-            position, _ = gap_positions(gaps[rows], width)
-            cells = position[:, :, None] * d + position[:, None, :]
-            block = precision.ravel()[cells]
-            conditional = np.linalg.inv(block)
-            pull = np.take_along_axis(residual[rows] @ precision, position, axis=1)
-            residual[rows[:, None], position] = -(conditional @ pull[..., None])[..., 0]
-            log_determinant += weights[rows] @ np.linalg.slogdet(block).logabsdet
-            gap_scatter += np.bincount(cells.ravel(), (weights[rows, None, None] * conditional).ravel(), d * d)
-    distance = np.square(residual @ whitener.T).sum(axis=1)
-    return _Completed(residual, distance, log_determinant, gap_scatter.reshape(d, d))
 
 
 def _student_t(distance: Floats, observed: Integers, df: float) -> Floats:

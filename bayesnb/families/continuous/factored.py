@@ -23,7 +23,7 @@ from bayesnb.core.arrays import Floats, Integers, ratio
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.density import ContinuousDensity, Simulator
-from bayesnb.families.continuous.directions import completed
+from bayesnb.families.continuous.gaps import conditioned_on_factors
 from bayesnb.families.interface import Evidence
 
 _LOG_TWO_PI = np.log(2 * np.pi)
@@ -121,9 +121,9 @@ class Factored(ContinuousDensity):
         constant = np.full((1, len(x)), (q - d) / 2 * _LOG_TWO_PI - np.log(self.unit).sum())
         hidden: Floats = np.zeros((1, 1))
         if missing.any():
-            z, log_determinant, hidden = completed(z - self._mean[:, None, :], self.basis, self._precision)
+            z, log_determinant, hidden = conditioned_on_factors(z - self._mean[:, None, :], self.basis, self._precision)
             z += self._mean[:, None, :]
-            constant = constant + missing @ (np.log(self.unit) + _LOG_TWO_PI / 2) + log_determinant / 2
+            constant = constant + missing @ (np.log(self.unit) + _LOG_TWO_PI / 2) - log_determinant / 2
         factors = z @ self.basis
         remainder = np.maximum(np.vecdot(z, z) - np.vecdot(factors, factors), 0.0) * (d > q)
         return _Split(z, factors, remainder, constant, hidden)

@@ -1,13 +1,84 @@
-"""Distances of rows with gaps, for all draws at once and many patterns of gaps at a time."""
+"""The gaps of a Gaussian row, given its observed cells.
+
+With precision Λ = Σ⁻¹, a residual r = x − μ, gaps m and observed cells o:
+
+    r_m | r_o ~ Normal(−Λ_mm⁻¹ Λ_mo r_o, Λ_mm⁻¹)        log |Σ_oo| = log |Σ| + log |Λ_mm|
+
+The distance of the observed cells is that of the whole row, with its gaps at that conditional mean.
+
+Residuals here are (C, rows, d), for C distributions at once. NaN is a gap, and all C have the same gaps.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesnb.core.arrays import Floats, Integers, Mask, patterns, spans
+from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, pattern_codes, spans
 
-_CHUNK = 1 << 19  # Numbers in the matrices that are factored together.
-_SHARING = 1 << 12  # Rows with one pattern share a factorisation if that saves so many numbers.
+_CHUNK = 1 << 19  # Numbers in the matrices that are factored together: 4 MB.
+_SHARING = 1 << 12  # Rows with one pattern share a factorisation if that saves so many numbers, a step of Python's.
+
+
+class Conditioned(NamedTuple):
+    residual: Floats  # (C, rows, d): with each gap at its conditional mean.
+    log_determinant: Floats  # (C, rows): log |Λ_mm|, which is zero for a complete row.
+    variance: Floats  # (C, rows, d): the conditional variance of each gap, and zero elsewhere.
+    scatter: Floats | None  # (C, d, d): the weighted sum over rows of the gaps' conditional covariance.
+
+
+def conditioned(residual: Floats, precision: Floats, weights: Floats | None = None) -> Conditioned:
+    """Under a ``precision`` (C, d, d). The ``scatter`` is summed only if the rows have ``weights``."""
+    count, _, d = residual.shape
+    gaps = np.isnan(residual[0])
+    residual = np.where(gaps, 0.0, residual)
+    log_determinant = np.zeros(residual.shape[:2])
+    variance = np.zeros(residual.shape)
+    scatter = None if weights is None else np.zeros((count, d, d))
+    if not gaps.any():
+        return Conditioned(residual, log_determinant, variance, scatter)
+    pull = residual @ precision
+    for rows, columns in batches(gaps, count):
+        cells = (slice(None), rows.T[:, None, :], columns.T[:, :, None])  # (C, P, m, r)
+        pairs = (slice(None), columns.T[:, :, None], columns.T[:, None, :])  # (C, P, m, m)
+        residual[cells], covariance, log_determinant[:, rows] = _conditional(precision[pairs], pull[cells])
+        variance[cells] = diagonal(covariance)[..., None]
+        if scatter is not None and weights is not None:
+            np.add.at(scatter, pairs, weights[rows].sum(axis=0)[:, None, None] * covariance)
+    return Conditioned(residual, log_determinant, variance, scatter)
+
+
+class ConditionedOnFactors(NamedTuple):
+    residual: Floats  # (C, rows, d): with each gap at its conditional mean.
+    log_determinant: Floats  # (C, rows): log |Λ_mm|, which is zero for a complete row.
+    hidden: Floats  # (C, rows): how many of the q factors' worth of variance the gaps leave open.
+
+
+def conditioned_on_factors(residual: Floats, basis: Floats, precision: Floats) -> ConditionedOnFactors:
+    """Under Σ = U Ψ Uᵀ + (I − U Uᵀ), for an orthonormal ``basis`` U (d, q) and Ψ⁻¹ = ``precision`` (C or 1, q, q).
+
+    Then Λ = I − U (I − Ψ⁻¹) Uᵀ. Let the gaps' rows of U be Q R, with Q orthonormal. Λ_mm differs from I only within
+    Q, where it is I − R Rᵀ + R Ψ⁻¹ Rᵀ: no larger than the gaps, nor than q. So the cost is linear in the columns.
+    """
+    q = basis.shape[1]
+    gaps = np.isnan(residual[0])
+    residual = np.where(gaps, 0.0, residual)
+    pull = residual @ basis @ (precision - np.eye(q))  # At the gaps, Λ r is U times this.
+    log_determinant, hidden = np.zeros((2, *residual.shape[:2]))
+    for rows, columns in batches(gaps, len(precision)):
+        axes, r = np.linalg.qr(basis[columns.T])
+        of_factors = r @ precision[:, None] @ r.mT
+        block = np.eye(r.shape[1]) - r @ r.mT + of_factors
+        mean, covariance, log_determinant[:, rows] = _conditional(block, r @ pull[:, rows.T].mT)
+        residual[:, rows.T[:, None, :], columns.T[:, :, None]] = axes @ mean
+        hidden[:, rows] = np.sum(covariance * of_factors, axis=(-2, -1))[:, None]
+    return ConditionedOnFactors(residual, log_determinant, hidden)
+
+
+def _conditional(block: Floats, pull: Floats) -> tuple[Floats, Floats, Floats]:
+    """The gaps' mean and covariance, and log |Λ_mm| (C, 1, P), from Λ_mm (C, P, m, m) and Λ_mo r_o (C, P, m, r)."""
+    covariance = np.linalg.inv(block)
+    return -covariance @ pull, covariance, np.linalg.slogdet(block).logabsdet[:, None]
 
 
 def batches(chosen: Mask, depth: int) -> Iterator[tuple[Integers, Integers]]:
@@ -15,13 +86,15 @@ def batches(chosen: Mask, depth: int) -> Iterator[tuple[Integers, Integers]]:
 
     Rows with none chosen are passed over. Each entry of an m × m matrix will hold ``depth`` numbers.
     """
-    widths, alone = chosen.sum(axis=1), np.ones(len(chosen), dtype=bool)
-    for pattern, rows in patterns(chosen):
-        if len(rows) > 1 and (len(rows) - 1) * depth * widths[rows[0]] ** 2 >= _SHARING:
-            alone[rows] = False
-            yield rows[:, None], np.flatnonzero(pattern)[:, None]
-    for width in np.unique(widths[alone & (widths > 0)]).tolist():
-        rows = np.flatnonzero(alone & (widths == width))
+    widths = chosen.sum(axis=1)
+    pattern = pattern_codes(chosen)
+    shared = (np.bincount(pattern)[pattern] - 1) * depth * widths**2 >= _SHARING
+    sharing = np.flatnonzero(shared)
+    for code in np.unique(pattern[sharing]):
+        rows = sharing[pattern[sharing] == code]
+        yield rows[:, None], np.flatnonzero(chosen[rows[0]])[:, None]
+    for width in np.unique(widths[~shared & (widths > 0)]).tolist():
+        rows = np.flatnonzero(~shared & (widths == width))
         for span in spans(len(rows), _CHUNK // (depth * width * (width + 1))):
             yield rows[None, span], np.nonzero(chosen[rows[span]])[1].reshape(-1, width).T
 

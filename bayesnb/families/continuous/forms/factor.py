@@ -13,8 +13,9 @@ import numpy as np
 
 from bayesnb.core.arrays import Floats, ratio, spans
 from bayesnb.core.records import saved
-from bayesnb.families.continuous.directions import Directions, completed, mean_rows
+from bayesnb.families.continuous.directions import Directions, mean_rows
 from bayesnb.families.continuous.forms.form import Form
+from bayesnb.families.continuous.gaps import conditioned_on_factors
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 
@@ -104,7 +105,8 @@ class _Axes(NamedTuple):
             if gaps.any():
                 for span in spans(len(rows), (1 << 20) // d):
                     z = np.where(gaps[span], np.nan, residual[span] / unit)
-                    residual[span] = completed(z[None], basis, np.diag(rest / variance)[None]).values[0] * unit
+                    filled = conditioned_on_factors(z[None], basis, np.diag(rest / variance)[None])
+                    residual[span] = filled.residual[0] * unit
                 shift = Moments.of(residual, rows.codes, rows.weights, classes, joint=False).mean[..., 0]
                 mean = mean + shift
                 residual -= shift[rows.codes]
