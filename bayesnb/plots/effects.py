@@ -24,6 +24,8 @@ def plot_effects(effects: pd.DataFrame, feature: Any = None, *, positive: Any = 
     feature = features[0] if feature is None else feature
     table = effects[effects["feature"] == feature]
     classes = table["class"].unique().tolist()
+    if positive is None and len(classes) == 2:  # From all the features, so that each one's plot is of the same class.
+        positive = effects.groupby("class", sort=False)["probability"].mean().idxmin()
     shown = _shown(table, classes, positive)
 
     ax = style.axes(ax)
@@ -55,8 +57,6 @@ def _shown(table: pd.DataFrame, classes: list[Any], positive: Any) -> list[Any]:
             raise InputError(f"positive must be one of the classes {listed(classes)}, not {positive!r}.")
         return [positive]
     by_class = table.groupby("class", sort=False)["probability"]
-    if len(classes) == 2:
-        return [by_class.mean().idxmin()]
     moved = (by_class.max() - by_class.min()).nlargest(MOST_CURVES).index
     return [label for label in classes if label in moved]
 
