@@ -13,17 +13,17 @@ from sklearn.exceptions import NotFittedError
 
 from bayesnb.api.results import Assessment, Comparison
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.posteriors.posterior import form_of
 from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, warn
 from bayesnb.core.threads import cores, single_threaded_blas
-from bayesnb.estimator.classifier import GenerativeClassifier, fitted
+from bayesnb.estimator.classifier import GenerativeClassifier
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds import learning_curves as learning
 from bayesnb.evaluation.folds.cross_validation import Each, cross_validate
 from bayesnb.evaluation.folds.ranking import candidates, rank
-from bayesnb.evaluation.folds.rivals import plug_in_form, rivals_of
+from bayesnb.evaluation.folds.rivals import plug_in_form, refitted, rivals_of, with_gaussian_classes
 from bayesnb.evaluation.folds.splits import make_folds, with_repeats_grouped
-from bayesnb.evaluation.names import COMPETITORS
+from bayesnb.evaluation.names import COMPETITORS, GAUSSIAN
 from bayesnb.evaluation.notes import Noted, stage
 from bayesnb.plug_in import PlugInClassifier
 
@@ -68,8 +68,8 @@ def compare(
     >>> bool(comparison.scores.loc["Bayesian", "accuracy"] > 0.95)
     True
     """
-    bayesian, plug_in, seed = _configured(settings)
-    guests = _named(classifiers, seed)
+    bayesian, plug_in, seed = configured(settings)
+    guests = named_guests(classifiers, seed)
     chains = settings.get("chains", bayesian.chains if "draws" in settings else FOLD_CHAINS)
     draws = settings.get("draws", -(-FOLD_DRAWS // chains))
     in_folds = clone(bayesian).set_params(chains=chains, draws=draws)
@@ -82,10 +82,12 @@ def compare(
         folds = make_folds(data, cv, seed, notes)
         stage(f"Fitting the Bayesian classifier to all {len(data):,} rows.")
         model = data.fit(bayesian)
-        if (form := plug_in_form(model)) != (own := form_of(fitted(model)).name):
+        if (form := plug_in_form(model)) != (own := internals.stated(model).form.name):
             notes.append(f"A {own} covariance has no maximum-likelihood estimate, so the plug-in rivals are {form}.")
-        rivals = rivals_of(model, plug_in.set_params(covariance=form), guests, seed)
-        with _overlapping(len(data) * len(data.table.names) <= _OVERLAPPED_CELLS and not guests) as each:
+        rivals = rivals_of(plug_in.set_params(covariance=form), guests, seed)
+        if (gaussian := with_gaussian_classes(model)) is not None:
+            rivals = {GAUSSIAN: partial(refitted, gaussian)} | rivals
+        with overlapping(len(data) * len(data.table.names) <= _OVERLAPPED_CELLS and not guests) as each:
             assessed = each(lambda model: Assessment(model, data, True, seed, notes), [model])
             run = partial(cross_validate, in_folds, rivals, data, each=each)
             whole, (assessment,) = run(folds), assessed
@@ -109,7 +111,7 @@ def compare(
 
 
 @contextmanager
-def _overlapping(wanted: bool) -> Iterator[Each]:
+def overlapping(wanted: bool) -> Iterator[Each]:
     """A ``map`` that starts its work at once on a few threads, or else the plain one.
 
     A fit leaves a core idle while it diagnoses or pools, and another job can have it. That is for small
@@ -159,7 +161,7 @@ class _NotFitted(InputError, NotFittedError):
     """Caught by those who expect either bayesnb's error or scikit-learn's."""
 
 
-def _configured(settings: dict[str, Any]) -> tuple[BayesianClassifier, PlugInClassifier, int]:
+def configured(settings: dict[str, Any]) -> tuple[BayesianClassifier, PlugInClassifier, int]:
     """Both classifiers, each with its share of the settings, and one whole-number seed for everything."""
     bayesian, plug_in = BayesianClassifier(), PlugInClassifier()
     for name in settings:
@@ -175,7 +177,7 @@ def _configured(settings: dict[str, Any]) -> tuple[BayesianClassifier, PlugInCla
     return bayesian.set_params(random_state=int(seed)), plug_in, int(seed)
 
 
-def _named(classifiers: Any, seed: int) -> dict[str, Any]:
+def named_guests(classifiers: Any, seed: int) -> dict[str, Any]:
     """Seeded, so that the report can be made again and two copies of one classifier predict alike."""
     if isinstance(classifiers, Mapping):
         pairs = [(str(name), classifier) for name, classifier in classifiers.items()]

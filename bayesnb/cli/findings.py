@@ -12,7 +12,7 @@ from bayesnb.cli.exits import DiagnosticsFailed
 from bayesnb.files.outputs import check_writable, make_folder
 
 if TYPE_CHECKING:
-    from bayesnb.api.results import Reported
+    from bayesnb.api.results import Results
 
 _EXPORTS = "export"
 
@@ -42,13 +42,13 @@ def prepare_folder(output: str, inputs: Sequence[str], export: bool = False) -> 
     return folder
 
 
-def deliver(console: Console, findings: "Reported", data: str, folder: Path, export: bool) -> None:
+def deliver(console: Console, results: "Results", data: str, folder: Path, export: bool) -> None:
     """The report is written even when --strict then fails the run, since it says what went wrong."""
-    findings.source = None if data == "-" else Path(data).name
-    findings.write(folder)
+    results.source = None if data == "-" else Path(data).name
+    results.write(folder)
     if export:
-        console.say(f"Exported the tables and figures to {findings.export(folder / _EXPORTS)}.")
-    console.result(findings.verdict, findings.summary())
+        console.say(f"Exported the tables and figures to {results.export(folder / _EXPORTS)}.")
+    console.result(results.verdict, results.summary())
     console.say(f"Wrote {folder / 'report.html'} and {folder / 'summary.json'}.")
-    if console.strict and not findings.ok:
+    if console.strict and not results.ok:
         raise DiagnosticsFailed

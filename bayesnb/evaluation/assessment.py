@@ -1,33 +1,28 @@
 """One fitted model against some rows: its sampler, its fit, its prior, and the rows to look at."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.pooling import held_out
-from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.core.arrays import Mask
-from bayesnb.core.labels import Labels, positions
-from bayesnb.estimator.classifier import GenerativeClassifier, fitted
+from bayesnb.core.labels import positions
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut, leave_one_out
 from bayesnb.evaluation.checks.model_fit import ModelFit, check_fit
 from bayesnb.evaluation.checks.prior_check import check_prior, conflicts, prior_rows
 from bayesnb.evaluation.checks.sensitivity import Sensitivity, power_scale
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.findings import Findings
+from bayesnb.evaluation.internals import GenerativeClassifier
 from bayesnb.evaluation.notes import quietly, stage
 from bayesnb.evaluation.scores.performance import COVERAGE, Scored
 from bayesnb.evaluation.scores.scoring import negligible
 from bayesnb.evaluation.verdict import methods, sentences
-from bayesnb.families import FAMILIES
-from bayesnb.model.fitted import FittedModel
 from bayesnb.sampling.diagnosis import Diagnosis
 
 MOST_NEW_ROWS, MOST_TRAINING_ROWS = 5_000, 2_000  # That are predicted. Only new rows give an honest score.
@@ -102,21 +97,18 @@ class Assessment(Findings):
 
     @cached_property
     def _scored(self) -> dict[str, Scored]:
-        return {MODEL: self._score(fitted(self.model))} if len(self._data.labelled) else {}
+        return {MODEL: self._score(self.model)} if len(self._data.labelled) else {}
 
-    def _score(self, model: FittedModel) -> Scored:
+    def _score(self, model: Any) -> Scored:
         known = self._data.labelled
         if self._basis == HELD_OUT:
-            log_probability, codes = held_out(model, known.table, Labels(known.classes, known.codes, None)), known.codes
+            log_probability, codes = internals.held_out(model, known.table, known.coded), known.codes
         elif found := self.leave_one_out:
             log_probability, codes = found.log_probability, found.codes
         else:
-            known, predict = (
-                known.sample(MOST_NEW_ROWS, self._seed),
-                methodcaller("log_probability", model.predictive or "mean"),
-            )
+            known = known.sample(MOST_NEW_ROWS, self._seed)
             with quietly():
-                log_probability, codes = model.predictor().stack(known.table, predict), known.codes
+                log_probability, codes = model.predict_log_proba(known.table), known.codes
         return Scored(log_probability, codes, np.arange(len(codes)), known.classes, known.event)
 
     def _for_each(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame:
@@ -129,7 +121,11 @@ class Assessment(Findings):
     @property
     def pooled(self) -> bool:
         """Whether the probabilities pool several views' evidence, or are the stated model's alone."""
-        return fitted(self.model).pooled and fitted(self.model).predictive != "joint"
+        return (
+            isinstance(self.model, BayesianClassifier)
+            and self.model.evidence_ == "pooled"
+            and self.model.predictive != "joint"
+        )
 
     @cached_property
     def evidence_weights(self) -> pd.DataFrame:
@@ -141,10 +137,12 @@ class Assessment(Findings):
     @cached_property
     def prediction_sets(self) -> pd.DataFrame:
         """The coverage and size of 90% prediction sets, in all and by class. Only new rows can show them."""
-        if self._trained_on or not self._scored or not fitted(self.model).misses:
+        if self._trained_on or not self._scored or not internals.stated(self.model).has_sets:
             return pd.DataFrame()
         scored = self._scored[MODEL]
-        return scored.set_coverage(fitted(self.model).sets(np.exp(scored.log_probability), COVERAGE))
+        return scored.set_coverage(
+            self.model.predict_set(self._data.labelled.sample(MOST_NEW_ROWS, self._seed).table, COVERAGE)
+        )
 
     @cached_property
     def importance(self) -> pd.DataFrame:
@@ -161,9 +159,9 @@ class Assessment(Findings):
         names = (name for name in self.importance["feature"] if name in families)
         tables = [
             pd.DataFrame({"feature": name, "label": known.labels, "value": known.table.series(name).to_numpy(object)})
-            .assign(continuous=FAMILIES[families[name]].continuous)
+            .assign(continuous=internals.is_continuous(families[name]))
             .dropna()
-            for name in islice((name for name in names if not FAMILIES[families[name]].one_column), _IMPORTANT)
+            for name in islice((name for name in names if not internals.is_text(families[name])), _IMPORTANT)
         ]
         return pd.concat(tables, ignore_index=True) if tables and len(known) else pd.DataFrame()
 
@@ -218,7 +216,7 @@ class Assessment(Findings):
         """Each column's family and, unless the table is sparse, its number and share of gaps."""
         table, families = self._data.table, self.model.families_
         present = set(table.names)
-        names = [name for name in fitted(self.model).layout.names if name in present]
+        names = [name for name in internals.stated(self.model).columns if name in present]
         found = pd.DataFrame({"column": names, "family": [families.get(name, "left out") for name in names]})
         if table.container == "sparse":
             return found
@@ -264,7 +262,7 @@ class Assessment(Findings):
         tables["predictive_checks"] = self.fit and self.fit.checks
         tables["prior_sensitivity"] = self.sensitivity and self.sensitivity.parameters
         if self.diagnosis:
-            both = pd.concat([self.diagnosis.parameters, posterior_of(fitted(self.model)).diagnosis.parameters])
+            both = pd.concat([self.diagnosis.parameters, internals.stated_parameters(self.model)])
             tables["parameters"] = both[~both.index.duplicated()].drop(columns=["variable", "position"]).reset_index()
         if found := self.leave_one_out:
             rows = {"row": self._data.labelled.row_names[found.rows], "label": self._data.classes[found.codes]}
@@ -289,7 +287,7 @@ class Assessment(Findings):
         """Whether the stated model misfits, and yet the pooled one beats the base rate and is no worse than it."""
         if not (self.pooled and self.fit and self.fit.outcome == "misfit") or self._against_base_rate:
             return False
-        alone = self._score(replace(fitted(self.model), pooled=False)).scores()["log_loss"]
+        alone = self._score(internals.alone(self.model)).scores()["log_loss"]
         return bool(self.scores["log_loss"].item() <= alone + negligible(alone))
 
     def _judge(self) -> list[sentences.Finding]:
@@ -325,8 +323,8 @@ class Assessment(Findings):
                 "sha256": data.fingerprint,
             },
             "method": "bayesian" if bayesian else "plug-in",
-            "prior": posterior_of(fitted(model)).prior.name if isinstance(model, BayesianClassifier) else None,
-            "predictive": fitted(model).predictive,
+            "prior": internals.stated(model).prior.name if isinstance(model, BayesianClassifier) else None,
+            "predictive": getattr(model, "predictive", None),
             "evidence": ("pooled" if self.pooled else "model") if bayesian else None,
             "evidence_weights": self.evidence_weights.to_dict("records"),
             "novel_rows": {"count": len(self.novel_rows), "of": len(self.predictions)},

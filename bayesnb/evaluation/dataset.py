@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,11 @@ from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.core.labels import Labels, as_groups, as_labels, positions
 from bayesnb.core.table import Table
-from bayesnb.estimator.classifier import Classifier, GenerativeClassifier, fitted
 from bayesnb.estimator.partitions import is_partitioned
-from bayesnb.families import FAMILIES
-from bayesnb.families.interface import Estimation
-from bayesnb.model.summary import training_rows
+from bayesnb.evaluation import internals
+from bayesnb.evaluation.internals import GenerativeClassifier
+
+Classifier = TypeVar("Classifier", bound=GenerativeClassifier)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Dataset:
         table = Table.of(in_memory(X))
         labels = as_labels(y, len(table))
         known = ~pd.isna(labels) if semi_supervised else slice(None)
-        classes = training_rows(table.take(known), labels[known], None, whole_table=True)[1].classes
+        classes = internals.classes_of(table.take(known), labels[known])
         if len(classes) < 2:
             raise InputError(f"y has one class, {listed(classes)}. A classifier needs two classes or more.")
         if groups is not None:
@@ -55,7 +55,8 @@ class Dataset:
     @classmethod
     def for_model(cls, model: GenerativeClassifier, X: Any, y: Any) -> "Dataset":
         """The rows in a model's columns and classes."""
-        table, classes = fitted(model).table(in_memory(X)), model.classes_
+        table = internals.in_columns_of(model, in_memory(X))
+        classes = model.classes_
         if not len(table):
             raise InputError("X has no rows (0 samples). Pass the rows to check the model against.")
         labels = np.full(len(table), None) if y is None else as_labels(y, len(table))
@@ -81,6 +82,10 @@ class Dataset:
     def counts(self) -> Integers:
         """(K,): the rows of each class."""
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.classes))
+
+    @property
+    def coded(self) -> Labels:
+        return Labels(self.classes, self.codes, None)
 
     def units(self, rows: Integers) -> Integers:
         """What makes the given rows independent, numbered from 0: their groups, or else the rows themselves."""
@@ -148,27 +153,8 @@ class Dataset:
         return digest.hexdigest()
 
     def trained(self, model: GenerativeClassifier) -> bool:
-        """Whether these are the model's training rows. A model keeps none, so their statistics are compared."""
-        training, table = fitted(model), self.labelled.table
-        if not np.array_equal(self.counts, training.summary.counts):
-            return False
-        labels, present = Labels(self.classes, self.labelled.codes, None), set(table.names)
-        return all(
-            _alike(kept, FAMILIES[family].summarise(table, columns, labels, training.options), table, labels)
-            for (family, columns), kept in zip(training.layout.blocks, training.summary.blocks, strict=True)
-            if present.issuperset(columns)
-        )
-
-
-def _alike(kept: Any, found: Any, table: Table, labels: Labels) -> bool:
-    """Measurements by their moments, and any other family by the densities that its statistics give to some rows."""
-    if kept.continuous:
-        centre, spread = kept.units
-        one, other = (b.marginal.standardised(centre, np.where(spread > 0, spread, 1.0)) for b in (kept, found))
-        return all(np.allclose(a, b, atol=1e-6) for a, b in zip(vars(one).values(), vars(other).values(), strict=True))
-    densities = (block.estimate(Estimation(labels.classes, labels.counts, smoothing=1.0)) for block in (kept, found))
-    one, other = (density.log_density(density.encode(table.take(slice(200)))) for density in densities)
-    return np.allclose(one, other, rtol=1e-9)
+        """Whether these are the model's training rows."""
+        return internals.was_trained_on(model, self.labelled.table, self.labelled.coded)
 
 
 def in_memory(X: Any) -> Any:

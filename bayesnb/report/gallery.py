@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from bayesnb import plots
 from bayesnb.core.labels import positions
 from bayesnb.evaluation import Assessment, Comparison
-from bayesnb.evaluation.findings import Findings
 from bayesnb.evaluation.scores.scoring import MEASURES
 from bayesnb.plots import chains, checks
 from bayesnb.plots.classes import MOST_CLASSES, plot_column
@@ -22,7 +21,7 @@ _RANKED = 12  # Columns whose importance is drawn.
 _ROW = 0.2  # Inches, of a chart with named rows.
 
 
-def figures(findings: Findings) -> dict[str, Figure]:
+def figures(findings: object) -> dict[str, Figure]:
     assert isinstance(findings, Comparison | Assessment)
     assessment = findings.assessment if isinstance(findings, Comparison) else findings
     with styled():

@@ -9,12 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
-from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
 from bayesnb.core.errors import counted
-from bayesnb.estimator.classifier import fitted
-from bayesnb.evaluation import Comparison
-from bayesnb.evaluation.findings import Findings
+from bayesnb.evaluation import Comparison, internals
 from bayesnb.plots.style import class_colour, short
 from bayesnb.report import scorecards, tables
 from bayesnb.report.canvas import data_url, styled
@@ -37,29 +33,39 @@ _TOPICS = {
 }
 
 
-def page(findings: Findings, example: pd.DataFrame | None = None, more_figures: dict[str, Figure] | None = None) -> str:
+def page(findings: Any, example: pd.DataFrame | None = None, more_figures: dict[str, Figure] | None = None) -> str:
     """The whole report. The demo adds its ``example`` and that section's figures."""
     with styled():
-        images = {name: data_url(figure) for name, figure in (figures(findings) | (more_figures or {})).items()}
-    return _filled("report.html", findings, images=images, example=example)
+        drawn = figures(findings) | (more_figures or {})
+    return filled("report.html", drawn, **_subjects(findings), example=example)
 
 
-def notebook(findings: Findings) -> str:
+def notebook(findings: Any) -> str:
     """The verdict and the scores, with no figure, so that showing a result is instant."""
-    return _filled("notebook.html", findings)
+    return filled("notebook.html", {}, **_subjects(findings))
 
 
-def _filled(template: str, findings: Any, **more: Any) -> str:
-    comparison = findings if isinstance(findings, Comparison) else None
-    assessment = comparison.assessment if comparison else findings
-    model = assessment.model
-    subjects = {"findings": findings, "comparison": comparison, "assessment": assessment, "model": model}
-    stated = {
-        "form": form_of(fitted(model)),
-        "prior": posterior_of(fitted(model)).prior if isinstance(model, BayesianClassifier) else None,
-    }
-    text = _environment().get_template(template).render(subjects | stated, summary=findings.summary(), **more)
+def filled(template: str, drawn: dict[str, Figure], **subjects: Any) -> str:
+    """The template finds the figures in ``images``. If there are ``classes``, tables give each its colour."""
+    with styled():
+        images = {name: data_url(figure) for name, figure in drawn.items()}
+    text = _environment().get_template(template).render({"classes": [], "images": images} | subjects)
     return "".join(f"{tables.printable(line)}\n" for line in text.split("\n") if line.strip())
+
+
+def _subjects(findings: Any) -> dict[str, Any]:
+    comparison = findings if isinstance(findings, Comparison) else None
+    stated = internals.stated(findings.model)
+    return {
+        "findings": findings,
+        "comparison": comparison,
+        "assessment": comparison.assessment if comparison else findings,
+        "summary": findings.summary(),
+        "model": findings.model,
+        "classes": findings.model.classes_.tolist(),
+        "form": stated.form,
+        "prior": stated.prior,
+    }
 
 
 def _tone(finding: Any) -> str:

@@ -13,10 +13,9 @@ import pandas as pd
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.arrays import Floats, Integers, log_mean_exp
-from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.dataset import Dataset, at_most
 from bayesnb.evaluation.scores.scoring import row_scores
-from bayesnb.prediction.predictor import Scores
 
 MOST_ROWS = 2_000
 FEWEST_DRAWS = 100  # Fewer leave no tail to fit a Pareto distribution to.
@@ -57,19 +56,19 @@ class LeaveOneOut:
 
 def leave_one_out(model: BayesianClassifier, data: Dataset, seed: int) -> LeaveOneOut | None:
     """``data`` must be the model's training rows. ``None`` if it has too few draws."""
-    predictor = fitted(model).stated()
-    if predictor.draws < FEWEST_DRAWS:
+    draws = internals.stated_draws(model)
+    if draws < FEWEST_DRAWS:
         return None
     rows = at_most(np.arange(len(data)), MOST_ROWS, np.random.default_rng(seed))
     data = data.take(rows)
 
-    def on_block(scores: Scores) -> list[tuple[Floats, float]]:
-        joints, codes = scores.log_joint().swapaxes(0, 1), data.codes[scores.span]
-        return [_without(joint, code, model.predictive) for joint, code in zip(joints, codes, strict=True)]
+    def on_block(span: slice, log_joint: Floats) -> list[tuple[Floats, float]]:
+        pairs = zip(log_joint.swapaxes(0, 1), data.codes[span], strict=True)
+        return [_without(joint, code, model.predictive) for joint, code in pairs]
 
-    found = [row for block in predictor.map(data.table, on_block) for row in block]
+    found = [row for block in internals.map_log_joint(model, data.table, on_block) for row in block]
     log_probability, k = map(np.array, zip(*found, strict=True))
-    return LeaveOneOut(rows, data.codes, log_probability, k, min(1 - 1 / np.log10(predictor.draws), 0.7))
+    return LeaveOneOut(rows, data.codes, log_probability, k, min(1 - 1 / np.log10(draws), 0.7))
 
 
 def _without(joint: Floats, code: int, predictive: str) -> tuple[Floats, float]:

@@ -16,22 +16,23 @@ import numpy as np
 import pandas as pd
 from scipy.stats import betabinom, binom
 
+from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.arrays import Floats, ratio
-from bayesnb.core.table import Table
-from bayesnb.estimator.classifier import GenerativeClassifier, fitted
+from bayesnb.core.table import Name, Table
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.checks.discrepancies import correlation_gap, distribution_gap, main_axis, shape_gap, skew_gap
 from bayesnb.evaluation.checks.replicates import REPLICATES, Histogram, Replicated, replicate
 from bayesnb.evaluation.dataset import Dataset, at_most
-from bayesnb.families import FAMILIES
-from bayesnb.families.interface import Density
-from bayesnb.families.surprise import Reference
+from bayesnb.evaluation.internals import Block, GenerativeClassifier
 
-LEVEL, OUTER = 0.005, 0.01  # Of each of the two kinds of check; and the share of a class's rows that are unusual.
+LEVEL = 0.005  # Of the replicated checks, and of the counts of unusual rows: 1% of right models fail one or the other.
+OUTER = 0.01  # The share of a class's rows that are unusual.
 # The gaps that matter. For scale: uniform rows are 0.05 from a Gaussian, and two clusters 4 sd apart 0.09.
 LARGE = {"shape": 0.07, "skew": 0.7, "distribution": 0.1, "correlation": 0.25, "unusual rows": 0.05}
 MAIN_AXIS = "(main axis)"
 FEWEST_ROWS, MOST_ROWS = 8, 500  # Of a class.
-MOST_FEATURES, _MOST_PAIRED = 200, 40
+MOST_FEATURES = 200
+_MOST_PAIRED = 40  # Features whose correlations are checked.
 _MOST_SIMULATED = 2_000  # Columns of a discrete block, which simulates all of them or none.
 _CELLS = 40_000  # Observed cells that are replicated, over all classes.
 _HISTOGRAMS = 6
@@ -71,20 +72,16 @@ class ModelFit:
 
 
 def check_fit(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed: int) -> ModelFit:
-    rng, learned = np.random.default_rng(seed), fitted(model)
-    blocks = [
-        (family, density) for (family, _), density in zip(learned.fit.families, learned.stated().densities, strict=True)
+    rng = np.random.default_rng(seed)
+    blocks = internals.posterior_blocks(model)
+    simulated = [
+        each for each in blocks if each.by_column and (each.continuous or len(each.columns) <= _MOST_SIMULATED)
     ]
-    by_column = [
-        (density, kind.continuous)
-        for family, density in blocks
-        if (kind := FAMILIES[family]).by_column and (kind.continuous or len(density.columns) <= _MOST_SIMULATED)
-    ]
-    names = [name for density, _ in by_column for name in density.columns]
+    names = [name for block in simulated for name in block.columns]
     columns = {names[j] for j in at_most(np.arange(len(names)), MOST_FEATURES, rng)}
-    references = learned.summary.references
+    columns -= {name for block in simulated if block.continuous for name in _flags(block, columns, data.table)}
     judged = np.flatnonzero(data.counts >= FEWEST_ROWS)
-    width = sum(min(len(d.columns), MOST_FEATURES) if continuous else len(d.columns) for d, continuous in by_column)
+    width = sum(min(len(each.columns), MOST_FEATURES) if each.continuous else len(each.columns) for each in simulated)
     most = int(np.clip(_CELLS // max(width * len(judged), 1), 60, MOST_ROWS))
 
     checks: list[_Check] = []
@@ -93,17 +90,16 @@ def check_fit(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed
     for code in judged.tolist():
         table = data.table.take(at_most(np.flatnonzero(data.codes == code), most, rng))
         learned_from = np.inf if trained_on else max(model.class_counts_[code], 1.0)
-        features = [each for block in by_column for each in replicate(*block, table, code, columns, rng)]
+        features = [each for block in simulated for each in replicate(block, table, code, columns, rng)]
         features = [each for each in features if each.seen.shape[1] >= FEWEST_ROWS]
         own = [list(_one_feature(code, each)) for each in features]
         worst = [max(_excess(check.gaps)[0] for check in group) for group in own]
         pictures += [(worst[j], data.classes[code], features[j]) for j in np.argsort(worst)[::-1][:3]]
         pictures = sorted(pictures, key=lambda picture: -picture[0])[:_HISTOGRAMS]
         found = [*(check for group in own for check in group), *_together(code, features)]
-        checks += found if learned.predictive else [check.widened(learned_from) for check in found]
+        checks += found if isinstance(model, BayesianClassifier) else [check.widened(learned_from) for check in found]
         unusual += [
-            (code, f"({f} columns)", *_unusual(d, references.get(d.columns), table, code, learned_from))
-            for f, d in blocks
+            (code, f"({each.family} columns)", *_unusual(each.tail(table, code), learned_from)) for each in blocks
         ]
 
     limits = {
@@ -113,6 +109,11 @@ def check_fit(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed
     }
     histograms = [feature.histogram(label) for _, label, feature in pictures]
     return ModelFit(_judged(checks, unusual, data), histograms, [limit for limit, applies in limits.items() if applies])
+
+
+def _flags(block: Block, columns: set[Name], table: Table) -> list[Name]:
+    """Numeric columns of two values. That they are not bell-shaped is no news, and would hide the flaws that are."""
+    return [name for name in block.columns if name in columns and table.series(name).nunique() == 2]
 
 
 def _one_feature(code: int, feature: Replicated) -> Iterator[_Check]:
@@ -130,29 +131,25 @@ def _together(code: int, features: list[Replicated]) -> Iterator[_Check]:
         return
     values = np.stack([each.values for each in features], axis=-1)
     values = values[:, ~np.isnan(values[0]).any(axis=1)]
-    if (rows := values.shape[1]) < FEWEST_ROWS:
+    rows = values.shape[1]
+    if rows < FEWEST_ROWS:
         return
     gaps, pair = correlation_gap(values)
     yield _Check(code, " and ".join(str(features[j].feature) for j in pair), "correlation", rows, gaps)
-    if sum(continuous := [each.continuous for each in features]) > 1:
+    continuous = [each.continuous for each in features]
+    if sum(continuous) > 1:
         yield _Check(code, MAIN_AXIS, "shape", rows, shape_gap(main_axis(values[..., continuous])))
 
 
-def _unusual(
-    density: Density, reference: Reference | None, table: Table, code: int, learned_from: float
-) -> tuple[int, int, float]:
+def _unusual(tail: Floats, learned_from: float) -> tuple[int, int, float]:
     """How many rows a block can judge, how many lie in the outer 1% of their own class, and the chance of as many.
 
-    The density's tails ignore the error of its estimates, and the ``reference``'s take the class as Gaussian, so a
-    row must be unusual by both. The rate under a right model may still reach 2%. For new rows it varies too, with
-    the rows that the model was ``learned_from``, as the share beyond a quantile of theirs would.
+    The rate under a right model may reach 2%. For new rows it varies too, with the rows that the model was
+    ``learned_from``, as the share beyond a quantile of theirs would.
     """
-    if reference is not None and not reference.exact:
-        return 0, 0, 1.0
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        tail = density.tail(density.encode(table))[code]
-        tail = tail if reference is None else np.maximum(tail, np.exp(reference.surprise(table).log_tail()[code]))
-    rows, count, rate = int(np.sum(~np.isnan(tail))), int(np.sum(tail < OUTER)), 2 * OUTER
+    rows = int(np.sum(~np.isnan(tail)))
+    count = int(np.sum(tail < OUTER))
+    rate = 2 * OUTER
     if np.isinf(learned_from):
         return rows, count, binom.sf(count - 1, rows, rate)
     return rows, count, betabinom.sf(count - 1, rows, 1 + rate * learned_from, (1 - rate) * learned_from)
@@ -175,7 +172,8 @@ def _judged(checks: list[_Check], unusual: list[tuple[Any, ...]], data: Dataset)
             records.append((data.classes[code], block, "unusual rows", rows, count / rows, OUTER, p_value))
     table = pd.DataFrame(records, columns=_COLUMNS[:-1])
     size = ratio(table["gap"].to_numpy(dtype=float), table["check"].map(LARGE).to_numpy(dtype=float))
-    grade = (table["p_value"].to_numpy(dtype=float) <= LEVEL) * (1 + (size >= 1))
+    beyond_chance = table["p_value"].to_numpy(dtype=float) <= LEVEL
+    grade = np.select([beyond_chance & (size >= 1), beyond_chance], [2, 1], 0)
     table["result"] = np.array(["fits", "slight misfit", "misfit"])[grade]
     symptom = table["check"] == "unusual rows"  # Any other flaw also makes rows unusual, and says more.
     return table.iloc[np.lexsort((-size, table["p_value"], symptom & (grade > 0), -grade))].reset_index(drop=True)

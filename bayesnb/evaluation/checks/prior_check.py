@@ -7,27 +7,26 @@ import pandas as pd
 from scipy.special import ndtr
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.exchange.prior_draws import prior_densities
-from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.checks.model_fit import MOST_FEATURES
 from bayesnb.evaluation.dataset import Dataset, at_most
 
-_DRAWS, _ROWS_A_DRAW, _MOST_ROWS = 200, 10, 20_000
+_DRAWS, _ROWS_A_DRAW = 200, 10  # 2,000 rows put ten beyond each end of the 99% range.
+_MOST_ROWS = 20_000
 _LEVELS = {"lowest": 0.05, "lower": 0.25, "median": 0.5, "upper": 0.75, "highest": 0.95}
 _EXPECTED = (0.005, 0.995)
 
 
 def prior_rows(model: BayesianClassifier, seed: int) -> pd.DataFrame:
-    """Continuous columns as the prior alone simulates them, every class in turn; none under an improper prior, or
-    one that is on factors."""
-    rng, blocks = np.random.default_rng(seed), []
+    """Continuous columns as the prior alone simulates them, every class in turn."""
+    rng = np.random.default_rng(seed)
     draws = np.repeat(np.arange(_DRAWS), _ROWS_A_DRAW)
-    for density in prior_densities(fitted(model), _DRAWS, rng):
-        if len(density.columns) > MOST_FEATURES:
-            chosen = at_most(np.arange(len(density.columns)), MOST_FEATURES, rng)
-            density = density.marginal(tuple(density.columns[j] for j in chosen))
-        rows = density.simulate(np.arange(len(draws)) % len(model.classes_), draws, rng)
-        blocks.append(pd.DataFrame(rows, columns=pd.Index(density.columns, dtype=object)))
+    blocks = []
+    for whole in internals.prior_blocks(model, _DRAWS, rng):
+        chosen = at_most(np.arange(len(whole.columns)), MOST_FEATURES, rng)
+        block = whole.narrowed(tuple(whole.columns[j] for j in chosen))
+        rows = block.simulate(np.arange(len(draws)) % len(model.classes_), draws, rng)
+        blocks.append(pd.DataFrame(rows, columns=pd.Index(block.columns, dtype=object)))
     return pd.concat(blocks, axis=1) if blocks else pd.DataFrame()
 
 
@@ -35,7 +34,8 @@ def check_prior(simulated: pd.DataFrame, data: Dataset, seed: int) -> pd.DataFra
     """Quantiles of each column, under the prior and in each class. ``beyond_prior`` is the share of rows outside
     the prior's central 99%."""
     records: list[tuple[Any, ...]] = []
-    if len(columns := simulated.columns.tolist()):
+    columns = simulated.columns.tolist()
+    if columns:
         data = data.sample(_MOST_ROWS, seed)
         observed = pd.DataFrame(data.table.numbers(columns).astype(np.float64), columns=simulated.columns)
         low, high = simulated.quantile(list(_EXPECTED)).to_numpy()
@@ -55,13 +55,9 @@ def conflicts(simulated: pd.DataFrame, model: BayesianClassifier) -> pd.Series:
     It is read from the means and variances that the model keeps, so it is the same whatever rows are checked.
     """
     found = {}
-    for block in fitted(model).summary.blocks:
-        if block.continuous:
-            moments: Any = block.marginal  # type: ignore[attr-defined]
-            for j in np.flatnonzero(pd.Index(block.columns, dtype=object).isin(simulated.columns)):
-                seen = moments.count[:, j] > 0
-                mean, sd = moments.mean[seen, j, 0], np.sqrt(moments.scatter[seen, j, 0, 0] / moments.count[seen, j])
-                low, high = np.quantile(simulated[block.columns[j]], _EXPECTED)
-                with np.errstate(divide="ignore"):
-                    found[block.columns[j]] = np.mean(ndtr((low - mean) / sd) + ndtr((mean - high) / sd))
+    for column, mean, sd in internals.class_moments(model):
+        if column in simulated:
+            low, high = np.quantile(simulated[column], _EXPECTED)
+            with np.errstate(divide="ignore"):
+                found[column] = np.mean(ndtr((low - mean) / sd) + ndtr((mean - high) / sd))
     return pd.Series(found, dtype=float)

@@ -1,5 +1,6 @@
 """A class's observed rows beside rows that the model simulates in their place."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +12,11 @@ from scipy import sparse
 from bayesnb.core.arrays import Floats
 from bayesnb.core.table import Name, Table
 from bayesnb.evaluation.checks.discrepancies import shares_below
-from bayesnb.families.discrete.categorical import CategoricalDensity
+from bayesnb.evaluation.internals import Block
 
 REPLICATES = 199
 _ENVELOPE = (0.05, 0.5, 0.95)
-_MOST_BARS = 12
+_MOST_BARS = 36
 
 
 @dataclass(frozen=True)
@@ -48,51 +49,49 @@ class Replicated:
         return self.values[:, ~np.isnan(self.values[0])]
 
     def histogram(self, label: Any) -> Histogram:
-        values, levels = self.seen, self.levels
+        values = self.seen
+        levels = self.levels
         edges: Floats
         if self.continuous:
             edges = np.linspace(*_span(values), int(np.clip(2 * np.sqrt(values.shape[1]), 8, 30)))
         else:
             top = len(levels) if levels else int(max(values[0].max(), np.quantile(values[1:], 0.995))) + 1
-            edges = np.arange(0, top + (width := -(-top // (3 * _MOST_BARS))), width) - 0.5
+            width = math.ceil(top / _MOST_BARS)
+            edges = np.arange(0, top + width, width) - 0.5
             levels = levels if width == 1 else None
         shares = np.diff(shares_below(values, edges), axis=1)
         return Histogram(label, self.feature, edges, shares[0], np.quantile(shares[1:], _ENVELOPE, axis=0), levels)
 
 
 def replicate(
-    density: Any, continuous: bool, table: Table, code: int, columns: set[Name], rng: np.random.Generator
+    block: Block, table: Table, code: int, columns: set[Name], rng: np.random.Generator
 ) -> Iterator[Replicated]:
     """The chosen ``columns`` of a class's rows. Each replicate comes from one draw of the parameters."""
-    if not (wanted := tuple(name for name in density.columns if name in columns)):
+    wanted = tuple(name for name in block.columns if name in columns)
+    if not wanted:
         return
-    source = density.marginal(wanted) if continuous and wanted != density.columns else density
-    draws = np.repeat(rng.integers(density.draws, size=REPLICATES), len(table))
-    simulated = source.simulate(np.full(len(draws), code), draws, rng)
-    cells = density.encode(table) if isinstance(density, CategoricalDensity) else None
-    for j, name in enumerate(source.columns):
+    block = block.narrowed(wanted)
+    draws = np.repeat(rng.integers(block.draws, size=REPLICATES), len(table))
+    simulated = block.simulate(np.full(len(draws), code), draws, rng)
+    level_numbers = block.level_numbers(table) if block.family == "categorical" else None
+    for j, name in enumerate(block.columns):
         if name not in columns:
             continue
         column = simulated[:, [j]].toarray() if sparse.issparse(simulated) else simulated[:, j]
         levels = None
-        if cells is not None:
-            observed, column, levels = _level_numbers(density, cells, j, column)
+        if level_numbers is not None:
+            known = pd.Index(block.levels(j), dtype=object)
+            observed = level_numbers[:, j]
+            column = known.get_indexer(pd.Index(column, dtype=object))
+            levels = [str(level) for level in known]
         else:
             observed = pd.to_numeric(table.series(name)).to_numpy(dtype=np.float64, na_value=np.nan)
-            if continuous:
+            if block.continuous:
                 observed = _unrounded(observed, rng)
             elif simulated.dtype == bool:
-                observed, levels = np.sign(observed), ["no", "yes"]
-        yield Replicated(name, np.vstack([observed, column.reshape(REPLICATES, -1)]), continuous, levels)
-
-
-def _level_numbers(density: CategoricalDensity, cells: Any, j: int, simulated: Any) -> tuple[Any, Any, list[str]]:
-    """Levels as 0, 1, 2…, in the model's order; a level that it never saw is a gap."""
-    own = [v for v, level in enumerate(density.levels) if level[0] == j]
-    levels = pd.Index([density.levels[v][2] for v in own], dtype=object)
-    one_hot = cells.values[:, own].toarray()
-    observed = np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), np.nan)
-    return observed, levels.get_indexer(pd.Index(simulated, dtype=object)), [str(level) for level in levels]
+                observed = np.sign(observed)
+                levels = ["no", "yes"]
+        yield Replicated(name, np.vstack([observed, column.reshape(REPLICATES, -1)]), block.continuous, levels)
 
 
 def _unrounded(values: Floats, rng: np.random.Generator) -> Floats:

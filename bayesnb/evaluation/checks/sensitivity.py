@@ -14,13 +14,10 @@ import pandas as pd
 from scipy.special import rel_entr, softmax
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.exchange.user_draws import UsersOwn
-from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.core.arrays import Floats
-from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.checks.leave_one_out import FEWEST_DRAWS
 from bayesnb.evaluation.dataset import Dataset, at_most
-from bayesnb.prediction.predictor import Scores
 
 THRESHOLD = 0.05  # The paper's.
 STRONG = 0.2  # About a posterior standard deviation for each doubling.
@@ -28,7 +25,8 @@ _DATA_DECIDE = 0.09  # The likelihood's diagnostic for a normal posterior that t
 _RARE = 0.02  # The probability of something that a class all but never shows is the prior's, and does no harm.
 MOST_ROWS = 20_000  # The likelihood needs a pass over all rows and draws.
 _POWERS = (1 / 1.01, 1.01)
-_ENTRIES, _SIMULATED_ROWS = 40, 200
+_ENTRIES = 40  # Of each variable.
+_SIMULATED_ROWS = 200
 # What describes the classes. A hyperparameter is meant to lean on its prior, and matters only through these.
 _JUDGED = ("mean", "scale", "probability", "rate")
 
@@ -58,7 +56,8 @@ class Sensitivity:
         A covariance prior always weighs on the scales, through a power of the determinant that grows with the
         columns. So a scale counts only if the pull is extreme.
         """
-        table, usual = self.parameters, max(self.threshold, _DATA_DECIDE)
+        table = self.parameters
+        usual = max(self.threshold, _DATA_DECIDE)
         limit = np.where(table["variable"].str.endswith("scale"), 4 * max(STRONG, 2 * self.noise), usual)
         return table[table["prior"] > limit]
 
@@ -83,31 +82,39 @@ class Sensitivity:
 
 def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed: int) -> Sensitivity | None:
     """``None`` where there is no prior to scale, or too few draws. The likelihood needs the training rows."""
-    if isinstance(posterior_of(fitted(model)).prior, UsersOwn):
+    if internals.stated(model).own_draws or internals.stated_draws(model) < FEWEST_DRAWS:
         return None
-    rng, idata, predictor = np.random.default_rng(seed), model.idata_, fitted(model).stated()
+    idata = model.idata_
     terms = {name: term.to_numpy().ravel() for name, term in idata["log_prior"].data_vars.items()}
-    if not terms.keys() - {"class_weight"} or predictor.draws < FEWEST_DRAWS:
+    if not terms.keys() - {"class_weight"}:
         return None
-    table, draws = _entries(idata["posterior"].to_dataset(), rng)
-    if not len(table) or not np.ptp(log_prior := sum(terms.values())) > 0:
+    log_prior = np.sum(list(terms.values()), axis=0)
+    table, draws = _entries(idata["posterior"].to_dataset(), np.random.default_rng(seed))
+    if not len(table) or not np.ptp(log_prior) > 0:
         return None
 
-    def log_likelihood(scores: Scores) -> Floats:
-        codes = data.codes[scores.span]
-        return scores.log_joint()[codes, np.arange(len(codes))].sum(axis=0)
+    def log_likelihood(span: slice, log_joint: Floats) -> Floats:
+        codes = data.codes[span]
+        return log_joint[codes, np.arange(len(codes))].sum(axis=0)
 
-    def shift(scores: Scores) -> Floats:
-        """The derivative of a posterior mean in the power is its covariance with the log prior."""
-        return np.log(2) * np.abs(scores.draw_probabilities @ (log_prior - np.mean(log_prior))) / predictor.draws
-
-    table["prior"], table["likelihood"] = _diagnostic(draws, log_prior), np.nan
+    table["prior"] = _diagnostic(draws, log_prior)
+    table["likelihood"] = np.nan
     if trained_on and len(data) <= MOST_ROWS:
-        table["likelihood"] = _diagnostic(draws, sum(predictor.map(data.table, log_likelihood)))
-    noise = _diagnostic(draws, np.roll(log_prior, predictor.draws // 3)).max()
-    some = fitted(model).table(model.sample(_SIMULATED_ROWS, seed)[0])
+        table["likelihood"] = _diagnostic(draws, sum(internals.map_log_joint(model, data.table, log_likelihood)))
+    noise = _diagnostic(draws, np.roll(log_prior, len(log_prior) // 3)).max()
     table = table.sort_values("prior", ascending=False, ignore_index=True)
-    return Sensitivity(table, float(noise), float(predictor.stack(some, shift).max(axis=1).mean()))
+    return Sensitivity(table, float(noise), _probability_shift(model, log_prior, seed))
+
+
+def _probability_shift(model: BayesianClassifier, log_prior: Floats, seed: int) -> float:
+    """The derivative of a posterior mean in the prior's power is its covariance with the log prior."""
+
+    def largest(span: slice, log_joint: Floats) -> Floats:
+        covariance = softmax(log_joint, axis=0) @ (log_prior - log_prior.mean()) / len(log_prior)
+        return np.log(2) * np.abs(covariance).max(axis=0)
+
+    rows = internals.in_columns_of(model, model.sample(_SIMULATED_ROWS, seed)[0])
+    return float(np.concatenate(internals.map_log_joint(model, rows, largest)).mean())
 
 
 def _entries(posterior: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:

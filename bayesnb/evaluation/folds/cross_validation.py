@@ -11,10 +11,9 @@ from sklearn.base import clone
 from tqdm import tqdm
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.priors.shape import room_for
 from bayesnb.core.arrays import Floats, Integers, Mask
 from bayesnb.core.errors import InputError
-from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds.rivals import Rival, among, held_out
 from bayesnb.evaluation.folds.splits import Fold
@@ -22,8 +21,6 @@ from bayesnb.evaluation.names import ALONE, BAYESIAN, LABELLED_ONLY, OTHER_PREDI
 from bayesnb.evaluation.notes import quietly, stage
 from bayesnb.evaluation.scores.performance import COVERAGE, Scored
 from bayesnb.evaluation.scores.scoring import Design, differences, row_scores
-from bayesnb.prediction.decisions import quantiles
-from bayesnb.prediction.predictor import Scores
 from bayesnb.sampling.diagnosis import Diagnosis
 
 CREDIBLE = 0.9
@@ -117,7 +114,10 @@ def cross_validate(
 ) -> CrossValidation:
     def run(number: int, fold: Fold) -> FoldResult:
         stage(f"Cross-validating: fold {number} of {len(folds)}, with {len(fold.train):,} training rows.")
-        with quietly(), room_for(int(data.counts.max())):  # So that folds reuse what the fit to all rows compiled.
+        with (
+            quietly(),
+            internals.room_for(int(data.counts.max())),
+        ):  # Folds reuse one compiled program.
             return _fold(clone(bayesian).set_params(progress=False), rivals, data, fold)
 
     results = each(run, range(1, len(folds) + 1), folds)
@@ -131,7 +131,8 @@ def _fold(bayesian: BayesianClassifier, rivals: dict[str, Rival], data: Dataset,
     try:
         result = _predictions(train.fit(bayesian), test)
         if data.labelled is not data:
-            result.log_probability[LABELLED_ONLY] = held_out(refit := train.labelled.fit(bayesian), test)
+            refit = train.labelled.fit(bayesian)
+            result.log_probability[LABELLED_ONLY] = held_out(refit, test)
             result.diagnoses[LABELLED_ONLY] = refit.diagnose()
     except InputError as error:
         raise type(error)(f"On a fold's {len(train):,} training rows: {error}") from error
@@ -144,21 +145,19 @@ def _fold(bayesian: BayesianClassifier, rivals: dict[str, Rival], data: Dataset,
 
 
 def _predictions(model: BayesianClassifier, test: Dataset) -> FoldResult:
-    """Everything that is wanted of one Bayesian fit, from one pass over each predictor's draws."""
-
-    def own(scores: Scores) -> Floats:
-        return np.dstack([scores.log_probability("mean"), quantiles(scores, [(1 - CREDIBLE) / 2, (1 + CREDIBLE) / 2])])
-
-    def stated(scores: Scores) -> Floats:
-        return np.dstack([*map(scores.log_probability, OTHER_PREDICTIVE), scores.monte_carlo_error("joint")])
-
-    classes, predictive = model.classes_, model.predictive
-    ours, alone = fitted(model).predictor().stack(test.table, own), fitted(model).stated().stack(test.table, stated)
-    mean, joint = alone[..., 0], alone[..., 1]
-    found = {BAYESIAN: ours[..., 0], ALONE: mean, OTHER_PREDICTIVE[predictive]: joint}
-    if predictive == "joint":
-        found |= {BAYESIAN: joint, ALONE: joint, OTHER_PREDICTIVE[predictive]: mean}
-    log_probability = {name: among(test, classes, values) for name, values in found.items()}
-    interval = among(test, classes, ours[..., 1:], absent=0.0)
-    sets = among(test, classes, fitted(model).sets(np.exp(found[BAYESIAN]), COVERAGE), absent=False)
-    return FoldResult(log_probability, interval, sets, alone[..., 2].max(), {BAYESIAN: model.diagnose()})
+    """Those of the Bayesian classifier and of its variants, which need no fit of their own."""
+    classes, table = model.classes_, test.table
+    joint, joint_error = internals.joint_predictive(model, table)
+    alone = {"mean": internals.alone(model, predictive="mean").predict_log_proba(table), "joint": joint}
+    found = {
+        BAYESIAN: model.predict_log_proba(table) if model.evidence_ == "pooled" else alone[model.predictive],
+        ALONE: alone[model.predictive],
+        OTHER_PREDICTIVE[model.predictive]: alone["joint" if model.predictive == "mean" else "mean"],
+    }
+    return FoldResult(
+        log_probability={name: among(test, classes, values) for name, values in found.items()},
+        interval=among(test, classes, model.predict_interval(table, CREDIBLE), absent=0.0),
+        sets=among(test, classes, model.predict_set(table, COVERAGE), absent=False),
+        joint_error=joint_error,
+        diagnoses={BAYESIAN: model.diagnose()},
+    )

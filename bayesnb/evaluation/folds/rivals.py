@@ -18,21 +18,16 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.bayesian.posteriors.posterior import form_of
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError
-from bayesnb.core.labels import Labels, positions
+from bayesnb.core.labels import positions
 from bayesnb.core.table import Name, Table
-from bayesnb.estimator.classifier import GenerativeClassifier, fitted
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds.splits import Fold, make_folds
-from bayesnb.evaluation.names import BASE_RATE, GAUSSIAN, LOGISTIC, PLUG_IN, REGULARISED
-from bayesnb.families import FAMILIES
-from bayesnb.families.discrete.words import splitter
-from bayesnb.families.interface import Estimation, SummaryOptions
-from bayesnb.model.layout import lay_out
-from bayesnb.model.summary import Summary
-from bayesnb.plug_in import Estimate, PlugInClassifier
+from bayesnb.evaluation.internals import GenerativeClassifier
+from bayesnb.evaluation.names import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.plug_in import PlugInClassifier
 
 Rival = Callable[[Dataset, Dataset], Floats]
 
@@ -43,13 +38,9 @@ MOST_TUNING_ROWS = 20_000
 _UNTUNED = {"shrinkage": 0.1, "smoothing": 1.0}
 
 
-def rivals_of(
-    model: BayesianClassifier, plug_in: PlugInClassifier, guests: dict[str, Any], seed: int
-) -> dict[str, Rival]:
-    """Ours, which depend on what the ``model`` of all rows chose, and then the user's ``guests``."""
-    gaussian = with_gaussian_classes(model)
-    rivals: dict[str, Rival] = {} if gaussian is None else {GAUSSIAN: partial(refitted, gaussian)}
-    rivals |= {
+def rivals_of(plug_in: PlugInClassifier, guests: dict[str, Any], seed: int) -> dict[str, Rival]:
+    """Ours, and then the user's ``guests``."""
+    rivals: dict[str, Rival] = {
         PLUG_IN: partial(refitted, plug_in),
         REGULARISED: partial(regularised, plug_in, seed),
         LOGISTIC: partial(logistic, plug_in, seed),
@@ -64,8 +55,7 @@ def with_gaussian_classes(model: BayesianClassifier) -> BayesianClassifier | Non
     The plug-in classifier stays Gaussian, so only this one differs from it by a prior alone. That prior is the
     conjugate one, since a second kind of NUTS run would double the time of a comparison.
     """
-    laid_out = {column: family for family, columns in fitted(model).layout.blocks for column in columns}
-    chosen = {column: laid_out[column] for column, family in model.families_.items() if family != laid_out[column]}
+    chosen = internals.stated(model).heavy_tails
     asked = dict(model.family) if isinstance(model.family, Mapping) else {}
     settings = {"family": asked | chosen, "prior": "conjugate", "evidence": "model", "chains": 1, "draws": 500}
     return clone(model).set_params(**settings, progress=False) if chosen else None
@@ -73,7 +63,7 @@ def with_gaussian_classes(model: BayesianClassifier) -> BayesianClassifier | Non
 
 def plug_in_form(model: BayesianClassifier) -> str:
     """The model's covariance form or, where that has no maximum-likelihood estimate, the diagonal one."""
-    form = form_of(fitted(model))
+    form = internals.stated(model).form
     return form.plug_in.name if form.plug_in else "diagonal"
 
 
@@ -86,7 +76,8 @@ def refitted(classifier: Any, train: Dataset, test: Dataset) -> Floats:
     """Any scikit-learn classifier. One without probabilities is taken to be certain of each prediction."""
     if isinstance(classifier, GenerativeClassifier):
         return held_out(train.fit(classifier), test)
-    model, X = clone(classifier).fit(train.table.data, train.classes[train.codes]), test.table.data
+    model = clone(classifier).fit(train.table.data, train.classes[train.codes])
+    X = test.table.data
     if hasattr(model, "predict_proba"):
         probability = np.asarray(model.predict_proba(X), dtype=np.float64)
     else:
@@ -127,25 +118,17 @@ def regularised(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Data
 def tuned_plug_in(plug_in: PlugInClassifier, seed: int, train: Dataset) -> PlugInClassifier:
     """With the shrinkage and smoothing of least log loss in the inner folds."""
 
-    def summary_of(rows: Dataset) -> Summary:
-        """The rows are read once for the whole grid."""
-        return Summary.of(rows.table, Labels(rows.classes, rows.codes, None), layout, options)
-
-    def loss(summary: Summary, test: Dataset, settings: dict[str, float]) -> float:
-        estimation = Estimation(
-            summary.classes, summary.counts, settings["smoothing"], settings["shrinkage"], rough=True
-        )
+    def loss(predict: Callable[..., Floats], test: Dataset, settings: dict[str, float]) -> float:
         try:
-            kept, dropped = summary.informative(layout.left_out)
-            predictor = Estimate.of(kept, dropped, plug_in.class_prior, estimation).predictor
-            return _loss(predictor.stack(test.table, lambda scores: scores.log_probability("mean")), test.codes)
+            return _loss(predict(test.table, **settings), test.codes)
         except InputError:
             return np.inf
 
-    layout, options = lay_out(train.table, plug_in.family), SummaryOptions(plug_in.covariance, plug_in.tokenizer)
-    inner = [(summary_of(train.take(rows)), train.take(test)) for rows, test in inner_folds(train, seed)]
+    parts = [(train.take(fold.train), train.take(fold.test)) for fold in inner_folds(train, seed)]
+    inner = [(internals.plug_in_fitter(plug_in, rows.table, rows.coded), test) for rows, test in parts]
+    families = [family for family, _ in internals.blocks_of(train.table, plug_in.family)]
     chosen = dict(_UNTUNED)
-    for setting in sorted({"shrinkage" if FAMILIES[name].continuous else "smoothing" for name, _ in layout.blocks}):
+    for setting in sorted({"shrinkage" if internals.is_continuous(family) else "smoothing" for family in families}):
         losses = [sum(loss(*fold, chosen | {setting: value}) for fold in inner) for value in GRIDS[setting]]
         if inner and min(losses) < np.inf:
             chosen[setting] = GRIDS[setting][np.argmin(losses)]
@@ -157,10 +140,11 @@ def logistic(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Dataset
 
     Numbers are standardised, with the mean in their gaps; categories are one-hot; texts are counts of words.
     """
-    blocks = [_encoder(plug_in, *block, train.table) for block in lay_out(train.table, plug_in.family).blocks]
+    blocks = [_encoder(plug_in, *block, train.table) for block in internals.blocks_of(train.table, plug_in.family)]
     if not blocks:
         raise InputError("No column can be used.")
-    X = (encoder := make_union(*blocks)).fit_transform(train.table)
+    encoder = make_union(*blocks)
+    X = encoder.fit_transform(train.table)
     X, new = _compact(X, encoder.transform(test.table))
     model = LogisticRegression(C=_penalty(X, train, seed), max_iter=1000).fit(X, train.codes)
     return _log_probability(model, new, test)
@@ -174,16 +158,16 @@ def _penalty(X: Any, train: Dataset, seed: int) -> float:
     """
     rows = np.sort(np.random.default_rng(seed).permutation(len(train))[:MOST_TUNING_ROWS])
     X, some = X[rows], train.take(rows)
-    if not (folds := inner_folds(some, seed)):
+    folds = inner_folds(some, seed)
+    if not folds:
         return 1.0
-    models, losses = [LogisticRegression(max_iter=300, warm_start=True) for _ in folds], []
+    models = [LogisticRegression(max_iter=300, warm_start=True) for _ in folds]
+    losses: list[float] = []
     for C in PENALTIES:
+        losses.append(0.0)
         for model, fold in zip(models, folds, strict=True):
             model.set_params(C=C).fit(X[fold.train], some.codes[fold.train])
-        parts = zip(models, folds, strict=True)
-        losses.append(
-            sum(_loss(_log_probability(model, X[test], some), some.codes[test]) for model, (_, test) in parts)
-        )
+            losses[-1] += _loss(_log_probability(model, X[fold.test], some), some.codes[fold.test])
         if np.argmin(losses) < len(losses) - 2:
             break
     return float(PENALTIES[np.argmin(losses)])
@@ -209,18 +193,18 @@ def _compact(X: Any, new: Any) -> tuple[Any, Any]:
 
 
 def _encoder(plug_in: PlugInClassifier, family: str, columns: tuple[Name, ...], table: Table) -> Any:
-    read: Callable[..., Any]
-    if family.startswith("word_"):
-        read, steps = _texts, [CountVectorizer(analyzer=splitter(plug_in.tokenizer), binary=family == "word_presence")]
-    elif table.container == "sparse" and family != "categorical":
-        read, steps = Table.cells, [SimpleImputer(strategy="constant", keep_empty_features=True), MaxAbsScaler()]
-    elif family == "categorical" or not (
-        FAMILIES[family].continuous or table.kind(columns[0]) in ("number", "boolean")
-    ):
-        read, steps = _levels, [OneHotEncoder(handle_unknown="ignore")]
-    else:
-        read, steps = _numbers, [SimpleImputer(keep_empty_features=True), StandardScaler()]
-    return make_pipeline(FunctionTransformer(partial(read, names=columns)), *steps)
+    def reading(read: Callable[..., Any], *steps: Any) -> Any:
+        return make_pipeline(FunctionTransformer(partial(read, names=columns)), *steps)
+
+    if internals.is_text(family):
+        words = internals.splitter(plug_in.tokenizer)
+        return reading(_texts, CountVectorizer(analyzer=words, binary=family == "word_presence"))
+    if table.container == "sparse" and family != "categorical":
+        return reading(Table.cells, SimpleImputer(strategy="constant", keep_empty_features=True), MaxAbsScaler())
+    numeric = internals.is_continuous(family) or table.kind(columns[0]) in ("number", "boolean")
+    if family == "categorical" or not numeric:
+        return reading(_levels, OneHotEncoder(handle_unknown="ignore"))
+    return reading(_numbers, SimpleImputer(keep_empty_features=True), StandardScaler())
 
 
 def _numbers(table: Table, names: Any) -> Any:

@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from bayesnb.bayesian.pooling import repeats
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, require_count, warn
-from bayesnb.core.labels import Labels
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.dataset import Dataset, at_most
 from bayesnb.evaluation.notes import quietly
-from bayesnb.model.layout import lay_out
 
 SPLITTABLE = 3  # Holding out a row must leave two, the fewest that have a spread.
 MOST_SCORED = 5_000  # In each fold. Beyond this, more rows cost time and barely narrow an interval.
@@ -56,7 +54,7 @@ def with_repeats_grouped(data: Dataset, family: Any, cv: Any, notes: list[str]) 
     """Rows that repeat far beyond chance, as after oversampling, become groups: a copy is no held-out row."""
     known = data.labelled
     with quietly():
-        found = repeats(lay_out(known.table, family), known.table, Labels(known.classes, known.codes, None))
+        found = internals.copies(known.table, known.coded, family)
     if found is None:
         return data
     if not isinstance(cv, Integral):

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from bayesnb import __version__
-from bayesnb.bayesian.exchange.user_draws import UsersOwn
-from bayesnb.bayesian.posteriors.posterior import Posterior, form_of, posterior_of
 from bayesnb.core.errors import counted, listed
-from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.names import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED
 from bayesnb.evaluation.verdict.provenance import versions
 from bayesnb.evaluation.verdict.wording import in_words
@@ -36,23 +34,23 @@ _BASES = {
 
 def of_model(model: Any, outcome: str | None, diagnosis: Diagnosis | None, views: list[str]) -> Iterator[str]:
     """``diagnosis`` is ``None`` for a plug-in model, and ``views`` are those that are pooled, if any."""
-    learned, kind = fitted(model), "Bayesian" if diagnosis else "plug-in"
+    stated, kind = internals.stated(model), "Bayesian" if diagnosis else "plug-in"
     yield (
         f"We fitted a {kind} generative classifier (bayesnb {__version__}) to {model.class_counts_.sum():,.0f} "
         f"labelled rows, to predict {repr(outcome) if outcome else 'the class'} ({len(model.classes_):,} classes) "
-        f"from {counted(len(learned.families), 'column')}."
+        f"from {counted(len(model.families_), 'column')}."
     )
-    if families := Counter(learned.families.values()):
+    if families := Counter(model.families_.values()):
         blocks = in_words(f"{_spelt(family)} for {counted(count, 'column')}" for family, count in families.items())
-        form = _COVARIANCES.get(name := form_of(learned).name, f"a {name} covariance matrix")
-        form = f", with {form}" if len(learned.continuous_columns) > 1 else ""
+        form = _COVARIANCES.get(name := stated.form.name, f"a {name} covariance matrix")
+        form = f", with {form}" if len(model.continuous_columns_) > 1 else ""
         yield f"Within a class the distribution was {blocks}{form}; any missing values were marginalised, not imputed."
     if diagnosis is None:
         changes = [f"{name} {value:g}" for name in ("shrinkage", "smoothing") if (value := getattr(model, name))]
         yield "Parameters were estimated by maximum likelihood" + (f", with {in_words(changes)}." if changes else ".")
         return
-    yield _inference(posterior_of(learned), diagnosis)
-    averaged = "Class probabilities" if learned.predictive == "mean" else "Joint densities"
+    yield _inference(stated, diagnosis)
+    averaged = "Class probabilities" if model.predictive == "mean" else "Joint densities"
     yield f"{averaged} were averaged over the posterior."
     if views:
         yield (
@@ -61,11 +59,11 @@ def of_model(model: Any, outcome: str | None, diagnosis: Diagnosis | None, views
         )
 
 
-def _inference(posterior: Posterior, found: Diagnosis) -> str:
-    prior, draws = _spelt(posterior.prior.name), found.chains * found.draws
-    if isinstance(posterior.prior, UsersOwn):
+def _inference(stated: internals.Stated, found: Diagnosis) -> str:
+    prior, draws = _spelt(stated.prior.name), found.chains * found.draws
+    if stated.own_draws:
         return f"The posterior was represented by {draws:,} draws from a model of our own."
-    if not posterior.sampled:
+    if not stated.sampled:
         return f"Under the {prior} prior, the posterior had a closed form, from which {draws:,} draws were made."
     restarts = f", after a restart that discarded {found.discarded_divergences:,}" * bool(found.discarded_divergences)
     return (

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from bayesnb.bayesian.posteriors.posterior import form_of
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import counted, listed
-from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation import internals
 from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut
 from bayesnb.evaluation.checks.model_fit import MAIN_AXIS, ModelFit
 from bayesnb.evaluation.checks.sensitivity import Sensitivity
@@ -21,7 +20,6 @@ from bayesnb.evaluation.scores.performance import Scored
 from bayesnb.evaluation.scores.scoring import MEASURES, Design, differences, negligible, row_scores
 from bayesnb.evaluation.scores.shares import wilson
 from bayesnb.evaluation.verdict.wording import decimals, rounded_down, supported
-from bayesnb.families import FAMILIES
 from bayesnb.sampling.diagnosis import R_HAT, Diagnosis
 
 CONFLICT = 0.25  # The share of a feature's values beyond the prior's 99% range at which it is plainly wrong.
@@ -98,7 +96,7 @@ def _flaw(check: pd.Series) -> str:
 
 
 def _fit_remedy(check: pd.Series, model: Any) -> str:
-    family, form = model.families_.get(check["feature"]), form_of(fitted(model)).name
+    family, form = model.families_.get(check["feature"]), internals.stated(model).form.name
     if check["check"] == "correlation":
         if form in ("diagonal", "tied") and model.continuous_columns_:
             return "Try covariance='full', which learns each class's correlations."
@@ -106,7 +104,7 @@ def _fit_remedy(check: pd.Series, model: Any) -> str:
     if check["check"] == "unusual rows":
         light = model.continuous_columns_ and np.isinf(model.degrees_of_freedom_).all()
         return "Look for errors among the unusual rows" + (", or try family='student_t'." if light else ".")
-    if family and not FAMILIES[family].continuous:
+    if family and not internals.is_continuous(family):
         return f"Try another family than {family} for {listed([check['feature']])}."
     if check["check"] == "distribution" and form == "tied":
         return "Try covariance='full', which gives each class its own spread."

@@ -1,0 +1,249 @@
+"""The one doorway to what a classifier does not make public. The rest of this package uses public members only."""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesnb.bayesian import BayesianClassifier, pooling
+from bayesnb.bayesian.exchange.prior_draws import prior_densities
+from bayesnb.bayesian.exchange.user_draws import UsersOwn
+from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
+from bayesnb.bayesian.priors.shape import room_for
+from bayesnb.core.arrays import Floats, Integers
+from bayesnb.core.labels import Labels
+from bayesnb.core.table import Name, Table
+from bayesnb.estimator.classifier import GenerativeClassifier, fitted
+from bayesnb.families import FAMILIES
+from bayesnb.families.discrete.words import splitter
+from bayesnb.families.interface import Estimation, SummaryOptions
+from bayesnb.model.layout import lay_out
+from bayesnb.model.summary import Summary, training_rows
+from bayesnb.plug_in import Estimate, PlugInClassifier
+
+__all__ = ["GenerativeClassifier", "room_for", "splitter"]
+
+_ROWS_TO_RECOGNISE = 200  # On which two sets of statistics must give the same densities.
+
+# Before a fit
+
+
+def classes_of(table: Table, labels: NDArray[Any]) -> NDArray[Any]:
+    """The classes that a fit would find, or its refusal of the labels."""
+    return training_rows(table, labels, None, whole_table=True)[1].classes
+
+
+def blocks_of(table: Table, family: Any) -> tuple[tuple[str, tuple[Name, ...]], ...]:
+    """The families that a fit would use, each with its columns."""
+    return lay_out(table, family).blocks
+
+
+def is_continuous(family: str) -> bool:
+    return bool(FAMILIES[family].continuous)
+
+
+def is_text(family: str) -> bool:
+    return bool(FAMILIES[family].one_column)
+
+
+def copies(table: Table, labels: Labels, family: Any) -> Integers | None:
+    """A number for each set of identical rows, if rows repeat far more than chance allows."""
+    return pooling.repeats(lay_out(table, family), table, labels)
+
+
+def plug_in_fitter(plug_in: PlugInClassifier, table: Table, labels: Labels) -> Callable[..., Floats]:
+    """``predict(new, smoothing=, shrinkage=)``, which gives log probabilities without reading the rows again."""
+    layout = lay_out(table, plug_in.family)
+    summary = Summary.of(table, labels, layout, SummaryOptions(plug_in.covariance, plug_in.tokenizer))
+
+    def predict(new: Table, smoothing: float, shrinkage: float) -> Floats:
+        estimation = Estimation(summary.classes, summary.counts, smoothing, shrinkage, rough=True)
+        kept, dropped = summary.informative(layout.left_out)
+        predictor = Estimate.of(kept, dropped, plug_in.class_prior, estimation).predictor
+        return predictor.stack(new, lambda scores: scores.log_probability("mean"))
+
+    return predict
+
+
+# What was fitted
+
+
+class Stated(NamedTuple):
+    """The choices that a fit made. A plug-in model has no ``prior``."""
+
+    columns: tuple[Name, ...]  # Of the training table, those left out too.
+    heavy_tails: dict[Name, str]  # The columns to which the fit gave them, with the family that each had before.
+    form: Any  # Of the covariance: never "auto".
+    prior: Any
+    own_draws: bool  # Whether they came from the user's own model.
+    sampled: bool  # By NUTS.
+    has_sets: bool
+
+
+def stated(model: GenerativeClassifier) -> Stated:
+    learned = fitted(model)
+    posterior = posterior_of(learned) if isinstance(model, BayesianClassifier) else None
+    asked = {column: family for family, columns in learned.layout.blocks for column in columns}
+    return Stated(
+        columns=learned.layout.names,
+        heavy_tails={column: asked[column] for column, family in learned.families.items() if family != asked[column]},
+        form=form_of(learned),
+        prior=posterior and posterior.prior,
+        own_draws=posterior is not None and isinstance(posterior.prior, UsersOwn),
+        sampled=posterior is not None and bool(posterior.sampled),
+        has_sets=bool(learned.misses),
+    )
+
+
+def stated_parameters(model: BayesianClassifier) -> pd.DataFrame:
+    """The summary of each free parameter of the stated model, even where it was drawn exactly."""
+    return posterior_of(fitted(model)).diagnosis.parameters
+
+
+def alone(model: BayesianClassifier, **settings: Any) -> BayesianClassifier:
+    """A copy that predicts by the stated model, from the same draws."""
+    return copy(model).set_params(evidence="model", **settings)
+
+
+def in_columns_of(model: GenerativeClassifier, X: Any) -> Table:
+    return fitted(model).table(X)
+
+
+def class_moments(model: BayesianClassifier) -> Iterator[tuple[Name, Floats, Floats]]:
+    """Each continuous column, with its mean and standard deviation in each class that has a value."""
+    for block in fitted(model).summary.blocks:
+        if block.continuous:
+            moments: Any = block.marginal  # type: ignore[attr-defined]
+            for j, column in enumerate(block.columns):
+                seen = moments.count[:, j] > 0
+                variance = moments.scatter[seen, j, 0, 0] / moments.count[seen, j]
+                yield column, moments.mean[seen, j, 0], np.sqrt(variance)
+
+
+def was_trained_on(model: GenerativeClassifier, table: Table, labels: Labels) -> bool:
+    """A model keeps no rows, so their statistics are compared with its own."""
+    learned, present = fitted(model), set(table.names)
+    if not np.array_equal(labels.counts, learned.summary.counts):
+        return False
+    return all(
+        _alike(kept, FAMILIES[family].summarise(table, columns, labels, learned.options), table, labels)
+        for (family, columns), kept in zip(learned.layout.blocks, learned.summary.blocks, strict=True)
+        if present.issuperset(columns)
+    )
+
+
+def _alike(kept: Any, found: Any, table: Table, labels: Labels) -> bool:
+    """Measurements by their moments, and any other family by the densities that its statistics give to some rows."""
+    if kept.continuous:
+        centre, spread = kept.units
+        one, other = (b.marginal.standardised(centre, np.where(spread > 0, spread, 1.0)) for b in (kept, found))
+        return all(np.allclose(a, b, atol=1e-6) for a, b in zip(vars(one).values(), vars(other).values(), strict=True))
+    estimation = Estimation(labels.classes, labels.counts, smoothing=1.0)
+    some = table.take(slice(_ROWS_TO_RECOGNISE))
+    one, other = (block.estimate(estimation) for block in (kept, found))
+    return np.allclose(one.log_density(one.encode(some)), other.log_density(other.encode(some)), rtol=1e-9)
+
+
+# Its densities
+
+
+def held_out(model: BayesianClassifier, table: Table, labels: Labels) -> Floats:
+    """(rows, K): log probabilities of the model's training rows, each as if its fold had not been seen."""
+    return pooling.held_out(fitted(model), table, labels)
+
+
+def joint_predictive(model: BayesianClassifier, table: Table) -> tuple[Floats, float]:
+    """The stated model's (rows, K) log probabilities under ``predictive="joint"``, and the worst Monte Carlo error."""
+
+    def with_error(scores: Any) -> Floats:
+        return np.dstack([scores.log_probability("joint"), scores.monte_carlo_error("joint")])
+
+    found = fitted(model).stated().stack(table, with_error)
+    return found[..., 0], float(found[..., 1].max())
+
+
+def stated_draws(model: BayesianClassifier) -> int:
+    return fitted(model).stated().draws
+
+
+def map_log_joint(model: BayesianClassifier, table: Table, work: Callable[[slice, Floats], Any]) -> list[Any]:
+    """``work(span, log_joint)`` for each block of rows, given the stated model's (K, rows, S) log p(x, k | θ)."""
+    return fitted(model).stated().map(table, lambda scores: work(scores.span, scores.log_joint()))
+
+
+@dataclass(frozen=True)
+class Block:
+    """Columns that share one of the stated model's densities."""
+
+    family: str
+    _density: Any
+    _reference: Any = None  # Of tail probabilities, with the classes taken as Gaussian.
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return tuple(self._density.columns)
+
+    @property
+    def draws(self) -> int:
+        return int(self._density.draws)
+
+    @property
+    def continuous(self) -> bool:
+        return is_continuous(self.family)
+
+    @property
+    def by_column(self) -> bool:
+        """Whether each column has a distribution of its own, as a word of a text has not."""
+        return bool(FAMILIES[self.family].by_column)
+
+    def narrowed(self, columns: tuple[Name, ...]) -> "Block":
+        """The marginal of some columns. A discrete block stays whole."""
+        if not self.continuous or columns == self.columns:
+            return self
+        return Block(self.family, self._density.marginal(columns))
+
+    def simulate(self, codes: Integers, draws: Integers, rng: np.random.Generator) -> Any:
+        """(rows, columns): a row for each class in ``codes``, under the matching draw."""
+        return self._density.simulate(codes, draws, rng)
+
+    def levels(self, column: int) -> list[Any]:
+        """Of a categorical column, in the model's order."""
+        return [value for position, _, value in self._density.levels if position == column]
+
+    def level_numbers(self, table: Table) -> Floats:
+        """(rows, columns): each cell's position among its column's ``levels``; NaN for a gap or an unknown level."""
+        column = pd.Series([position for position, *_ in self._density.levels])
+        number = column.groupby(column).cumcount().to_numpy()
+        rows, level = self._density.encode(table).values.nonzero()
+        found = np.full((len(table), len(self.columns)), np.nan)
+        found[rows, column.to_numpy()[level]] = number[level]
+        return found
+
+    def tail(self, table: Table, code: int) -> Floats:
+        """(rows,): the chance of a row at least as unusual in this class, or NaN where that is unknown.
+
+        The density's tails ignore the error of its estimates, and the reference's take the class as Gaussian, so a
+        row must be unusual by both.
+        """
+        if self._reference is not None and not self._reference.exact:
+            return np.full(len(table), np.nan)
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            tail = self._density.tail(self._density.encode(table))[code]
+            if self._reference is None:
+                return np.asarray(tail)
+            return np.maximum(tail, np.exp(self._reference.surprise(table).log_tail()[code]))
+
+
+def posterior_blocks(model: GenerativeClassifier) -> list[Block]:
+    learned = fitted(model)
+    pairs = zip(learned.fit.families, learned.stated().densities, strict=True)
+    return [Block(family, density, learned.summary.references.get(density.columns)) for (family, _), density in pairs]
+
+
+def prior_blocks(model: BayesianClassifier, draws: int, rng: np.random.Generator) -> list[Block]:
+    """The continuous blocks under the prior alone; none under an improper prior, or one that is on factors."""
+    return [Block(model.families_[each.columns[0]], each) for each in prior_densities(fitted(model), draws, rng)]
