@@ -13,6 +13,7 @@ from bayesnb.cli.exits import Program
 from bayesnb.cli.fit import fit
 from bayesnb.cli.predict import predict
 from bayesnb.cli.questions import discriminant_coordinates, effects, importance, next_measurement
+from bayesnb.cli.recalibrate import recalibrate
 from bayesnb.cli.report import report
 
 __all__ = ["main"]
@@ -21,7 +22,18 @@ __all__ = ["main"]
 @click.group(
     "bayesnb",
     cls=Program,
-    commands=[compare, fit, predict, report, importance, effects, discriminant_coordinates, next_measurement, demo],
+    commands=[
+        compare,
+        fit,
+        predict,
+        report,
+        recalibrate,
+        importance,
+        effects,
+        discriminant_coordinates,
+        next_measurement,
+        demo,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="bayesnb %(version)s")

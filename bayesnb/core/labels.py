@@ -113,6 +113,17 @@ def positions(labels: Any, classes: NDArray[Any]) -> Integers:
     return pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
 
 
+def label_codes(y: Any, rows: int, classes: NDArray[Any]) -> Integers:
+    """Where each label stands among a model's classes; -1 for a gap. Any other label is refused."""
+    labels = as_labels(y, rows)
+    codes = positions(labels, classes)
+    strange = labels[(codes < 0) & pd.notna(labels)]
+    if len(strange) or (codes < 0).all():
+        held = listed(pd.unique(strange)) or "no label"
+        raise InputError(f"y holds {held}, but the model's classes are {listed(classes)}. Pass labels among those.")
+    return codes
+
+
 def require_classes(classes: NDArray[Any], counts: Floats, whole_table: bool) -> None:
     """Refuse a target that is a measurement, or has too many classes."""
     numbers = pd.to_numeric(pd.Series(classes, dtype=object), errors="coerce").to_numpy(dtype=np.float64)

@@ -31,6 +31,7 @@ from bayesnb.model.codes import warn_of_codes
 from bayesnb.model.fitted import Fit, FittedModel, Learning, Seen
 from bayesnb.model.layout import Layout, lay_out
 from bayesnb.model.novel_rows import calibrate, tail_probability
+from bayesnb.model.recalibrating import recalibrated
 from bayesnb.model.simulation import simulate
 from bayesnb.model.summary import Examples, Summary
 from bayesnb.prediction.decisions import Policy, cost_matrix, decide
@@ -140,6 +141,8 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
             _require_open(earlier, options)
             if isinstance(earlier, FittedModel) and any(FAMILIES[name].needs_rows for name, _ in earlier.fit.families):
                 warn("fit chose heavy tails, which need all the rows at once. From here on the model is Gaussian.")
+            if isinstance(earlier, FittedModel) and earlier.recalibration:
+                warn("New training rows change the model, so its recalibration is dropped. Call recalibrated again.")
         if partitions.is_partitioned(X):
             layout = _mergeable(earlier.layout if earlier else partitions.first_layout(X, self.family))
             summary = partitions.summarise(X, y, sample_weight, layout, options)
@@ -162,6 +165,14 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         seen = Seen(layout, options, earlier.summary.merge(summary) if earlier else summary)
         self._learning = Learning(seen, settings._learned)
         return self
+
+    def recalibrated(self, X: Any, y: Any) -> Self:
+        """A fitted copy whose probabilities suit the population of these labelled rows, which it did not train on.
+
+        It multiplies the log odds by a slope and adds an intercept for each class, both shrunk towards no change.
+        Intervals widen by what is unsure in those, and prediction sets are calibrated on these rows.
+        """
+        return holding(copy(self), recalibrated(fitted(self), self._table(X), y))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_learning")
@@ -227,6 +238,15 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         """(classes,): p(y)."""
         model = fitted(self)
         return model.predictor().weights(model.predictive or "mean")
+
+    @property
+    def recalibration_(self) -> dict[str, Any] | None:
+        """Of a ``recalibrated`` model: its ``rows``, and the ``slope`` and each class's ``intercepts`` in
+        p(k | x) ∝ exp(slope · log of the original probability + interceptₖ)."""
+        if (found := fitted(self).recalibration) is None:
+            return None
+        intercepts = dict(zip(self.classes_.tolist(), found.intercepts.tolist(), strict=True))
+        return {"rows": found.rows, "slope": found.slope, "intercepts": intercepts}
 
     @property
     def means_(self) -> Floats:

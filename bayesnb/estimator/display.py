@@ -17,6 +17,7 @@ def model_html(model: Any, fitted: FittedModel | None) -> str:
         classes["weight"] = model.class_weights_.round(3)
         lines = [f"{family}: {listed(columns)}" for family, columns in fitted.fit.families]
         lines += [f"left out: {listed(model.dropped_columns_)}"] if model.dropped_columns_ else []
+        lines += [f"recalibrated on {fitted.recalibration.rows:,} rows"] if fitted.recalibration else []
         lines += model.diagnose().advice if hasattr(model, "diagnose") else []
     items = "".join(f"<li>{escape(line)}</li>" for line in lines)
     table = classes.to_html(index=False, border=0, max_rows=30)

@@ -22,6 +22,7 @@ from bayesnb.model.summary import Summary
 from bayesnb.prediction.decisions import require_probability
 from bayesnb.prediction.novelty import Calibration
 from bayesnb.prediction.predictor import Predictor
+from bayesnb.prediction.recalibration import Recalibration
 from bayesnb.prediction.sets import Misses
 
 
@@ -88,6 +89,7 @@ class FittedModel(Seen):
     calibration: Calibration | None = None  # Of novelty.
     unpooled: bool = False  # Whether a pool was asked for, and there was nothing to learn it from.
     misses: dict[str, Misses] = field(default_factory=dict)
+    recalibration: Recalibration | None = None  # To another population than that of the training rows.
 
     @property
     def families(self) -> dict[Name, str]:
@@ -122,6 +124,16 @@ class FittedModel(Seen):
 
     def predictor(self, class_prior: Any = None) -> Predictor:
         """The predictor that gives the class probabilities."""
+        if self.recalibration is None:
+            return self._as_trained(class_prior)
+        if (self.recalibration.predictive, self.recalibration.pooled) != (self.predictive, self.pooled):
+            raise InputError(
+                "The model was recalibrated under another setting of evidence or predictive. Set that back, or call "
+                "recalibrated again."
+            )
+        return self.recalibration.predictor(self._as_trained(None), fixed_class_weights(class_prior, self.classes))
+
+    def _as_trained(self, class_prior: Any) -> Predictor:
         stated = self.stated(class_prior)
         return self.pool.predictor(stated) if self.pool and self.pooled and self.predictive != "joint" else stated
 

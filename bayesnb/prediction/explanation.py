@@ -10,6 +10,7 @@ from bayesnb.families.interface import Evidence
 from bayesnb.prediction.predictor import Scores
 
 CLASS_WEIGHTS, AVERAGING = "(class weights)", "(averaging over draws)"
+RECALIBRATION = "(recalibration)"
 
 
 def explain(scores: Scores, classes: NDArray[Any], predictive: str) -> pd.DataFrame:

@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit, log_expit, ndtri
 
-from bayesnb.core.arrays import Floats, Integers, spans
-from bayesnb.core.errors import InputError, listed, silenced
-from bayesnb.core.labels import as_labels, positions
+from bayesnb.core.arrays import Floats, spans
+from bayesnb.core.errors import InputError, silenced
+from bayesnb.core.labels import label_codes
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
 from bayesnb.model.fitted import FittedModel
-from bayesnb.prediction.explanation import AVERAGING, CLASS_WEIGHTS, explain
+from bayesnb.prediction.explanation import AVERAGING, CLASS_WEIGHTS, RECALIBRATION, explain
 from bayesnb.prediction.predictor import Predictor
 from bayesnb.questions.edited import hidden, quick_predictor
 
@@ -42,7 +42,7 @@ def importance(model: FittedModel, table: Table, y: Any = None) -> pd.DataFrame:
     """A row for each column, best first, in nats. Without labels, the model's own belief stands in for them."""
     if not len(table):
         raise InputError("X has no rows (0 samples). Pass the rows on which to measure importance.")
-    codes = None if y is None else _codes(model, as_labels(y, len(table)))
+    codes = None if y is None else label_codes(y, len(table), model.classes)
     rows = np.random.default_rng(0).permutation(len(table) if codes is None else np.flatnonzero(codes >= 0))[:_ROWS]
     table, predictor, used = table.take(rows), quick_predictor(model), list(model.families)
     belief = predictor.stack(table, lambda scores: scores.probability("mean"))
@@ -58,16 +58,6 @@ def importance(model: FittedModel, table: Table, y: Any = None) -> pd.DataFrame:
         reach = ndtri((1 + _MASS) / 2) * found["error"]
         found = found.assign(lower=found["importance"] - reach, upper=found["importance"] + reach)
     return found.drop(columns="error").sort_values("importance", ascending=False, kind="stable")
-
-
-def _codes(model: FittedModel, labels: NDArray[Any]) -> Integers:
-    """−1 where a label is missing."""
-    codes = positions(labels, model.classes)
-    strange = labels[(codes < 0) & pd.notna(labels)]
-    if len(strange) or (codes < 0).all():
-        held = listed(pd.unique(strange)) or "no label"
-        raise InputError(f"y holds {held}, but the model's classes are {listed(model.classes)}. Pass those, or no y.")
-    return codes
 
 
 def _shapley(predictor: Predictor, table: Table, truth: Floats, players: list[Name]) -> pd.DataFrame:
@@ -125,7 +115,7 @@ def _split(predictor: Predictor, table: Table, truth: Floats, columns: pd.Index)
             some = Table(some.data.reset_index(drop=True), some.names, some.container)
         terms, size = pd.concat(predictor.map(some, work)), len(some)
         pairs = terms[terms["feature"] == CLASS_WEIGHTS]
-        terms = terms[~terms["feature"].isin([CLASS_WEIGHTS, AVERAGING])]
+        terms = terms[~terms["feature"].isin([CLASS_WEIGHTS, AVERAGING, RECALIBRATION])]
         row, value = terms["row"].to_numpy(), np.nan_to_num(terms["evidence"].to_numpy(), posinf=-np.log(_FLOOR))
         first, second = (truth[span][np.arange(size), pairs[name]] for name in ("prediction", "runner_up"))
         rate = _gain_per_nat(pairs["evidence"].to_numpy().clip(-30, 30), np.bincount(row, value, size), first, second)

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesnb.bayesian.pooling.centring import centred
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.interface import View
 from bayesnb.core.arrays import Floats, Integers
@@ -17,6 +16,7 @@ from bayesnb.core.table import Table
 from bayesnb.core.threads import cached_property
 from bayesnb.families.interface import Evidence
 from bayesnb.model.fitted import Pooling
+from bayesnb.prediction.centring import centred
 from bayesnb.prediction.predictor import Predictor, Scores, predictive_density
 
 _WEIGHT_DRAWS = 1_000  # That a probability is averaged over.
