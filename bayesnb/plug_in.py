@@ -61,6 +61,8 @@ class PlugInClassifier(GenerativeClassifier):
     shrinkage : float from 0 to 1
         s replaces Σ with (1 − s) Σ + s · diag(each column's variance over all training rows).
     tokenizer : None, "letter_runs", a regular expression for one word, or a function from a text to its words
+    absent_as_gaps : bool
+        Whether to predict without a column that new rows lack, instead of refusing them. It may be set after a fit.
 
     Examples
     --------
@@ -80,6 +82,7 @@ class PlugInClassifier(GenerativeClassifier):
         smoothing: float = 0.0,
         shrinkage: float = 0.0,
         tokenizer: Tokenizer = None,
+        absent_as_gaps: bool = False,
     ) -> None:
         self.family = family
         self.covariance = covariance
@@ -87,6 +90,7 @@ class PlugInClassifier(GenerativeClassifier):
         self.smoothing = smoothing
         self.shrinkage = shrinkage
         self.tokenizer = tokenizer
+        self.absent_as_gaps = absent_as_gaps
 
     def _check_settings(self) -> None:
         require_choice("covariance", self.covariance, [name for name, form in FORMS.items() if form.plug_in])

@@ -16,9 +16,10 @@ from bayesnb.bayesian.posteriors.inference import infer
 from bayesnb.bayesian.posteriors.posterior import Posterior, posterior_of
 from bayesnb.bayesian.posteriors.tails import with_chosen_tails
 from bayesnb.bayesian.priors import Prior, as_prior
+from bayesnb.columns.gaps import BlankWarning
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Mask
-from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, warn
+from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, silenced, warn
 from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.classifier import GenerativeClassifier, by_partition, fitted, holding
@@ -40,7 +41,7 @@ class BayesianClassifier(GenerativeClassifier):
 
     Parameters
     ----------
-    family, class_prior, tokenizer
+    family, class_prior, tokenizer, absent_as_gaps
         As in ``PlugInClassifier``. Under the hierarchical prior and a full covariance, ``family="auto"`` gives
         numeric columns Student-t tails if a small table calls for them; ``families_`` shows the choice.
     covariance : "auto", "full", "diagonal", "tied" or "factor"
@@ -92,6 +93,7 @@ class BayesianClassifier(GenerativeClassifier):
         progress: bool | None = None,
         device: str = "auto",
         tokenizer: Tokenizer = None,
+        absent_as_gaps: bool = False,
     ) -> None:
         self.family = family
         self.covariance = covariance
@@ -107,6 +109,7 @@ class BayesianClassifier(GenerativeClassifier):
         self.progress = progress
         self.device = device
         self.tokenizer = tokenizer
+        self.absent_as_gaps = absent_as_gaps
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -133,7 +136,7 @@ class BayesianClassifier(GenerativeClassifier):
         if self.evidence == "pooled" and model.pool is None and not model.unpooled:
             raise InputError("This model was fitted without views to pool. Refit it, or set evidence='model'.")
         pooled = self._pools(posterior_of(model).prior, model.options.covariance) and model.pool is not None
-        return replace(model, predictive=self.predictive, pooled=pooled)
+        return replace(super()._as_set(model), predictive=self.predictive, pooled=pooled)
 
     def _published(self) -> dict[str, Any]:
         from bayesnb.bayesian.exchange.inference_data import published  # Loads xarray.
@@ -148,7 +151,8 @@ class BayesianClassifier(GenerativeClassifier):
         """Learn from an array, a sparse matrix, or a pandas, Polars, Arrow or Dask table.
 
         ``sample_weight`` holds frequency weights: a row of weight 3 counts as three rows. Rows that share one of
-        the ``groups``, such as a patient's, are held out together when the evidence is weighed.
+        the ``groups``, such as a patient's, are held out together when the evidence is weighed. ``groups`` is each
+        row's group or a column's name. By default an identifier that repeats makes them, and ``False`` prevents that.
         """
         return self._fit(X, y, sample_weight, groups)
 
@@ -291,4 +295,5 @@ class BayesianClassifier(GenerativeClassifier):
 
         Other cells are NaN, so ``idxmax(axis=1)`` names the column to measure next.
         """
-        return next_measurement(fitted(self), self._table(X))
+        with silenced(BlankWarning):  # Gaps are what this question is about.
+            return next_measurement(fitted(self), self._table(X))

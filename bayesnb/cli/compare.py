@@ -10,7 +10,7 @@ from bayesnb.cli.data import column_flags, reading_flags, target_of
 from bayesnb.cli.findings import collect_rarely, deliver, export_flag, folder_flag, prepare_folder
 from bayesnb.cli.flags import Command, Flag, flag_group
 from bayesnb.cli.settings import groups_flag, model_flags, positive_flag, with_prior_fields
-from bayesnb.cli.training import group_codes, open_training
+from bayesnb.cli.training import open_training
 
 design_flags = flag_group(
     "design",
@@ -58,10 +58,8 @@ def compare(
     """
     collect_rarely()
     target, settings = target_of(data, target, reading), with_prior_fields(settings)
-    with open_training(data, target, design.get("groups"), settings, columns, reading) as table:
+    with open_training(data, target, design.pop("groups", None), settings, columns, reading) as table:
         rows = table.joined(console.chunks(table))
-    if "groups" in design:
-        design["groups"] = group_codes(rows, design["groups"])
     folder = prepare_folder(output, [data], export)
     settings = {"random_state": 0, "progress": console.shows_progress} | settings
     comparison = bayesnb.compare(rows.drop(columns=target), rows[target], **design, **settings)

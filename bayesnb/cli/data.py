@@ -25,7 +25,7 @@ column_flags = flag_group(
     "Choosing columns",
     list_flag("--columns", "Use only these features.", "A,B"),
     list_flag("--drop", "Leave these out.", "A,B"),
-    list_flag("--numeric", "Read these as numbers, whatever they look like.", "A,B"),
+    list_flag("--numeric", "Read these as numbers, whatever they look like; dates as days.", "A,B"),
     list_flag("--text", "Read these as categories or words, whatever they look like.", "A,B"),
 )
 reading_flags = flag_group(
@@ -86,36 +86,25 @@ def target_of(data: str, target: str | None, reading: dict[str, Any]) -> str:
 def as_chosen(columns: dict[str, Any], family: Any) -> dict[str, Any]:
     """Reading options for training: a column that was given a family is read as that family needs."""
     families = family if isinstance(family, dict) else {}
+    numeric = [column for column, name in families.items() if name in _NUMERIC_FAMILIES]
+    text = [column for column, name in families.items() if name in _TEXT_FAMILIES]
     return columns | {
-        kind: (*columns.get(kind, ()), *(column for column, name in families.items() if name in names))
-        for kind, names in (("numeric", _NUMERIC_FAMILIES), ("text", _TEXT_FAMILIES))
+        "numeric": (*columns.get("numeric", ()), *numeric),
+        "text": (*columns.get("text", ()), *text),
+        "kept": [column for column, name in families.items() if name != "auto"],
     }
 
 
 def as_trained(model: Any) -> dict[str, Any]:
     """Reading options for a fitted model, so that a few new rows cannot change a column's type."""
+    from bayesnb.estimator.classifier import fitted
+
     if not hasattr(model, "feature_names_in_"):
         raise InputError(
             "This model was fitted on columns without names, which cannot be matched with a file's. "
             "Fit it on a data frame, or use it from Python."
         )
-    used, numeric, text = model.families_, set(model.numeric_columns_), _text_columns(model)
-    return {
-        "columns": tuple(used),
-        "numeric": tuple(column for column in used if column in numeric),
-        "text": tuple(column for column in used if column in text and column not in numeric),
-        "identifiers": model.index_names_,
-    }
-
-
-def _text_columns(model: Any) -> set[str | int]:
-    """Categories are not always text: those of a true/false column are booleans."""
-    from bayesnb.estimator.classifier import fitted
-    from bayesnb.families.discrete.categorical import Categorical
-
-    blocks = [block for block in fitted(model).summary.blocks if isinstance(block, Categorical)]
-    words = {column for column, family in model.families_.items() if family in _TEXT_FAMILIES}
-    return words | {block.columns[j] for block in blocks for j, is_text, _ in block.levels if is_text}
+    return {"columns": tuple(model.families_), "trained": fitted(model).layout.schema}
 
 
 def _require_known(data: str) -> None:

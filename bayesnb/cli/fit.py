@@ -14,7 +14,7 @@ from bayesnb.cli.data import column_flags, reading_flags, target_of
 from bayesnb.cli.exits import DiagnosticsFailed
 from bayesnb.cli.flags import Command, flag_group, spelt
 from bayesnb.cli.settings import groups_flag, model_flags, with_prior_fields
-from bayesnb.cli.training import group_codes, open_training
+from bayesnb.cli.training import open_training
 from bayesnb.core.errors import InputError, listed
 from bayesnb.files.outputs import check_writable
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from bayesnb.files.reading.table import OpenTable
 
 MOST_HELD = 100_000_000  # Bytes of rows. A larger table is streamed.
+_WEIGHTS = " weights"  # No column of a file has this name, since outer spaces are removed.
 
 
 @reading_flags
@@ -65,12 +66,10 @@ def fit(
         raise click.BadParameter("A model is not text; name a file.", param_hint="-o")
     check_writable(output, inputs=[data])
     model, groups = _classifier(method, settings, console), design.get("groups")
-    if groups and (stream or method != "bayesian"):
-        raise click.UsageError("--groups is for a Bayesian fit to all rows at once. Drop --stream or --method.")
     target = target_of(data, target, reading)
-    with open_training(data, target, groups, settings, columns, reading) as table:
-        whole = groups or settings.get("semi_supervised", False)
-        _train(model, table, console.chunks(table), target, False if whole and stream is None else stream, groups)
+    with open_training(data, target, groups, settings, columns, reading, _WEIGHTS) as table:
+        whole = settings.get("semi_supervised", False)
+        _train(model, table, console.chunks(table), target, False if whole and stream is None else stream)
     del table  # Its buffers are better spent on sampling, which a streamed fit has yet to do.
     _say_families(console, model.families_)
     logging.getLogger("bayesnb").info("Saving the model.")
@@ -127,7 +126,6 @@ def _train(
     chunks: Iterator["pd.DataFrame"],
     target: str,
     stream: bool | None,
-    groups: str | None,
 ) -> None:
     """Through `fit` if the rows can be held, since it can do more with them; else a chunk at a time."""
     from bayesnb.files.reading.table import memory_of
@@ -142,12 +140,16 @@ def _train(
     if not stream:
         rows = table.joined(chain(held, chunks))
         logging.getLogger("bayesnb").info(f"Fitting to {len(rows):,} rows.")
-        grouping = {"groups": group_codes(rows, groups)} if groups else {}
-        model.fit(rows.drop(columns=target), rows[target], **grouping)
+        model.fit(**_examples(rows, target))
         return
     _require_streamable(model.family)
     for chunk in chain(_drained(held), chunks):
-        model.partial_fit(chunk.drop(columns=target), chunk[target])
+        model.partial_fit(**_examples(chunk, target))
+
+
+def _examples(rows: "pd.DataFrame", target: str) -> dict[str, Any]:
+    weights = rows[_WEIGHTS].fillna(1) if _WEIGHTS in rows else None
+    return {"X": rows.drop(columns=[target, _WEIGHTS], errors="ignore"), "y": rows[target], "sample_weight": weights}
 
 
 def _drained(held: list["pd.DataFrame"]) -> Iterator["pd.DataFrame"]:

@@ -12,13 +12,14 @@ import bayesnb
 from bayesnb.cli.console import Console
 from bayesnb.cli.data import as_trained, open_data
 from bayesnb.cli.exits import DiagnosticsFailed
+from bayesnb.core.errors import silenced
 from bayesnb.files.outputs import atomic, check_writable
 from bayesnb.files.writing import write_csv, write_json
 
 if TYPE_CHECKING:
     import pandas as pd
 
-absent_flag = click.option("--absent-as-gaps", is_flag=True, help="Treat a trained column that DATA lacks as gaps.")
+absent_flag = click.option("--absent-as-gaps", is_flag=True, help="Do without the trained columns that DATA lacks.")
 file_flag = click.option(
     "-o", "--output", default="-", metavar="FILE", help="The CSV file to write.  [default: standard output]"
 )
@@ -74,9 +75,28 @@ def trusted_model(console: Console, path: str, output: str, inputs: list[str]) -
 def chunks_for(
     console: Console, model: Any, data: str, absent_as_gaps: bool, reading: dict[str, Any]
 ) -> Iterator[Iterator["pd.DataFrame"]]:
-    """The model's columns of a file of any size."""
-    with open_data(data, absent="gaps" if absent_as_gaps else "refuse", **reading, **as_trained(model)) as table:
-        yield (_completed(model, chunk) for chunk in console.chunks(table))
+    """The model's columns of a file of any size. Its blank cells are judged once, when all have been counted."""
+    from bayesnb.columns.gaps import Blanks, BlankWarning
+    from bayesnb.core.table import Table
+    from bayesnb.estimator.classifier import fitted
+
+    blanks = Blanks(0, {})
+
+    def counting(chunks: Iterable["pd.DataFrame"]) -> Iterator["pd.DataFrame"]:
+        nonlocal blanks
+        for chunk in chunks:
+            blanks += Blanks.of(Table.of(chunk))
+            yield chunk
+
+    with open_data(data, **reading, **_reading_for(model, absent_as_gaps)) as table, silenced(BlankWarning):
+        yield counting(console.chunks(table))
+    fitted(model).layout.schema.warn_of_blanks(blanks, model.families_)
+
+
+def _reading_for(model: Any, absent_as_gaps: bool) -> dict[str, Any]:
+    """Options for the reader. The flag becomes the model's setting, which may be on already."""
+    model.set_params(absent_as_gaps=absent_as_gaps or model.absent_as_gaps)
+    return as_trained(model) | {"absent": "gaps" if model.absent_as_gaps else "refuse"}
 
 
 def labelled_rows(
@@ -84,20 +104,15 @@ def labelled_rows(
 ) -> tuple["pd.DataFrame", "pd.Series | None"]:
     """A whole file, and its labels if it has a column of them. A row with no label is kept."""
     classes = Classes(model.classes_.tolist())
-    options = {"absent": "gaps" if absent_as_gaps else "refuse", "keep_unlabelled": True} | as_trained(model)
+    options = _reading_for(model, absent_as_gaps) | {"keep_unlabelled": True}
     with open_data(data, classes=classes, target=target, **reading, **options) as table:
         rows = table.joined(console.chunks(table))
     if table.target is None:
-        return _completed(model, rows), None
+        return rows, None
     console.say(f"The labels are in {table.target!r}.")
     texts = rows.pop(table.target).astype(object)
     labels = texts.map(lambda text: classes.get(text, text), na_action="ignore")
-    return _completed(model, rows), labels
-
-
-def _completed(model: Any, rows: "pd.DataFrame") -> "pd.DataFrame":
-    absent = [name for name in model.families_ if name not in rows]
-    return rows.reindex(columns=[*rows.columns, *absent]) if absent else rows
+    return rows, labels
 
 
 def write_table(console: Console, pieces: Iterable["pd.DataFrame"], output: str) -> None:

@@ -63,7 +63,8 @@ def with_prior_fields(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def groups_flag() -> Flag:
-    return Flag("--groups", "Rows that share a value of this column are held out together.", metavar="COLUMN")
+    words = "Rows that share a value of this column are held out together.  [default: an identifier that repeats]"
+    return Flag("--groups", words, metavar="COLUMN|none")
 
 
 def positive_flag() -> Flag:

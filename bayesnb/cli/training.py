@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from bayesnb.cli.data import as_chosen, open_data
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from bayesnb.files.reading.table import OpenTable
+
+NO_GROUPS = "none"
 
 
 def open_training(
@@ -18,12 +18,13 @@ def open_training(
     settings: dict[str, Any],
     columns: dict[str, Any],
     reading: dict[str, Any],
+    weights: str | None = None,
 ) -> AbstractContextManager["OpenTable"]:
-    if groups:  # Read as an identifier, since it is no feature.
+    """The frames record `groups`, a column's name or "none", so the library need not be told of it."""
+    hints: dict[str, Any] = {"keep_unlabelled": settings.get("semi_supervised", False), "weights": weights}
+    if groups == NO_GROUPS:
+        hints["groups"] = False
+    elif groups:  # Read as an identifier, since it is no feature.
+        hints["groups"] = groups
         reading = reading | {"id": (*reading.get("id", ()), groups)}
-    chosen = as_chosen(columns, settings.get("family"))
-    return open_data(data, target=target, keep_unlabelled=settings.get("semi_supervised", False), **reading, **chosen)
-
-
-def group_codes(rows: "pd.DataFrame", groups: str) -> Any:
-    return rows.index.get_level_values(groups).factorize(use_na_sentinel=False)[0]
+    return open_data(data, target=target, **hints, **reading, **as_chosen(columns, settings.get("family")))

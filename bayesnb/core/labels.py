@@ -1,6 +1,6 @@
 """Class labels, row weights and fixed class probabilities, checked and put in order."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +8,13 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.exceptions import DataConversionWarning
 
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.core.table import in_pandas
+
+SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#NAME?", "#SPILL!", "#CALC!"})
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ def as_labels(y: Any, rows: int) -> NDArray[Any]:
         given = np.asarray(y, dtype=object)
         labels = labels if all(isinstance(label, str) and "\0" not in label for label in given.flat) else given
     if labels.ndim == 2 and labels.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning  # Slow to load, and reading a file needs none of it.
+
         warn("A column-vector y was passed when a 1d array was expected. Use y.ravel().", DataConversionWarning)
         labels = labels[:, 0]
     if labels.shape != (rows,):
@@ -82,6 +85,15 @@ def as_weights(sample_weight: Any, rows: int) -> Floats | None:
             "finite and not negative."
         )
     return weights
+
+
+def warn_of_shares(weights: Floats | None) -> None:
+    """Weights that were scaled to sum to one make a whole table count as one row."""
+    if weights is not None and weights.max(initial=0) < 1 and 0 < weights.sum() <= len(weights) / 2:
+        warn(
+            f"The sample weights sum to {weights.sum():.3g}, and they count rows, so these {len(weights):,} rows are "
+            f"taken as {weights.sum():.3g}. If they are only relative, divide them by their mean."
+        )
 
 
 def as_groups(groups: Any, rows: int) -> NDArray[Any]:
@@ -124,8 +136,31 @@ def label_codes(y: Any, rows: int, classes: NDArray[Any]) -> Integers:
     return codes
 
 
+def marks_of_no_label(labels: Collection[str]) -> frozenset[str]:
+    """What spreadsheets, SAS and Stata write for a label that is missing. Beside other punctuation, "." is a class."""
+    is_punctuation = any(label in labels for label in ",;:!")
+    return SPREADSHEET_ERRORS | {"#N/A"} | (set() if is_punctuation else {"."})
+
+
+def _require_plain_labels(classes: list[Any]) -> None:
+    texts = {label for label in classes if isinstance(label, str)}
+    if marks := sorted(texts & marks_of_no_label(texts)):
+        raise InputError(
+            f"y holds {listed(marks)}, which marks a missing label and is no class. Leave those rows out, or make "
+            "their labels None and give the Bayesian classifier semi_supervised=True."
+        )
+    for label in classes if texts else ():
+        spellings = {str(label), str(label).removesuffix(".0")}
+        if not isinstance(label, str) and (twins := texts & spellings):
+            raise InputError(
+                f"y holds both {label!r} and the text {twins.pop()!r}, which would be two classes. Give all labels "
+                "one type, as with y.astype(str)."
+            )
+
+
 def require_classes(classes: NDArray[Any], counts: Floats, whole_table: bool) -> None:
-    """Refuse a target that is a measurement, or has too many classes."""
+    """Refuse a target that is a measurement, has too many classes, or has labels that are none."""
+    _require_plain_labels(classes.tolist())
     numbers = pd.to_numeric(pd.Series(classes, dtype=object), errors="coerce").to_numpy(dtype=np.float64)
     if classes.dtype.kind == "f" and np.isinf(numbers).any():
         raise InputError("y holds an infinite value. Leave those rows out, or label them.")

@@ -1,9 +1,9 @@
 """One view of arrays, sparse matrices and data frames: named columns that give numbers or values."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import narwhals as nw
 import numpy as np
@@ -15,12 +15,13 @@ from bayesnb.core.arrays import Mask
 from bayesnb.core.errors import InputError, listed, suggestion, warn
 
 Name = str | int
-Kind = Literal["number", "boolean", "string", "category", "date", "mixed", "empty"]
+Kind = Literal["number", "boolean", "string", "category", "date", "duration", "mixed", "empty"]
 
 _NUMERIC: dict[str, Kind] = {"b": "boolean", "i": "number", "u": "number", "f": "number"}
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal", "integer-na"), "number"),
-    **dict.fromkeys(("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"), "date"),
+    **dict.fromkeys(("datetime64", "datetime", "date", "period"), "date"),
+    **dict.fromkeys(("timedelta64", "timedelta", "time"), "duration"),
     "boolean": "boolean",
     "string": "string",
     "bytes": "string",
@@ -83,10 +84,10 @@ class Table:
         """A row as it stands in a message."""
         return f"row {listed([self.index[position]])}"
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: Any) -> Self:
         """Some of the rows, by position, slice or mask."""
         data = self.data.iloc[rows] if isinstance(self.data, pd.DataFrame) else self.data[rows]
-        return Table(data, self.names, self.container, None if self.unasked is None else self.unasked[rows])
+        return replace(self, data=data, unasked=None if self.unasked is None else self.unasked[rows])
 
     def matched(self, names: tuple[Name, ...], by_name: bool, reader: str) -> "Table":
         """This table under a model's column names: matched by name between frames, else by position."""
@@ -166,14 +167,16 @@ class Table:
     def _position(self) -> dict[Name, int]:
         return {name: position for position, name in enumerate(self.names)}
 
-    def _positions(self, names: Sequence[Name]) -> list[int]:
-        absent = [name for name in names if name not in self._position]
-        if absent:
+    def require(self, names: Collection[Name]) -> None:
+        if absent := [name for name in names if name not in self._position]:
             spare = [name for name in self.names if name not in names]
             raise InputError(
-                f"The data lack the column {listed(absent)}, which the model uses."
-                f"{suggestion(absent[0], spare)} Add it; its cells may be empty."
+                f"The data lack the column {listed(absent)}, which the model uses.{suggestion(absent[0], spare)} "
+                "If it was not recorded for these rows, set_params(absent_as_gaps=True) predicts without it."
             )
+
+    def _positions(self, names: Sequence[Name]) -> list[int]:
+        self.require(names)
         return [self._position[name] for name in names]
 
 

@@ -71,7 +71,7 @@ def is_free_text(distinct: list[str], rows: int) -> bool:
     if not distinct:
         return False
     # Codes such as "PAL-07-08" have several tokens too, but neither spaces nor an unspaced script.
-    texts = [tokenize(text) if " " in text.strip() or _UNSPACED.search(text) else [text] for text in _some(distinct)]
+    texts = [tokenize(text) if " " in text.strip() or _UNSPACED.search(text) else [text] for text in some_of(distinct)]
     length = np.mean([len(words) for words in texts])
     if (len(distinct) > 50 or len(distinct) > rows / 2) and length > (2 if len(distinct) < rows else 1.5):
         return True
@@ -81,7 +81,7 @@ def is_free_text(distinct: list[str], rows: int) -> bool:
     return bool(10 < len(distinct) > rows / 20 and length > 1.5 and sharing > 0.5)
 
 
-def _some(texts: list[str]) -> list[str]:
+def some_of(texts: list[str]) -> list[str]:
     """A sample that does not depend on their order."""
     if len(texts) <= _SAMPLE:
         return texts

@@ -16,9 +16,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from bayesnb.columns.codes import warn_of_codes
+from bayesnb.columns.groups import row_groups
+from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats, log_mean_exp
 from bayesnb.core.errors import InputError, listed, require_choice, require_count, silenced, warn
-from bayesnb.core.labels import Labels, positions
+from bayesnb.core.labels import Labels, as_weights, positions, warn_of_shares
 from bayesnb.core.table import Name, Table
 from bayesnb.core.text import storable
 from bayesnb.estimator import partitions
@@ -27,9 +30,8 @@ from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.discrete.words import OfWords, splitter
 from bayesnb.families.interface import SummaryOptions, Tokenizer
-from bayesnb.model.codes import warn_of_codes
 from bayesnb.model.fitted import Fit, FittedModel, Learning, Seen
-from bayesnb.model.layout import Layout, lay_out
+from bayesnb.model.layout import Layout, lay_out, training_table, with_blanks_of
 from bayesnb.model.novel_rows import calibrate, tail_probability
 from bayesnb.model.recalibrating import recalibrated
 from bayesnb.model.simulation import simulate
@@ -68,6 +70,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     covariance: str
     class_prior: Any
     tokenizer: Tokenizer
+    absent_as_gaps: bool
     _tag: ClassVar[str]  # In model files.
     _learning: Learning
 
@@ -77,7 +80,8 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _as_set(self, model: FittedModel) -> FittedModel:
         """The model under the settings that may change after a fit, since they only say how to read it."""
-        return model
+        is_current = model.absent_as_gaps == self.absent_as_gaps
+        return model if is_current else replace(model, absent_as_gaps=self.absent_as_gaps)
 
     def _published(self) -> dict[str, Any]:
         """The groups of a model file that are for other programs."""
@@ -86,6 +90,8 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _check_settings(self) -> None:
         require_choice("covariance", self.covariance, FORMS)
         splitter(self.tokenizer)
+        if not isinstance(self.absent_as_gaps, bool | np.bool_):
+            raise InputError(f"absent_as_gaps must be True or False, not {self.absent_as_gaps!r}.")
 
     def _summary_options(self) -> SummaryOptions:
         return SummaryOptions(self.covariance, self.tokenizer)
@@ -107,18 +113,33 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         self._check_settings()
         options = self._summary_options()
         if partitions.is_partitioned(X):
-            if groups is not None:
-                raise InputError("groups needs the rows in memory. Pass X.compute(), or leave groups out.")
-            layout = _mergeable(partitions.first_layout(X, self.family))
+            if not isinstance(groups, str | bool | None):
+                raise InputError("Of a Dask table, groups must be the name of a column. Or pass X.compute().")
+            layout = _mergeable(partitions.first_layout(X, self.family, groups, options))
             summary = partitions.summarise(X, y, sample_weight, layout, options)
             return holding(self, self._learned(Seen(layout, options, summary)))
-        rows = Examples.of(Table.of(X), y, sample_weight, groups, options, whole_table=True)
-        table, labels = rows.table, rows.labels
+        table = self._training_table(X, sample_weight, groups, is_whole=True)
+        rows = self._examples(table, y, sample_weight, groups, is_whole=True)
         layout = lay_out(table, self.family)
-        model = self._learned(Seen(layout, options, rows.summary(layout, options)), (table, labels))
-        if model.pool is None:
-            warn_of_codes(table, labels, layout, self.family)
-        return holding(self, model)
+        warn_of_shares(rows.labels.weights)
+        warn_of_codes(rows.table, rows.labels, layout.schema.codes)
+        seen = Seen(layout, options, rows.summary(layout, options))
+        return holding(self, self._learned(seen, (rows.table, rows.labels)))
+
+    def _training_table(self, X: Any, sample_weight: Any, groups: Any, is_whole: bool) -> TypedTable:
+        """A row of weight zero has no say in what its columns are."""
+        table = Table.of(X)
+        if not is_whole and not len(table):
+            raise InputError("The first chunk has no rows (0 samples), so its columns' types are unknown.")
+        weights = as_weights(sample_weight, len(table))
+        counted = None if weights is None or weights.all() or not weights.any() else weights > 0
+        grouped = self._summary_options().sampled
+        return training_table(table, self.family, groups, is_whole=is_whole, counted=counted, grouped=grouped)
+
+    def _examples(self, table: TypedTable, y: Any, sample_weight: Any, groups: Any, is_whole: bool) -> Examples:
+        options = self._summary_options()
+        groups = row_groups(table, groups) if options.sampled else None  # Only a sample is ever held out.
+        return Examples.of(table, y, sample_weight, groups, options, whole_table=is_whole)
 
     def _learned(self, seen: Seen, rows: tuple[Table, Labels] | None = None) -> FittedModel:
         summary, dropped = seen.summary.informative(seen.layout.left_out)
@@ -144,16 +165,16 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
             if isinstance(earlier, FittedModel) and earlier.recalibration:
                 warn("New training rows change the model, so its recalibration is dropped. Call recalibrated again.")
         if partitions.is_partitioned(X):
-            layout = _mergeable(earlier.layout if earlier else partitions.first_layout(X, self.family))
+            layout = _mergeable(earlier.layout if earlier else partitions.first_layout(X, self.family, None, options))
             summary = partitions.summarise(X, y, sample_weight, layout, options)
         else:
-            table = self._table(X) if earlier else Table.of(X)
-            if not earlier and not len(table):
-                raise InputError("The first chunk has no rows (0 samples), so its columns' types are unknown.")
-            rows = Examples.of(table, y, sample_weight, None, options, whole_table=False)
-            typed = rows.table if len(rows.table) else table
-            layout = _mergeable(earlier.layout if earlier else lay_out(typed, self.family, more_to_come=True))
-            summary = rows.summary(layout, options)
+            if earlier:
+                table = earlier.layout.schema.read(X, None, self.absent_as_gaps, type(self).__name__)
+                layout = with_blanks_of(earlier.layout, table)
+            else:
+                table = self._training_table(X, sample_weight, None, is_whole=False)
+                layout = _mergeable(lay_out(table, self.family))
+            summary = self._examples(table, y, sample_weight, None, is_whole=False).summary(layout, options)
         if classes is not None:
             declared = Labels.of(np.asarray(classes)).classes
             if len(stray := summary.classes[positions(summary.classes, declared) < 0]):
@@ -215,7 +236,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     @property
     def index_names_(self) -> list[str]:
         """The named levels of the training frame's index, such as its identifier column."""
-        return list(self._seen.layout.index)
+        return list(self._seen.layout.schema.index)
 
     @property
     def families_(self) -> dict[Name, str]:
@@ -269,7 +290,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     # Prediction
 
     def _table(self, X: Any) -> Table:
-        return self._seen.table(X, type(self).__name__)
+        return fitted(self).table(X, type(self).__name__)
 
     def _probabilities(self, table: Table, predictor: Predictor, log: bool) -> Floats:
         method = Scores.log_probability if log else Scores.probability

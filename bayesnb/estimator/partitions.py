@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from bayesnb.columns.groups import row_groups
 from bayesnb.core.errors import InputError
 from bayesnb.core.table import Table
 from bayesnb.families.interface import SummaryOptions
-from bayesnb.model.layout import Layout, lay_out
+from bayesnb.model.layout import Layout, lay_out, training_table
 from bayesnb.model.summary import Examples, Summary
 
 
@@ -19,11 +20,11 @@ def is_partitioned(X: Any) -> bool:
     return hasattr(X, "__dask_graph__") and hasattr(X, "to_delayed")
 
 
-def first_layout(X: Any, family: Any) -> Layout:
+def first_layout(X: Any, family: Any, groups: Any, options: SummaryOptions) -> Layout:
     """The layout of the first partition that has rows."""
     for part in _parts(_by_rows(X)):
         if len(table := Table.of(part.compute())):
-            return lay_out(table, family, more_to_come=True)
+            return lay_out(training_table(table, family, groups, is_whole=False, grouped=options.sampled), family)
     raise InputError("The training data have no rows (0 samples). Pass rows of two classes or more.")
 
 
@@ -73,8 +74,9 @@ def _call(shared: _Opaque, part: Any) -> Any:
 
 def _summarise(X: Any, y: Any, sample_weight: Any, settings: _Opaque) -> Summary:
     layout, options = settings.contents
-    table = Table.of(X).matched(layout.names, layout.container == "frame", "the classifier")
-    return Examples.of(table, y, sample_weight, None, options, whole_table=False).summary(layout, options)
+    table = layout.schema.read(X)
+    groups = row_groups(table) if options.sampled else None
+    return Examples.of(table, y, sample_weight, groups, options, whole_table=False).summary(layout, options)
 
 
 def _merge(first: Summary, *others: Summary) -> Summary:

@@ -4,12 +4,15 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesnb.columns.gaps import Blanks
+from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats, Mask
 from bayesnb.core.errors import InputError
 from bayesnb.core.labels import fixed_class_weights
@@ -68,12 +71,8 @@ class Seen:
     def classes(self) -> NDArray[Any]:
         return self.summary.classes
 
-    def table(self, X: Any, reader: str = "the classifier") -> Table:
-        """New rows under the training columns' names."""
-        return Table.of(X).matched(self.layout.names, self.layout.container == "frame", reader)
 
-
-@saved("Training", unsaved=("predictive", "pooled"))
+@saved("Training", unsaved=("predictive", "pooled", "absent_as_gaps"))
 @dataclass(frozen=True)
 class FittedModel(Seen):
     """The rows' statistics, and what was learned from them.
@@ -90,6 +89,15 @@ class FittedModel(Seen):
     unpooled: bool = False  # Whether a pool was asked for, and there was nothing to learn it from.
     misses: dict[str, Misses] = field(default_factory=dict)
     recalibration: Recalibration | None = None  # To another population than that of the training rows.
+    absent_as_gaps: bool = False
+
+    def table(self, X: Any, reader: str = "the classifier") -> TypedTable:
+        """New rows, read as the training rows were."""
+        schema, blocks = self.layout.schema, [columns for _, columns in self.fit.families]
+        table = schema.read(X, chain(*blocks), self.absent_as_gaps, reader)
+        if not isinstance(X, Table):  # Those have been read before, or are of our own making.
+            schema.warn_of_blanks(Blanks.of(table), chain(*blocks))
+        return table
 
     @property
     def families(self) -> dict[Name, str]:

@@ -46,7 +46,8 @@ def flags_of(command):
 
 def test_every_setting_and_keyword_has_a_flag():
     for classifier in (bayesnb.PlugInClassifier, bayesnb.BayesianClassifier):
-        assert set(classifier().get_params()) <= flags_of("fit") & flags_of("compare")
+        assert set(classifier().get_params()) - {"absent_as_gaps"} <= flags_of("fit") & flags_of("compare")
+    assert "absent_as_gaps" in flags_of("predict")
     keywords = {field.name for field in fields(ReadOptions)}
     assert keywords == set(inspect.signature(bayesnb.read_table).parameters) - {"source"}
     assert keywords <= flags_of("fit") & flags_of("compare")

@@ -89,13 +89,14 @@ def test_identifiers_and_dates_get_warnings():
     X = pd.DataFrame({"x": RNG.normal(size=40), "row": range(40), "tag": [f"N-{i}" for i in range(40)]})
     with pytest.warns(DataWarning) as caught:
         model = PlugInClassifier().fit(X.assign(day=pd.date_range("2020", periods=40)), Y)
-    assert [("identifier" in str(w.message), "date" in str(w.message)) for w in caught] == [(True, False)] * 2 + [
-        (False, True)
+    assert [("identifier" in str(w.message), "date" in str(w.message)) for w in caught] == [
+        (True, False),
+        (False, True),
     ]
-    assert model.dropped_columns_ == ["tag", "day"]
+    assert model.dropped_columns_ == ["row", "tag", "day"]
 
 
-@pytest.mark.parametrize("pair", [(False, True), (0.5, 1.5), ("01", "1"), (1, "1"), ("NA", "None"), (-7, 2**40)])
+@pytest.mark.parametrize("pair", [(False, True), (0.5, 1.5), ("01", "1"), (1, "one"), ("NA", "None"), (-7, 2**40)])
 def test_labels_come_back_as_given(pair):
     y = [pair[k] for k in Y]
     model = PlugInClassifier().fit(RNG.normal(size=(40, 1)) + 50 * Y[:, None], y)

@@ -25,7 +25,7 @@ def test_the_order_of_the_rows_changes_no_family():
     X = pd.DataFrame(
         {
             "note": ["none"] * 2500 + [f"call back about order {i}" for i in range(2500)],
-            "ward": [f"W{i}" for i in range(2500)] * 2,
+            "ward": [f"W{i}" for i in range(250)] * 20,
             "tag": [f"T{i}" for i in range(5000)],
             "mixed": [f"M{i}" if i % 3 else f"one two three four {i}" for i in range(2500)] * 2,
         }
@@ -41,8 +41,7 @@ def test_the_order_of_the_rows_changes_no_family():
 
 def test_row_numbers_are_found_in_any_order():
     X = pd.DataFrame({"n": np.random.default_rng(0).permutation(3000), "age": np.arange(3000) % 90})
-    with pytest.warns(DataWarning, match="Column 'n' looks like a row identifier"):
-        lay_out(Table.of(X), "auto")
+    assert list(lay_out(Table.of(X), "auto").left_out) == ["n"]
 
 
 @pytest.mark.parametrize("name", ["thai", "titles"])

@@ -1,13 +1,15 @@
 """Read tables as people save them.
 
 `source` gives bytes. `delimited`, `weka`, `excel` and `parquet` turn them into a `grid` of raw cells.
-From the grid's first rows `schema` settles what each column is, and `table` holds every chunk to that.
+From the grid's first rows `roles` settles what each column is, and `table` holds every chunk to that.
 """
 
 from collections.abc import Iterable
 
 import pandas as pd
 
+from bayesnb.columns.groups import repeating
+from bayesnb.core.table import Table
 from bayesnb.files.reading.options import ReadOptions
 from bayesnb.files.reading.source import Location
 from bayesnb.files.reading.table import open_table
@@ -39,6 +41,7 @@ def read_table(
 
     Numbers come back as floats, true/false columns as nullable booleans, and everything else,
     labels included, as text. Identifier, date and empty columns are set aside with a `DataWarning`.
+    An identifier that repeats becomes the index, from which `fit` and `compare` take the rows' groups.
     What cannot be read in just one way raises an `InputError` that names the line, the column and
     a flag; each flag is the keyword of the same name here.
 
@@ -54,7 +57,7 @@ def read_table(
     id
         Columns that name the rows. They become the index.
     numeric, text
-        Columns to read as numbers or as text, whatever they look like.
+        Columns to read as numbers or as text, whatever they look like. As numbers, dates are days.
     missing
         More ways in which the features spell a gap, such as "-999".
     unlabelled
@@ -87,6 +90,8 @@ def read_table(
     options = ReadOptions(**{keyword: value for keyword, value in locals().items() if keyword != "source"})
     with open_table(source, options) as table:
         frame = table.joined()
-    if not options.id:
+    levels = [name for name in frame.index.names if name is not None]
+    kept = [*table.schema.named_identifiers, repeating(Table.of(frame), levels)]
+    if set(levels).isdisjoint(kept):
         return frame.reset_index(drop=True)
-    return frame.droplevel([name for name in frame.index.names if name not in options.id])
+    return frame.droplevel([name for name in levels if name not in kept])

@@ -13,14 +13,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesnb.core.errors import InputError, counted, warn
+from bayesnb.columns.conversion import Converter
+from bayesnb.columns.numbers import is_number
+from bayesnb.core.errors import InputError
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.decoding import Text
 from bayesnb.files.reading.dialects import NO_DELIMITER, QuoteError, detect_dialect
 from bayesnb.files.reading.grid import Batch, LooseGrid
 from bayesnb.files.reading.header import Row
-from bayesnb.files.reading.kinds import Converter
-from bayesnb.files.reading.numbers import Numbers, is_number
 from bayesnb.files.reading.options import DELIMITERS, ReadOptions
 
 _EXCEL_HINT = re.compile(r'"?sep=(.)"? *(?=\n)', re.IGNORECASE)
@@ -41,7 +41,9 @@ class Delimited(LooseGrid):
             start = re.sub(r"(?m)^```.*", "", start)
         self.is_whole, self.share_read = text.is_spent, text.share_read
         self._dialect = dialect = detect_dialect(start.split("\n"), options)
-        self._next_line, self._unfinished = 1, list[str]()
+        self.delimiter = dialect.delimiter
+        self._next_line = 1
+        self._unfinished: list[str] = []
         marks = {mark: f"{name}-separated" for name, mark in DELIMITERS.items()} | {NO_DELIMITER: "one column"}
         cells = "aligned" if dialect.padded else marks.get(dialect.delimiter, f"{dialect.delimiter!r}-separated")
         quotes = {"": ["quotes as ordinary characters"], "'": ["single quotes"]}.get(dialect.quote, [])
@@ -57,14 +59,11 @@ class Delimited(LooseGrid):
             self.declared = dict.fromkeys(self._quoted, "quoted")
         self.head = self._with_gaps(self.head)
 
-    def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
+    def _batches(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
         for text in map(self._dialect.standardised, self._text):
             self.share_read = self._text.share_read
             batch = self._parse_quickly(text.encode(), wanted) or self._batch(self._split(text.split("\n")[:-1]))
             yield self._with_gaps(batch)
-        if lines := self._ragged_lines:
-            deed = "Skipped" if self._ragged == "skip" else "Padded"
-            warn(f"{deed} {counted(len(lines), 'ragged row')} of {self._file}, the first on line {lines[0]}.")
 
     def _split(self, lines: list[str]) -> list[Row]:
         """The next rows. One whose quoted line break crosses into the next block waits for it."""
@@ -111,9 +110,8 @@ class Delimited(LooseGrid):
         """A block by pandas, or None if it holds something that needs a closer look."""
         if not (rows := self._count_plain_rows(data)):
             return None
-        numeric = {position: kind for position, kind in wanted.items() if isinstance(kind, Numbers)}
-        decimal = next((kind.decimal for kind in numeric.values()), ".")
-        gaps = {position: list(kind.gaps) for position, kind in numeric.items() if kind.is_bare(decimal)}
+        decimal = "," if any(converter.is_bare(",") for converter in wanted.values()) else "."
+        gaps = {position: list(each.plain_gaps) for position, each in wanted.items() if each.is_bare(decimal)}
         try:
             frame = pd.read_csv(
                 io.BytesIO(data),
@@ -129,7 +127,9 @@ class Delimited(LooseGrid):
         except ValueError:
             return None
         cells = {position: frame[position].to_numpy() for position in wanted}
-        if len(frame) != rows or _has_odd_rows(list(cells.values())):
+        last = max(cells)  # Of the columns, the likeliest to be text, and one with no byte-order mark before it.
+        has_header = cells[last].dtype == object and self.names[last] in cells[last].tolist()
+        if len(frame) != rows or has_header or _has_odd_rows(list(cells.values())):
             return None
         self._next_line += rows
         return Batch(np.arange(self._next_line - rows, self._next_line), cells)

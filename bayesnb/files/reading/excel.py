@@ -1,6 +1,7 @@
-"""Excel workbooks. A sheet is read whole, and its cells are then treated as those of a CSV file."""
+"""Excel workbooks. A sheet is read whole, and its text is then treated as that of a CSV file."""
 
 import datetime
+import re
 import warnings
 import zipfile
 from collections import Counter
@@ -18,6 +19,7 @@ from bayesnb.files.reading.options import ReadOptions
 from bayesnb.files.reading.source import Source, import_extra
 
 Filled = dict[int, dict[int, Any]]  # A sheet's cells by row and column, from 1. Most of a sheet is empty.
+_MERGED = re.compile(rb'mergeCell\s+ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 
 class Excel(LooseGrid):
@@ -37,12 +39,16 @@ class Excel(LooseGrid):
         lone = {j for j in used if used[j] == 1 and j - 1 not in used and j > min(used) and len(filled) > 2}
         if strays := [(i, j) for i, row in filled.items() for j in row if j in lone]:
             warn(f"Left out cell {_addresses(strays)} of {source.name}, apart from the table.")
-        columns, decimal = sorted(used.keys() - lone), options.decimal or "."
+        columns = sorted(used.keys() - lone)
         limits.require_memory(source.name, 16 * len(filled) * len(columns))
-        records = [Row(i, [_as_text(row.get(j), decimal) for j in columns]) for i, row in filled.items()]
+        records = [Row(i, [_as_text(row.get(j)) for j in columns]) for i, row in filled.items()]
         self.layout = [f"Excel sheet {title!r}"]
         super().__init__(source.name, records, options)
         self.names = [name or f"column_{j}" * (j > 1) for name, j in zip(self.names, columns, strict=False)]
+        for position, cells in self.head.cells.items():  # A stored number has no decimal mark to mistake.
+            for row, i in enumerate(self.head.lines.tolist()):
+                if isinstance(value := getattr(filled[i].get(columns[position]), "value", None), float):
+                    cells[row] = value
 
 
 def _read_sheet(source: Source, options: ReadOptions) -> tuple[str, Filled]:
@@ -55,8 +61,10 @@ def _read_sheet(source: Source, options: ReadOptions) -> tuple[str, Filled]:
         with closing(load_workbook(source.stream, read_only=True)) as workbook:
             sheet = _choose_sheet(source.name, workbook.worksheets, options)
             filled = {i: row for i, row in _rows(sheet) if row}
+            with sheet._get_source() as xml:  # Read-only sheets, which spare memory, do not list their merged cells.
+                merged = _MERGED.findall(xml.read())
         if not any(cell.data_type == "f" for row in filled.values() for cell in row.values()):
-            return sheet.title, filled
+            return sheet.title, _unmerged(filled, merged)
         # openpyxl gives either the formulas or the values that were saved with them.
         formulas = [(i, j) for i, row in filled.items() for j, cell in row.items() if cell.data_type == "f"]
         with closing(load_workbook(source.stream, read_only=True, data_only=True)) as workbook:
@@ -69,7 +77,20 @@ def _read_sheet(source: Source, options: ReadOptions) -> tuple[str, Filled]:
             f"The formula in cell {_addresses(unsaved)} of {source.name} has no saved value"
             f"{' but 0' if zeros else ', and is read as a gap'}. Open the file in a spreadsheet, and save it again."
         )
-    return sheet.title, filled
+    return sheet.title, _unmerged(filled, merged)
+
+
+def _unmerged(filled: Filled, merged: list[bytes]) -> Filled:
+    """A cell that is merged downwards gives its value to each of its rows."""
+    from openpyxl.utils import range_boundaries
+
+    last = max(filled, default=0)
+    for address in merged:
+        j, top, _, bottom = range_boundaries(address.decode())
+        for i in range(top + 1, min(bottom, last) + 1) if j in filled.get(top, {}) else ():
+            if i in filled:
+                filled[i][j] = filled[top][j]
+    return filled
 
 
 def _choose_sheet(name: str, sheets: list[Any], options: ReadOptions) -> Any:
@@ -104,10 +125,10 @@ def _addresses(places: list[tuple[int, int]]) -> str:
     return listed(f"{get_column_letter(j)}{i}" for i, j in places)
 
 
-def _as_text(cell: Any, decimal: str) -> str:
+def _as_text(cell: Any) -> str:
     value = cell and cell.value
     if isinstance(value, float):
-        return repr(value).removesuffix(".0").replace(".", decimal)
+        return repr(value).removesuffix(".0")
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return "" if value is None else str(value)

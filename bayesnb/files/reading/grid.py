@@ -1,28 +1,26 @@
 """What every file format provides: named columns of raw cells, a batch of rows at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from bayesnb.core.errors import InputError, counted
+from bayesnb.columns.cells import Declared
+from bayesnb.columns.conversion import Converter
+from bayesnb.core.errors import InputError, counted, warn
 from bayesnb.files.reading import limits
-from bayesnb.files.reading.header import Row, doubt_header, find_header, without_margins
-from bayesnb.files.reading.kinds import Converter
+from bayesnb.files.reading.header import Row, doubt_header, find_header, further_headers, without_totals
 from bayesnb.files.reading.names import tidy
 from bayesnb.files.reading.options import ReadOptions
-
-# What a file itself says of a column. "quoted" is text in which the quotes tell the word NA from a gap.
-Declared = Literal["number", "boolean", "text", "date", "quoted"]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows: the line of each, and by position each column's cells, as strings (None for a gap) or floats."""
+    """Some rows: the line of each, and by position each column's cells, and their weights if any."""
 
     lines: np.ndarray
     cells: Mapping[int, np.ndarray]
+    weights: np.ndarray | None = None
 
     @classmethod
     def of(cls, lines: list[int], rows: list[list[str]], width: int) -> "Batch":
@@ -32,7 +30,8 @@ class Batch:
     def rows(self, keep: np.ndarray) -> "Batch":
         if keep.all():
             return self
-        return Batch(self.lines[keep], {position: cells[keep] for position, cells in self.cells.items()})
+        kept = {position: cells[keep] for position, cells in self.cells.items()}
+        return Batch(self.lines[keep], kept, None if self.weights is None else self.weights[keep])
 
 
 class Grid:
@@ -42,6 +41,9 @@ class Grid:
     head: Batch
     layout: list[str]  # Phrases that say how the file is read.
     declared: Mapping[int, Declared] = {}
+    index: Collection[int] = ()  # The columns that were the index of a data frame.
+    delimiter = ""
+    is_weighted = False
     is_whole = True  # Whether `head` is all there is.
     share_read: float | None = 1.0  # How far through the file the last batch was, if that is known.
     unit = "line"  # What `Batch.lines` counts.
@@ -69,7 +71,24 @@ class LooseGrid(Grid):
         if not self.names[-1]:
             filled = (i for row in [header, *body] for i, cell in enumerate(row.cells) if cell.strip())
             del self.names[max(filled, default=0) + 1 :]
-        self.head = self._batch(without_margins(file, body, self.is_whole))
+        further = further_headers(file, body, options)
+        # Files that were joined end to end repeat their headers. A lone name may well be a value too.
+        self._headers = [_spelling(row) for row in [header, *further] if len(self.names) > 1 and header.line]
+        self._last_names = {row.cells[-1] for row in [header, *further]}
+        self._repeated_lines: list[int] = []
+        body = [record for record in body if not further or record.line > further[-1].line]
+        self.head = self._batch(without_totals(file, body) if self.is_whole else body)
+
+    def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
+        yield from self._batches(wanted)
+        if lines := self._ragged_lines:
+            deed = "Skipped" if self._ragged == "skip" else "Padded"
+            warn(f"{deed} {counted(len(lines), 'ragged row')} of {self._file}, the first on line {lines[0]}.")
+        if lines := self._repeated_lines:
+            warn(f"Left out {counted(len(lines), 'repeated header')} of {self._file}, the first on line {lines[0]}.")
+
+    def _batches(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
+        return iter(())
 
     def _batch(self, records: Iterable[Row]) -> Batch:
         width = len(self.names)
@@ -79,6 +98,9 @@ class LooseGrid(Grid):
             # In a file of one column, a quoted empty cell is how a writer says that a row has a gap.
             if record.is_blank and not (width == 1 and cells == [""]):
                 self.empty_rows += 1
+                continue
+            if cells[-1] in self._last_names and _spelling(record) in self._headers:
+                self._repeated_lines.append(line)
                 continue
             if len(cells) != width:
                 if len(cells) < width or "".join(cells[width:]).strip():
@@ -105,3 +127,7 @@ class LooseGrid(Grid):
             f"{self._file}, line {record.line}: the row has {counted(found, 'cell')} and the header has "
             f"{width}; {cause}. Mend the row, {remedy}, or pass --ragged skip to leave such rows out."
         )
+
+
+def _spelling(row: Row) -> list[str]:
+    return [cell.strip('\ufeff "').casefold() for cell in row.cells]

@@ -1,16 +1,22 @@
-"""Find the column names among titles and group names, and the rows of units or totals at a table's edges."""
+"""Find the column names among titles and group names, and the further headers and totals at a table's edges."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
+from bayesnb.columns.cells import NUMERIC_GAPS
+from bayesnb.columns.numbers import is_number
+from bayesnb.columns.times import is_date
 from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.files.reading.names import count_named, folded
-from bayesnb.files.reading.numbers import NUMERIC_GAPS, is_number
 from bayesnb.files.reading.options import ReadOptions
 
 ROWS_SEARCHED = 100
 _NUMBER = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
+_MOST_FURTHER = 3  # Rows below the names: a survey's questions and their codes, or types, roles and units.
+_MARK_OF_HEADER = re.compile(r'\{"ImportId":.*|continuous|discrete|class|meta|ignore')  # Qualtrics', and Orange's.
 _TOTALS = {"total", "totals", "total:", "grandtotal", "sum"}
 
 
@@ -86,31 +92,55 @@ def doubt_header(file: str, header: Row, body: list[Row], options: ReadOptions) 
         )
 
 
-def without_margins(file: str, body: list[Row], is_whole: bool) -> list[Row]:
-    """The records below a header, less any margins. Only a whole file shows its last row."""
+def further_headers(file: str, body: list[Row], options: ReadOptions) -> list[Row]:
+    """The first rows, if they describe the columns: no cell is like those below it, and several are plainly unlike."""
+    rows = list(islice((record for record in body if not record.is_blank), 10 * ROWS_SEARCHED))
+    gaps = NUMERIC_GAPS.union(options.missing)
+    found: list[Row] = []
+    for i, row in enumerate(rows[: min(_MOST_FURTHER, len(rows) - 1)]):
+        cells = {j: cell.strip() for j, cell in enumerate(row.cells) if cell.strip() not in gaps}
+        unlike = bool(cells) * [cell.strip() for cell in row.cells].count("-")  # Which says "no unit".
+        for j, cell in cells.items():
+            below = ["".join(other.cells[j : j + 1]).strip() for other in rows[i + 1 :]]
+            is_alike = _is_alike(cell, [other for other in below if other not in gaps])
+            if is_alike:
+                return _announced(file, found)
+            unlike += is_alike is False
+        if unlike > 1 or any(map(_MARK_OF_HEADER.fullmatch, cells.values())):
+            found = rows[: i + 1]
+    return _announced(file, found)
+
+
+def _is_alike(cell: str, below: list[str]) -> bool | None:
+    """Whether a cell could be one of those below it. Free text, and a short column, do not tell."""
+    # A file that was joined from two has its headers twice, so a value must recur more often than that.
+    if is_number(cell) or is_date(cell) or below.count(cell) > 2:
+        return True
+    some = below[:20]
+    if 2 * sum(is_number(other) or is_date(other) for other in some) > len(some) > 1:
+        return False
+    # By Good and Turing, the share of values that were seen once is the chance that the next is a new one.
+    settled = Counter(below[_MOST_FURTHER:])
+    if cell in settled:
+        return None
+    lone = sum(count == 1 for count in settled.values())
+    return False if settled.total() >= 10 and lone <= 0.05 * settled.total() else None
+
+
+def _announced(file: str, rows: list[Row]) -> list[Row]:
+    if rows:
+        lines = " and ".join(f"line {row.line}" for row in rows)
+        warn(f"Left out {lines} of {file}, as more of the header, such as units or questions, and not a case.")
+    return rows
+
+
+def without_totals(file: str, body: list[Row]) -> list[Row]:
+    """The records of a whole file, less a last row of totals."""
     rows = [record for record in body if not record.is_blank]
-    margins = {}
-    if len(rows) >= 3 and _holds_units(rows[0], rows[1:20]):
-        margins[rows[0].line] = "units"
-    if len(rows) >= 3 and is_whole and _holds_totals(rows[-1], rows[:-1]):
-        margins[rows[-1].line] = "totals"
-    for line, content in margins.items():
-        warn(f"Left out line {line} of {file}, which holds {content} and not a case.")
-    return [record for record in body if record.line not in margins]
-
-
-def _holds_units(row: Row, below: list[Row]) -> bool:
-    """Whether it has several cells and each is a dash, or a word at the top of a column of numbers."""
-    filled = {i: cell.strip() for i, cell in enumerate(row.cells) if cell.strip()}
-    return len(filled) > 1 and all(
-        cell == "-"
-        or (
-            cell not in NUMERIC_GAPS
-            and not is_number(cell)
-            and 2 * sum(is_number("".join(other.cells[i : i + 1])) for other in below) > len(below)
-        )
-        for i, cell in filled.items()
-    )
+    if len(rows) < 3 or not _holds_totals(rows[-1], rows[:-1]):
+        return body
+    warn(f"Left out line {rows[-1].line} of {file}, which holds totals and not a case.")
+    return [record for record in body if record.line != rows[-1].line]
 
 
 def _holds_totals(row: Row, above: list[Row]) -> bool:

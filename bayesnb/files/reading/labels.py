@@ -7,9 +7,13 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
+from bayesnb.columns.cells import cleaned
+from bayesnb.columns.column import Column
+from bayesnb.columns.conversion import Converter
 from bayesnb.core.errors import InputError, counted, listed, warn
-from bayesnb.files.reading.grid import Batch
-from bayesnb.files.reading.kinds import Strings, cleaned
+from bayesnb.core.labels import marks_of_no_label
+from bayesnb.files.reading.grid import Batch, Grid
+from bayesnb.files.reading.options import Hints, ReadOptions
 
 _MOST_COMPARED = 10_000
 _TYPEWRITER = str.maketrans("‘’“”–—", "''\"\"--")
@@ -18,15 +22,22 @@ _TYPEWRITER = str.maketrans("‘’“”–—", "''\"\"--")
 class LabelColumn:
     """Reads a file's labels block by block, and keeps what must be said about them at the end."""
 
-    def __init__(self, position: int, name: str, kind: Strings, declared: bool, keep_unlabelled: bool) -> None:
-        self.position, self.name, self.kind = position, name, kind
-        self._doubtful, self._keeps_all = [] if kind.verbatim else ["?"] if declared else ["?", "NA"], keep_unlabelled
+    def __init__(self, position: int, options: ReadOptions, grid: Grid, hints: Hints) -> None:
+        self.position = position
+        self.name = str(options.target)
+        declared = grid.declared.get(position)
+        first = set(map(cleaned, grid.head.cells[position].tolist()))
+        gaps = frozenset({"", *options.unlabelled, *marks_of_no_label(first | set(hints.classes))})
+        self.converter = Converter(self.name, Column("category"), declared, gaps=gaps)
+        # Labels that may mean "unknown", unless the file has a way of its own to say that.
+        self._doubtful = {None: ["?", "NA"], "text": [], "category": []}.get(declared, ["?"])
+        self._keeps_all = hints.keep_unlabelled
         self._seen: set[str] = set()
         self._left_out = 0
 
     def labelled(self, block: Batch) -> Batch:
         """The rows that have a label. The others go before their cells are read, as they may be notes."""
-        labels = self.kind.convert(block.cells[self.position])
+        labels = self.converter.convert(block.cells[self.position])
         known = ~labels.isna()
         if len(self._seen) < _MOST_COMPARED:
             self._seen.update(labels[known].unique())

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+from bayesnb.columns.schema import Schema
 from bayesnb.core.errors import InputError, listed, require_choice
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
@@ -15,7 +17,10 @@ class Hints:
     """What a command knows beyond its flags, such as what a fitted model remembers of its training file."""
 
     classes: Collection[str] = ()  # Without a target, the column that holds these becomes one.
-    identifiers: Collection[str] = ()  # None need be in this file.
+    trained: Schema | None = None  # By which `columns` are read. None of its identifiers need be in this file.
+    kept: Collection[str] = ()  # Features that are never set aside.
+    groups: str | Literal[False] | None = None  # One of `id` that makes the groups, or that none does.
+    weights: str | None = None  # A name for a column of the rows' weights, should the file have any.
     keep_unlabelled: bool = False
     absent: str | None = None  # For `columns` that the file lacks: "gaps" reads the rest, and "refuse" offers that.
 

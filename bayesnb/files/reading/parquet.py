@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from bayesnb.columns.cells import Declared
+from bayesnb.columns.conversion import Converter
 from bayesnb.core.errors import InputError
 from bayesnb.files.reading import limits
-from bayesnb.files.reading.grid import Batch, Declared, Grid
-from bayesnb.files.reading.kinds import Converter
+from bayesnb.files.reading.grid import Batch, Grid
 from bayesnb.files.reading.names import tidy
-from bayesnb.files.reading.numbers import Numbers
 from bayesnb.files.reading.options import ReadOptions
 from bayesnb.files.reading.source import Source, import_extra
 
@@ -28,10 +28,11 @@ class Parquet(Grid):
             file = parquet.ParquetFile(source.stream, buffer_size=1 << 16, pre_buffer=False)
             schema, self._rows = file.schema_arrow, file.metadata.num_rows
             limits.require_width(source.name, len(schema))
-            self.names = [tidy(name).replace("__index_level_0__", "") for name in schema.names]
-            notes = (schema.pandas_metadata or {}).get("columns", [])  # Only they know of categories that are numbers.
-            categories = {note["name"] for note in notes if note["pandas_type"] == "categorical"}
-            self.declared = {i: "text" if f.name in categories else _declared(f.type) for i, f in enumerate(schema)}
+            self.names = ["" if name.startswith("__index_level_") else tidy(name) for name in schema.names]
+            notes = schema.pandas_metadata or {}  # Only they know of an index, and of categories that are numbers.
+            self.index = [i for i, name in enumerate(schema.names) if name in notes.get("index_columns", [])]
+            categories = {note["name"] for note in notes.get("columns", []) if note["pandas_type"] == "categorical"}
+            self.declared = {i: "category" if f.name in categories else _declared(f.type) for i, f in enumerate(schema)}
             stored = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
             row_bytes = max(stored // max(self._rows, 1), 8 * len(schema), 1)
             self._batches = file.iter_batches(max(limits.BLOCK_BYTES // row_bytes, 100), use_threads=False)
@@ -39,7 +40,7 @@ class Parquet(Grid):
         self.is_whole = self._rows_read == self._rows
 
     def rest(self, wanted: Mapping[int, Converter]) -> Iterator[Batch]:
-        numeric = {position for position, kind in wanted.items() if isinstance(kind, Numbers)}
+        numeric = {position for position, each in wanted.items() if each.column.holds == "number"}
         with self._explained():
             for batch in self._batches:
                 yield self._batch(batch, wanted, numeric)
@@ -65,7 +66,13 @@ def _declared(stored: Any) -> Declared:
 
     if types.is_integer(stored) or types.is_floating(stored) or types.is_decimal(stored):
         return "number"
-    return "boolean" if types.is_boolean(stored) else "date" if types.is_temporal(stored) else "text"
+    if types.is_duration(stored) or types.is_time(stored):
+        return "duration"
+    if types.is_temporal(stored):
+        return "date"
+    if types.is_dictionary(stored):
+        return "category"
+    return "boolean" if types.is_boolean(stored) else "text"
 
 
 def _cells(column: Any, numeric: bool) -> np.ndarray:
@@ -74,6 +81,8 @@ def _cells(column: Any, numeric: bool) -> np.ndarray:
 
     if pa.types.is_floating(column.type) or (numeric and pa.types.is_integer(column.type)):
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if pa.types.is_duration(column.type):
+        return column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "D")
     try:
         return column.cast(pa.string()).to_numpy(zero_copy_only=False)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists, structs and raw bytes.

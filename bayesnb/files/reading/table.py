@@ -2,22 +2,24 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import pandas as pd
 
-from bayesnb.core.errors import counted
+from bayesnb.columns.conversion import Converter, warn_of_cells
+from bayesnb.columns.gaps import some_rows, undeclared_codes, warn_of_undeclared
+from bayesnb.core.errors import counted, listed, warn
+from bayesnb.core.table import Name, Table
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.decoding import Text
 from bayesnb.files.reading.delimited import Delimited
 from bayesnb.files.reading.excel import Excel
 from bayesnb.files.reading.grid import Batch, Grid
 from bayesnb.files.reading.header import ROWS_SEARCHED
-from bayesnb.files.reading.kinds import Converter
-from bayesnb.files.reading.numbers import Numbers
 from bayesnb.files.reading.options import Hints, ReadOptions
 from bayesnb.files.reading.parquet import Parquet
-from bayesnb.files.reading.schema import Schema
+from bayesnb.files.reading.roles import Roles
 from bayesnb.files.reading.source import Location, Source, open_source
 from bayesnb.files.reading.weka import Arff, is_arff
 
@@ -41,7 +43,7 @@ def _grid(source: Source, options: ReadOptions) -> Grid:
     return Arff(text) if is_arff(text.start) else Delimited(text, options)
 
 
-class OpenTable(Schema):
+class OpenTable(Roles):
     """Iterates once over data frames of features and labels, indexed by the file's identifiers.
 
     Where the file has none, the index counts the rows from the start of the file.
@@ -51,14 +53,23 @@ class OpenTable(Schema):
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         labels = self.labels
-        columns = dict(sorted((self.features | ({labels.position: labels.kind} if labels else {})).items()))
-        yield self._frame(self.head, columns)
-        for block in self.grid.rest(columns | self.identifiers):
-            block = labels.labelled(block) if labels else block
+        columns = dict(sorted((self.features | ({labels.position: labels.converter} if labels else {})).items()))
+        rest = self.grid.rest(columns | self.identifiers)
+        codes: dict[Name, float] = {}
+        for block in chain([self.head], map(labels.labelled, rest) if labels else rest):
             if len(block.lines):
-                yield self._frame(block, columns)
+                frame = self._frame(block, columns)
+                codes |= self._undeclared_codes(frame)
+                yield frame
         if labels:
             labels.warn()
+        warn_of_cells(self.features.values())
+        warn_of_undeclared(codes)
+        matched = set().union(*(converter.matched for converter in self.features.values()))
+        if unmatched := [code for code in self.options.missing if code not in matched]:
+            warn(f"--missing {listed(unmatched)} matched no cell of the features in {self.name}.")
+        if self.grid.is_weighted and not self.hints.weights and not self.hints.trained:
+            warn(f"The rows of {self.name} have weights, which only `bayesnb fit` uses. Here each row counts once.")
 
     def joined(self, chunks: Iterable[pd.DataFrame] | None = None) -> pd.DataFrame:
         """All chunks as one frame. The first few foretell whether the rest will fit in memory."""
@@ -72,7 +83,7 @@ class OpenTable(Schema):
 
     def description(self) -> str:
         """What has been read and how, so that a user can check each guess."""
-        commas = any(isinstance(kind, Numbers) and kind.decimal == "," for kind in self.features.values())
+        commas = any(each.column.decimal == "," for each in self.features.values())
         empty = [f"{counted(self.grid.empty_rows, 'empty row')} skipped"] if self.grid.empty_rows else []
         size = f"{counted(self.rows_read, 'row')} and {counted(len(self.features), 'feature')}"
         return f"{size} from {self.name} ({', '.join(self.grid.layout + empty + ['decimal commas'] * commas)})"
@@ -83,14 +94,20 @@ class OpenTable(Schema):
         if identifiers := self._values(block, self.identifiers):
             frame = pd.DataFrame(identifiers)
             index = pd.MultiIndex.from_frame(frame) if len(identifiers) > 1 else pd.Index(frame.iloc[:, 0])
-        return pd.DataFrame(self._values(block, columns), index=index)
+        values = self._values(block, columns)
+        if self.hints.weights and block.weights is not None:
+            values[self.hints.weights] = block.weights
+        return self.schema.attach(pd.DataFrame(values, index=index))
 
     def _values(self, block: Batch, columns: dict[int, Converter]) -> dict[str, Any]:
-        values = {}
-        for position, kind in columns.items():
-            with self.locating(block, self.names[position]):
-                values[self.names[position]] = kind.convert(block.cells[position])
-        return values
+        with self.locating(block):
+            return {self.names[i]: converter.convert(block.cells[i]) for i, converter in columns.items()}
+
+    def _undeclared_codes(self, frame: pd.DataFrame) -> dict[Name, float]:
+        measured = [each.name for each in self.features.values() if each.column.kind == "measurement"]
+        if self.hints.trained or not measured:
+            return {}
+        return undeclared_codes(measured, some_rows(Table.of(frame)).numbers(measured))
 
 
 def memory_of(frame: pd.DataFrame) -> int:

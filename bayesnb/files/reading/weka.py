@@ -3,22 +3,27 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 
 import arff
+import numpy as np
 
+from bayesnb.columns.cells import Declared
+from bayesnb.columns.conversion import Converter
 from bayesnb.core.errors import InputError
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.decoding import Text
-from bayesnb.files.reading.grid import Batch, Declared, Grid
-from bayesnb.files.reading.kinds import Converter
+from bayesnb.files.reading.grid import Batch, Grid
 from bayesnb.files.reading.names import tidy
 
 _QUOTED = r"'(?:\\.|[^'\\])*+'" + r'|"(?:\\.|[^"\\])*+"'
 _WORD = rf"""{_QUOTED}|[^\s,{{}}'"]++"""
 _IGNORED = re.compile(rf"({_QUOTED})|(?<!\s)\s*+(?:%.*|(?<=\s)(?=,))")  # Comments, and spaces before a comma.
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_WORD})\s*(?:\{{(.*)\}}|(numeric|real|integer|string|date)\b)", re.IGNORECASE)
-_TYPES: dict[str, Declared] = {"numeric": "number", "real": "number", "integer": "number", "date": "date"}
+_TYPES: dict[str, Declared] = {"": "category", "string": "text", "date": "date"}  # The others are numbers.
+_WEIGHT = re.compile(r"(?<=\S)[\s,]++\{\s*(\d[\d.]*(?:[eE][+-]?\d+)?)\s*\}$")  # Of a row, after its last value.
+_BLANKS = re.compile(rf"({_QUOTED})|\s*+,\s*+|\s++")  # Weka takes tabs and spaces for commas.
 
 
 def is_arff(text: str) -> bool:
@@ -27,7 +32,11 @@ def is_arff(text: str) -> bool:
 
 class Arff(Grid):
     def __init__(self, text: Text) -> None:
-        self._text, self._line, self.layout, self.names = text, 0, ["ARFF"], []
+        self.layout = ["ARFF"]
+        self.names = []
+        self._text = text
+        self._line = 0  # Of the last row that liac-arff was shown, and that row's weight.
+        self._weight = 1.0
         self.declared: dict[int, Declared] = {}
         self._rows = self._decoded()
         self.head = self._batch()
@@ -37,15 +46,17 @@ class Arff(Grid):
             yield self._batch()
 
     def _batch(self) -> Batch:
-        lines, rows, self.is_whole = [], [], True
+        lines, rows, weights = [], [], []
+        self.is_whole = True
         for row in self._rows:
             lines.append(self._line)
             rows.append(row)
+            weights.append(self._weight)
             if 8 * len(rows) * len(row) > limits.BLOCK_BYTES and len(rows) >= 100:
                 self.is_whole = False
                 break
         self.share_read = self._text.share_read
-        return Batch.of(lines, rows, len(self.names))
+        return replace(Batch.of(lines, rows, len(self.names)), weights=np.array(weights) if self.is_weighted else None)
 
     def _decoded(self) -> Iterator[list[str]]:
         try:
@@ -68,11 +79,22 @@ class Arff(Grid):
         for self._line, line in enumerate(lines, 1):
             if attribute := _ATTRIBUTE.match(line):
                 name, values, kind = attribute.groups()
-                self.declared[position := len(self.names)] = _TYPES.get((kind or "").lower(), "text")
+                self.declared[position := len(self.names)] = _TYPES.get((kind or "").lower(), "number")
                 self.names.append(tidy(re.sub(r"\\(.)", r"\1", name[1:-1] if name[0] in "'\"" else name)))
                 limits.require_width(self._text.source.name, position + 1)
                 yield f"@attribute a{position} " + ("string" if kind else f"{{{', '.join(re.findall(_WORD, values))}}}")
             elif line.lower().startswith("@attribute"):
                 raise arff.BadAttributeType
             elif not line.lower().startswith("@relation"):
-                yield _IGNORED.sub(r"\1", line) if "%" in line or " ," in line else line
+                yield self._plain_row(_IGNORED.sub(r"\1", line) if "%" in line or " ," in line else line)
+
+    def _plain_row(self, line: str) -> str:
+        """With commas between its values, and without its weight."""
+        self._weight = 1.0
+        if line.endswith("}") and (weight := _WEIGHT.search(line)):
+            self._weight = float(weight[1])
+            self.is_weighted = True
+            line = line[: weight.start()]
+        if line.startswith(("{", "@")) or (line.count(",") >= len(self.names) - 1 and "\t" not in line):
+            return line
+        return _BLANKS.sub(lambda found: found[1] or ",", line)

@@ -8,6 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from bayesnb import DataWarning, InputError, read_table
+from bayesnb.columns.column import Column
+from bayesnb.columns.schema import Schema
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.delimited import Delimited
 from bayesnb.files.reading.options import Hints, ReadOptions
@@ -123,7 +125,9 @@ def test_late_empty_rows_are_skipped_but_rows_of_gaps_are_not():
 
 
 def test_hints_apply_where_they_can():
-    hints = Hints(classes={"a", "b"}, identifiers=["tag", "absent"])
+    hints = Hints(
+        classes={"a", "b"}, trained=Schema(("x",), columns=dict.fromkeys(["tag", "absent"], Column("identifier")))
+    )
     with open_table(io.StringIO("TAG,x,kind\n7,1.5,a\n"), ReadOptions(columns=["x"]), hints) as table:
         (chunk,) = table
     assert table.target == "kind"

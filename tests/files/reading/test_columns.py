@@ -71,7 +71,9 @@ def test_other_columns_show_the_decimal_mark():
         read({"x": ["1.234"], "y": ["2,5"]})
 
 
-@pytest.mark.parametrize("cells", [["2", "3", "4", "5more"] * 10, [f"{n % 15} kg" for n in range(40)]])
+@pytest.mark.parametrize(
+    "cells", [["2", "3", "4", "5more"] * 10, [f"{n % 15} {'kg' if n % 2 else 'g'}" for n in range(40)]]
+)
 def test_numbers_never_become_categories_silently(cells):
     with pytest.warns(DataWarning, match="'x' is read as text"):
         assert column(cells).tolist() == cells
@@ -126,7 +128,7 @@ def test_columns_set_aside(name, cells, reason):
 @pytest.mark.parametrize(
     ("name", "cells"),
     [
-        ("lipid", range(30)),
+        ("lipid", range(0, 300, 10)),
         ("store_id", [1, 2, 3] * 10),
         ("index", np.arange(30) / 7),
         ("salary", [45000] * 30),

@@ -4,8 +4,7 @@ Where a column is an amount, a count or a rating, the classes' shares change smo
 values against the classes is split in two: what a parabola in the values' ranks explains, and the rest.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,21 +13,13 @@ from scipy.special import chdtrc
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import listed, warn
 from bayesnb.core.labels import Labels
-from bayesnb.core.table import Table
-from bayesnb.model.layout import Layout
+from bayesnb.core.table import Name, Table
 
 _MOST_CODES = 60
 
 
-def warn_of_codes(table: Table, labels: Labels, layout: Layout, family: Any) -> None:
-    """Name the columns that are Gaussian by default, and whose values seem to have no order."""
-    chosen = family if isinstance(family, Mapping) else dict.fromkeys(table.names, family)
-    gaussian = (column for name, columns in layout.blocks if name == "gaussian" for column in columns)
-    columns = [column for column in gaussian if chosen.get(column, "auto") == "auto"]
-    if not columns:
-        return
-    some = table.take(slice(100)).numbers(columns)  # One fraction rules a column out.
-    whole = [column for column, fraction in zip(columns, np.any(some > np.floor(some), 0), strict=True) if not fraction]
+def warn_of_codes(table: Table, labels: Labels, whole: Sequence[Name]) -> None:
+    """Name those of the columns of ``whole`` numbers whose values seem to have no order."""
     step = max(1_000_000 // len(table), 1)
     blocks = (table.numbers(whole[start : start + step]) for start in range(0, len(whole), step))
     chances = [_chance_of_order(column, labels) for block in blocks for column in block.T]

@@ -1,0 +1,204 @@
+"""The schema of the table that ``fit`` is given.
+
+A frame that was read from a file brings that file's schema with it, and only what needs all the rows is added here.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.columns import times
+from bayesnb.columns.cells import cleaned
+from bayesnb.columns.column import Column, Kind
+from bayesnb.columns.gaps import Blanks, some_rows, undeclared_codes, warn_of_undeclared
+from bayesnb.columns.groups import identifier, is_name, repeating
+from bayesnb.columns.identifiers import is_suggestive
+from bayesnb.columns.notation import with_notation
+from bayesnb.columns.schema import MEASUREMENT, Schema, listing, located_in, survey_of
+from bayesnb.columns.survey import Survey
+from bayesnb.core.arrays import spans
+from bayesnb.core.errors import InputError
+from bayesnb.core.table import ColumnTypeError, Name, Table
+
+_TICKS = {"x", "✓", "✔", "☑", "☒", "√", "checked", "ticked"}
+_FEWEST_TICKS = 5  # And as many blanks, for any other lone value to be a tick rather than a constant with gaps.
+_FIRST_ROWS = 100  # Enough to show that most columns of numbers are plain measurements.
+
+
+def schema_of(table: Table, kinds: Mapping[Name, Kind] | Kind, groups: Any = None, is_whole: bool = True) -> Schema:
+    """``kinds`` are those that the user chose, for some columns or for all. ``groups`` is as in ``row_groups``.
+
+    Unless the table ``is_whole`` it is a first chunk, in which a column may be empty, or constant, by chance.
+    """
+    blanks = Blanks.of(table)
+    if table.is_matrix and isinstance(kinds, str):
+        schema = Schema(table.names, table.container, usual=_as_chosen(table, table.names[0], kinds))
+        return _with_groups(replace(schema, blanks=blanks), table, groups)
+    chosen = dict.fromkeys(table.names, kinds) if isinstance(kinds, str) else kinds
+    noted = Schema.attached_to(table.data) or Schema(())
+    usual = Column("flag", "boolean") if table.is_matrix and table.kind(table.names[0]) == "boolean" else noted.usual
+    columns = {name: _as_chosen(table, name, kind) for name, kind in chosen.items()} if table.is_matrix else {}
+    if not table.is_matrix:
+        columns = _of_frame(table, chosen, noted, is_whole)
+    for name in _perhaps_ticked(table, blanks):
+        column = columns.get(name, usual)
+        if column.is_feature and not column.named and (tick := _tick(table.series(name), is_whole)):
+            columns[name] = Column("flag", "boolean", tick=tick)
+
+    index = tuple(name for name in table.index.names if isinstance(name, str))
+    for level in set(index).difference(table.names):
+        columns[level] = noted.columns.get(level, Column("identifier", named=True))
+    schema = replace(noted, names=table.names, container=table.container, columns=listing(columns, usual), usual=usual)
+    schema = _with_groups(replace(schema, index=index, blanks=blanks), table, groups)
+    return schema if table.container == "sparse" else replace(schema, codes=_whole_numbers(table, schema))
+
+
+def _of_frame(table: Table, chosen: Mapping[Name, Kind], noted: Schema, is_whole: bool) -> dict[Name, Column]:
+    was_read = set(noted.names)
+    numeric = [name for name in table.of_kind("number") if name not in chosen and name not in was_read]
+    columns = dict.fromkeys(_plain_measurements(table, numeric), MEASUREMENT)
+    surveys: dict[Name, Survey] = {}
+    for name in table.names:
+        if name in columns:
+            continue
+        if name in was_read and name not in chosen and table.kind(name) == noted[name].holds != "string":
+            columns[name] = noted[name]
+            continue
+        surveys[name] = survey = survey_of(table, name, noted.missing)
+        if name in chosen:
+            columns[name] = _as_chosen(table, name, chosen[name], survey)
+        elif name in was_read and table.kind(name) in ("string", "empty") and noted[name].holds == "string":
+            columns[name] = replace(survey.column("string"), named=noted[name].named)
+        else:
+            columns[name] = _by_the_rules(table, survey, is_whole)
+    for name in was_read.intersection(chosen):
+        if noted[name].holds == columns[name].holds:  # It keeps its notation and its unit.
+            columns[name] = replace(noted[name], named=True, kind=_kind_read(noted[name], chosen[name]))
+
+    if not any(column.is_feature for column in columns.values()):  # 1, 2, 3… with nothing beside it is a toy.
+        columns |= {name: MEASUREMENT for name in numeric if not is_suggestive(str(name))}
+    written = {name: columns[name] for name in surveys if columns[name].is_feature and name not in was_read}
+    with located_in(table):
+        columns |= with_notation(written, surveys)
+    if measured := [name for name in numeric if columns[name].kind == "measurement"]:
+        warn_of_undeclared(undeclared_codes(measured, some_rows(table).numbers(measured)))
+    return {name: columns[name] for name in table.names}
+
+
+def _plain_measurements(table: Table, numeric: list[Name]) -> list[Name]:
+    """Those that need no survey, found in one step as there may be thousands: no identifier has a fraction, and one
+    under an ordinary name hardly repeats."""
+    if not numeric:
+        return []
+    first = np.sort(table.take(slice(_FIRST_ROWS)).numbers(numeric), axis=0)
+    has_fraction = np.any(first > np.floor(first), axis=0)
+    repeats = np.sum(first[1:] == first[:-1], axis=0) > len(first) / 10
+    return [
+        name
+        for name, fraction, repeat in zip(numeric, has_fraction, repeats, strict=True)
+        if (fraction or (repeat and not is_suggestive(str(name)))) and not times.is_named_date(str(name))
+    ]
+
+
+def _by_the_rules(table: Table, survey: Survey, is_whole: bool) -> Column:
+    held = table.kind(survey.name)
+    column = survey.column()
+    if held == "category" and column.kind != "identifier":
+        return replace(column, kind="category", holds=_held_by_categories(table.series(survey.name)))
+    if held == "mixed" and not survey.is_readable:
+        raise ColumnTypeError(
+            f"Column {survey.name!r} mixes types: every argument must be a string, or every one a number. Correct "
+            "the odd cells, or give the column family='categorical'."
+        )
+    if column.kind == "empty" and not is_whole:
+        if held in ("number", "boolean"):
+            return MEASUREMENT if held == "number" else Column("flag", "boolean")
+        raise InputError(
+            f"Column {survey.name!r} is empty in the first chunk, so its type is unknown. Name its family, "
+            "give it a dtype, or start with a larger chunk."
+        )
+    if column.kind in ("category", "text"):
+        survey.warn_of_doubt()
+    return column
+
+
+def _as_chosen(table: Table, name: Name, kind: Kind, survey: Survey | None = None) -> Column:
+    """The column under the family that the user named."""
+    held = table.kind(name)
+    if held in ("number", "boolean") or survey is None:
+        return Column(kind, "boolean" if held == "boolean" else "number", named=True)
+    if kind == "measurement":
+        return survey.column("number")
+    if kind == "flag":
+        return Column(kind, "boolean", named=True)
+    column = replace(survey.column("string"), kind=kind)
+    return replace(column, holds=_held_by_categories(table.series(name))) if held == "category" else column
+
+
+def _kind_read(column: Column, chosen: Kind) -> Kind:
+    """A date that is used as a measurement is still read as a date."""
+    return column.kind if column.kind in ("date", "duration") else chosen
+
+
+def _held_by_categories(values: pd.Series) -> Any:
+    return {"b": "boolean", "i": "number", "u": "number", "f": "number"}.get(values.cat.categories.dtype.kind, "string")
+
+
+def _perhaps_ticked(table: Table, blanks: Blanks) -> list[Name]:
+    """The columns with blank cells, less the numbers that plainly vary, which are ruled out in one step."""
+    numeric = [name for name in table.of_kind("number") if name in blanks.counts] if blanks.counts else []
+    numbers = some_rows(table).numbers(numeric) if numeric else np.zeros((1, 0))
+    varying = set(compress(numeric, np.fmin.reduce(numbers) < np.fmax.reduce(numbers)))
+    others = [] if table.is_matrix else table.of_kind("string")  # Whose blanks may be empty strings.
+    return [name for name in dict.fromkeys([*blanks.counts, *others]) if name not in varying]
+
+
+def _tick(values: pd.Series, is_whole: bool) -> str:
+    """The one value of a column that is otherwise blank. That is no constant, since a blank means unticked."""
+    if values.iloc[:_FIRST_ROWS].nunique() > 3:  # More than "x", "X" and an empty string.
+        return ""
+    marks: Counter[str] = Counter()
+    for value, count in values.value_counts().items():
+        marks[cleaned(value).lower()] += count
+    marks = +marks
+    del marks[""]
+    if len(marks) != 1 or marks.total() == len(values):
+        return ""
+    (mark,) = marks
+    are_common = min(marks.total(), len(values) - marks.total()) >= _FEWEST_TICKS
+    return mark if mark in _TICKS or (is_whole and are_common and mark != "false") else ""
+
+
+def _with_groups(schema: Schema, table: Table, groups: Any) -> Schema:
+    if groups is False or (schema.independent and groups is None):
+        return replace(schema, group=None, independent=True)
+    if is_name(groups):
+        identifier(table, groups)  # Which refuses a name that the table lacks.
+        return replace(schema, group=groups, columns=schema.columns | {groups: Column("group", named=True)})
+    if schema.group in schema.index:  # The file was read with --groups.
+        return schema
+    group = repeating(table, [name for name in schema.identifiers if name in (*schema.index, *table.names)])
+    found = {} if group is None else {group: replace(schema[group], kind="group")}
+    return replace(schema, group=group, columns=schema.columns | found)
+
+
+def _whole_numbers(table: Table, schema: Schema) -> tuple[Name, ...]:
+    """The measurements that hold only whole numbers, and that neither a unit nor the user shows to be amounts."""
+
+    def may_be_codes(column: Column) -> bool:
+        return column.kind == "measurement" and not column.named and not column.unit
+
+    names = [name for name in table.of_kind("number") if may_be_codes(schema[name])]
+    if table.is_matrix and table.data.dtype.kind in "iu":
+        return tuple(names)
+    for rows in (slice(_FIRST_ROWS), *spans(len(table), 1_000_000 // max(len(names), 1) + 1)):
+        if not names:
+            break
+        numbers = table.take(rows).numbers(names)
+        names = list(compress(names, ~np.any(numbers > np.floor(numbers), axis=0)))
+    return tuple(names)

@@ -1,0 +1,104 @@
+"""Gaps that deserve a word: codes that nobody declared, and columns far blanker than they were in training."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from bayesnb.columns.cells import cleaned
+from bayesnb.core.errors import DataWarning, listed, warn
+from bayesnb.core.records import saved
+from bayesnb.core.table import Name, Table
+
+_MOST_CELLS = 100_000  # Looked at in a large table, so that these checks cost a fit or a prediction nothing.
+_FEWEST_ROWS = 200  # Of a wide table: enough to know a share within 7 points.
+_FEWEST_BLANKS = 5  # So that a stray row, or one patient's short record, gets no warning.
+_FAR_MORE = 0.25  # The rise in a column's share of blank cells.
+_NINES = [digits + 0.0 for power in range(2, 10) for digits in (10**power - 1, 10**power - 2)]
+_USUAL_CODES = np.array([-9, -8, -7, *_NINES, *np.negative(_NINES), 777, 888, -777, -888, 99.9, 999.9, -99.9, -999.9])
+
+
+class BlankWarning(DataWarning):
+    """A column has far more blank cells than it had in training."""
+
+
+@saved("Blanks")
+@dataclass(frozen=True)
+class Blanks:
+    """How many of so many ``rows`` were blank, in each column that had a blank cell."""
+
+    rows: int
+    counts: dict[Name, int]
+
+    @classmethod
+    def of(cls, table: Table) -> "Blanks":
+        """Cells that were never asked for are not blank, and a sparse matrix has no blank cells."""
+        some = some_rows(table)
+        if table.container == "sparse":
+            return cls(len(some), {})
+        blank = np.asarray(pd.isna(some.data))
+        counts = (blank if some.unasked is None else blank & ~some.unasked).sum(axis=0)
+        return cls(len(some), {table.names[j]: int(counts[j]) for j in np.flatnonzero(counts)})
+
+    def __add__(self, other: "Blanks") -> "Blanks":
+        return Blanks(self.rows + other.rows, dict(Counter(self.counts) + Counter(other.counts)))
+
+    def warn_of_rise(self, new: "Blanks", used: Collection[Name]) -> None:
+        """Name the columns in use whose share of blank cells has risen far, and beyond chance."""
+        risen = []
+        for name, count in new.counts.items():
+            before = (self.counts.get(name, 0) + 1) / (self.rows + 2)  # Laplace's rule, since none is not never.
+            is_far_more = count >= _FEWEST_BLANKS and count / new.rows >= before + _FAR_MORE
+            if name in used and is_far_more and bdtrc(count - 1, new.rows, before) < 0.001:
+                risen.append(name)
+        if risen:
+            now, then = new.counts[risen[0]] / new.rows, self.counts.get(risen[0], 0) / self.rows
+            warn(
+                f"Column {listed(risen)} has far more blank cells than in training ({now:.0%} against {then:.0%} in "
+                f"{risen[0]!r}). A blank can count as evidence of the class. If the column was not recorded for these "
+                "rows, leave it out and set absent_as_gaps=True (--absent-as-gaps).",
+                BlankWarning,
+            )
+
+
+def some_rows(table: Table) -> Table:
+    """All the rows of a small table, and evenly spaced ones of a large one."""
+    most = max(_MOST_CELLS // len(table.names), _FEWEST_ROWS)
+    return table if len(table) <= most else table.take(np.linspace(0, len(table) - 1, most).astype(int))
+
+
+def undeclared_codes(names: Sequence[Name], numbers: np.ndarray) -> dict[Name, float]:
+    """For each column of (rows, columns) that has one, a value such as −999 that stands far from all its others."""
+    if not numbers.size:
+        return {}
+    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    repeated = ((numbers == low).sum(axis=0) >= 3) | ((numbers == high).sum(axis=0) >= 3)
+    suspects = np.flatnonzero(np.isin(low, _USUAL_CODES) | np.isin(high, _USUAL_CODES) | repeated)
+    codes = {names[j]: _far_code(numbers[:, j]) for j in suspects.tolist()}
+    return {name: code for name, code in codes.items() if code is not None}
+
+
+def warn_of_undeclared(codes: dict[Name, float]) -> None:
+    for code in dict.fromkeys(codes.values()):
+        warn(
+            f"Column {listed(name for name in codes if codes[name] == code)} holds {cleaned(code)}, far from all its "
+            f"other values. If that stands for a gap, read the file with --missing {cleaned(code)}, or make it NaN."
+        )
+
+
+def _far_code(column: np.ndarray) -> float | None:
+    """A usual code need only be twice the other values' range away. Any other must recur, and be ten times as far."""
+    values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+    is_usual = np.isin(values, _USUAL_CODES)
+    for end in (0, len(values) - 1) if len(values) > 3 else ():
+        others = np.delete(values, end)
+        others = others[~np.delete(is_usual, end)]
+        # Zero is no code: it is the usual amount of what most rows have none of.
+        if len(others) < 3 or not (is_usual[end] or (counts[end] >= 3 and values[end])):
+            continue
+        if np.abs(others - values[end]).min() > (2 if is_usual[end] else 10) * np.ptp(others):
+            return float(values[end])
+    return None

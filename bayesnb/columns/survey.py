@@ -1,0 +1,266 @@
+"""The rules that say what a column is, for the cells of a file and of a frame alike.
+
+Each rule reads all the cells that it is given, or a sample taken by value, so the order of the rows decides nothing.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from bayesnb.columns import times
+from bayesnb.columns.cells import GAPS, NUMERIC_GAPS, TRUTH, Declared, cleaned, is_stored_number
+from bayesnb.columns.column import Column
+from bayesnb.columns.identifiers import names_individuals, numbers_identify, words_identify
+from bayesnb.columns.numbers import Amount, bare_floats, is_number, is_sign, parse, unit_key
+from bayesnb.core.errors import listed, warn
+from bayesnb.core.table import Name
+from bayesnb.core.text import is_free_text, some_of
+
+# What a user can ask of a column: to be read as numbers, to be read as strings, or only to be kept.
+Wanted = Literal["number", "string", "kept"]
+
+_FEW = 10  # Distinct values: a list of categories is seldom longer, and a measurement seldom has fewer.
+_MOST_UNITS = 5  # More different words after numbers are not units, but streets or seats.
+
+
+@dataclass
+class Survey:
+    """Some cells of a column, and what they suggest. Each finding is worked out when first asked for."""
+
+    name: Name
+    cells: np.ndarray
+    declared: Declared | None = None
+    missing: tuple[str, ...] = ()  # The user's own spellings of a gap.
+
+    def column(self, wanted: Wanted | None = None) -> Column:
+        """What the column is. How it writes its numbers is for ``notation`` to add, which sees the whole table."""
+        named = wanted in ("number", "string")
+        if wanted == "string":
+            return self._of_strings(named)
+        if not wanted and self.is_empty:
+            return Column("empty")
+        if self._is_duration:
+            return Column("duration", "number", named, order=times.order_of_durations(self._texts))
+        if self._is_date and (self._floats is None or not wanted):
+            order = times.order_of_dates(sorted(self._texts)) if wanted else ""
+            return Column("date", "number", named=bool(wanted), order=order)
+        if wanted == "number" or self._is_numeric:
+            if not wanted and self._numbers_identify():
+                return Column("identifier")
+            return Column("measurement", "number", named, unit=self._unit)
+        if self._is_boolean:
+            return Column("flag", "boolean", named)
+        if not wanted and self._words_identify():
+            return Column("identifier")
+        return self._of_strings(named)
+
+    def _of_strings(self, named: bool) -> Column:
+        distinct = list(dict.fromkeys(map(self._text_of, self.counts)))
+        is_text = self.declared != "category" and is_free_text(distinct, self.counts.total())
+        not_gaps = tuple(sorted(GAPS.intersection(distinct) - {""}))
+        return Column("text" if is_text else "category", "string", named, not_gaps=not_gaps)
+
+    def warn_of_doubt(self) -> None:
+        """Say so if a column that is not read as numbers may have been meant as numbers."""
+        if self.declared == "category" or self._share(self._readings) < 0.5 or self._is_date:
+            return
+        units = sorted({unit_key(unit): unit for unit in self._units if unit}.values())
+        are_many = len(self.values) > _FEW
+        words = [cell for cell in self.values if cell not in self._numbers]
+        if 1 < len(units) <= _MOST_UNITS and (are_many or all(" " in cell for cell in self._texts)):
+            doubt = f"its numbers are in different units, {listed(units)}. Convert them to one unit"
+        elif words and self._share(self._numbers) >= 0.5 and (are_many or not (self._unit or self.declared == "text")):
+            doubt = f"most of its cells are numbers, but some are like {cleaned(words[0])[:40]!r}. Mend those"
+        elif not words and are_many:
+            doubt = "its whole numbers are stored as text. If they are amounts, use --numeric or pandas.to_numeric"
+        else:
+            return
+        warn(f"The column {self.name!r} is read as text: {doubt}, or confirm this with --text or a family.")
+
+    # The values
+
+    @cached_property
+    def counts(self) -> Counter[Any]:
+        """How often each value occurs, without what is a gap in a column of text."""
+        found = Counter(self.cells.tolist())
+        counts: Counter[Any] = Counter()
+        for cell, count in found.items():
+            if isinstance(cell, str):
+                counts[self._text_of(cell)] += count
+            elif cleaned(cell):
+                counts[cell] += count
+        for gap in (*gaps_of_text(self.declared), *self.missing):
+            del counts[gap]
+        return counts
+
+    @cached_property
+    def values(self) -> Counter[Any]:
+        """The same, without what is a gap in a column of numbers."""
+        values = self.counts.copy()
+        for gap in NUMERIC_GAPS:
+            del values[gap]
+        return values
+
+    @property
+    def is_empty(self) -> bool:
+        if self._floats is not None:
+            return bool(np.isnan(self._floats).all())
+        return not (self.counts if self.declared in ("text", "category") else self.values)
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether every cell is a gap, or else all are numbers or all truth values."""
+        return len(self._numbers) == len(self.values) or self._is_boolean
+
+    def _text_of(self, cell: Any) -> str:
+        """Where text is stored as such, every character counts."""
+        return cell if isinstance(cell, str) and self.declared in ("text", "category") else cleaned(cell)
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [cleaned(cell) for cell in self.values if not is_stored_number(cell)]
+
+    @cached_property
+    def _sample(self) -> list[str]:
+        return some_of(self._texts)
+
+    def _share(self, values: Iterable[Any]) -> float:
+        return sum(self.values[value] for value in values) / max(self.values.total(), 1)
+
+    # Numbers
+
+    @cached_property
+    def _floats(self) -> np.ndarray | None:
+        """The values, if all are bare numbers with a decimal point."""
+        if self.declared in ("text", "category"):
+            return None
+        return bare_floats(self.cells, NUMERIC_GAPS.union(self.missing))
+
+    @cached_property
+    def _readings(self) -> dict[Any, Amount]:
+        """The values that are amounts under either decimal mark. A sample spares a million texts the attempt."""
+        if len(self._sample) < len(self._texts) and np.mean(list(map(is_number, self._sample))) < 0.3:
+            return {}
+        amounts = {cell: parse(cell, ".") or parse(cell, ",") for cell in self.values}
+        return {cell: amount for cell, amount in amounts.items() if amount}
+
+    @cached_property
+    def _units(self) -> Counter[str]:
+        return Counter(sorted(amount.unit for amount in self._readings.values()))
+
+    @cached_property
+    def _unit(self) -> str:
+        """The commonest, if most values have it. The "more" of 2, 3, 4, "5more" is no unit."""
+        if self._floats is not None:
+            return ""
+        unit = next((unit for unit, _ in self._units.most_common() if unit), "")
+        having = sum(count for other, count in self._units.items() if unit_key(other) == unit_key(unit))
+        return unit if 2 * having > self._units.total() or is_sign(unit) else ""
+
+    @cached_property
+    def _numbers(self) -> set[Any]:
+        """The readings in the column's unit. Limits count beside exact values: alone, they name bands."""
+        units = ("", unit_key(self._unit))
+        numbers = {cell for cell, amount in self._readings.items() if unit_key(amount.unit) in units}
+        exact = {cell for cell in numbers if not self._readings[cell].is_limit}
+        return numbers if len(exact) > _FEW or 2 * len(exact) > len(numbers) else exact
+
+    @property
+    def _is_numeric(self) -> bool:
+        """Whether it is a column of numbers, even if some of a file's cells are not: those are then reported.
+
+        Many words are no slip when they mix with a few numbers (doors: 2, 4, "5more") or are all
+        different (tickets: 113803, "PC 17599"). Few words among many numbers are, however frequent.
+        """
+        if self._floats is not None or self.declared in ("number", "boolean", "category"):
+            return self.declared not in ("boolean", "category")
+        words = [cell for cell in self.values if cell not in self._numbers]
+        if self.declared == "text":
+            return bool(self._numbers) and not words and not self._are_numerals
+        if len({unit_key(unit) for unit in self._units if unit}) > 1:
+            return False
+        if len(self._numbers) > _FEW >= len(words):
+            return True
+        if words and self._unit and not is_sign(self._unit):  # "1 year", "2 years" and "never" are categories.
+            return False
+        frequent = sum(self.values[word] for word in words) >= _FEW and self._share(words) >= 0.1
+        return self._share(self._numbers) >= 0.5 and not frequent
+
+    @property
+    def _are_numerals(self) -> bool:
+        """Whether a source that has types could have stored them as numbers. Then text was a choice: "01" is a code."""
+        floats = bare_floats(np.array(list(self.counts), dtype=object), ())
+        return floats is not None and (len(floats) <= _FEW or bool(np.all(floats == np.floor(floats))))
+
+    def _numbers_identify(self) -> bool:
+        if self._floats is not None:
+            values = self._floats[~np.isnan(self._floats)]
+            if np.any(values != np.floor(values)):
+                return False
+            exact = np.abs(values).max(initial=0) < 2**53  # Longer numbers differ only as they were written.
+            return numbers_identify(str(self.name), values, len(np.unique(values) if exact else self.values))
+        if not self.is_readable or any(amount.unit or amount.is_limit for amount in self._readings.values()):
+            return False
+        counts = [self.values[cell] for cell in self._readings]
+        values = np.repeat([amount.value for amount in self._readings.values()], counts)
+        return numbers_identify(str(self.name), values, len(self._readings))
+
+    # The other kinds
+
+    def _words_identify(self) -> bool:
+        name, rows = str(self.name), self.values.total()
+        if self.declared == "category":  # Someone's choice, which only the plainest identifier overrides.
+            if not names_individuals(name) and len(self.values) < rows:
+                return False
+        elif self._share(self._readings) >= 0.8 and 1 < len(self._units) <= _MOST_UNITS:
+            return False
+        return bool(rows) and words_identify(name, list(map(cleaned, self.values)), rows)
+
+    @property
+    def _is_boolean(self) -> bool:
+        return self.declared not in ("text", "category") and all(cleaned(cell).lower() in TRUTH for cell in self.values)
+
+    @cached_property
+    def _is_date(self) -> bool:
+        if self.declared in ("date", "category"):
+            return self.declared == "date"
+        if self._floats is not None:
+            named = times.is_named_date(str(self.name))
+            return named and times.are_serial_dates(self._floats[~np.isnan(self._floats)])
+        if not any(map(times.is_date, self._sample)):
+            return False
+        return self._share(cell for cell in self.values if times.is_date(cleaned(cell))) >= 0.8
+
+    @property
+    def _is_duration(self) -> bool:
+        """Amounts in one unit, such as "30 min", are plain measurements, and "5 m" may be metres."""
+        if self.declared in ("duration", "category") or self._floats is not None:
+            return self.declared == "duration"
+        if not self._texts or not all(map(times.is_duration, self._texts)):
+            return False
+        return len(self._readings) < len(self.values)
+
+    @cached_property
+    def proofs(self) -> dict[str, list[str]]:
+        """For each decimal mark, values that are numbers under that mark alone."""
+        if self.declared == "number" or self.cells.dtype != object:
+            return {".": [], ",": []}
+        if self._floats is not None:  # One proof is enough, and there is usually one in the first row.
+            pointed = (cell for cell in self.cells if cell and "." in cell and cell.strip() not in self.missing)
+            first = next((cell for cell in pointed if parse(cell, ".") and not parse(cell, ",")), None)
+            return {".": [first] if first else [], ",": []}
+        return {
+            ".": [cell for cell in self._readings if not parse(cell, ",")],
+            ",": [cell for cell in self._readings if not parse(cell, ".")],
+        }
+
+
+def gaps_of_text(declared: Declared | None) -> frozenset[str]:
+    """The spellings of a gap in a column of text. A source that stores text as such has gaps of its own."""
+    if declared in ("text", "category"):
+        return frozenset()
+    return GAPS - {"NA"} if declared == "quoted" else GAPS
