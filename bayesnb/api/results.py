@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesnb import evaluation
 from bayesnb.evaluation.notes import stage
-from bayesnb.files.outputs import atomic, make_folder
+from bayesnb.files.outputs import atomic, expanded, exporting, make_folder
 from bayesnb.files.writing import write_csv
 
 if TYPE_CHECKING:
@@ -89,23 +89,23 @@ class Results(ABC):
 
     def export(self, directory: str | PathLike[str]) -> Path:
         """Write each table as CSV and LaTeX, each figure as SVG and PDF, the methods paragraph and, of a Bayesian
-        model, ArviZ's tree."""
+        model, ArviZ's tree. They take the place of the folder's last export."""
         stage("Exporting the tables and figures.")
         from bayesnb.report import latex, save_figure
 
-        folder = make_folder(directory)
-        for name, table in self.tables().items():
-            write_csv(table, folder / f"{name}.csv")
-            _write_text(folder / f"{name}.tex", latex(table))
-        for name, figure in self.figures().items():
-            save_figure(figure, folder / f"{name}.svg")
-            save_figure(figure, folder / f"{name}.pdf")
-        _write_text(folder / "methods.txt", self.methods + "\n")
-        tree = self._arviz_tree()
-        if tree is not None:
-            with atomic(folder / "arviz.nc") as draft:
-                tree.to_netcdf(draft, engine="h5netcdf")
-        return folder
+        with exporting(directory) as folder:
+            for name, table in self.tables().items():
+                write_csv(table, folder / f"{name}.csv")
+                _write_text(folder / f"{name}.tex", latex(table))
+            for name, figure in self.figures().items():
+                save_figure(figure, folder / f"{name}.svg")
+                save_figure(figure, folder / f"{name}.pdf")
+            _write_text(folder / "methods.txt", self.methods + "\n")
+            tree = self._arviz_tree()
+            if tree is not None:
+                with atomic(folder / "arviz.nc") as draft:
+                    tree.to_netcdf(draft, engine="h5netcdf")
+        return expanded(directory)
 
 
 class Assessment(evaluation.Assessment, Results):
@@ -119,4 +119,4 @@ class Comparison(evaluation.Comparison, Results):
 def _write_text(path: str | PathLike[str], text: str) -> Path:
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="replace")
-    return Path(path)
+    return expanded(path)

@@ -9,7 +9,7 @@ import click
 
 from bayesnb.cli.console import Console
 from bayesnb.cli.exits import DiagnosticsFailed
-from bayesnb.files.outputs import check_writable, make_folder
+from bayesnb.files.outputs import check_writable, make_folder, require_ours
 
 if TYPE_CHECKING:
     from bayesnb.api.results import Results
@@ -39,6 +39,8 @@ def prepare_folder(output: str, inputs: Sequence[str], export: bool = False) -> 
         outputs += [path for path in make_folder(folder / _EXPORTS).iterdir() if path.is_file()]
     for path in outputs:
         check_writable(path, inputs)
+    if export:  # Every export has this file, so one that is not ours shows before the work is done.
+        require_ours(folder / _EXPORTS, ["methods.txt"])
     return folder
 
 

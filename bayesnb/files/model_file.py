@@ -14,7 +14,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from os import PathLike
-from pathlib import Path
 from typing import IO, Any
 
 import h5py
@@ -26,7 +25,7 @@ from bayesnb import __version__
 from bayesnb.core.errors import InputError
 from bayesnb.core.records import BY_KIND, BY_TAG, Stored
 from bayesnb.core.text import storable
-from bayesnb.files.outputs import atomic
+from bayesnb.files.outputs import atomic, expanded
 
 FORMAT = 4
 _SEALED_SINCE = 3
@@ -82,7 +81,7 @@ def _storable(group: xr.Dataset) -> xr.Dataset:
 def read(path: str | PathLike[str], tokenizer: Any, upgraded: Upgrader) -> Contents:
     """``tokenizer`` stands for the function, if the model was fitted with one."""
     try:
-        file = Path(path).open("rb")  # noqa: SIM115  (closed below, once its own errors are told apart)
+        file = expanded(path).open("rb")
     except OSError as error:
         raise InputError(f"Cannot read the model file {path}: {error.strerror}. Check its path.") from None
     with file:

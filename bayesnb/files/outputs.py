@@ -1,6 +1,7 @@
 """Write files so that nothing is lost: whole or not at all, and never over an input."""
 
 import errno
+import hashlib
 import os
 import re
 import secrets
@@ -11,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bayesnb.core.errors import InputError
+from bayesnb.core.errors import InputError, listed, warn
 
 _REMEDIES = {
     errno.ENOENT: "Create its folder first, or choose another path.",
@@ -20,6 +21,12 @@ _REMEDIES = {
     errno.EACCES: "Choose a path that you may write to.",
 }
 _OPEN_DESCRIPTOR = re.compile(r"/dev/std(out|err)|(/dev|/proc/\w+)/fd/\d+")
+_MANIFEST = "bayesnb-export.txt"  # In a folder of exports: the files that are ours, as `sha256sum` lists them.
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With the home folder for a ``~`` that no shell expanded. Inputs and outputs must agree on what a path means."""
+    return Path(os.path.expanduser(path))
 
 
 @contextmanager
@@ -30,7 +37,7 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     system, and has the target's suffix, since many writers choose their format by it. A link is
     followed rather than replaced. A device or a pipe cannot be replaced, so it is sent a copy.
     """
-    path = Path(path)
+    path = expanded(path)
     with _explained(path):
         if _is_stream(path):
             with tempfile.TemporaryDirectory() as folder:
@@ -55,11 +62,12 @@ def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | os.PathL
 
     It makes and removes a real file, because permission bits say nothing of read-only mounts.
     """
-    path = Path(path)
+    path = expanded(path)
     with _explained(path):
         if _is_stream(path):
             return
-        for source in ("/dev/stdin" if name == "-" else name for name in inputs):  # It may come from a file.
+        for source in inputs:
+            source = "/dev/stdin" if source == "-" else expanded(source)  # Standard input may come from a file.
             if path.exists() and os.path.exists(source) and path.samefile(source):
                 raise InputError(f"The output {path} would replace the input {os.fspath(source)}. Choose another path.")
         with _draft_beside(Path(os.path.realpath(path))):
@@ -68,12 +76,65 @@ def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | os.PathL
 
 def make_folder(path: str | os.PathLike[str]) -> Path:
     """Create a folder for outputs, with its parents, unless it is there already."""
-    path = Path(path)
+    path = expanded(path)
     with _explained(path):
         if path.exists() and not path.is_dir():
             raise InputError(f"Cannot write into {path}: it is a file. Name a folder.")
         path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+@contextmanager
+def exporting(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield an empty folder, whose files replace the last export to the folder `path` only if the block succeeds.
+
+    What that export wrote is removed, since it may hold another table's rows. No other file is removed or replaced.
+    """
+    folder = make_folder(path)
+    with _explained(folder), tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as draft:
+        yield Path(draft)
+        new = {file.name: _checksum(file) for file in sorted(Path(draft).iterdir())}
+        old = _last_export(folder)
+        require_ours(folder, new)
+        stale = [file for file in folder.iterdir() if file.name in old and file.name not in new and file.is_file()]
+        _list_export(folder, new | old)  # First, so that an export that is cut short still knows all its files.
+        for name in new:
+            with atomic(folder / name) as target:
+                shutil.copyfile(Path(draft, name), target)
+        edited = [file.name for file in stale if _checksum(file) != old[file.name]]
+        for file in stale:
+            if file.name not in edited:
+                file.unlink()
+        _list_export(folder, new)
+    if edited:
+        warn(f"{listed(edited)} in {folder} is of an earlier export, but has been edited since, so it was kept.")
+
+
+def require_ours(folder: Path, names: Iterable[str]) -> None:
+    """Refuse to export files under names that others in the folder have, unless an export wrote those."""
+    ours = _last_export(folder)
+    if foreign := [name for name in names if name not in ours and (folder / name).exists()]:
+        raise InputError(
+            f"The export would replace {listed(foreign)} in {folder}, which this version of bayesnb did not write. "
+            "Move that away, or choose another folder."
+        )
+
+
+def _last_export(folder: Path) -> dict[str, str]:
+    if not (folder / _MANIFEST).is_file():
+        return {}
+    lines = (line.partition("  ") for line in (folder / _MANIFEST).read_text("utf-8", "replace").splitlines())
+    return {name: checksum for checksum, _, name in lines}
+
+
+def _list_export(folder: Path, checksums: dict[str, str]) -> None:
+    with atomic(folder / _MANIFEST) as draft:
+        draft.write_text("".join(f"{checksum}  {name}\n" for name, checksum in checksums.items()), "utf-8")
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _is_stream(path: Path) -> bool:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from bayesnb import InputError
-from bayesnb.files.outputs import atomic, check_writable, make_folder
+from bayesnb import DataWarning, InputError
+from bayesnb.files.outputs import atomic, check_writable, exporting, make_folder
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
 
@@ -53,7 +53,8 @@ def test_a_failed_write_leaves_only_the_old_file(old, failure, raised, words):
 def test_a_write_killed_half_way_leaves_the_old_file_whole(old):
     program = """
 import sys
-from bayesnb.files.outputs import atomic
+from bayesnb import DataWarning
+from bayesnb.files.outputs import exporting, atomic
 with atomic(sys.argv[1]) as draft:
     draft.write_text("half of the new")
     print("written", flush=True)
@@ -127,3 +128,42 @@ def test_unwritable_paths_are_found_and_checking_leaves_no_trace(old):
     with pytest.raises(InputError, match="it is a file"):
         make_folder(old)
     assert list(old.parent.iterdir()) == [old]
+
+
+def export(folder, **contents):
+    with exporting(folder) as draft:
+        for name, content in contents.items():
+            (draft / name).write_text(content)
+
+
+def contents_of(folder):
+    return {path.name: path.read_text() for path in folder.iterdir() if path.name != "bayesnb-export.txt"}
+
+
+def test_an_export_replaces_the_last_one_and_nothing_else(tmp_path):
+    export(tmp_path, scores="old", rows="patients", figure="old")
+    (tmp_path / "notes").write_text("mine")
+    (tmp_path / "figure").write_text("retouched")
+    with pytest.warns(DataWarning, match="'figure'.*edited"):
+        export(tmp_path, scores="new")
+    assert contents_of(tmp_path) == {"scores": "new", "notes": "mine", "figure": "retouched"}
+    with pytest.raises(InputError, match=r"would replace 'notes'.*another folder"):
+        export(tmp_path, scores="newer", notes="ours")
+    assert contents_of(tmp_path) == {"scores": "new", "notes": "mine", "figure": "retouched"}
+
+
+def test_a_failed_export_leaves_the_last_one_whole(tmp_path):
+    export(tmp_path, scores="old", rows="old")
+    with pytest.raises(TypeError):
+        export(tmp_path, scores="new", figure=None)
+    assert contents_of(tmp_path) == {"scores": "old", "rows": "old"}
+
+
+@pytest.mark.parametrize(("source", "output"), [("~/d.csv", "{home}/d.csv"), ("{home}/d.csv", "~/d.csv")])
+def test_a_tilde_means_the_same_in_inputs_and_outputs(source, output, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with atomic("~/d.csv") as draft:
+        draft.write_text("rows")
+    assert (tmp_path / "d.csv").read_text() == "rows"
+    with pytest.raises(InputError, match="would replace the input"):
+        check_writable(output.format(home=tmp_path), [source.format(home=tmp_path)])

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from bayesnb.core.errors import InputError, suggestion
+from bayesnb.files.outputs import expanded
 
 Location: TypeAlias = str | os.PathLike[str] | IO[Any]
 
@@ -61,7 +61,7 @@ def open_source(location: Location) -> Iterator[Source]:
     with ExitStack() as stack:
         with _explained(name):
             if is_path:
-                file = stack.enter_context(Path(file).expanduser().open("rb"))
+                file = stack.enter_context(expanded(file).open("rb"))
                 size = os.fstat(file.fileno()).st_size if file.seekable() else 0
             elif not hasattr(file, "peek"):  # Text, or bytes in memory.
                 content = file.read()
@@ -94,7 +94,7 @@ def _explained(name: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        path = Path(name)
+        path = expanded(name)
         nearby = os.listdir(path.parent) if os.access(path.parent, os.R_OK) else []
         raise InputError(f"There is no file {name}.{suggestion(path.name, nearby) or ' Check the path.'}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
