@@ -77,8 +77,8 @@ def compare(
 
     notes: list[str] = []
     with Noted(notes):
-        data = Dataset.for_training(X, y, groups, bayesian.semi_supervised).about(y, positive)
-        data = data if groups is not None else with_repeats_grouped(data, bayesian.family, cv, notes)
+        data = Dataset.for_training(X, y, groups, bayesian.semi_supervised, bayesian.family).about(y, positive)
+        data = data if data.groups is not None else with_repeats_grouped(data, bayesian.family, cv, notes)
         folds = make_folds(data, cv, seed, notes)
         stage(f"Fitting the Bayesian classifier to all {len(data):,} rows.")
         model = data.fit(bayesian)

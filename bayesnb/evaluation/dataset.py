@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from bayesnb.columns.groups import row_groups
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, warn
-from bayesnb.core.labels import Labels, as_groups, as_labels, positions
+from bayesnb.core.labels import Labels, as_labels, positions
 from bayesnb.core.table import Table
 from bayesnb.estimator.partitions import is_partitioned
 from bayesnb.evaluation import internals
@@ -40,15 +41,17 @@ class Dataset:
     event: int | None = None
 
     @classmethod
-    def for_training(cls, X: Any, y: Any, groups: Any = None, semi_supervised: bool = False) -> "Dataset":
-        table = Table.of(in_memory(X))
+    def for_training(
+        cls, X: Any, y: Any, groups: Any = None, semi_supervised: bool = False, family: Any = "auto"
+    ) -> "Dataset":
+        table = internals.read_for_training(in_memory(X), family, groups)
         labels = as_labels(y, len(table))
         known = ~pd.isna(labels) if semi_supervised else slice(None)
         classes = internals.classes_of(table.take(known), labels[known])
         if len(classes) < 2:
             raise InputError(f"y has one class, {listed(classes)}. A classifier needs two classes or more.")
+        groups = row_groups(table, groups)
         if groups is not None:
-            groups = as_groups(groups, len(table))
             groups = Labels.of(groups).codes
         return cls(table, classes, positions(labels, classes), labels, groups)
 

@@ -14,6 +14,7 @@ from bayesnb.bayesian.exchange.prior_draws import prior_densities
 from bayesnb.bayesian.exchange.user_draws import UsersOwn
 from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
 from bayesnb.bayesian.priors.shape import room_for
+from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Name, Table
@@ -21,7 +22,7 @@ from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.families import FAMILIES
 from bayesnb.families.discrete.words import splitter
 from bayesnb.families.interface import Estimation, SummaryOptions
-from bayesnb.model.layout import lay_out
+from bayesnb.model.layout import lay_out, training_table
 from bayesnb.model.summary import Summary, training_rows
 from bayesnb.plug_in import Estimate, PlugInClassifier
 
@@ -35,6 +36,11 @@ _ROWS_TO_RECOGNISE = 200  # On which two sets of statistics must give the same d
 def classes_of(table: Table, labels: NDArray[Any]) -> NDArray[Any]:
     """The classes that a fit would find, or its refusal of the labels."""
     return training_rows(table, labels, None, whole_table=True)[1].classes
+
+
+def read_for_training(X: Any, family: Any, groups: Any) -> TypedTable:
+    """The rows through a schema made from them all, which fits to some of them then share."""
+    return training_table(X, family, groups)
 
 
 def blocks_of(table: Table, family: Any) -> tuple[tuple[str, tuple[Name, ...]], ...]:
