@@ -23,6 +23,7 @@ _HOMES = {
     "compare": "api.comparing",
     "load": "api.loading",
     "read_table": "files.reading",
+    "study": "api.studying",
 }
 __all__ = list(_HOMES)
 

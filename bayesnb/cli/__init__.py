@@ -15,6 +15,7 @@ from bayesnb.cli.predict import predict
 from bayesnb.cli.questions import discriminant_coordinates, effects, importance, next_measurement
 from bayesnb.cli.recalibrate import recalibrate
 from bayesnb.cli.report import report
+from bayesnb.cli.study import study
 
 __all__ = ["main"]
 
@@ -24,6 +25,7 @@ __all__ = ["main"]
     cls=Program,
     commands=[
         compare,
+        study,
         fit,
         predict,
         report,
@@ -45,6 +47,7 @@ def main() -> None:
     Examples:
       bayesnb compare wine
       bayesnb compare penguins.csv --target species -o results
+      bayesnb study iris wine breast-cancer
       bayesnb fit penguins.csv --target species -o penguins.nc
       bayesnb predict penguins.nc new.csv -o predictions.csv
       bayesnb report penguins.nc penguins.csv

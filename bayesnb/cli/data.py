@@ -75,12 +75,19 @@ def target_of(data: str, target: str | None, reading: dict[str, Any]) -> str:
         return target
     if _is_built_in(data):
         return load_builtin(data)[1]
+    names = columns_of(data, reading)
+    raise InputError(f"Name the column of class labels with --target. {data} has {listed(names, most=30)}.")
+
+
+def columns_of(data: str, reading: dict[str, Any]) -> list[str]:
+    """The names of a file's or a built-in table's columns."""
+    if _is_built_in(data):
+        return list(load_builtin(data)[0].columns)
     from bayesnb.files.reading.options import ReadOptions
     from bayesnb.files.reading.table import column_names
 
     _require_known(data)
-    names = column_names(data, ReadOptions(**reading))
-    raise InputError(f"Name the column of class labels with --target. {data} has {listed(names, most=30)}.")
+    return list(column_names(data, ReadOptions(**reading)))
 
 
 def as_chosen(columns: dict[str, Any], family: Any) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from bayesnb.core.labels import Labels
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.discrete.words import splitter
 from bayesnb.families.interface import Estimation, SummaryOptions
 from bayesnb.model.layout import lay_out, training_table
@@ -59,6 +60,20 @@ def is_text(family: str) -> bool:
 def copies(table: Table, labels: Labels, family: Any) -> Integers | None:
     """A number for each set of identical rows, if rows repeat far more than chance allows."""
     return pooling.repeats(lay_out(table, family), table, labels)
+
+
+def check_columns(model: GenerativeClassifier, table: Table, labels: NDArray[Any]) -> None:
+    """Raise and warn as a fit would of the columns and their cells, in the time that reading them takes."""
+    layout = lay_out(table, model.family)
+    options = SummaryOptions("diagonal", model.tokenizer)
+    Summary.of(table, Labels.of(labels), layout, options).informative(layout.left_out)
+
+
+def plug_in_form_for(model: BayesianClassifier, table: Table, counts: Integers) -> str:
+    """The covariance form that a fit would choose or, where that has no maximum-likelihood estimate, the diagonal."""
+    measured = sum(len(columns) for family, columns in blocks_of(table, model.family) if is_continuous(family))
+    form = FORMS[model.covariance].resolved(len(counts), counts.sum(), measured).plug_in
+    return form.name if form else "diagonal"
 
 
 def plug_in_fitter(plug_in: PlugInClassifier, table: Table, labels: Labels) -> Callable[..., Floats]:

@@ -18,8 +18,10 @@ class Noted:
     A class rather than a generator, so that those warnings point at the user's line and not at ``contextlib``.
     """
 
-    def __init__(self, notes: list[str]) -> None:
-        self.notes, self._catcher = notes, warnings.catch_warnings(record=True)
+    def __init__(self, notes: list[str], about: str = "") -> None:
+        self.notes = notes
+        self._about = about  # Put before each warning, to say which table it is about.
+        self._catcher = warnings.catch_warnings(record=True)
 
     def __enter__(self) -> None:
         self._caught = self._catcher.__enter__()
@@ -31,7 +33,7 @@ class Noted:
         self._catcher.__exit__(*failure)
         for message, category in dict.fromkeys((str(each.message), each.category) for each in self._caught):
             self.notes += [message] if category is DataWarning else []
-            warn(message, category)
+            warn(self._about + message, category)
 
 
 def quietly() -> AbstractContextManager[None]:

@@ -18,6 +18,7 @@ from bayesnb.plots.scores import (
     plot_reliability,
     plot_risk_coverage,
 )
+from bayesnb.plots.study import plot_forest, plot_gain
 
 __all__ = [
     "plot_calibration",
@@ -29,6 +30,8 @@ __all__ = [
     "plot_discriminants",
     "plot_effects",
     "plot_explanation",
+    "plot_forest",
+    "plot_gain",
     "plot_importance",
     "plot_interval_width",
     "plot_learning_curves",

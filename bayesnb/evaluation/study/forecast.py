@@ -1,0 +1,57 @@
+"""Would more rows help? A learning curve, extended by a power law: log loss = a + b · rows⁻ᶜ.
+
+    loss(n) = loss(n₀) · (1 − reducible + reducible · (n / n₀)⁻ᶜ)      n₀ is the largest size that was measured
+
+A few noisy sizes say little of where a curve levels off, so the priors matter, and they keep the forecast modest. Two
+parameters need no sampler: draws from the prior are weighted by their likelihood. No curve is quite a power law, so the
+forecast also strays from it, by more the further it reaches.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bayesnb.core.arrays import Floats
+from bayesnb.evaluation.study.paired import ENDS, LEAST_LOSS
+
+MULTIPLES = (2, 4, 10)  # Of a table's rows.
+REDUCIBLE = stats.beta(1.5, 2.0)  # The share of today's loss that endless rows would remove: seldom none or all.
+EXPONENT = stats.beta(4, 4)  # c. Near 1/2 for most learners, and 1 at best, for a true parametric model.
+MISFIT = 0.05  # How far a log of the loss strays from the power law, for each factor of e in rows.
+DRAWS = 20_000
+
+
+def forecast(losses: pd.DataFrame, rows: int, overlap: float) -> pd.DataFrame:
+    """For each of the ``MULTIPLES`` of a table's ``rows``: the log loss, and the share by which it would fall.
+
+    ``losses`` has a row for each size, in ascending order, and a column for each repeat.
+    """
+    rng = np.random.default_rng(0)
+    sizes, measured = losses.index.to_numpy(float), losses.to_numpy().clip(LEAST_LOSS)
+    means = measured.mean(axis=1)
+    relative = measured / means[:, None]  # Their spread is that of the log of the mean, by the delta method.
+    repeats = measured.shape[1]
+    reducible, exponent = (prior.rvs((DRAWS, 1), random_state=rng) for prior in (REDUCIBLE, EXPONENT))
+
+    def log_curve(at: Floats) -> Floats:
+        return np.log1p(reducible * ((at / sizes[-1]) ** -exponent - 1))
+
+    # All sizes score the same held-out rows, so the curve's steps are better known than its level.
+    step_variance = np.diff(relative, axis=0).var(axis=1, ddof=1) * (1 / repeats + overlap)
+    step_error = np.sqrt(step_variance + MISFIT**2 * np.diff(np.log(sizes)))
+    misses = np.diff(np.log(means)) - np.diff(log_curve(sizes))
+    log_weight = stats.t.logpdf(misses / step_error, repeats - 1).sum(axis=1)
+    weight = np.exp(log_weight - log_weight.max())
+
+    targets = rows * np.array([1, *MULTIPLES])
+    strides = np.diff(np.log([sizes[-1], *targets]))
+    change = log_curve(targets) + np.cumsum(MISFIT * np.sqrt(strides) * rng.standard_normal((DRAWS, len(targets))), 1)
+    level_error = relative[-1].std(ddof=1) * np.sqrt(1 / repeats + overlap)
+    loss = means[-1] * np.exp(change[:, 1:] + level_error * rng.standard_t(repeats - 1, (DRAWS, 1)))
+    gain = 1 - np.exp(change[:, 1:] - change[:, :1])
+
+    found = {"rows": targets[1:]}
+    for names, draws in ((("log_loss", "lower", "upper"), loss), (("gain", "gain_lower", "gain_upper"), gain)):
+        quantiles = np.quantile(draws, [0.5, *ENDS], axis=0, weights=weight, method="inverted_cdf")
+        found |= dict(zip(names, quantiles, strict=True))
+    return pd.DataFrame(found)
