@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from sklearn.base import clone
 
 from bayesnb.api.comparing import FOLD_CHAINS, FOLD_DRAWS, configured, named_guests
@@ -14,7 +13,6 @@ from bayesnb.core.errors import InputError, SamplingWarning, listed, require_cou
 from bayesnb.evaluation import internals
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds.splits import with_repeats_grouped
-from bayesnb.evaluation.names import ALONE
 from bayesnb.evaluation.notes import Noted
 from bayesnb.evaluation.study import fits, results
 from bayesnb.evaluation.study.journal import Journal
@@ -99,13 +97,12 @@ def study(
         if unused := sorted(set(sizes) - set(used)):
             warn(f"No table can train on {listed(unused)} rows: each takes from two a class to four fifths of its own.")
         scores = fits.run(plans, Journal(folder), bayesian.progress)
-    if failed := int(np.sum(~scores["converged"] & (scores["classifier"] != ALONE))):
-        warn(
-            f"Sampling diagnostics failed in {failed} of the fits. See the converged column of scores.", SamplingWarning
-        )
     design = {"sizes": used, "repeats": repeats, "classifiers": guests}
     design |= {"smoothing": plug_in.smoothing, "shrinkage": plug_in.shrinkage}
-    return Study(scores, described, design | bayesian.get_params(), notes)
+    found = Study(scores, described, design | bayesian.get_params(), notes)
+    if not found.ok:
+        warn("Sampling diagnostics failed in some fits. See the study's failures and diagnostics.", SamplingWarning)
+    return found
 
 
 def _named(tables: Any) -> dict[str, Any]:

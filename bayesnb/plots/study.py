@@ -14,7 +14,7 @@ from bayesnb.evaluation import Comparison
 from bayesnb.evaluation.names import ALONE, BASE_RATE, PLUG_IN
 from bayesnb.evaluation.study.paired import EQUIVALENT, LEAST_LOSS
 from bayesnb.evaluation.study.results import Study
-from bayesnb.evaluation.study.verdict import headline_sizes
+from bayesnb.evaluation.study.verdict import shared_sizes
 from bayesnb.plots import style
 from bayesnb.plots.scores import by_classifier
 
@@ -39,7 +39,7 @@ def plot_learning_curves(comparison: Comparison | Study, table: str | None = Non
     ax, handles = style.axes(ax), {}
     ax.set(xscale="log", yscale="log")
     for name, own, look in by_classifier(shown):
-        ax.fill_between(own["rows"], own["lower"], own["upper"], color=look["color"], alpha=0.11, linewidth=0)
+        ax.fill_between(own["rows"], own["lower"], own["upper"], color=look["color"], alpha=0.09, linewidth=0)
         handles[name] = ax.plot(own["rows"], own["log_loss"], markersize=3.5, **look)[0]
     ax.vlines(ahead["rows"], ahead["lower"], ahead["upper"], color=style.OURS, linewidth=1)
     hollow = {"color": style.OURS, "markerfacecolor": "white", "markersize": 4}
@@ -49,10 +49,11 @@ def plot_learning_curves(comparison: Comparison | Study, table: str | None = Non
     ceiling = _ABOVE_BASE_RATE * curves.loc[curves["classifier"] == BASE_RATE, "log_loss"].min()
     highest = min(shown.loc[shown["classifier"] != BASE_RATE, "log_loss"].max(), ceiling)
     ax.set_ylim(lowest / 1.8, 1.3 * max(highest, lowest))
+    ax.set_xlim(curves["rows"].min() / 1.2, 1.3 * max([*curves["rows"], *ahead["rows"]]))
     _plain_log_ticks(ax.xaxis)
     _plain_log_ticks(ax.yaxis)
     style.key(ax, list(handles.values()), handles)
-    return style.label(ax, x="training rows", y="log loss")
+    return style.label(ax, x=f"training rows of {style.short(table, 28)}" if table else "training rows", y="log loss")
 
 
 def plot_forest(
@@ -63,7 +64,8 @@ def plot_forest(
     ``rows`` is a training size. By default the smallest and the largest that most tables reach are both drawn.
     """
     each = _of_pair(study.table_differences, classifier, rival)
-    sizes = headline_sizes(study.differences) if rows is None else [rows]
+    shared = shared_sizes(study.differences)
+    sizes = sorted({shared[0], shared[-1]}) if rows is None else [rows]
     if not each["rows"].isin(sizes).any():
         raise InputError(f"rows must be one of the study's sizes, {each['rows'].unique().tolist()}, not {rows!r}.")
     names = study.data["table"].tolist()

@@ -3,11 +3,10 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesnb.evaluation.names import ALONE, BAYESIAN, COMPETITORS, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.evaluation.names import ALONE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED
 from bayesnb.evaluation.study.results import Study
 from bayesnb.evaluation.study.verdict import ratio_text
 from bayesnb.plots import study as plots
-from bayesnb.plots.style import short
 from bayesnb.report.canvas import draw, styled
 from bayesnb.report.pages import filled
 
@@ -22,9 +21,8 @@ _ROW = 0.24  # Inches, for each table of a forest plot.
 
 def _pairs(study: Study) -> dict[str, tuple[str, str]]:
     """Those that the verdict speaks of, by the names of their figures."""
-    guests = [name for name in study.classifiers if name not in COMPETITORS]
     ours = {name: pair for name, pair in _PAIRS.items() if study.pooled or name != "pooling"}
-    return ours | {f"guest_{number}": (BAYESIAN, name) for number, name in enumerate(guests, start=1)}
+    return ours | {f"guest_{number}": (BAYESIAN, name) for number, name in enumerate(study.guests, start=1)}
 
 
 def figures(study: Study) -> dict[str, Figure]:
@@ -35,9 +33,7 @@ def figures(study: Study) -> dict[str, Figure]:
             if len(tables) > 1:
                 found[f"forest_{name}"] = draw(plots.plot_forest, study, *pair, height=_ROW * (len(tables) + 1))
         for number, table in enumerate(tables, start=1):
-            found[f"learning_curves_{number}"] = draw(
-                plots.plot_learning_curves, study, table, height=2.0, title=short(table, 40)
-            )
+            found[f"learning_curves_{number}"] = draw(plots.plot_learning_curves, study, table, height=2.0)
     return found
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import stats
 
 from bayesnb.core.arrays import Floats
-from bayesnb.evaluation.study.paired import ENDS, LEAST_LOSS
+from bayesnb.evaluation.study.paired import ENDS, LEAST_LOSS, standard_error
 
 MULTIPLES = (2, 4, 10)  # Of a table's rows.
 REDUCIBLE = stats.beta(1.5, 2.0)  # The share of today's loss that endless rows would remove: seldom none or all.
@@ -37,7 +37,7 @@ def forecast(losses: pd.DataFrame, rows: int, overlap: float) -> pd.DataFrame:
         return np.log1p(reducible * ((at / sizes[-1]) ** -exponent - 1))
 
     # All sizes score the same held-out rows, so the curve's steps are better known than its level.
-    step_variance = np.diff(relative, axis=0).var(axis=1, ddof=1) * (1 / repeats + overlap)
+    step_variance = standard_error(np.diff(relative, axis=0), overlap) ** 2
     step_error = np.sqrt(step_variance + MISFIT**2 * np.diff(np.log(sizes)))
     misses = np.diff(np.log(means)) - np.diff(log_curve(sizes))
     log_weight = stats.t.logpdf(misses / step_error, repeats - 1).sum(axis=1)
@@ -46,7 +46,7 @@ def forecast(losses: pd.DataFrame, rows: int, overlap: float) -> pd.DataFrame:
     targets = rows * np.array([1, *MULTIPLES])
     strides = np.diff(np.log([sizes[-1], *targets]))
     change = log_curve(targets) + np.cumsum(MISFIT * np.sqrt(strides) * rng.standard_normal((DRAWS, len(targets))), 1)
-    level_error = relative[-1].std(ddof=1) * np.sqrt(1 / repeats + overlap)
+    level_error = standard_error(relative[-1], overlap)
     loss = means[-1] * np.exp(change[:, 1:] + level_error * rng.standard_t(repeats - 1, (DRAWS, 1)))
     gain = 1 - np.exp(change[:, 1:] - change[:, :1])
 

@@ -17,7 +17,9 @@ from bayesnb.core.arrays import Floats
 MASS = 0.9  # Of every interval in a study.
 ENDS = [(1 - MASS) / 2, (1 + MASS) / 2]
 EQUIVALENT = float(np.log(1.02))  # Log losses within 2% of each other are the same in practice.
-FAILURE = 2.0  # A failed fit costs so many times the worst real loss: always a clear defeat, and never an infinite one.
+# A log loss counts as at most so many times the base rate's, and that of a failed fit as just that. All such fits are
+# useless alike, and the differences among them would swamp those that matter.
+CEILING = 5.0
 LEAST_LOSS = 1e-3  # Below it a classifier is as good as perfect, and a ratio would compare rounding errors.
 LEAST_ERROR = 1e-3  # Of a log ratio. Two classifiers that predict alike have none, which no model of errors allows.
 
@@ -33,7 +35,7 @@ class LogRatio:
     @classmethod
     def of(cls, differences: Floats, overlap: float) -> "LogRatio":
         """From each repeat's paired difference."""
-        error = max(standard_error(differences, overlap), LEAST_ERROR)
+        error = max(float(standard_error(differences, overlap)), LEAST_ERROR)
         return cls(float(differences.mean()), error, len(differences) - 1)
 
     def to_dict(self) -> dict[str, float]:
@@ -47,15 +49,13 @@ def outcomes(better: float, not_worse: float) -> dict[str, float]:
     return {"better": better, "equivalent": not_worse - better, "worse": 1 - not_worse}
 
 
-def standard_error(values: Floats, overlap: float) -> float:
-    """Of the mean over repeats."""
-    return float(values.std(ddof=1) * np.sqrt(1 / len(values) + overlap))
+def standard_error(values: Floats, overlap: float) -> Floats:
+    """Of the mean over repeats, which are the last axis."""
+    return values.std(axis=-1, ddof=1) * np.sqrt(1 / values.shape[-1] + overlap)
 
 
 def paired_differences(first: Floats, second: Floats, base_rate: Floats) -> Floats:
     """From each repeat's log losses: differences whose mean is the log ratio of the mean losses, and whose spread is
-    that ratio's by the delta method. An infinite loss, as of a failed fit, is charged ``FAILURE`` times the worst."""
-    losses = np.stack([first, second, base_rate])
-    finite = np.isfinite(losses)
-    first, second, _ = np.where(finite, losses, FAILURE * losses[finite].max()).clip(LEAST_LOSS)
+    that ratio's by the delta method."""
+    first, second = np.clip([first, second], LEAST_LOSS, CEILING * base_rate.mean())
     return np.log(first.mean() / second.mean()) + first / first.mean() - second / second.mean()

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, COMPETITORS
+from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, COMPETITORS, LOGISTIC, PLUG_IN, REGULARISED
 from bayesnb.evaluation.notes import stage
 from bayesnb.evaluation.study import forecast, verdict
 from bayesnb.evaluation.study.paired import LEAST_LOSS, LogRatio, paired_differences
 from bayesnb.evaluation.study.tables import Described
 from bayesnb.evaluation.verdict.provenance import strict, versions
 
+RIVALS = (PLUG_IN, REGULARISED, LOGISTIC, BASE_RATE)
 PAIR = ["rows", "classifier", "rival"]
 _FORECAST = ["table", "rows", "log_loss", "lower", "upper", "gain", "gain_lower", "gain_upper"]
 _DIAGNOSTICS = ["ok", "r_hat", "ess_bulk", "ess_tail", "divergences", "e_bfmi"]
@@ -47,10 +48,9 @@ class Study:
         return described.drop(columns="overlap")
 
     @property
-    def classifiers(self) -> list[str]:
-        """Our two, then the user's own, and then the usual rivals."""
-        names = self.scores["classifier"].unique().tolist()
-        return sorted(names, key=lambda name: (name not in (BAYESIAN, ALONE), name in COMPETITORS[2:]))
+    def guests(self) -> list[str]:
+        """The names of the user's own classifiers."""
+        return [name for name in self.scores["classifier"].unique() if name not in COMPETITORS]
 
     @property
     def pooled(self) -> bool:
@@ -77,7 +77,8 @@ class Study:
     @cached_property
     def _log_ratios(self) -> dict[tuple[int, str, str], dict[str, LogRatio]]:
         """For each size, classifier and rival, each table's posterior. The usual rivals do not meet each other."""
-        pairs = [pair for pair in combinations(self.classifiers, 2) if pair[0] not in COMPETITORS[2:]]
+        everyone = [BAYESIAN, ALONE, *self.guests, *RIVALS]
+        pairs = [(first, second) for first, second in combinations(everyone, 2) if first not in RIVALS]
         found: dict[tuple[int, str, str], dict[str, LogRatio]] = {}
         for table, rows, losses in self._losses():
             for first, second in pairs:
@@ -184,7 +185,7 @@ class Study:
     @property
     def ok(self) -> bool:
         """Whether every fit, and every hierarchical model, passed the sampler's diagnostics."""
-        return bool(self.scores["converged"].all() and self.diagnostics["ok"].all())
+        return bool(self.diagnostics["ok"].all() and self.scores["converged"].all())
 
     @cached_property
     def findings(self) -> dict[str, str]:

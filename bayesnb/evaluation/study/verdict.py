@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayesnb import __version__
 from bayesnb.core.errors import counted
-from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, COMPETITORS, LOGISTIC, PLUG_IN, REGULARISED
-from bayesnb.evaluation.study.paired import EQUIVALENT, FAILURE
+from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.evaluation.study.paired import CEILING, EQUIVALENT
 from bayesnb.evaluation.verdict.wording import in_words
 
 if TYPE_CHECKING:
@@ -18,31 +18,31 @@ if TYPE_CHECKING:
 SURE = 0.95  # The probability from which one table at one size shows a gain by itself.
 USUAL = 0.8  # The posterior "beats" the plug-in fit over a range of sizes if it wins this share of the comparisons.
 MOST_NAMED = 3  # Tables, in one sentence.
+_SUBJECTS = {BAYESIAN: "The Bayesian classifier", ALONE: "The stated model"}
+_RIVALS = {ALONE: "the stated model alone", PLUG_IN: "the plug-in fit", REGULARISED: "a regularised plug-in fit"}
 
 
 def findings(study: "Study") -> dict[str, str]:
     """By topic. One with nothing to say is left out."""
-    differences, guests = study.differences, [name for name in study.classifiers if name not in COMPETITORS]
+    differences = study.differences[study.differences["rows"].isin(shared_sizes(study.differences))]
+    unpooled = "No evidence was pooled, so the Bayesian classifier is its stated model."
     said = {
         "posterior": of_posterior(study.table_differences),
-        "plug_in": _of_pair(differences, ALONE, PLUG_IN, "The stated model's log loss over the plug-in fit's"),
-        "regularised": _of_pair(differences, ALONE, REGULARISED, "Over that of a regularised plug-in fit it"),
-        "pooling": _of_pooling(study),
-        "logistic": _of_pair(
-            differences, BAYESIAN, LOGISTIC, "The Bayesian classifier's log loss over logistic regression's"
-        ),
-        "guests": " ".join(_of_pair(differences, BAYESIAN, name, f"Over that of {name} it") for name in guests),
+        "plug_in": _of_pair(differences, ALONE, PLUG_IN),
+        "regularised": _of_pair(differences, ALONE, REGULARISED),
+        "pooling": _of_pair(differences, BAYESIAN, ALONE) if study.pooled else unpooled,
+        "logistic": _of_pair(differences, BAYESIAN, LOGISTIC),
+        "guests": " ".join(_of_pair(differences, BAYESIAN, name) for name in study.guests),
         "more_rows": of_forecast(study.forecast),
         "failures": _of_failures(study.failures, study.diagnostics),
     }
     return {topic: sentence for topic, sentence in said.items() if sentence}
 
 
-def headline_sizes(differences: pd.DataFrame) -> list[int]:
-    """The smallest and the largest size that more than half of the tables reach."""
+def shared_sizes(differences: pd.DataFrame) -> list[int]:
+    """Those that most tables reach."""
     tables = differences.groupby("rows")["tables"].max()
-    shared = tables.index[tables > tables.max() / 2]
-    return sorted({int(shared.min()), int(shared.max())})
+    return tables.index[tables > tables.max() / 2].tolist()
 
 
 def _against_plug_in(table_differences: pd.DataFrame) -> pd.DataFrame:
@@ -64,30 +64,30 @@ def reach(table_differences: pd.DataFrame) -> float | None:
 def of_posterior(table_differences: pd.DataFrame) -> str:
     cases, limit = _against_plug_in(table_differences), reach(table_differences)
     sizes = cases["rows_per_class_and_column"]
+    is_one_table = cases["table"].nunique() == 1
     if limit is None:
         span = f"{_count(sizes.min())} to {_count(sizes.max())}" if sizes.nunique() > 1 else _count(sizes.min())
         return (
             f"With {span} rows for each class and column, the posterior shows no clear and steady gain over the "
-            f"plug-in fit: its log loss was {_tally(cases)}."
+            f"plug-in fit: its log loss was {_tally(cases, is_one_table)}."
         )
     within, beyond = cases[sizes <= limit], cases[sizes > limit]
-    rows = f" ({within['rows'].max():,} rows)" if cases["table"].nunique() == 1 else ""
-    gain = (
+    rows = f" ({within['rows'].max():,} rows)" if is_one_table else ""
+    return (
         f"The posterior beats the plug-in fit with up to {_count(limit)} rows for each class and column{rows}: "
-        f"its log loss was {_tally(within)}."
-    )
-    return f"{gain} With more rows it was {_tally(beyond)}." if len(beyond) else f"{gain} No more rows were tried."
+        f"its log loss was {_tally(within, is_one_table)}. "
+    ) + (f"With more rows it was {_tally(beyond, is_one_table)}." if len(beyond) else "No more rows were tried.")
 
 
-def _tally(cases: pd.DataFrame) -> str:
-    unit = "size" if cases["table"].nunique() == 1 else "table and size"
+def _tally(cases: pd.DataFrame, is_one_table: bool) -> str:
     counts = {
         "lower": cases["won"].sum(),
         "within 2%": (~cases["won"] & ~cases["lost"]).sum(),
         "higher": cases["lost"].sum(),
     }
-    parts = [f"{outcome} in {count}" for outcome, count in counts.items() if count]
-    return f"{in_words(parts)} of {counted(len(cases), 'comparison')}" + f", one for each {unit}" * (len(cases) > 1)
+    preposition, noun = ("at", "size") if is_one_table else ("in", "table-and-size case")
+    parts = [f"{outcome} {preposition} {count}" for outcome, count in counts.items() if count]
+    return f"{in_words(parts)} of {counted(len(cases), noun)}"
 
 
 def _count(value: float) -> str:
@@ -112,22 +112,30 @@ def _chance(value: float) -> str:
     return "over 99%" if value > 0.99 else f"{value:.0%}"
 
 
-def _of_pair(differences: pd.DataFrame, classifier: str, rival: str, subject: str) -> str:
+def _of_pair(differences: pd.DataFrame, classifier: str, rival: str) -> str:
+    """Where the interval shows a difference, and then the figures of the smallest and the largest size."""
     own = differences[(differences["classifier"] == classifier) & (differences["rival"] == rival)].set_index("rows")
-    shown = own.loc[headline_sizes(differences)]
-    ratios = [
-        f"{ratio_text(at.ratio)} ({ratio_text(at.lower)} to {ratio_text(at.upper)}) at {at.Index:,} rows"
-        for at in shown.itertuples()
+    first = "Pooling" if rival == ALONE else _SUBJECTS[classifier]
+    second = _RIVALS.get(rival, rival)
+    gains = own.index[(own["upper"] < 1) & (np.log(own["ratio"]) < -EQUIVALENT)]
+    losses = own.index[(own["lower"] > 1) & (np.log(own["ratio"]) > EQUIVALENT)]
+    claims = [
+        f"{verb} {second} at {in_words(f'{rows:,}' for rows in sizes)} rows"
+        for verb, sizes in (("beats", gains), ("loses to", losses))
+        if len(sizes)
     ]
-    chances = in_words(map(_chance, shown["better"]))
-    where = "on a new table" if (shown["tables"] > 1).all() else "on this table"
-    return f"{subject} is {in_words(ratios)}; the chance that it is over 2% better {where} is {chances}."
+    claim = ", and ".join(claims) or f"shows no clear difference from {second}"
 
-
-def _of_pooling(study: "Study") -> str:
-    if not study.pooled:
-        return "No evidence was pooled, so the Bayesian classifier is its stated model."
-    return _of_pair(study.differences, BAYESIAN, ALONE, "With pooling, the log loss over the stated model's")
+    ends = own.iloc[sorted({0, len(own) - 1})]
+    ratios = (
+        f"{ratio_text(at.ratio)} ({ratio_text(at.lower)} to {ratio_text(at.upper)}) at {at.Index:,} rows"
+        for at in ends.itertuples()
+    )
+    where = " on a new table" if (ends["tables"] > 1).all() else ""
+    return (
+        f"{first} {claim}. The ratio of their log losses is {in_words(ratios)}, and the chance of a gain{where} is "
+        f"{in_words(map(_chance, ends['better']))}."
+    )
 
 
 def of_forecast(forecast: pd.DataFrame) -> str:
@@ -150,17 +158,12 @@ def _of_failures(failures: pd.DataFrame, diagnostics: pd.DataFrame) -> str:
     fits, sentences = failures["fits"].max(), []
     lost = failures.assign(lost=failures["failed"] + failures["infinite"]).query("lost > 0")
     if len(lost):
-        counts = in_words(f"{each.lost:,} for {each.classifier}" for each in lost.itertuples())
-        sentences.append(
-            f"Of each classifier's {fits:,} fits, those that failed or had an infinite loss were {counts}; each "
-            "counts as a defeat."
-        )
+        counts = in_words(f"{each.classifier} in {each.lost:,} of {fits:,} fits" for each in lost.itertuples())
+        sentences.append(f"These failed or had an infinite loss, which counts as a defeat: {counts}.")
     unconverged = failures[(failures["unconverged"] > 0) & (failures["classifier"] != ALONE)]
     if len(unconverged):
-        counts = in_words(
-            f"{each.unconverged:,} of {fits:,} for {each.classifier}" for each in unconverged.itertuples()
-        )
-        sentences.append(f"Fits that did not pass the sampler's diagnostics were {counts}; their scores are kept.")
+        counts = in_words(f"{each.classifier} in {each.unconverged:,} of {fits:,}" for each in unconverged.itertuples())
+        sentences.append(f"These did not pass the sampler's diagnostics, and their scores are kept: {counts}.")
     else:
         sentences.append("Every Bayesian fit passed the sampler's diagnostics.")
     if not diagnostics["ok"].all():
@@ -170,7 +173,6 @@ def _of_failures(failures: pd.DataFrame, diagnostics: pd.DataFrame) -> str:
 
 def methods(study: "Study", settings: dict[str, Any]) -> Iterator[str]:
     data, sizes = study.data, sorted(study.scores["rows"].unique())
-    guests = [name for name in study.classifiers if name not in COMPETITORS]
     prior = getattr(settings["prior"], "name", settings["prior"])
     rivals = [
         "its stated model without pooling",
@@ -181,8 +183,8 @@ def methods(study: "Study", settings: dict[str, Any]) -> Iterator[str]:
     ]
     yield (
         f"We compared a Bayesian generative classifier (bayesnb {__version__}; {prior} prior, "
-        f"{counted(settings['chains'], 'chain')} of {settings['draws']:,} draws) with {in_words(rivals + guests)}, on "
-        f"{counted(len(data), 'table')} ({', '.join(data['table'])})."
+        f"{counted(settings['chains'], 'chain')} of {settings['draws']:,} draws) with "
+        f"{in_words(rivals + study.guests)}, on {counted(len(data), 'table')} ({', '.join(data['table'])})."
     )
     if settings["family"] == "auto" and prior == "hierarchical":
         yield "The Bayesian fits could choose Student-t classes for measurements, and the plug-in fits were Gaussian."
@@ -194,8 +196,8 @@ def methods(study: "Study", settings: dict[str, Any]) -> Iterator[str]:
     )
     yield (
         "On each table, the log ratio of two mean log losses was estimated by a Bayesian correlated t-test (Nadeau and "
-        f"Bengio, 2003; Corani and Benavoli, 2015). A fit that failed or had an infinite loss was charged {FAILURE:g} "
-        "times the worst finite loss of the pair and the base rate at that size."
+        f"Bengio, 2003; Corani and Benavoli, 2015). In it a fit's loss counted as at most {CEILING:g} times the base "
+        "rate's, and that of a failed fit as just that."
     )
     if len(diagnostics := study.diagnostics):
         yield (
