@@ -20,7 +20,7 @@ from bayesnb.columns.groups import identifier, is_name, repeating
 from bayesnb.columns.identifiers import is_suggestive
 from bayesnb.columns.notation import with_notation
 from bayesnb.columns.schema import MEASUREMENT, Schema, listing, located_in, survey_of
-from bayesnb.columns.survey import Survey
+from bayesnb.columns.survey import Survey, with_row_numbers
 from bayesnb.core.arrays import spans
 from bayesnb.core.errors import InputError
 from bayesnb.core.table import ColumnTypeError, Name, Table
@@ -80,8 +80,7 @@ def _of_frame(table: Table, chosen: Mapping[Name, Kind], noted: Schema, is_whole
         if noted[name].holds == columns[name].holds:  # It keeps its notation and its unit.
             columns[name] = replace(noted[name], named=True, kind=_kind_read(noted[name], chosen[name]))
 
-    if not any(column.is_feature for column in columns.values()):  # 1, 2, 3… with nothing beside it is a toy.
-        columns |= {name: MEASUREMENT for name in numeric if not is_suggestive(str(name))}
+    columns = with_row_numbers(columns, {name: surveys[name] for name in numeric if name in surveys})
     written = {name: columns[name] for name in surveys if columns[name].is_feature and name not in was_read}
     with located_in(table):
         columns |= with_notation(written, surveys)

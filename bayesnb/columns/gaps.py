@@ -97,7 +97,9 @@ def _far_code(column: np.ndarray) -> float | None:
         others = np.delete(values, end)
         others = others[~np.delete(is_usual, end)]
         # Zero is no code: it is the usual amount of what most rows have none of.
-        if len(others) < 3 or not (is_usual[end] or (counts[end] >= 3 and values[end])):
+        recurs = counts[end] >= 3 and values[end] != 0 and values[end] % 1 == 0
+        is_outlier = -10 < values[end] < others.min(initial=0) < 0  # −9 is a code only where nothing is negative.
+        if len(others) < 3 or is_outlier or not (is_usual[end] or recurs):
             continue
         if np.abs(others - values[end]).min() > (2 if is_usual[end] else 10) * np.ptp(others):
             return float(values[end])

@@ -5,11 +5,14 @@ together: "id" needs little support from the values, and an ordinary name much.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 import numpy as np
 
 from bayesnb.core.text import is_free_text, some_of
+
+Key = TypeVar("Key")
 
 
 def _words(text: str) -> frozenset[str]:
@@ -43,6 +46,7 @@ _FEWEST_INDIVIDUALS = 8  # Under a name with other meanings: "PID" is also the p
 _FEWEST_GROUPS = 10  # Fewer values are sites or arms, unless the name says that they are people.
 _MOST_VISITS = 10  # Rows for each value. With more, a "store id" is a category that can be learned.
 _BEYOND_CHANCE = 14.0  # Nats: about one in a million, so that a table of thousands of counts loses none.
+_SUGGESTIVE = 4.0  # Nats: one in fifty.
 
 
 def words_of(name: str) -> list[str]:
@@ -63,13 +67,11 @@ def is_suggestive(name: str) -> bool:
 
 
 def numbers_identify(name: str, values: np.ndarray, distinct: int) -> bool:
-    """Whether numbers, given without their gaps, are an identifier.
+    """Whether whole numbers, given without their gaps, are an identifier by their name and values together.
 
     >>> [numbers_identify(name, np.array([3, 1, 4, 1, 5]), 4) for name in ("PatientId", "index", "lipid")]
     [True, False, False]
     """
-    if not len(values) or not np.all(np.isfinite(values) & (values == np.floor(values))):
-        return False
     words, rows = words_of(name), len(values)
     if _is_named_so(words, distinct, rows, coded=True):
         return True
@@ -77,9 +79,23 @@ def numbers_identify(name: str, values: np.ndarray, distinct: int) -> bool:
     counts = "of" in words or words[-1].endswith("s")
     if words[-1] in ("no", "nr", "number", "key") or (words[0] in ("no", "nr") and not counts):
         are_long = np.median(values) >= 1000 and _few_rows_each(distinct, rows)
-        if are_long or (rows >= _FEWEST_UNAIDED and distinct >= 0.9 * rows):
-            return True
-    return _repeat_too_seldom(np.unique(values), rows - distinct)
+        return bool(are_long or (rows >= _FEWEST_UNAIDED and distinct >= 0.9 * rows))
+    return False
+
+
+def counting_rows(columns: Mapping[Key, np.ndarray]) -> list[Key]:
+    """Those columns of whole numbers, given without their gaps, that repeat far less than any measurement would.
+
+    Ranks do not repeat either. But a table has one or two numberings of its rows, and ranks come by the tableful.
+    """
+    counting, alike = [], 0
+    for key, values in columns.items():
+        distinct = np.unique(values)
+        surprise, repeats = _surprise_at_no_repeat(distinct), len(values) - len(distinct)
+        alike += surprise > _SUGGESTIVE + 2 * repeats
+        if surprise > _BEYOND_CHANCE + 10 * repeats:  # A few repeats are slips, or second visits.
+            counting.append(key)
+    return counting if alike < 3 else []
 
 
 def words_identify(name: str, distinct: list[str], rows: int) -> bool:
@@ -135,18 +151,15 @@ def _few_rows_each(distinct: int, rows: int) -> bool:
     return distinct >= max(_FEWEST_GROUPS, rows / _MOST_VISITS)
 
 
-def _repeat_too_seldom(values: np.ndarray, repeats: int) -> bool:
-    """Whether sorted whole numbers lie so densely that a measurement would have had far more ``repeats``.
+def _surprise_at_no_repeat(values: np.ndarray) -> float:
+    """−log of the chance that a measurement takes these sorted whole numbers, and none of them twice.
 
     This is the birthday problem. Where a share λ of the whole numbers is taken, the chance that rows drawn there all
     differ falls by 1 + (1 − λ) log(1 − λ) / λ nats a row: λ/2 if they are sparse, and 1 for a count of the rows.
     """
     window = 5  # Neighbours over which λ is measured.
-    if len(values) <= window:
-        return False
     density = np.minimum(window / (values[window:] - values[:-window]), 1 - 1e-9)
-    surprise = np.sum(1 + (1 - density) * np.log1p(-density) / density)
-    return bool(surprise > _BEYOND_CHANCE + 10 * repeats)  # A few repeats are slips, or second visits.
+    return float(np.sum(1 + (1 - density) * np.log1p(-density) / density))
 
 
 def _are_personal_names(some: Collection[str], distinct: int, rows: int) -> bool:

@@ -3,14 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 from bayesnb.columns.cells import CellError
 from bayesnb.columns.column import Column
+from bayesnb.columns.identifiers import Key
 from bayesnb.columns.numbers import OTHER_MARK, is_number, reads_two_ways
 from bayesnb.columns.survey import Survey
-
-Key = TypeVar("Key")
 
 _HUNDREDS = re.compile(r"\D*[1-9]\d\d(?![\d.,]).*")
 

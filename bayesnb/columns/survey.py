@@ -4,7 +4,7 @@ Each rule reads all the cells that it is given, or a sample taken by value, so t
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -14,7 +14,14 @@ import numpy as np
 from bayesnb.columns import times
 from bayesnb.columns.cells import GAPS, NUMERIC_GAPS, TRUTH, Declared, cleaned, is_stored_number
 from bayesnb.columns.column import Column
-from bayesnb.columns.identifiers import names_individuals, numbers_identify, words_identify
+from bayesnb.columns.identifiers import (
+    Key,
+    counting_rows,
+    is_suggestive,
+    names_individuals,
+    numbers_identify,
+    words_identify,
+)
 from bayesnb.columns.numbers import Amount, bare_floats, is_number, is_sign, parse, unit_key
 from bayesnb.core.errors import listed, warn
 from bayesnb.core.table import Name
@@ -196,18 +203,22 @@ class Survey:
         floats = bare_floats(np.array(list(self.counts), dtype=object), ())
         return floats is not None and (len(floats) <= _FEW or bool(np.all(floats == np.floor(floats))))
 
-    def _numbers_identify(self) -> bool:
+    @cached_property
+    def whole_numbers(self) -> np.ndarray | None:
+        """The values without their gaps, if all are whole numbers with no unit."""
         if self._floats is not None:
             values = self._floats[~np.isnan(self._floats)]
-            if np.any(values != np.floor(values)):
-                return False
-            exact = np.abs(values).max(initial=0) < 2**53  # Longer numbers differ only as they were written.
-            return numbers_identify(str(self.name), values, len(np.unique(values) if exact else self.values))
-        if not self.is_readable or any(amount.unit or amount.is_limit for amount in self._readings.values()):
+        elif self.is_readable and not any(amount.unit or amount.is_limit for amount in self._readings.values()):
+            counts = [self.values[cell] for cell in self._readings]
+            values = np.repeat([amount.value for amount in self._readings.values()], counts)
+        else:
+            return None
+        return values if len(values) and np.all(np.isfinite(values) & (values == np.floor(values))) else None
+
+    def _numbers_identify(self) -> bool:
+        if not is_suggestive(str(self.name)) or self.whole_numbers is None:
             return False
-        counts = [self.values[cell] for cell in self._readings]
-        values = np.repeat([amount.value for amount in self._readings.values()], counts)
-        return numbers_identify(str(self.name), values, len(self._readings))
+        return numbers_identify(str(self.name), self.whole_numbers, len(self.values))
 
     # The other kinds
 
@@ -257,6 +268,18 @@ class Survey:
             ".": [cell for cell in self._readings if not parse(cell, ",")],
             ",": [cell for cell in self._readings if not parse(cell, ".")],
         }
+
+
+def with_row_numbers(columns: Mapping[Key, Column], surveys: Mapping[Key, Survey]) -> dict[Key, Column]:
+    """The columns, with those of the surveyed measurements that only number the rows as identifiers.
+
+    If no feature would be left, then 1, 2, 3… is someone's example, and it stays.
+    """
+    measured = {key: survey.whole_numbers for key, survey in surveys.items() if columns[key].kind == "measurement"}
+    whole = {key: values for key, values in measured.items() if values is not None}
+    counting = [key for key in counting_rows(whole) if "rank" not in str(surveys[key].name).lower()]
+    changed = {**columns, **dict.fromkeys(counting, Column("identifier"))}
+    return changed if any(column.is_feature for column in changed.values()) else dict(columns)
 
 
 def gaps_of_text(declared: Declared | None) -> frozenset[str]:

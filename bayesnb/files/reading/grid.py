@@ -71,7 +71,7 @@ class LooseGrid(Grid):
         if not self.names[-1]:
             filled = (i for row in [header, *body] for i, cell in enumerate(row.cells) if cell.strip())
             del self.names[max(filled, default=0) + 1 :]
-        further = further_headers(file, body, options)
+        further = further_headers(file, header, body, options)
         # Files that were joined end to end repeat their headers. A lone name may well be a value too.
         self._headers = [_spelling(row) for row in [header, *further] if len(self.names) > 1 and header.line]
         self._last_names = {row.cells[-1] for row in [header, *further]}

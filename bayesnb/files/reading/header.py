@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from bayesnb.columns.cells import NUMERIC_GAPS
@@ -92,9 +92,11 @@ def doubt_header(file: str, header: Row, body: list[Row], options: ReadOptions) 
         )
 
 
-def further_headers(file: str, body: list[Row], options: ReadOptions) -> list[Row]:
+def further_headers(file: str, header: Row, body: list[Row], options: ReadOptions) -> list[Row]:
     """The first rows, if they describe the columns: no cell is like those below it, and several are plainly unlike."""
-    rows = list(islice((record for record in body if not record.is_blank), 10 * ROWS_SEARCHED))
+    # Files that were joined end to end have such rows again, below the next header.
+    first_part = takewhile(lambda record: record.cells[1:] != header.cells[1:], body)
+    rows = list(islice((record for record in first_part if not record.is_blank), 10 * ROWS_SEARCHED))
     gaps = NUMERIC_GAPS.union(options.missing)
     found: list[Row] = []
     for i, row in enumerate(rows[: min(_MOST_FURTHER, len(rows) - 1)]):
@@ -113,16 +115,13 @@ def further_headers(file: str, body: list[Row], options: ReadOptions) -> list[Ro
 
 def _is_alike(cell: str, below: list[str]) -> bool | None:
     """Whether a cell could be one of those below it. Free text, and a short column, do not tell."""
-    # A file that was joined from two has its headers twice, so a value must recur more often than that.
-    if is_number(cell) or is_date(cell) or below.count(cell) > 2:
+    if is_number(cell) or is_date(cell) or cell in below[_MOST_FURTHER:]:
         return True
     some = below[:20]
     if 2 * sum(is_number(other) or is_date(other) for other in some) > len(some) > 1:
         return False
     # By Good and Turing, the share of values that were seen once is the chance that the next is a new one.
     settled = Counter(below[_MOST_FURTHER:])
-    if cell in settled:
-        return None
     lone = sum(count == 1 for count in settled.values())
     return False if settled.total() >= 10 and lone <= 0.05 * settled.total() else None
 

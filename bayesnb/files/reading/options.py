@@ -19,6 +19,7 @@ class Hints:
     classes: Collection[str] = ()  # Without a target, the column that holds these becomes one.
     trained: Schema | None = None  # By which `columns` are read. None of its identifiers need be in this file.
     kept: Collection[str] = ()  # Features that are never set aside.
+    carried: Collection[str] = ()  # Columns to put in the index too, as text, whatever else they are.
     groups: str | Literal[False] | None = None  # One of `id` that makes the groups, or that none does.
     weights: str | None = None  # A name for a column of the rows' weights, should the file have any.
     keep_unlabelled: bool = False

@@ -11,7 +11,7 @@ from bayesnb.columns.conversion import Converter
 from bayesnb.columns.identifiers import makes_groups
 from bayesnb.columns.notation import with_notation
 from bayesnb.columns.schema import MEASUREMENT, Schema, listing
-from bayesnb.columns.survey import Survey, Wanted
+from bayesnb.columns.survey import Survey, Wanted, with_row_numbers
 from bayesnb.core.errors import InputError, counted, listed, warn
 from bayesnb.core.table import Name
 from bayesnb.files.reading.grid import Batch, Grid
@@ -38,7 +38,7 @@ class Roles:
         self.hints = hints
         self.options = options = self._hinted(options)
         remedy = " To treat it as gaps, pass --absent-as-gaps." if hints.absent == "refuse" else ""
-        self._found = locate(file, self.names, [*options.expected_names, *hints.kept], remedy)
+        self._found = locate(file, self.names, [*options.expected_names, *hints.kept, *hints.carried], remedy)
         self._target = set() if options.target is None else set(self._found[options.target])
         offered = self._positions("columns") or set(range(len(names)))
         self._candidates = offered - self._positions("drop", "id") - self._target
@@ -58,10 +58,10 @@ class Roles:
             Survey(name, self.head.cells[i], grid.declared.get(i), self._missing) for i, name in enumerate(self.names)
         ]
         columns = self._columns()
-        self.identifiers = {
-            i: Converter(self.names[i], column, gaps=frozenset({""}))
-            for i, column in columns.items()
-            if column.kind == "identifier"
+        identifiers = {i: column for i, column in columns.items() if column.kind == "identifier"}
+        carried = {self._found[name][0]: Column("category") for name in hints.carried}
+        self.index = {
+            i: Converter(self.names[i], column, gaps=frozenset({""})) for i, column in (carried | identifiers).items()
         }
         self.features = self._features({i: column for i, column in columns.items() if i in self._candidates})
         self.schema = self._schema()
@@ -146,6 +146,7 @@ class Roles:
             else:
                 is_unnamed = i == 0 and self.options.header_line != 0 and not self.grid.names[0]
                 columns[i] = (replace(survey, name="") if is_unnamed else survey).column(wanted.get(i))
+        columns = with_row_numbers(columns, {i: self._surveys[i] for i in columns if i not in wanted})
         for i in self._positions("drop") - named:  # A patient's number that is dropped still makes the groups.
             counts = self._surveys[i].counts
             if not makes_groups(self.names[i], len(counts), counts.total()):
@@ -161,7 +162,8 @@ class Roles:
     def _features(self, candidates: dict[int, Column]) -> dict[int, Converter]:
         aside = defaultdict(list)
         for i, column in candidates.items():
-            if not column.is_feature and (self.grid.names[i] or column.kind != "empty"):
+            is_margin = column.kind == "empty" and not self.grid.names[i]
+            if not column.is_feature and not is_margin and self.names[i] not in self.hints.carried:
                 aside[column.kind].append(self.names[i])
         for kind, names in aside.items():
             warn(f"Set aside as {_SET_ASIDE[kind].format(names=listed(names), scope=self._scope(self.head))}.")
@@ -183,7 +185,7 @@ class Roles:
         return {i: Converter(self.names[i], columns[i], surveys[i].declared, self._missing) for i in surveys}
 
     def _schema(self) -> Schema:
-        columns = {each.name: each.column for each in (*self.features.values(), *self.identifiers.values())}
+        columns = {each.name: each.column for each in (*self.index.values(), *self.features.values())}
         measurements = Counter(column for column in columns.values() if column.kind == "measurement")
         usual = max(measurements, key=measurements.__getitem__, default=MEASUREMENT)
         return Schema(

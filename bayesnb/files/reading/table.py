@@ -54,7 +54,7 @@ class OpenTable(Roles):
     def __iter__(self) -> Iterator[pd.DataFrame]:
         labels = self.labels
         columns = dict(sorted((self.features | ({labels.position: labels.converter} if labels else {})).items()))
-        rest = self.grid.rest(columns | self.identifiers)
+        rest = self.grid.rest(columns | self.index)
         codes: dict[Name, float] = {}
         for block in chain([self.head], map(labels.labelled, rest) if labels else rest):
             if len(block.lines):
@@ -91,9 +91,9 @@ class OpenTable(Roles):
     def _frame(self, block: Batch, columns: dict[int, Converter]) -> pd.DataFrame:
         index = pd.RangeIndex(self.rows_read, self.rows_read + len(block.lines))
         self.rows_read += len(block.lines)
-        if identifiers := self._values(block, self.identifiers):
-            frame = pd.DataFrame(identifiers)
-            index = pd.MultiIndex.from_frame(frame) if len(identifiers) > 1 else pd.Index(frame.iloc[:, 0])
+        if levels := self._values(block, self.index):
+            frame = pd.DataFrame(levels)
+            index = pd.MultiIndex.from_frame(frame) if len(levels) > 1 else pd.Index(frame.iloc[:, 0])
         values = self._values(block, columns)
         if self.hints.weights and block.weights is not None:
             values[self.hints.weights] = block.weights
