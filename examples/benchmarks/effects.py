@@ -2,9 +2,9 @@
 
     python effects.py [--tables N] [--conjugate]
 
-Each table has five correlated measurements, a category and a flag, and its own coefficients: two strong, two weak and one
-of zero. The truth is the rule's own mean probability over the same rows. "Right sign" is at the 5% and 95% quantiles of the
-strong columns.
+Each table has five correlated measurements, a category and a flag, and its own coefficients: two strong, two weak and
+one of zero. The truth is the rule's own mean probability over the same rows. "Right sign" is at the 5% and 95%
+quantiles of the strong columns.
 """
 
 import argparse

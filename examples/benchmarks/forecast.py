@@ -2,8 +2,8 @@
 
     BAYESNB_SHARED=FOLDER python forecast.py [--seed N] [--conjugate] [--folder DIR]
 
-The ladder and the forecast are those of `study`, without the rivals' fits. The measured loss is the mean over two random
-sets of 400 training rows, each scored on all the other rows.
+The ladder and the forecast are those of `study`, without the rivals' fits. The measured loss is the mean over two
+random sets of 400 training rows, each scored on all the other rows.
 """
 
 import argparse
