@@ -1,23 +1,26 @@
 """Whether a set of chains can be trusted, and what to do if not."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.core.arrays import Floats, spans
+from bayesnb.core.arrays import Floats, Mask, spans
 from bayesnb.core.records import saved
 from bayesnb.core.threads import in_parallel
 from bayesnb.sampling.convergence import MEASURES, SUMMARIES, e_bfmi, summarised
 
-R_HAT, R_HAT_OF_MANY, MANY_PARAMETERS, SHARE_UNDER_R_HAT = 1.01, 1.02, 1000, 0.995
+R_HAT = 1.01  # This limit and that of ``ESS`` are those of Vehtari and others (2021).
 ESS = 400
-E_BFMI = 0.3
+E_BFMI = 0.3  # Stan's limit.
+MANY_PARAMETERS = 1000  # Among more, the largest R-hat of good chains passes its limit by chance. So instead
+SHARE_UNDER_R_HAT = 0.995  # this share must be under it,
+R_HAT_OF_MANY = 1.02  # and all under this.
 ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often fail the diagnostics.
 _TRACED = 3
-_SYMMETRIC = ("correlation", "shared_correlation")
+_CHUNK = 1 << 17  # Draws that are summarised at a time, which fit a core's cache.
 
 
 @dataclass(frozen=True)
@@ -93,8 +96,12 @@ class Diagnosis:
     def _success(self) -> str:
         if self.exact:
             return f"The draws are exact and independent, and there are {self.chains * self.draws:,} of them."
-        how = "The chains agree:" if self.e_bfmi is None else "Sampling worked: no divergences"
-        how += "" if self.e_bfmi is None else " among the draws kept," if self.discarded_divergences else ","
+        if self.e_bfmi is None:
+            how = "The chains agree:"
+        elif self.discarded_divergences:
+            how = "Sampling worked: no divergences among the draws kept,"
+        else:
+            how = "Sampling worked: no divergences,"
         chance = (
             "" if self.r_hat < R_HAT else f" (among {len(self.parameters):,} parameters, a few pass {R_HAT} by chance)"
         )
@@ -105,7 +112,8 @@ class Diagnosis:
 
     def _faults(self) -> Iterator[str]:
         if self.exact:
-            if len(self.parameters) and (draws := self.chains * self.draws) < ESS:
+            draws = self.chains * self.draws
+            if len(self.parameters) and draws < ESS:
                 yield f"The draws are exact, but there are {draws} independent ones, and {ESS} are needed. Raise draws."
             return
         if self.divergences:
@@ -155,13 +163,39 @@ class Diagnosis:
         return "\n".join(self.advice)
 
 
-@saved("Draws")
+@saved("Draws", unsaved=("summary",))
 @dataclass(frozen=True)
 class Draws:
     """One variable: ``values`` (chains, draws, …), and the name of each further dimension."""
 
     values: Floats
     dims: tuple[str, ...] = ()
+    summary: Floats | None = None  # The ``MEASURES`` and ``SUMMARIES`` of each free entry, once they are computed.
+
+    @property
+    def free(self) -> Mask:
+        """Which entries are parameters. Of a correlation matrix, those below the diagonal, unless fixed at zero."""
+        if len(self.dims) > 1 and self.dims[-1] == f"{self.dims[-2]}_2":
+            return np.tril(self.values[0, 0] != 0, -1)
+        return np.ones(self.values.shape[2:], dtype=bool)
+
+
+def with_summaries(variables: Mapping[str, Draws]) -> dict[str, Draws]:
+    """The variables, each with its ``summary``, which is most of the cost of a diagnosis."""
+    found = dict(variables)
+    for name, variable in variables.items():
+        if variable.summary is None:
+            found[name] = replace(variable, summary=_summary(variable))
+    return found
+
+
+def _summary(variable: Draws) -> Floats:
+    chains, draws = variable.values.shape[:2]
+    flat = variable.values.reshape(chains, draws, -1)
+    entries = np.flatnonzero(variable.free)
+    pieces = spans(len(entries), max(8, _CHUNK // (chains * draws)))
+    rows = in_parallel(lambda piece: summarised(np.moveaxis(flat[:, :, entries[piece]], -1, 0)), pieces)
+    return np.concatenate([np.zeros((0, len(MEASURES + SUMMARIES))), *rows])
 
 
 @saved("Run")
@@ -181,33 +215,35 @@ def diagnose(
     runs: Sequence[Run],
     thinning: int = 1,
 ) -> Diagnosis:
-    """Judge the free entries of the variables: of a correlation matrix, those below the diagonal. With no ``runs``
-    of a sampler, the draws are exact."""
-    labels, pieces = [], []
-    for name, variable in free.items():
-        entries = np.ones(variable.values.shape[2:], dtype=bool)
-        if name.endswith(_SYMMETRIC):  # A correlation of exactly zero is one that the model leaves out.
-            entries = np.tril(variable.values[0, 0] != 0, -1)
+    """Judge the free entries of the variables. With no ``runs`` of a sampler, the draws are exact."""
+    labels = []
+    summaries: list[Any] = [np.zeros((0, len(MEASURES + SUMMARIES)))]
+    for name, variable in with_summaries(free).items():
         names = [[str(value) for value in coords[dim]] for dim in variable.dims]
-        for position in np.argwhere(entries).tolist():
+        for position in np.argwhere(variable.free).tolist():
             place = ", ".join(names[axis][index] for axis, index in enumerate(position))
             labels.append((f"{name}[{place}]" if place else name, name, tuple(position)))
-        flat, columns = variable.values.reshape(*shape, -1), np.flatnonzero(entries)
-        pieces += [(flat, columns[span]) for span in spans(len(columns), max(8, (1 << 17) // (shape[0] * shape[1])))]
-
-    measures = in_parallel(lambda piece: summarised(np.moveaxis(piece[0][:, :, piece[1]], -1, 0)), pieces)
+        summaries.append(variable.summary)
     table = pd.DataFrame(labels, columns=["parameter", "variable", "position"]).set_index("parameter")
-    table[MEASURES + SUMMARIES] = np.concatenate([np.zeros((0, len(MEASURES + SUMMARIES))), *measures])
+    table[MEASURES + SUMMARIES] = np.concatenate(summaries)
     table = worst_first(table)
     shown = table.drop_duplicates("variable").head(_TRACED)[["variable", "position"]]
     traces = {name: np.array(free[variable].values[:, :, *place]) for name, variable, place in shown.itertuples()}
     mixing = [run.e_bfmi for run in runs if run.e_bfmi is not None]
     if not mixing and "energy" in sample_stats:
         mixing = [e_bfmi(sample_stats["energy"])]
-    divergences, discarded = int(np.sum(sample_stats.get("diverging", 0))), sum(r.discarded_divergences for r in runs)
-    least = float(np.min(mixing)) if mixing else None
-    diverging, energy = sample_stats.get("diverging"), sample_stats.get("energy")
-    return Diagnosis(*shape, divergences, least, table, discarded, not runs, thinning, traces, diverging, energy)
+    return Diagnosis(
+        *shape,
+        divergences=int(np.sum(sample_stats.get("diverging", 0))),
+        e_bfmi=float(np.min(mixing)) if mixing else None,
+        parameters=table,
+        discarded_divergences=sum(run.discarded_divergences for run in runs),
+        exact=not runs,
+        thinning=thinning,
+        traces=traces,
+        diverging=sample_stats.get("diverging"),
+        energy=sample_stats.get("energy"),
+    )
 
 
 def worst_first(table: pd.DataFrame) -> pd.DataFrame:

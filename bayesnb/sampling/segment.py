@@ -5,7 +5,7 @@ iterations, so only a new shape compiles.
 """
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol, Self
 
 import jax
@@ -18,7 +18,6 @@ from numpyro.infer.util import ParamInfo
 
 from bayesnb.core.arrays import Floats
 from bayesnb.core.threads import cores
-from bayesnb.sampling.keys import key_of
 from bayesnb.sampling.metric import Metric
 
 SEGMENT = 125  # Draws that one compiled call can return.
@@ -27,6 +26,7 @@ ACCEPTANCE = 0.8
 # draw. Longer steps or paths gain nothing, and NUTS can miss the U-turn of a path that comes full circle.
 LONG_STEP, LONGEST_STEP = 0.4, 0.55
 _SHORT_DEPTH, TREE_DEPTH = 3, 8  # With long steps, and otherwise.
+_GENERATOR = "threefry2x32"  # JAX's default, named so that a user's own setting cannot change the draws.
 STATISTICS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate")
 # The cores are busy with chains, and the matrices are small, so XLA's own threads would only add overhead.
 # Its older code generator, where it still has it, compiles in two thirds of the time, and so does LLVM with fewer
@@ -109,6 +109,7 @@ def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[
         adapt_mass_matrix=False,
         max_tree_depth=(_SHORT_DEPTH, TREE_DEPTH),
     )
+    key_of = partial(jax.random.wrap_key_data, impl=_GENERATOR)
     start = kernel.init(key_of(chain.key), 1, ParamInfo(chain.z, chain.potential, chain.gradient), (), {})
     start_tuning, tune = dual_averaging(t0=10, gamma=0.1)
 

@@ -6,7 +6,9 @@ import jax
 import pytest
 from calibration import MODELS, not_uniform, ranks
 
-from bayesnb.bayesian.nuts import whitened
+from bayesnb import Independent
+from bayesnb.bayesian.nuts import chains
+from bayesnb.bayesian.nuts.fixed_priors import IndependentTarget
 
 QUICK = {"simulations": 60, "chains": 1, "warmup": 60, "draws": 100}
 
@@ -18,7 +20,7 @@ def test_ranks_are_uniform(model):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class WrongJacobian(whitened.Whitened):
+class WrongJacobian(IndependentTarget):
     """Has d for d + 1 in the power of |Σ|."""
 
     def evaluate(self, position):
@@ -27,5 +29,5 @@ class WrongJacobian(whitened.Whitened):
 
 
 def test_a_wrong_jacobian_fails(monkeypatch):
-    monkeypatch.setattr(whitened, "Whitened", WrongJacobian)
+    monkeypatch.setitem(chains._FAST, Independent.program, WrongJacobian)
     assert "determinant" in not_uniform(ranks(*MODELS["independent"], **QUICK), level=0.999)

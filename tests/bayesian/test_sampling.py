@@ -144,7 +144,7 @@ print(json.dumps([probability.tolist(), "jax" in sys.modules]))
 
 
 def test_numpyro_works_when_arviz_was_imported_first():
-    program = "import arviz_base, bayesnb.bayesian.chains, numpyro; numpyro.factor('x', 0.0)"
+    program = "import arviz_base, bayesnb.bayesian.nuts.chains, numpyro; numpyro.factor('x', 0.0)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
@@ -167,7 +167,7 @@ def test_heavy_tails_are_chosen_learned_and_given_up_for_chunks(gaussian_classes
     assert set(model.families_.values()) == {"student_t"}
     assert model.degrees_of_freedom_.max() < 3
     assert_allclose(model.means_, [X[4:][y[4:] == k].mean(axis=0) for k in range(2)], atol=0.35)
-    assert model.idata_.posterior["row_weight"].sizes["row"] == 64
+    assert 64 not in model.idata_.posterior.sizes.values()  # Nothing is kept for each row.
     assert model.diagnose().ok
     with pytest.warns(DataWarning, match="From here on the model is Gaussian"):
         model.partial_fit(X, y)

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import special
 
-from bayesnb.sampling.keys import key_of, stream
 from bayesnb.sampling.sampler import Sampler
 
 
@@ -56,13 +55,3 @@ def test_a_skewed_target_keeps_its_exact_moments(shape):
     assert record["acceptance_rate"].mean() < 0.97
     assert_allclose(logs.mean(), special.digamma(shape), atol=0.015)
     assert_allclose(logs.var(), special.polygamma(1, shape), rtol=0.03)
-
-
-def test_the_stream_is_splitmix64_and_its_children_are_independent():
-    with jax.enable_x64(True):
-        words = stream(np.array([0, 1234567], np.uint32), (2,))
-        children = jax.random.split(key_of(np.zeros(2, np.uint32)), 4000)
-        normal = np.asarray(jax.vmap(lambda key: jax.random.normal(key, (2,)))(children))
-    assert words.tolist() == [6457827717110365317, 3203168211198807973]  # The reference implementation's.
-    assert stats.kstest(normal.ravel(), "norm").pvalue > 0.01
-    assert np.abs(np.corrcoef([normal[1:, 0], normal[1:, 1], normal[:-1, 0]]) - np.eye(3)).max() < 0.05

@@ -95,7 +95,7 @@ def _prior(model: FittedModel, rng: np.random.Generator) -> Posterior | None:
         if isinstance(part, DiscreteDensity):
             parts.append(part.prior(PRIOR_DRAWS, int(rng.integers(1 << 62))))
         elif FAMILIES[family].continuous and (density := next(continuous, None)):
-            parts.append(as_part(density, weight))
+            parts.append(as_part(density))
         else:
             return None
     return replace(posterior, shape=(1, PRIOR_DRAWS), class_weight=weight, parts=tuple(parts))

@@ -9,6 +9,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from bayesnb import __version__
+from bayesnb.bayesian.exchange.user_draws import UsersOwn
 from bayesnb.bayesian.posteriors.posterior import Continuous, Posterior, posterior_of
 from bayesnb.bayesian.posteriors.projected import Projected
 from bayesnb.bayesian.posteriors.sampled import MOST_UNROUNDED
@@ -29,7 +30,7 @@ def inference_data(posterior: Posterior, features: list[Name]) -> xr.DataTree:
     shape, classes = posterior.shape, len(posterior.classes)
     coords: dict[str, Any] = {"label": _coordinate(posterior.classes.tolist())}
     variables = {"class_weight": Draws(_by_chain(posterior.class_weight, shape), ("label",))}
-    exact = ["class_weight"] if len(posterior.class_weight) > 1 and not posterior.sampled else []
+    exact = ["class_weight"] if len(posterior.class_weight) > 1 and not isinstance(posterior.prior, UsersOwn) else []
     log_prior = {}
     if len(posterior.class_weight) > 1:  # On the scale of log weights, where a flat prior has concentration zero.
         log_weight = np.log(np.maximum(posterior.class_weight, np.finfo(float).tiny))

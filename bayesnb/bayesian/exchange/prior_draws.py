@@ -1,10 +1,19 @@
-"""Class densities drawn from the prior, for prior predictive checks."""
+"""Class densities drawn from the prior, for prior predictive checks.
+
+Any prior's program can be run forwards. But JAX takes 5 s or more to compile the default's, so our own priors are drawn
+in NumPy, in 0.04 s. A test holds each equal to its program.
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
-from bayesnb.bayesian.priors import Prior, Shape, degrees_of_freedom
-from bayesnb.core.arrays import Floats
+from bayesnb.bayesian.priors import Conjugate, Hierarchical, Independent, Prior, Shape, degrees_of_freedom
+from bayesnb.bayesian.priors.hierarchical import SIZE_DF
+from bayesnb.bayesian.priors.matrices import draw_inverse_wishart, draw_lkj, draw_normal
+from bayesnb.core.arrays import Floats, outer
 from bayesnb.core.table import Name
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.elliptical import Elliptical
@@ -14,9 +23,10 @@ from bayesnb.model.fitted import FittedModel
 
 def prior_densities(model: FittedModel, draws: int, rng: np.random.Generator) -> list[Elliptical]:
     """Draws from the prior of each continuous block; none if it is improper, or lies along estimated directions."""
-    prior, names, densities = posterior_of(model).prior, model.layout.names, []
-    if not prior.proper or (form := form_of(model)).find_directions:
+    prior, names, form = posterior_of(model).prior, model.layout.names, form_of(model)
+    if not prior.proper or form.find_directions:
         return []
+    densities = []
     observed = {
         column: units
         for block in model.summary.blocks
@@ -42,7 +52,57 @@ def draw_prior(
     rng: np.random.Generator,
 ) -> Elliptical:
     """The class densities of one continuous block, whose ``units`` are its centre and spread."""
-    (centre, spread), (mean, covariance) = units, prior.draw(shape, draws, rng)
+    centre, spread = units
+    mean, covariance = _IN_NUMPY.get(type(prior).program, of_program)(prior, shape, draws, rng)
     tail = degrees_of_freedom.normal(shape.classes)
     df = 1 + np.exp(rng.multivariate_normal(*tail, draws)) if shape.heavy_tails else None
     return Elliptical.of(columns, centre + spread * mean.reshape(draws, shape.classes, -1), covariance, spread, df)
+
+
+def of_program(prior: Prior, shape: Shape, draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The program's means and covariances, along a new first axis."""
+    from bayesnb.bayesian.nuts.programmed import forward_draws  # Loads JAX.
+
+    return forward_draws(lambda: prior.program(shape), draws, rng)
+
+
+def _hierarchical(prior: Hierarchical, shape: Shape, draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    classes, sets, b = shape.means
+    means = (draws, *shape.means)
+    learned = {
+        name: rng.lognormal(np.log(median), sd, (draws, 1, 1))
+        for name, (median, sd) in prior.hyperpriors(b, shape.tied).items()
+    }
+    scale = rng.lognormal(np.log(prior.scale), prior.scale_sd, (draws, 1, sets, b))
+    shared = draw_lkj(0.5 + learned.get("concentration", np.ones((draws, 1, 1))), b, rng) * outer(scale)
+    mean = learned["mean_sd"][..., None] * rng.standard_normal(means)
+    if prior.separation:
+        mean += learned["separation"][..., None] * draw_normal(shared, means, rng)
+    if shape.tied:
+        return mean, shared
+    df = np.broadcast_to(b + 1 + learned["pooling"], means[:3])
+    size = np.ones((draws, classes))
+    if shape.heavy_tails:
+        log_size = rng.standard_normal(size.shape) / np.sqrt(rng.chisquare(SIZE_DF, (draws, 1)) / SIZE_DF)
+        size = np.exp(prior.size_sd * (log_size - log_size.mean(axis=1, keepdims=True)))
+    return mean, draw_inverse_wishart(df, (df * size[..., None])[..., None, None] * shared, rng)
+
+
+def _independent(prior: Independent, shape: Shape, draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    batch = (draws, *shape.covariances)
+    mean = prior.mean_sd * rng.standard_normal((draws, *shape.means))
+    correlation = draw_lkj(np.full(batch, prior.concentration), shape.size, rng)
+    return mean, correlation * outer(rng.lognormal(0.0, prior.scale_sd, (*batch, shape.size)))
+
+
+def _conjugate(prior: Conjugate, shape: Shape, draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    df, scatter = prior.wishart(shape.size)
+    covariance = draw_inverse_wishart(np.full((draws, *shape.covariances), df), scatter, rng)
+    return draw_normal(covariance / prior.mean_rows, (draws, *shape.means), rng), covariance
+
+
+_IN_NUMPY: dict[Any, Callable[..., tuple[Floats, Floats]]] = {
+    Hierarchical.program: _hierarchical,
+    Independent.program: _independent,
+    Conjugate.program: _conjugate,
+}

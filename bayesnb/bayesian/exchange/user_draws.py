@@ -39,9 +39,9 @@ class UsersOwn(Prior):
         return [("μ_k, Σ_k ~ the user’s own model", "only its draws were given")]
 
 
-def as_part(density: Any, class_weight: Floats, sample_stats: dict[str, Any] | None = None) -> Sampled:
+def as_part(density: Any, sample_stats: dict[str, Any] | None = None) -> Sampled:
     """A continuous block's draws, from wherever they came."""
-    return Sampled(density, density, class_weight, {}, (), {}, sample_stats or {}, 1)
+    return Sampled(density, density, {}, (), {}, sample_stats or {}, 1)
 
 
 def with_draws(model: FittedModel, draws: Any) -> FittedModel:
@@ -70,7 +70,7 @@ def with_draws(model: FittedModel, draws: Any) -> FittedModel:
             blocks.append(((family, names), part))
     density = given.density(correlated=form_of(model).correlated and len(columns) > 1)
     family = "gaussian" if density.degrees_of_freedom is None else "student_t"
-    blocks.append(((family, columns), as_part(density, weight, given.sample_stats)))
+    blocks.append(((family, columns), as_part(density, given.sample_stats)))
 
     families, parts = zip(*blocks, strict=True)
     prior = UsersOwn(class_concentration=posterior.prior.class_concentration, strength=posterior.prior.strength)

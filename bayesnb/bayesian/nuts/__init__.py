@@ -1,6 +1,6 @@
 """What NUTS samples: a block's data, fast densities, and the coordinates in which a posterior is nearly normal.
 
-Nothing here knows one prior from another. Importing it loads JAX.
+Start at ``chains.py``, and then ``hierarchical.py``. Importing it loads JAX.
 """
 
 # ArviZ leaves both packages in sys.modules as lazy stubs. A submodule imported through a stub is run twice and

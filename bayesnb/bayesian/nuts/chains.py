@@ -1,6 +1,7 @@
 """Run NUTS on one continuous block, and keep going until the draws can be trusted or effort runs out."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,23 +9,36 @@ import numpy as np
 from numpy.random import Generator
 from tqdm.auto import tqdm
 
+from bayesnb.bayesian.nuts.fixed_priors import ConjugateTarget, IndependentTarget, JeffreysTarget
+from bayesnb.bayesian.nuts.hierarchical import HierarchicalTarget
 from bayesnb.bayesian.nuts.likelihood import Data
+from bayesnb.bayesian.nuts.programmed import Programmed
 from bayesnb.bayesian.posteriors.block import Block, Effort
 from bayesnb.bayesian.posteriors.marginals import student_t
-from bayesnb.bayesian.posteriors.posterior import Posterior
 from bayesnb.bayesian.posteriors.sampled import Sampled
+from bayesnb.bayesian.priors import Conjugate, Hierarchical, Independent, Jeffreys
 from bayesnb.bayesian.priors.matrices import draw_inverse_wishart
 from bayesnb.core.arrays import Floats, diagonal, outer
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.sampling.convergence import e_bfmi
-from bayesnb.sampling.diagnosis import ENOUGH_TO_PASS, Draws, Run
+from bayesnb.sampling.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose, with_summaries
 from bayesnb.sampling.sampler import Sampler
+from bayesnb.sampling.segment import Target
 
+_FAST: dict[Any, Any] = {
+    Hierarchical.program: HierarchicalTarget,
+    Independent.program: IndependentTarget,
+    Conjugate.program: ConjugateTarget,
+    Jeffreys.program: JeffreysTarget,
+}
+_WARMUP = 150  # The coordinates are nearly right already, so only their scales and the step size are left to find.
+_WARMUP_OF_COUPLED = 300  # With hyperparameters, there is a dense metric to find too.
 MOST_THINNING = 8
 _RETRIES = 3
-_SHOWN_OTHERWISE = ("class_weight", "mean", "scale", "correlation", "tail")
-_INTEGRATED_DRAWS = 500
+_SMALLER_STEP = 0.6  # Three retries then take the step to a fifth.
+_SHOWN_OTHERWISE = ("mean", "scale", "correlation", "tail")
+_INTEGRATED_DRAWS = 500  # With the covariances integrated out, a density varies little among draws.
 _OVER_TRANSITIONS: dict[str, Callable[[Any, Any], Any]] = {
     "stats.n_steps": np.add,
     "stats.tree_depth": np.maximum,
@@ -32,18 +46,24 @@ _OVER_TRANSITIONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def data_of(block: Block) -> Data:
+def data_of(block: Block, room: int = 0) -> Data:
     df = block.rough_fit.degrees_of_freedom if block.family.needs_rows else None
-    return Data.of(block.counts, block.moments, block.floor, block.rows, df, block.shape)
+    return Data.of(block.moments, block.floor, block.rows, df, block.shape, room)
 
 
-def sample(block: Block, effort: Effort, device: Any, seed: int, whole: Callable[[Sampled], Posterior]) -> Posterior:
-    """The ``whole`` posterior with this block in it.
+def target_of(block: Block, room: int = 0) -> Target:
+    """A prior with a program of its own is sampled through that program."""
+    return _FAST.get(type(block.prior).program, Programmed).of(block.prior, data_of(block, room))
 
-    After divergences, start the draws again with a smaller step. If the draws are merely too correlated,
+
+def sample(block: Block, effort: Effort, device: Any, seed: int) -> Sampled:
+    """After divergences, start the draws again with a smaller step. If the draws are merely too correlated,
     double each chain and keep every second draw, so that their number stays what the user asked for."""
-    target, rng = block.prior.target(data_of(block)), np.random.default_rng(seed)
-    warmup = effort.warmup if effort.warmup is not None else 300 if target.coupled else 150
+    target = target_of(block, effort.room)
+    rng = np.random.default_rng(seed)
+    warmup = effort.warmup
+    if warmup is None:
+        warmup = _WARMUP_OF_COUPLED if target.coupled else _WARMUP
     quiet = None if effort.progress is None else not effort.progress
     with tqdm(total=warmup + effort.draws, desc="NUTS", unit="draw", leave=False, disable=quiet) as bar:
         sampler = Sampler(target, effort.chains, rng, bar.update, device)
@@ -51,32 +71,41 @@ def sample(block: Block, effort: Effort, device: Any, seed: int, whole: Callable
         record = _Record(block, sampler, effort.draws, rng)
         record.fill(0)
         retries = _RETRIES
+        can_pass = effort.chains * effort.draws >= ENOUGH_TO_PASS
         while True:
-            posterior = whole(record.sampled())
-            diagnosis = posterior.diagnosis
+            sampled, diagnosis = _diagnosed(record.sampled(), (effort.chains, effort.draws))
             if diagnosis.divergences and retries:
-                sampler.step_size *= 0.6
+                sampler.step_size *= _SMALLER_STEP
                 record.discarded += diagnosis.divergences
-                retries, start = retries - 1, 0
-            elif (
-                diagnosis.ok
-                or diagnosis.divergences
-                or record.thinning == MOST_THINNING
-                or effort.chains * effort.draws < ENOUGH_TO_PASS
-            ):
-                return posterior
-            else:
+                retries -= 1
+                start = 0
+            elif can_pass and not diagnosis.ok and not diagnosis.divergences and record.thinning < MOST_THINNING:
                 start = record.thin()
+            else:
+                return sampled
             bar.total += (effort.draws - start) * record.thinning
             record.fill(start)
+
+
+def _diagnosed(sampled: Sampled, shape: tuple[int, int]) -> tuple[Sampled, Diagnosis]:
+    """The block keeps its variables' summaries, so that the whole posterior's diagnosis need not compute them again."""
+    free = with_summaries(sampled.free(shape))
+    numbered: dict[str, range] = {}
+    for variable in free.values():
+        numbered.update(zip(variable.dims, map(range, variable.values.shape[2:]), strict=True))
+    return replace(sampled, summarised=free), diagnose(free, numbered, sampled.sample_stats, shape, [sampled.run])
 
 
 class _Record:
     """Draws (chains, draws, …) in the user's units, written a segment at a time so that they are held once."""
 
     def __init__(self, block: Block, sampler: Sampler, draws: int, rng: Generator) -> None:
-        self.block, self.sampler, self.draws, self.rng = block, sampler, draws, rng
-        self.thinning, self.integrated = 1, False
+        self.block = block
+        self.sampler = sampler
+        self.draws = draws
+        self.rng = rng
+        self.thinning = 1
+        self.integrated = False  # Whether the class covariances were integrated out, and are drawn here.
         self.discarded = 0
         self.stride = max(1, sampler.count * draws // _INTEGRATED_DRAWS)
         self.arrays: dict[str, Any] = {}
@@ -87,7 +116,8 @@ class _Record:
             self.sampler.energies.clear()
         for span, positions, record in self.sampler.sample(self.draws - start, self.thinning):
             span = slice(start + span.start, start + span.stop)
-            chains, stats = self.sampler.values(positions), {f"stats.{name}": v for name, v in record.items()}
+            chains = self.sampler.values(positions)
+            stats = {f"stats.{name}": values for name, values in record.items()}
             jobs = list(zip(range(len(chains)), chains, self.rng.spawn(len(chains)), strict=True))
             in_parallel(partial(self._write, span, stats), jobs)
 
@@ -109,9 +139,9 @@ class _Record:
         return half
 
     def _convert(self, span: slice, chain: int, values: dict[str, Floats], rng: Generator) -> dict[str, Floats]:
-        block, values = self.block, {name: value for name, value in values.items() if not name.startswith("_")}
+        block = self.block
+        values = {name: value for name, value in values.items() if not name.startswith("_")}
         values |= {name: v.reshape(len(v), -1).sum(axis=1) for name, v in values.items() if "log_prior." in name}
-        values["class_weight"] = rng.dirichlet(block.counts + block.prior.class_concentration, len(values["mean"]))
         values["mean"] = block.origin + block.spread * values["mean"].reshape(*values["mean"].shape[:2], -1)
         if "class_df" in values:
             self.integrated = True
@@ -150,22 +180,9 @@ class _Record:
         for name, dims in (("shared_scale", ("feature",)), ("shared_correlation", ("feature", "feature_2"))):
             if name in arrays:
                 variables[name] = Draws(arrays[name][:, :, 0], dims)
-        target: Any = self.sampler.target
-        if "row_weight" in arrays:
-            variables["row_weight"] = Draws(arrays["row_weight"][:, :, target.data.rows.frequency > 0], ("row",))
 
         stats = {name.removeprefix("stats."): v for name, v in arrays.items() if name.startswith("stats.")}
         run = Run(self.discarded, e_bfmi(np.hstack(self.sampler.energies)))
         log_prior = {name.removeprefix("log_prior."): v for name, v in flat.items() if name.startswith("log_prior.")}
-        exact = ("class_weight", *(name for name in ("scale", "correlation") if self.integrated and name in arrays))
-        return Sampled(
-            density,
-            integrated,
-            flat["class_weight"],
-            variables,
-            exact,
-            log_prior,
-            stats,
-            self.thinning,
-            run,
-        )
+        exact = tuple(name for name in ("scale", "correlation") if self.integrated and name in arrays)
+        return Sampled(density, integrated, variables, exact, log_prior, stats, self.thinning, run).compact()

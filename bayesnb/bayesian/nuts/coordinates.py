@@ -1,7 +1,7 @@
 """Changes of coordinates under which the posterior is nearly standard normal.
 
 Each function takes standard coordinates to one of the model's variables, and also returns the log Jacobian, so
-the posterior is exactly the model's whatever ``reference`` holds. A good reference only makes NUTS quick.
+the posterior is exactly the model's whatever the approximation holds. A good one only makes NUTS quick.
 """
 
 from typing import Any, NamedTuple
@@ -12,15 +12,7 @@ import numpy as np
 from jax import Array
 
 from bayesnb.bayesian.nuts.densities import Covariance
-from bayesnb.bayesian.nuts.matrices import (
-    applied,
-    applied_to_many,
-    cholesky,
-    diagonal,
-    lower_inverse,
-    strictly_lower,
-    times,
-)
+from bayesnb.bayesian.nuts.matrices import applied, applied_to_many, cholesky, lower_inverse, strictly_lower
 
 
 class Frame(NamedTuple):
@@ -50,7 +42,7 @@ def lkj_covariance(
     LKJ(η) is the correlation of a Wishart with m = b − 1 + 2η degrees of freedom, and Bartlett's decomposition
     makes the entries of a Wishart's F independent. If Σ is the covariance of its ``own_rows``, given as m and their
     curvature, their likelihood is inverse-Wishart, and the entries of F⁻¹ are the independent ones. Each is scaled
-    for prior and data together, by ``reference.tuning``.
+    for prior and data together, by ``approximation.tuning``.
     """
     b = frame.lengths.shape[-1]
     centre, log_width, _, log_gain, _, log_rest = (tuning[..., i] for i in range(6))
@@ -61,7 +53,8 @@ def lkj_covariance(
     pivots = jnp.exp(log_diagonal)
     log_jacobian = log_width + (b + 1 - np.arange(b)) * log_diagonal
     if b == 1:
-        root, log_scale = frame.basis * pivots[..., None], frame.log_scale + log_diagonal
+        root = frame.basis * pivots[..., None]
+        log_scale = frame.log_scale + log_diagonal
         return Covariance(root, 1 / root, 2 * log_scale[..., 0]), log_scale, log_jacobian
 
     lower = strictly_lower(u["lower"], b)
@@ -82,11 +75,11 @@ def lkj_covariance(
     # integrate to one.
     log_t = t_width * u["scale"]
     t = jnp.exp(log_t)
-    root = t[..., None] * times(frame.basis, factor)
+    root = t[..., None] * (frame.basis @ factor)
     log_scale = jnp.log(jnp.sum(root * root, axis=-1)) / 2
     extra = gain * u["scale"] - pull * (log_scale - frame.log_scale)
     log_jacobian += (b + 1) * log_t + log_gain - extra * extra / 2
-    whitener = times(inverse, frame.basis_inverse) / t[..., None, :]
+    whitener = inverse @ frame.basis_inverse / t[..., None, :]
     return Covariance(root, whitener, frame.log_det + 2 * (log_diagonal + log_t).sum(axis=-1)), log_scale, log_jacobian
 
 
@@ -101,10 +94,10 @@ def inverse_wishart_covariance(u: dict[str, Array], df: Array, scatter: Array) -
     if b > 1:
         bartlett += strictly_lower(u["lower"], b)
     c = cholesky(scatter)
-    log_det_c = jnp.log(diagonal(c)).sum(axis=-1)
+    log_det_c = jnp.log(jnp.linalg.diagonal(c)).sum(axis=-1)
     log_det = 2 * (log_det_c - log_diagonal.sum(axis=-1))
     log_jacobian = (b + 1) * jnp.sum(log_det - log_det_c) + jnp.sum((np.arange(b) + 2) * log_diagonal + jnp.log(width))
-    return Covariance(times(c, lower_inverse(bartlett)), times(bartlett, lower_inverse(c)), log_det), log_jacobian
+    return Covariance(c @ lower_inverse(bartlett), bartlett @ lower_inverse(c), log_det), log_jacobian
 
 
 def class_mean(
@@ -127,8 +120,8 @@ def row_weights(
     ``shift`` (K,) moves a class's weights along with the size of its covariance. Padding is standard normal.
     The weights are returned as logarithms.
     """
-    real, shape = frequency > 0, df + columns
-    log_sd = jnp.log(2 / shape)[:, None] / 2
+    real = frequency > 0
+    log_sd = jnp.log(2 / (df + columns))[:, None] / 2
     sd = jnp.exp(log_sd) * jax.lax.rsqrt(jnp.where(real, frequency, 1.0))
     log_weight = shift[:, None] - 2 * log_sd - jnp.log((df[:, None] + distance) / 2) + sd * (u - sd / 2)
     return log_weight, jnp.where(real, log_sd, -(u**2) / 2)

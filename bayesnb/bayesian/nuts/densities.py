@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayesnb.bayesian.nuts.matrices import applied, cholesky, deviance, diagonal, gram, log_det, lower_inverse, times
+from bayesnb.bayesian.nuts.matrices import applied, cholesky, deviance, log_det, lower_inverse
 
 
 class Covariance(NamedTuple):
@@ -20,11 +20,11 @@ class Covariance(NamedTuple):
     @classmethod
     def of(cls, matrix: Array) -> Self:
         root = cholesky(matrix)
-        return cls(root, lower_inverse(root), 2 * jnp.log(diagonal(root)).sum(axis=-1))
+        return cls(root, lower_inverse(root), 2 * jnp.log(jnp.linalg.diagonal(root)).sum(axis=-1))
 
     @property
     def matrix(self) -> Array:
-        return gram(self.root)
+        return self.root @ self.root.mT
 
     def normal(self, value: Array, precision: Any) -> Array:
         """Of Normal(0, Σ / precision), for vectors (K, B, b)."""
@@ -53,8 +53,10 @@ def centred_normal(value: Array, covariance: Array) -> Array:
 
 @jax.custom_jvp
 def log_gamma(x: Array) -> Array:
-    """Of positive numbers, by Stirling's series at x + 8. XLA's own compiles to a dozen kernels at each use."""
-    y, q = x + 8, x * (x + 7)
+    """Of positive numbers, by Stirling's series at x + 8. XLA's own compiles to a dozen kernels at each use,
+    and makes a default fit of wine a fifth slower."""
+    y = x + 8
+    q = x * (x + 7)  # Then x (x + 1) … (x + 7) = q (q + 6) (q + 10) (q + 12).
     r = 1 / y
     series = r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r * (1 / 1680 - r * r / 1188))))
     return (y - 0.5) * jnp.log(y) - y + np.log(2 * np.pi) / 2 + series - jnp.log(q * (q + 6) * (q + 10) * (q + 12))
@@ -63,7 +65,8 @@ def log_gamma(x: Array) -> Array:
 @log_gamma.defjvp
 def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (x,) = primals
-    y, q = x + 8, x * (x + 7)
+    y = x + 8
+    q = x * (x + 7)
     s = 1 / (y * y)
     series = s * (y / 2 + 1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
     digamma = jnp.log(y) - series - (2 * x + 7) * (1 / q + 1 / (q + 6) + 1 / (q + 10) + 1 / (q + 12))
@@ -101,7 +104,7 @@ class InverseWishart(NamedTuple):
         return self.df / 2 * (self.log_det - b * np.log(2.0)) - log_multigamma(self.df / 2, b)
 
     def log_density(self, value: Covariance) -> Array:
-        trace = jnp.sum(times(value.whitener, self.scatter) * value.whitener, axis=(-2, -1))
+        trace = jnp.sum(value.whitener @ self.scatter * value.whitener, axis=(-2, -1))
         return self.log_constant - ((self.df + self.scatter.shape[-1] + 1) * value.log_det + trace) / 2
 
     def updated(self, rows: Statistics, mean: Array) -> "InverseWishart":

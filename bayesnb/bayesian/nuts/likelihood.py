@@ -9,13 +9,14 @@ import numpy as np
 from jax import Array, lax
 
 from bayesnb.bayesian.nuts.densities import Covariance, Statistics, log_gamma
-from bayesnb.bayesian.nuts.matrices import applied, gram, rearranged, sweep, times, weighted_gram
-from bayesnb.bayesian.priors.shape import Shape, with_room
+from bayesnb.bayesian.nuts.matrices import applied, rearranged, sweep, weighted_gram
+from bayesnb.bayesian.priors.shape import Shape
 from bayesnb.core.arrays import Floats, groups
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 
-_LEAST_SEEN = 0.4
+_LEAST_SEEN = 0.4  # Of each column in each class, for gaps to be sampled. See ``_fillable``.
+_CHEAP_ROWS = 256  # Padding a class to so many rows costs less than compiling again.
 STATIC = {"static": True}  # Marks a field that is part of the shape: another value compiles again.
 
 
@@ -46,7 +47,6 @@ class Data:
     ``floor`` (G, B, b, b) is the variance given to the directions in which a class does not vary.
     """
 
-    labels: Any
     statistics: Statistics
     scatter_root: Any  # (G, B, b, b), of the scatter pooled as the covariances are, with the floor.
     floor: Any
@@ -59,17 +59,18 @@ class Data:
 
     @classmethod
     def of(
-        cls, labels: Floats, moments: Moments, floor: Floats, rows: Rows | None, df: Floats | None, shape: Shape
+        cls, moments: Moments, floor: Floats, rows: Rows | None, df: Floats | None, shape: Shape, room: int
     ) -> "Data":
+        """Classes are padded to leave ``room`` for so many rows, if that is cheap."""
         count, scatter = moments.pooled(shape.tied)
         lengths, axes = np.linalg.eigh(scatter + count[..., None, None] * floor)
         root = axes * np.sqrt(np.maximum(lengths, 0.0))[..., None, :]
         statistics = Statistics(moments.count, moments.count, moments.mean, moments.scatter)
-        padded = _padded(rows, moments.mean.reshape(shape.classes, -1), shape.size > 1) if rows else None
+        padded = _padded(rows, moments.mean.reshape(shape.classes, -1), shape.size > 1, room) if rows else None
         has_gaps = bool(rows and np.isnan(rows.values).any())
         weighted = bool(rows and not has_gaps and np.any(rows.weights != 1))
         tail = np.zeros(shape.classes) if df is None else np.log(np.clip(df - 1, 1, 30))
-        return cls(labels, statistics, root, floor, padded, tail, shape, has_gaps, weighted, _fillable(padded, shape))
+        return cls(statistics, root, floor, padded, tail, shape, has_gaps, weighted, _fillable(padded, shape))
 
     @property
     def columns(self) -> int:
@@ -87,7 +88,8 @@ class Data:
     def unweighted_scatter(self) -> Floats:
         """Of complete rows, with the floor."""
         assert self.rows is not None
-        (classes, n, d), f = self.rows.values.shape, self.rows.frequency.ravel()
+        classes, n, d = self.rows.values.shape
+        f = self.rows.frequency.ravel()
         rows = Rows(self.rows.values.reshape(-1, d), np.repeat(np.arange(classes), n), f).take(f > 0)
         moments = rows.moments(classes, joint=self.shape.sets == 1)
         return moments.scatter + moments.count[..., None, None] * self.floor
@@ -102,7 +104,8 @@ class Data:
         count, weight, mean, scatter = self.statistics
         if row_weight is not None or gaps is not None:
             assert self.rows is not None
-            rows, w = self.rows.centred, self.rows.frequency * (1.0 if row_weight is None else row_weight)
+            rows = self.rows.centred
+            w = self.rows.frequency if row_weight is None else self.rows.frequency * row_weight
             if (where := self.rows.gaps) is not None:
                 cell = where.row * rows.shape[-1] + where.column
                 filled = rearranged(jnp.ravel(gaps * where.real), jnp.maximum(where.source, 0), cell.ravel())
@@ -112,9 +115,12 @@ class Data:
                 total, first, second = sums[..., -1, -1], sums[..., -1, :-1], sums[..., :-1, :-1]
             else:
                 first, second = (jnp.sum(w[..., None] * rows[..., :-1] ** power, axis=1)[..., None] for power in (1, 2))
-                total, second = w.sum(axis=1, keepdims=True) + 0 * count, second[..., None]
+                total = jnp.broadcast_to(w.sum(axis=1, keepdims=True), count.shape)
+                second = second[..., None]
             shift = first / (total[..., None] + 1e-100)
-            weight, mean, scatter = total, mean + shift, second - shift[..., :, None] * first[..., None, :]
+            weight = total
+            mean = mean + shift
+            scatter = second - shift[..., :, None] * first[..., None, :]
         return Statistics(count, weight, mean, scatter + weight[..., None, None] * self.floor)
 
     def log_likelihood(self, mean: Array, covariance: Covariance, df: Array | None) -> Array:
@@ -122,7 +128,7 @@ class Data:
         if self.rows is not None:
             return self._of_rows(self.rows, mean, covariance, df)
         count, _, centre, _ = self.statistics
-        within = jnp.sum(times(covariance.whitener, self.scatter_root) ** 2)
+        within = jnp.sum((covariance.whitener @ self.scatter_root) ** 2)
         between = jnp.sum(applied(covariance.whitener, mean - centre) ** 2, axis=-1)
         return -(within + jnp.sum(count * (between + covariance.log_det))) / 2
 
@@ -139,11 +145,12 @@ class Data:
             if rows.gaps is not None:
                 residual, correction = _marginalise(residual, whitener, rows.gaps)
                 log_dets = log_dets + correction
-            blur = jnp.sum(times(whitener, self.floor[:, 0]) * whitener, axis=(-2, -1))
+            blur = jnp.sum(whitener @ self.floor[:, 0] * whitener, axis=(-2, -1))
             distance = jnp.sum((residual @ whitener.mT) ** 2, axis=-1) + blur[:, None]
         if df is None:
             return -jnp.sum(rows.frequency * (distance + log_dets)) / 2
-        size, df = rows.observed.sum(axis=-1), df[:, None]
+        size = rows.observed.sum(axis=-1)
+        df = df[:, None]
         sizes = jnp.arange(d + 1) if self.has_gaps else jnp.array([d])
         constant = log_gamma((df + sizes) / 2) - log_gamma(df / 2) - sizes / 2 * jnp.log(df / 2)
         if self.has_gaps:
@@ -158,7 +165,7 @@ def _marginalise(residual: Array, whitener: Array, gaps: Gaps) -> tuple[Array, A
     The conditional mean minimises the distance, so the gradient need not pass through it.
     """
     classes, n, d = residual.shape
-    precision = gram(whitener.mT)
+    precision = whitener.mT @ whitener
     owner = (gaps.row // n) % len(precision)
     block = precision.ravel()[(owner * d + gaps.column[:, None]) * d + gaps.column]
     inverse, log_dets = sweep(jnp.where(gaps.real[:, None] & gaps.real, block, jnp.eye(len(block))[..., None]))
@@ -184,9 +191,11 @@ def _rounded_up(size: int, least: int) -> int:
     return 3 * power // 4 if 3 * power // 4 >= max(size, least) else power
 
 
-def _padded(rows: Rows, mean: Floats, correlated: bool) -> PaddedRows:
-    (classes, d), members = mean.shape, groups(rows.codes, len(mean))
-    n = _rounded_up(with_room(max(map(len, members))), 32)
+def _padded(rows: Rows, mean: Floats, correlated: bool, room: int) -> PaddedRows:
+    classes, d = mean.shape
+    members = groups(rows.codes, classes)
+    largest = max(map(len, members))
+    n = _rounded_up(room if largest <= room <= max(2 * largest, _CHEAP_ROWS) else largest, 32)
     values, frequency = np.zeros((classes, n, d)), np.zeros((classes, n))
     for k, index in enumerate(members):
         values[k, : len(index)], frequency[k, : len(index)] = rows.values[index], rows.weights[index]

@@ -1,4 +1,7 @@
-"""Stacks of small matrices in JAX, with the cheapest derivatives, and without LAPACK where they are 1 × 1."""
+"""Stacks of small matrices in JAX, where its own operations are measurably slower or can hang.
+
+The figures are the cost, to a default fit of wine, of using JAX's own in place of ours.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,18 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-_MOST_SWEPT = 40
-
-
-def diagonal(matrices: Array) -> Array:
-    """By a mask, whose derivative fuses with its neighbours where that of an index would scatter."""
-    return jnp.sum(matrices * np.eye(matrices.shape[-1]), axis=-1)
+_MOST_SWEPT = 40  # Columns. Larger matrices are quicker through LAPACK, one at a time.
 
 
 @jax.custom_vjp
 def rearranged(entries: Array, source: Array, place: Array) -> Array:
     """Along the last axis, ``entries[source]``; ``place`` says where each entry goes. Both this and its derivative
-    gather, since a scatter is slow. The caller masks whatever is no part of that one-to-one map."""
+    gather, since a scatter is slow. The caller masks whatever is no part of that one-to-one map.
+
+    This, ``weighted_gram`` and ``applied_to_many`` serve rows with gaps: 18% together, where a tenth of the cells are.
+    """
     return entries.at[..., source].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
@@ -35,22 +36,6 @@ def strictly_lower(entries: Array, b: int) -> Array:
     below = np.tri(b, k=-1)
     source, place = np.maximum(below.cumsum() - 1, 0).astype(np.int32), np.flatnonzero(below).astype(np.int32)
     return rearranged(entries, source, place).reshape(*entries.shape[:-1], b, b) * below
-
-
-def times(left: Array, right: Array) -> Array:
-    """A matrix product. A tiny one is quicker as a fused loop than as a call to a library."""
-    if left.shape[-1] <= 4:
-        return jnp.sum(left[..., :, :, None] * right[..., None, :, :], axis=-2)
-    return left @ right
-
-
-@jax.custom_vjp
-def gram(x: Array) -> Array:
-    """x xᵀ, whose derivative takes one product where the general rule takes two."""
-    return times(x, x.mT)
-
-
-gram.defvjp(lambda x: (gram(x), x), lambda x, cotangent: (times(cotangent + cotangent.mT, x),))
 
 
 @jax.custom_vjp
@@ -115,22 +100,21 @@ def lower_inverse(lower: Array) -> Array:
 @lower_inverse.defjvp
 def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     inverse = lower_inverse(*primals)
-    return inverse, -times(times(inverse, *tangents), inverse)
+    return inverse, -inverse @ tangents[0] @ inverse
 
 
 def _inverted(matrices: Array) -> tuple[Array, Array]:
-    """Inverses and log determinants of positive definite matrices. Small ones are swept, all at once."""
+    """Inverses and log determinants of positive definite matrices. Small ones are swept, all at once: 10%."""
     b = matrices.shape[-1]
     if b == 1 or b > _MOST_SWEPT:
         root = cholesky(matrices)
-        return gram(lower_inverse(root).mT), 2 * jnp.log(diagonal(root)).sum(axis=-1)
+        whitener = lower_inverse(root)
+        return whitener.mT @ whitener, 2 * jnp.log(jnp.linalg.diagonal(root)).sum(axis=-1)
 
     def eliminate(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         swept, pivots = carry
-        here, row = (
-            np.arange(b) == j,
-            lax.dynamic_index_in_dim(swept, j, -2, keepdims=False, allow_negative_indices=False),
-        )
+        here = np.arange(b) == j
+        row = lax.dynamic_index_in_dim(swept, j, -2, keepdims=False, allow_negative_indices=False)
         pivot = lax.dynamic_index_in_dim(row, j, -1, allow_negative_indices=False)
         row = jnp.where(here, -1.0, row)
         kept = jnp.where(here[:, None] | here, 0.0, swept)
@@ -153,15 +137,16 @@ log_det.defvjp(
 
 @jax.custom_vjp
 def deviance(covariance: Array, vectors: Array) -> Array:
-    """Σ log |C| + xᵀ C⁻¹ x over the columns x of ``vectors``."""
+    """Σ log |C| + xᵀ C⁻¹ x over the columns x of ``vectors``. Its derivative needs no Cholesky factor's: 20%."""
     return _deviance(covariance, vectors)[0]
 
 
 def _deviance(covariance: Array, vectors: Array) -> tuple[Array, tuple[Array, Array]]:
-    (precision, log_dets), count = _inverted(covariance), vectors.shape[-1]
-    pull = times(precision, vectors)
+    precision, log_dets = _inverted(covariance)
+    count = vectors.shape[-1]
+    pull = precision @ vectors
     value = count * log_dets.sum() + jnp.sum(pull * vectors)
-    return value, (count * precision - gram(pull), 2 * pull)
+    return value, (count * precision - pull @ pull.mT, 2 * pull)
 
 
 deviance.defvjp(_deviance, lambda gradients, cotangent: tuple(cotangent * gradient for gradient in gradients))

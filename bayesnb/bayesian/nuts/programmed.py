@@ -1,41 +1,25 @@
-"""Any prior's NumPyro program as a whole model, and as a target in NumPyro's own unconstrained coordinates."""
+"""Any prior's NumPyro program as a target for NUTS, in NumPyro's own unconstrained coordinates, and drawn forwards."""
 
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from math import prod
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer import init_to_feasible
 from numpyro.infer.util import potential_energy
 
-from bayesnb.bayesian.nuts.densities import Covariance
 from bayesnb.bayesian.nuts.likelihood import STATIC, Data
-from bayesnb.bayesian.nuts.whitened import MOST_COUPLED
-from bayesnb.bayesian.priors import degrees_of_freedom
+from bayesnb.bayesian.nuts.target import MOST_COUPLED, size_of, unravelled
+from bayesnb.bayesian.program import block_model
 from bayesnb.core.arrays import Floats
 
 _TRACING = threading.Lock()  # NumPyro keeps one stack of handlers for all threads.
 _PARTS = ("mean", "scale", "correlation", "covariance")  # A site named after one is shown through the density.
-
-
-def block_model(prior: Any, data: Data) -> dict[str, Array]:
-    """One block's means, covariances and tails, in standard units, and the likelihood of its rows."""
-    mean, covariance = prior.program(data.shape)
-    values, df = {"mean": mean, "covariance": covariance}, None
-    if data.shape.heavy_tails:
-        values["tail"] = numpyro.sample("tail", dist.MultivariateNormal(*degrees_of_freedom.normal(data.shape.classes)))
-        df = 1 + jnp.exp(values["tail"])
-    numpyro.factor("rows", data.log_likelihood(mean, Covariance.of(covariance), df))
-    return values
 
 
 def forward_draws(program: Callable[[], Any], draws: int, rng: np.random.Generator) -> Any:
@@ -70,7 +54,7 @@ class Programmed:
 
     @property
     def size(self) -> int:
-        return sum(prod(shape) for _, shape in self.shapes)
+        return size_of(dict(self.shapes))
 
     @property
     def coupled(self) -> int:
@@ -78,8 +62,7 @@ class Programmed:
 
     def evaluate(self, position: Array) -> tuple[Array, dict[str, Array]]:
         """The program's own sites are among the variables, unless some of their entries are fixed by the others."""
-        pieces = jnp.split(position, np.cumsum([prod(shape) for _, shape in self.shapes])[:-1])
-        u = {name: piece.reshape(shape) for (name, shape), piece in zip(self.shapes, pieces, strict=True)}
+        u = unravelled(position, dict(self.shapes))
 
         def constrained(site: dict[str, Any]) -> Array | None:
             return biject_to(site["fn"].support)(u[site["name"]]) if site["name"] in u else None

@@ -29,6 +29,7 @@ class Effort:
     warmup: int | None
     progress: bool | None
     device: str
+    room: int = 0  # Rows of a class to leave room for, so that fits to parts of one table share a compiled sampler.
 
 
 @dataclass(frozen=True)

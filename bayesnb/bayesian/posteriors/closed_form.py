@@ -56,9 +56,6 @@ class NormalInverseWishart:
     def free(self, shape: tuple[int, int]) -> dict[str, Draws]:
         return continuous_variables(self.density, shape)
 
-    def compact(self) -> "NormalInverseWishart":
-        return self
-
     def means(self) -> Floats:
         return self._in_units(self.location)
 

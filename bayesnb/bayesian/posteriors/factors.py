@@ -5,7 +5,6 @@ is drawn as any block's is. A large one has many rows behind it, and is taken in
 column's noise are estimates, and are not drawn.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -16,46 +15,41 @@ from scipy.special import gammaln
 
 from bayesnb.bayesian.posteriors.block import Block, Effort
 from bayesnb.bayesian.posteriors.closed_form import NormalInverseWishart
-from bayesnb.bayesian.posteriors.continuous import with_block
-from bayesnb.bayesian.posteriors.posterior import Continuous, Posterior
+from bayesnb.bayesian.posteriors.continuous import block_posterior, closed_form
 from bayesnb.bayesian.posteriors.projected import Projected
 from bayesnb.bayesian.posteriors.rowwise import Rowwise
-from bayesnb.bayesian.priors import Hierarchical, Prior
+from bayesnb.bayesian.priors import Hierarchical, Prior, conjugate
 from bayesnb.bayesian.priors.interface import Conjugacy
 from bayesnb.core.arrays import Floats, outer
 from bayesnb.families.continuous.directions import Directions, mean_rows
 from bayesnb.families.continuous.factored import Factored
 from bayesnb.families.continuous.gaussian import Gaussian
 
-MOST_HELD = 2_500  # Classes × factors², in a posterior whose draws are held.
+MOST_HELD = 2_500  # Classes × factors², in a posterior whose draws are held: 80 MB for 4,000 draws.
 
 
-def with_factors(
-    block: Block, directions: Directions, effort: Effort, seed: int, whole: Callable[[Continuous], Posterior]
-) -> Posterior:
-    """The ``whole`` posterior with this block in it."""
-    classes, draws = len(block.classes), effort.chains * effort.draws
-    inner, exact = _along(block, directions), None
-    if classes * len(inner.centre) ** 2 > MOST_HELD and not (exact := _closed_form(inner, directions, draws, seed)):
+def factor_posterior(block: Block, directions: Directions, effort: Effort, seed: int) -> Projected:
+    classes = len(block.classes)
+    draws = effort.chains * effort.draws
+    noise = np.random.default_rng([seed, 1]).standard_normal((classes, draws))
+    inner = _along(block, directions)
+    if classes * len(inner.centre) ** 2 > MOST_HELD:
+        if exact := _closed_form(inner, directions, draws, seed):
+            leading = Rowwise.of(exact, directions.freedom if block.prior.adaptive else np.inf)
+            return Projected(block.family.form, exact, _density(block, directions, exact, leading, noise))
         fewer = block.family.directions(max(int(np.sqrt(MOST_HELD / classes)), 1))
         assert fewer is not None
-        inner, directions = _along(block, fewer), fewer
-
-    def lifted(part: Any, leading: Any = None) -> Posterior:
-        noise = np.random.default_rng([seed, 1]).standard_normal((classes, draws))
-        part = part.compact()
-        density = _density(block, directions, part, leading or part.density, noise)
-        return whole(Projected(block.family.form, part, density))
-
-    if exact is None:
-        return with_block(inner, effort, seed, lifted)
-    return lifted(exact, Rowwise.of(exact, directions.freedom if block.prior.adaptive else np.inf))
+        directions = fewer
+        inner = _along(block, directions)
+    part = block_posterior(inner, effort, seed)
+    return Projected(block.family.form, part, _density(block, directions, part, part.density, noise))
 
 
 def quick_predictive(family: Gaussian, classes: NDArray[Any], counts: Floats, prior: Prior) -> Factored | None:
     """The predictive density in closed form, whatever the block's size: what cross-validation can afford to fit again.
     ``None`` if the form has no directions. Heavy tails, and a prior with no closed form, give way to the default's."""
-    if (directions := family.directions()) is None:
+    directions = family.directions()
+    if directions is None:
         return None
     block = Block(family, classes, counts, prior, *family.units)
     inner = _along(block, directions)
@@ -66,7 +60,8 @@ def quick_predictive(family: Gaussian, classes: NDArray[Any], counts: Floats, pr
 
 
 def _density(block: Block, directions: Directions, part: Any, leading: Any, noise: Floats) -> Factored:
-    if not np.isfinite(covariance := part.described.covariances()).all():  # Jeffreys' prior, with few rows.
+    covariance = part.described.covariances()
+    if not np.isfinite(covariance).all():  # Jeffreys' prior, with few rows.
         covariance = part.integrated.covariances()
     unit = block.family.units[1] * directions.unit
     frame = (block.family.columns, block.family.units[0] + unit * directions.rest, unit, directions.basis)
@@ -81,7 +76,8 @@ def _whitened(block: Block, directions: Directions, points: Floats) -> Floats:
 
 def _along(block: Block, directions: Directions) -> Block:
     """The factors as a block of their own. A prior's stated centres and spreads are carried over to them."""
-    family, basis = block.family.along(directions), directions.basis
+    family = block.family.along(directions)
+    basis = directions.basis
     centre, spread = family.units
     if block.prior.centre is not None:
         centre = _whitened(block, directions, block.centre) @ basis
@@ -93,24 +89,19 @@ def _along(block: Block, directions: Directions) -> Block:
 
 
 def _closed_form(block: Block, directions: Directions, draws: int = 1, seed: int = 0) -> NormalInverseWishart | None:
-    if block.rows is not None:
-        return None
-    moments, prior = block.moments, block.prior
-    if prior.adaptive:
-        exact: Conjugacy | None = _pooled(block, directions.variance / block.spread**2)
-    else:
-        prior.require_rows(block.classes, block.family.marginal.count, block.shape)
-        exact = prior.closed_form(moments, moments.scatter + moments.count[..., None, None] * block.floor, block.shape)
-    return exact and NormalInverseWishart(block.family.columns, block.origin, block.spread, *exact, draws, seed)
+    if block.rows is not None or not isinstance(block.prior, Hierarchical):
+        return closed_form(block, draws, seed)
+    exact = _empirical_bayes(block, block.prior, directions.variance / block.spread**2)
+    return NormalInverseWishart(block.family.columns, block.origin, block.spread, *exact, draws, seed)
 
 
-def _pooled(block: Block, variance: Floats) -> Conjugacy:
-    """The hierarchical model, Σₖ ~ InverseWishart(ν, ν P) and μₖ ~ Normal(0, κ² Σₖ), with P at its estimate,
-    diag(``variance``), κ by its moments, and ν at its posterior mode."""
-    count, mean, scatter = (part[:, 0] for part in vars(block.moments).values())
-    q, freedom = len(variance), np.maximum(count - 1, 0)[:, None]
-    lengths = np.linalg.eigvalsh(scatter / outer(np.sqrt(variance)))
-    median, sd = block.prior.hyperpriors(q, tied=False)["pooling"]  # type: ignore[attr-defined]
+def _empirical_bayes(block: Block, prior: Hierarchical, variance: Floats) -> Conjugacy:
+    """With its hyperparameters at estimates, the hierarchical prior is a conjugate one. The shared covariance is
+    diag(``variance``), the means' spread goes by its moments, and the pooling is at its posterior mode."""
+    moments, q = block.moments, len(variance)
+    freedom = np.maximum(moments.count - 1, 0)
+    lengths = np.linalg.eigvalsh(moments.scatter[:, 0] / outer(np.sqrt(variance)))
+    median, sd = prior.hyperpriors(q, tied=False)["pooling"]
 
     def loss(log_pooling: float) -> float:
         df = q + 1 + np.exp(log_pooling)
@@ -118,9 +109,6 @@ def _pooled(block: Block, variance: Floats) -> Conjugacy:
         evidence = gammas - freedom / 2 * np.log(df) - (df + freedom) / 2 * np.log1p(lengths / df)
         return float(((log_pooling - np.log(median)) / sd) ** 2 / 2 - evidence.sum())
 
-    pooling = np.exp(minimize_scalar(loss, bounds=np.log(median) + np.array([-6, 6]) * sd, method="bounded").x)
-    df, worth = q + 1 + pooling, mean_rows(mean / np.sqrt(variance), count, q)
-    rows = count + worth
-    location = mean * (count / rows)[:, None]
-    scatter = scatter + df * np.diag(variance) + (worth * count / rows)[:, None, None] * outer(mean)
-    return Conjugacy(location[:, None], rows[:, None], (df + count)[:, None], scatter[:, None], (worth, pooling))
+    df = q + 1 + np.exp(minimize_scalar(loss, bounds=np.log(median) + np.array([-6, 6]) * sd, method="bounded").x)
+    worth = mean_rows(moments.mean[:, 0] / np.sqrt(variance), moments.count[:, 0], q)
+    return conjugate.updated(moments, moments.scatter + df * np.diag(variance), block.shape, df, worth)

@@ -1,20 +1,18 @@
 """From statistics to the stated model's posterior, a block of columns at a time."""
 
-from typing import Any
-
 import numpy as np
 
 from bayesnb.bayesian.posteriors.block import Block, Effort
-from bayesnb.bayesian.posteriors.continuous import with_block
-from bayesnb.bayesian.posteriors.factors import with_factors
-from bayesnb.bayesian.posteriors.posterior import Posterior
+from bayesnb.bayesian.posteriors.continuous import block_posterior
+from bayesnb.bayesian.posteriors.factors import factor_posterior
+from bayesnb.bayesian.posteriors.posterior import Continuous, Posterior
 from bayesnb.bayesian.priors import Prior
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import SamplingWarning, warn
 from bayesnb.core.table import Name
 from bayesnb.families import family_of
 from bayesnb.families.continuous.gaussian import Gaussian
-from bayesnb.families.interface import ConjugateFamily
+from bayesnb.families.interface import ConjugateFamily, Density
 from bayesnb.model.summary import Summary
 
 
@@ -28,30 +26,30 @@ def infer(
     rng: np.random.Generator,
 ) -> Posterior:
     """The posterior of the informative columns among a table's ``names``. The class weights may be ``fixed``."""
-    shape, draws = (effort.chains, effort.draws), effort.chains * effort.draws
-    concentration = summary.counts + prior.class_concentration
-    drawn = rng.dirichlet(concentration, draws) if fixed is None else fixed[None]
-    exact = concentration / concentration.sum() if fixed is None else fixed
-    # Sampled blocks come last, so that the diagnosis that stops NUTS is that of the finished posterior.
-    blocks = sorted(summary.blocks, key=lambda block: block.continuous)
-    families = tuple((family_of(block), block.columns) for block in blocks)
-    posterior = Posterior(families, dropped, summary.classes, prior, shape, drawn, exact, ())
+    draws = effort.chains * effort.draws
+    if fixed is None:
+        concentration = summary.counts + prior.class_concentration
+        class_weight = rng.dirichlet(concentration, draws)
+        mean_weight = concentration / concentration.sum()
+    else:
+        class_weight, mean_weight = fixed[None], fixed
 
-    for family, seed in zip(blocks, rng.integers(1 << 62, size=len(families)).tolist(), strict=True):
+    blocks = sorted(summary.blocks, key=lambda block: block.continuous)
+    parts: list[Continuous | Density] = []
+    for family, seed in zip(blocks, rng.integers(1 << 62, size=len(blocks)).tolist(), strict=True):
         if isinstance(family, ConjugateFamily):
-            posterior = posterior.with_part(family.posterior(prior.strength, draws, seed))
+            parts.append(family.posterior(prior.strength, draws, seed))
             continue
         assert isinstance(family, Gaussian)
-        posterior = _with_continuous(posterior, Block.of(family, summary, prior, names), effort, seed)
+        block = Block.of(family, summary, prior, names)
+        if directions := family.directions():
+            parts.append(factor_posterior(block, directions, effort, seed))
+        else:
+            parts.append(block_posterior(block, effort, seed))
+
+    families = tuple((family_of(family), family.columns) for family in blocks)
+    shape = (effort.chains, effort.draws)
+    posterior = Posterior(families, dropped, summary.classes, prior, shape, class_weight, mean_weight, tuple(parts))
     if posterior.sampled and not posterior.diagnosis.ok:
         warn(f"Sampling diagnostics failed. {' '.join(posterior.diagnosis.advice)}", SamplingWarning)
     return posterior
-
-
-def _with_continuous(posterior: Posterior, block: Block, effort: Effort, seed: int) -> Posterior:
-    def whole(part: Any) -> Posterior:
-        return posterior.with_part(part.compact())
-
-    if directions := block.family.directions():
-        return with_factors(block, directions, effort, seed, posterior.with_part)
-    return with_block(block, effort, seed, whole)

@@ -57,26 +57,24 @@ class Posterior(Fit):
     def continuous_blocks(self) -> list[Any]:
         return [part.described for part in self.continuous]
 
-    def with_part(self, part: Continuous | Density) -> "Posterior":
-        """The first block that NUTS sampled brings its own draws of the class weights."""
-        sampled = part.sampled if isinstance(part, Continuous) and not self.sampled else None
-        class_weight = sampled.class_weight if sampled and len(self.class_weight) > 1 else self.class_weight
-        return replace(self, class_weight=class_weight, parts=(*self.parts, part))
-
     def prefix(self, part: Continuous) -> str:
         """With Gaussian and Student-t blocks side by side, each one's names start with its family's."""
-        family = next(name for (name, _), other in zip(self.families, self.parts, strict=False) if other is part)
+        family = next(name for (name, _), other in zip(self.families, self.parts, strict=True) if other is part)
         return f"{family}_" if sum(FAMILIES[name].continuous for name, _ in self.families) > 1 else ""
 
     def variables_of(self, part: Continuous) -> tuple[dict[str, Draws], dict[str, Any]]:
         """A continuous block's free variables, and the names along their dimensions."""
-        prefix, variables, coords = self.prefix(part), {}, {}
+        prefix = self.prefix(part)
+        coords: dict[str, Any] = {}
+        variables = {}
         for name, variable in part.free(self.shape).items():
             dims = tuple(dim if dim == "label" else prefix + dim for dim in variable.dims)
-            variables[prefix + name] = Draws(variable.values, dims)
+            variables[prefix + name] = replace(variable, dims=dims)
             for dim, length in zip(dims, variable.values.shape[2:], strict=True):
-                named = "feature" in dim or "factor" in dim
-                coords[dim] = self.classes if dim == "label" else part.axes if named else range(length)
+                if dim == "label":
+                    coords[dim] = self.classes
+                else:
+                    coords[dim] = part.axes if "feature" in dim or "factor" in dim else range(length)
         return variables, coords
 
     @cached_property
@@ -94,13 +92,16 @@ class Posterior(Fit):
     @cached_property
     def diagnosis(self) -> Diagnosis:
         """Of the class weights and the continuous blocks. Discrete blocks are exact, independent draws."""
-        free, coords = {}, {"label": self.classes}
+        free = {}
+        coords = {"label": self.classes}
         if len(self.class_weight) > 1:
             free["class_weight"] = Draws(self.class_weight.reshape(*self.shape, -1), ("label",))
         for part in self.continuous:
             variables, names = self.variables_of(part)
-            free, coords = free | variables, coords | names
-        runs, thinning = [part.run for part in self.sampled], max((p.thinning for p in self.sampled), default=1)
+            free |= variables
+            coords |= names
+        runs = [part.run for part in self.sampled]
+        thinning = max((part.thinning for part in self.sampled), default=1)
         return diagnose(free, coords, self.sample_stats, self.shape, runs, thinning)
 
 

@@ -59,7 +59,7 @@ class Projected:
 
     def free(self, shape: tuple[int, int]) -> dict[str, Draws]:
         return {
-            _renamed(name): Draws(variable.values, tuple(dim.replace("feature", "factor") for dim in variable.dims))
+            _renamed(name): replace(variable, dims=tuple(dim.replace("feature", "factor") for dim in variable.dims))
             for name, variable in (self.inner.free(shape) if self.held else {}).items()
         }
 

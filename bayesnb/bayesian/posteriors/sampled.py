@@ -16,20 +16,20 @@ from bayesnb.sampling.diagnosis import Draws, Run
 MOST_UNROUNDED = 10  # Columns. With more, correlation matrices would be most of a model file.
 
 
-@saved("Sampled")
+@saved("Sampled", unsaved=("summarised",))
 @dataclass(frozen=True)
 class Sampled:
     """Arrays over draws are flat, (chains · draws, …), except in ``variables`` and ``sample_stats``."""
 
     density: Elliptical
     integrated: Elliptical | ColumnwiseStudentT  # What the joint predictive averages.
-    class_weight: Floats
     variables: dict[str, Draws]  # The other things that NUTS sampled.
     exact: tuple[str, ...]  # Variables of ``density`` that were drawn exactly, given NUTS's draws.
     log_prior: dict[str, Floats]
     sample_stats: dict[str, Any]
     thinning: int
     run: Run = field(default_factory=Run)
+    summarised: dict[str, Draws] | None = None  # The free variables, if the sampler has judged them already.
 
     @property
     def described(self) -> Elliptical:
@@ -46,7 +46,7 @@ class Sampled:
         return self.density.columns
 
     def free(self, shape: tuple[int, int]) -> dict[str, Draws]:
-        return continuous_variables(self.density, shape) | self.variables
+        return self.summarised or continuous_variables(self.density, shape) | self.variables
 
     def compact(self) -> "Sampled":
         """With large correlation matrices rounded, far below their Monte Carlo error, so that a file is small.
@@ -67,7 +67,7 @@ def _unpacked(fields: Stored) -> Stored:
     return fields | {"values": correlation.reshape(fields["chains"], -1, *correlation.shape[2:])}
 
 
-@saved("RoundedDraws", unsaved=("values",), unpack=_unpacked)
+@saved("RoundedDraws", unsaved=("values", "summary"), unpack=_unpacked)
 @dataclass(frozen=True, kw_only=True)
 class RoundedDraws(Draws):
     """Of one correlation matrix."""

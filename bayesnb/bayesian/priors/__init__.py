@@ -1,4 +1,4 @@
-"""The priors. Each file holds all of one: its settings, its NumPyro program, and what makes it quick."""
+"""The priors. Each file holds one: its settings, its NumPyro program, and its formulas for the report."""
 
 from typing import Any
 

@@ -1,9 +1,9 @@
-"""JAX, NumPyro and what rests on them, loaded on first use: making a prior, or a fit in closed form, needs none."""
+"""JAX and NumPyro, loaded on first use: making a prior, or a fit in closed form, needs neither."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["coordinates", "densities", "dist", "jnp", "numpyro", "programmed", "reference", "whitened"]
+__all__ = ["dist", "jnp", "numpyro", "sample"]
 
 
 class _Deferred:
@@ -21,11 +21,10 @@ if TYPE_CHECKING:
     import jax.numpy as jnp
     import numpyro
     import numpyro.distributions as dist
-
-    from bayesnb.bayesian.nuts import coordinates, densities, programmed, reference, whitened
 else:
     jnp, numpyro, dist = map(_Deferred, ("jax.numpy", "numpyro", "numpyro.distributions"))
-    coordinates, densities, programmed, reference, whitened = (
-        _Deferred(f"bayesnb.bayesian.nuts.{name}")
-        for name in ("coordinates", "densities", "programmed", "reference", "whitened")
-    )
+
+
+def sample(name: str, distribution: Any, batch: tuple[int, ...]) -> Any:
+    """``numpyro.sample`` of a ``batch`` of independent values."""
+    return numpyro.sample(name, distribution.expand(batch).to_event())

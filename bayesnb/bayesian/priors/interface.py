@@ -1,30 +1,21 @@
-"""What a prior is: settings and a NumPyro program. All else has a default that works from the program."""
-
-from __future__ import annotations
+"""What a prior is: settings and a NumPyro program. All else is optional."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.bayesian.priors import degrees_of_freedom
-from bayesnb.bayesian.priors.deferred import programmed
 from bayesnb.bayesian.priors.shape import Shape
 from bayesnb.core.arrays import Floats, Mask
 from bayesnb.core.errors import InputError, listed, suggestion, warn
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.moments import Moments
-
-if TYPE_CHECKING:
-    from jax import Array
-
-    from bayesnb.bayesian.nuts.likelihood import Data
-    from bayesnb.sampling.segment import Target
 
 Line = tuple[str, str]  # A formula in plain text, in which _k is a subscript, and what it means.
 
@@ -76,16 +67,8 @@ class Prior(ABC):
                 raise InputError(f"{type(self).__name__}'s {name} must be {bound}, not {value!r}.")
 
     @abstractmethod
-    def program(self, shape: Shape) -> tuple[Array, Array]:
+    def program(self, shape: Shape) -> tuple[Any, Any]:
         """The NumPyro program of the means and covariances, in standard units."""
-
-    def draw(self, shape: Shape, draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Draws of the program's means and covariances, along a new first axis."""
-        return programmed.forward_draws(lambda: self.program(shape), draws, rng)
-
-    def target(self, data: Data) -> Target:
-        """What NUTS samples."""
-        return programmed.Programmed.of(self, data)
 
     def closed_form(self, moments: Moments, scatter: Floats, shape: Shape) -> Conjugacy | None:
         """The exact posterior of complete Gaussian rows, if it has one. ``scatter`` is pooled, and has the floor."""
@@ -120,13 +103,12 @@ class Prior(ABC):
 
     def numbers(self) -> dict[str, Any]:
         """The fields declared as ``float``, and those declared as ``float | None`` that are set."""
-        return {
-            field.name: value
-            for field in fields(self)
-            if field.type in (float, "float")
-            or (field.type in (float | None, "float | None") and getattr(self, field.name) is not None)
-            for value in [getattr(self, field.name)]
-        }
+        found = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type in (float, "float") or (field.type in (float | None, "float | None") and value is not None):
+                found[field.name] = value
+        return found
 
     def units(self, columns: tuple[Name, ...], names: tuple[Name, ...], *observed: Floats) -> tuple[Floats, Floats]:
         """The centre and spread of ``columns``, among a table's ``names``, given the ``observed`` ones."""

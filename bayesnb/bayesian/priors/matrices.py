@@ -1,26 +1,8 @@
-"""Random covariance matrices that several priors use: as NumPyro programs, and drawn forwards in NumPy."""
-
-from typing import Any
+"""Random matrices and vectors, drawn in NumPy."""
 
 import numpy as np
 
-from bayesnb.bayesian.priors.deferred import dist, jnp, numpyro
 from bayesnb.core.arrays import Floats, cholesky, diagonal, lower_inverse, outer
-
-
-def sample(name: str, distribution: Any, batch: tuple[int, ...]) -> Any:
-    """``numpyro.sample`` of a ``batch`` of independent values."""
-    return numpyro.sample(name, distribution.expand(batch).to_event())
-
-
-def lkj_covariance(prefix: str, concentration: Any, scale: Any, batch: tuple[int, ...], b: int) -> Any:
-    """diag(s) R diag(s), for R ~ LKJ(concentration) and each s ~ ``scale``."""
-    s = sample(f"{prefix}scale", scale, (*batch, b))
-    correlation_root = jnp.ones((1, 1))
-    if b > 1:
-        correlation_root = sample(f"{prefix}correlation_root", dist.LKJCholesky(b, concentration), batch)
-    root = s[..., None] * correlation_root
-    return root @ root.mT
 
 
 def bartlett(df: Floats, b: int, rng: np.random.Generator) -> Floats:

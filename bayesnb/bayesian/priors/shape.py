@@ -1,11 +1,6 @@
 """The sizes of a block's model. NUTS compiles once for each."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import NamedTuple
-
-_ROOM = ContextVar("room", default=0)
 
 
 class Shape(NamedTuple):
@@ -29,20 +24,3 @@ class Shape(NamedTuple):
     def covariances(self) -> tuple[int, int]:
         """(G, B)."""
         return 1 if self.tied else self.classes, self.sets
-
-
-@contextmanager
-def room_for(rows: int) -> Iterator[None]:
-    """Within the block and in this thread, fits leave room for a class of so many rows. Fits to parts of a table then
-    share the program that was compiled for the whole."""
-    token = _ROOM.set(rows)
-    try:
-        yield
-    finally:
-        _ROOM.reset(token)
-
-
-def with_room(rows: int) -> int:
-    """The rows to leave room for in a class of so many, unless that would cost more than to compile again."""
-    room = _ROOM.get()
-    return room if rows <= room <= max(2 * rows, 256) else rows

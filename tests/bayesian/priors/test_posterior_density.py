@@ -18,10 +18,10 @@ from scipy.linalg import block_diag
 from bayesnb import BayesianClassifier, Conjugate, Hierarchical, Independent, Jeffreys
 from bayesnb.bayesian.nuts import chains
 from bayesnb.bayesian.nuts.densities import log_gamma
-from bayesnb.bayesian.nuts.matrices import applied_to_many, deviance, gram, log_det, strictly_lower, weighted_gram
-from bayesnb.bayesian.nuts.programmed import block_model
-from bayesnb.bayesian.nuts.whitened import Whitened
+from bayesnb.bayesian.nuts.matrices import applied_to_many, deviance, log_det, strictly_lower, weighted_gram
+from bayesnb.bayesian.nuts.target import Reparameterised
 from bayesnb.bayesian.priors import PRIORS
+from bayesnb.bayesian.program import block_model
 
 briefly = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})  # For what is called a few times.
 
@@ -35,7 +35,7 @@ def target_of(monkeypatch):
     """The target that a fit would sample, in float64."""
 
     def stop(block, *_):
-        raise Captured(block.prior.target(chains.data_of(block)))
+        raise Captured(chains.target_of(block))
 
     def capture(X, y, weights=None, **settings):
         with pytest.raises(Captured) as caught:
@@ -53,6 +53,8 @@ def variables(target, position):
     for name, value in target.evaluate(position)[1].items():
         if name == "_gaps":
             free["gaps"] = value.T[target.data.rows.gaps.real.T]
+        if name == "_row_weight":
+            free["row_weight"] = value[np.asarray(target.data.rows.frequency) > 0]
         if name.startswith(("_", "log_prior.", "class_df", "class_scatter")):
             continue
         if name.endswith("covariance"):
@@ -60,15 +62,13 @@ def variables(target, position):
             below = np.tril_indices(scale.shape[-1], -1)
             free[f"{name}.scale"] = scale
             free[f"{name}.correlation"] = (value / scale[..., None] / scale[..., None, :])[..., *below]
-        elif name == "row_weight":
-            free[name] = value[np.asarray(target.data.rows.frequency) > 0]
         else:
             free[name] = value[:-1] if name == "log_size" else value
     return free
 
 
 def coordinates_of(target, wanted):
-    shapes = target.layout.shapes
+    shapes = target.shapes.all
     names = np.repeat(list(shapes), [int(np.prod(shape)) for shape in shapes.values()])
     return np.flatnonzero(names == wanted)
 
@@ -80,9 +80,9 @@ def implied_log_densities(target, seed):
     meant to be normal, so Laplace's method along them is exact; if they are not, the comparison fails.
     """
     extra = coordinates_of(target, "lkj.scale")
-    if "row_weight" in target.layout.shapes:
+    if "row_weight" in target.shapes.all:
         extra = np.r_[extra, coordinates_of(target, "row_weight")[np.ravel(target.data.rows.frequency == 0)]]
-    if "gaps" in target.layout.shapes:
+    if "gaps" in target.shapes.all:
         extra = np.r_[extra, coordinates_of(target, "gaps")[~target.data.rows.gaps.real.ravel()]]
 
     def completed(position):
@@ -249,7 +249,7 @@ def disagreements(target_of, gaussian_classes, prior, form, family, gaps):
     X, y = gaussian_classes(30, 3, gaps=abs(gaps))
     weights = 1 + np.arange(30.0) % 2 if gaps >= 0 else np.ones(30)
     target = target_of(X, y, weights, prior=prior, covariance=form, family=family)
-    assert ("gaps" in target.layout.shapes) == (gaps < 0)
+    assert ("gaps" in target.shapes.all) == (gaps < 0)
     points = [with_covariances(target.data, *point) for point in implied_log_densities(target, seed=0)]
     others = [programmed(prior, target.data)]
     others += [] if prior.floor else [lambda free: written_out(prior, free, X, y, weights, form == "tied")]
@@ -284,11 +284,11 @@ def test_differs_from_the_written_model_by_a_constant(target_of, gaussian_classe
 
 
 def test_a_wrong_jacobian_would_show(target_of, gaussian_classes, monkeypatch):
-    def wrong(self, position, right=Whitened.evaluate):
+    def wrong(self, position, right=Reparameterised.evaluate):
         density, values = right(self, position)
         return density + jnp.log(values["covariance"]).sum() / 2, values
 
-    monkeypatch.setattr(Whitened, "evaluate", wrong)
+    monkeypatch.setattr(Reparameterised, "evaluate", wrong)
     assert min(disagreements(target_of, gaussian_classes, INDEPENDENT, "diagonal", "gaussian", 0)) > 0.1
 
 
@@ -308,7 +308,8 @@ def test_hand_written_derivatives_are_those_of_their_functions():
         value, slope = briefly(jax.vmap(jax.value_and_grad(log_gamma)))(x)
 
         def everything(rows, weight):
-            scatter = weighted_gram(rows, weight) + gram(strictly_lower(rows[:, :3, :5].reshape(2, 15), 6))
+            lower = strictly_lower(rows[:, :3, :5].reshape(2, 15), 6)
+            scatter = weighted_gram(rows, weight) + lower @ lower.mT
             spread = applied_to_many(np.arange(8.0).reshape(2, 2, 2), rows[:, 0, :2])
             return log_det(scatter) @ np.array([1.0, 2.0]) + deviance(scatter, rows.mT) + jnp.sin(spread).sum()
 

@@ -17,7 +17,7 @@ from numpyro.infer.inspect import get_model_relations
 from scipy import stats
 
 from bayesnb import BayesianClassifier, Conjugate, DataWarning, Hierarchical, InputError, assess, load
-from bayesnb.bayesian.exchange.prior_draws import prior_densities
+from bayesnb.bayesian.exchange.prior_draws import _IN_NUMPY, of_program, prior_densities
 from bayesnb.bayesian.priors import PRIORS, Prior, Shape
 from bayesnb.core.records import saved
 from bayesnb.estimator.classifier import fitted
@@ -64,7 +64,9 @@ def test_forward_draws_are_those_of_the_program(name):
         determinant = np.linalg.det(covariance[:, :, 0])
         return mean[:, 0, 0, 0], *covariance[:, 0, 0, 0].T, determinant[:, 0], determinant[:, 0] / determinant[:, 2]
 
-    quick, programmed = figures(*prior.draw(shape, 4000, rng)), figures(*Prior.draw(prior, shape, 4000, rng))
+    quick, programmed = (
+        figures(*draw(prior, shape, 4000, rng)) for draw in (_IN_NUMPY[type(prior).program], of_program)
+    )
     assert stats.ks_2samp(quick, programmed, axis=1).pvalue.min() > 0.001
 
 

@@ -36,7 +36,7 @@ def test_a_file_is_small_and_predicts_identically(gaussian_classes, tmp_path):
 
     density = posterior.parts[0].density
     shared = Draws(density.correlation[:, 0].reshape(4, 100, 40, 40).copy(), ("feature", "feature_2"))
-    part = replace(as_part(density, posterior.class_weight), variables={"shared_correlation": shared}).compact()
+    part = replace(as_part(density), variables={"shared_correlation": shared}).compact()
     holding(model, replace(fitted(model), fit=replace(posterior, parts=(part,)))).save(tmp_path / "sampled.nc")
     loaded = load(tmp_path / "sampled.nc")
     assert (tmp_path / "sampled.nc").stat().st_size < 4 / 3 * whole / 7

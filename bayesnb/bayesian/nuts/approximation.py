@@ -1,4 +1,4 @@
-"""A rough picture of the posterior, made in NumPy, around which the sampler's coordinates are laid."""
+"""A rough approximation to the posterior, made in NumPy, around which the sampler's coordinates are laid."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from bayesnb.bayesian.nuts.coordinates import Frame
 from bayesnb.bayesian.nuts.likelihood import Data, PaddedRows
 from bayesnb.core.arrays import Floats, cholesky, diagonal, lower_inverse, outer
 
-_OFFSETS = np.array([-3.0, -1.2, 0.0, 1.2, 3.0])
+_OFFSETS = np.array([-3.0, -1.2, 0.0, 1.2, 3.0])  # Of a log hyperparameter: out to two sds of its prior.
 _REACH = 4.0  # Offsets are squashed by x / √(x² + 4²), so that a polynomial in them stays bounded.
 _SQUASHED = _OFFSETS / np.hypot(_OFFSETS, _REACH)
 NODES = np.reshape(np.meshgrid(_OFFSETS, _OFFSETS, indexing="ij"), (2, -1, 1, 1))
@@ -24,41 +24,39 @@ class Information(NamedTuple):
     slope: Any  # (G, B, b): along each log Fⱼⱼ
 
 
-class Reference(NamedTuple):
+class Approximation(NamedTuple):
     """Entries that a model has no use for are ``None``."""
 
-    centres: dict[str, Any]  # Of the logarithms of the positive hyperparameters, and of the other vectors.
+    tail: Any  # (K,): log(degrees of freedom − 1).
     axes: Any  # (K, B, b, b): each class's principal axes,
     variance: Any  # (K, B, b): and its variance along them.
     frame: Frame | None = None  # Of the covariance that has the LKJ prior.
     tuning: Any = None  # Of its coordinates, or the coefficients that ``interpolated`` takes to that.
     curvature: Any = None  # (G, B, b, b), if it is the covariance of its own rows.
-    hyperparameters: Any = None  # Whatever the prior keeps for the coordinates of its own.
-    own_share: Any = None  # (K, B, b): the share of each class's variance that its own rows supply.
-    shared_variance: Any = None  # (K, B, b): the shared covariance along each class's axes.
-    row_columns: Any = None  # (K,), and
-    row_distance: Any = None  # (K, n): see ``coordinates.row_weights``.
-    gaps: Any = None  # The mean and root of ``coordinates.gaps``.
+    hierarchy: Any = None  # A ``hierarchical_guess.Guess``.
 
 
-def around(data: Data, covariance: Floats, lkj: tuple[Any, Any] | None = None) -> Reference:
+def around(data: Data, covariance: Floats, lkj: tuple[Any, Any] | None = None) -> Approximation:
     """From a guess at the class covariances. If they have an LKJ prior, its concentration and log scales' sd."""
-    guess = Reference({"tail": data.tail}, *principal(covariance))
+    axes, variance = principal(covariance)
     if lkj is None:
-        return guess
+        return Approximation(data.tail, axes, variance)
     frame = frame_of(covariance, data.scatter, data.pooled(data.statistics.count))
     scatter = diagonal(frame.basis_inverse @ data.scatter @ frame.basis_inverse.mT).clip(0)
     rows = data.pooled(np.maximum(data.statistics.count - 1, 0.0))
-    information = Information(rows, scatter[..., None, :] + 0 * frame.basis, scatter - rows[..., None])
-    return guess._replace(frame=frame, tuning=tuning(frame, information, *lkj), curvature=information.curvature)
+    curvature = np.broadcast_to(scatter[..., None, :], frame.basis.shape).copy()
+    information = Information(rows, curvature, scatter - rows[..., None])
+    return Approximation(data.tail, axes, variance, frame, tuning(frame, information, *lkj), curvature)
 
 
 def tuning(frame: Frame, information: Information, concentration: Any, scale_sd: float) -> Floats:
     """(G, B, b, 6 + b), in logs, for ``coordinates.lkj_covariance``: the centre and width of log Fⱼⱼ; three numbers
     for T; and the widths of F's lower entries, after each row's sum of them. ``concentration`` may be (G, 1, 1)."""
-    b, scale_precision = frame.lengths.shape[-1], 1 / scale_sd**2
-    m = b - 1 + 2 * concentration if b > 1 else scale_precision / 2 + 0 * concentration
-    precision, below = (m * frame.lengths)[..., None] + information.curvature, np.tri(b, k=-1)
+    b = frame.lengths.shape[-1]
+    scale_precision = 1 / scale_sd**2
+    m = b - 1 + 2 * concentration if b > 1 else np.full_like(concentration, scale_precision / 2, dtype=float)
+    precision = (m * frame.lengths)[..., None] + information.curvature
+    below = np.tri(b, k=-1)
 
     # One Newton step to the mode of each log Fⱼⱼ. An entry off the diagonal that the data pin down gives a
     # degree of freedom back to the two diagonal entries that it lies between.
@@ -85,7 +83,8 @@ def interpolated(coefficients: Array, offset: Array) -> Array:
     """(1, …): a smooth function of two hyperparameters, at an ``offset`` of their logs from their centres.
 
     Its own formulas, and their derivatives, would be a third of the program that is compiled."""
-    t, degree = offset * lax.rsqrt(offset * offset + _REACH**2), np.arange(len(_SQUASHED))
+    t = offset * lax.rsqrt(offset * offset + _REACH**2)
+    degree = np.arange(len(_SQUASHED))
     powers = jnp.ones((2, len(degree)))
     for i in degree[1:]:  # A power's derivative would be NaN at zero.
         powers *= jnp.where(degree >= i, t[:, None], 1.0)
@@ -94,9 +93,10 @@ def interpolated(coefficients: Array, offset: Array) -> Array:
 
 
 def of_gaps(rows: PaddedRows, covariance: Floats) -> tuple[Floats, Floats]:
-    """With precision Λ, gaps m and observed cells o: x_m | x_o ~ Normal(−Λ_mm⁻¹ Λ_mo x_o, Λ_mm⁻¹)."""
+    """The gaps' conditional mean (m, P), and a root (m, m, P) of their covariance, padded as the sampler holds them."""
     assert rows.gaps is not None
-    (_, n, _), precision = rows.centred.shape, np.linalg.inv(covariance)
+    n = rows.centred.shape[1]
+    precision = np.linalg.inv(covariance)
     row, column, real = rows.gaps.row[:, None], rows.gaps.column.T, rows.gaps.real.T
     block = precision[row[..., None] // n, column[:, :, None], column[:, None, :]]
     whitener = cholesky(np.where(real[:, :, None] & real[:, None, :], block, np.eye(real.shape[1])))
@@ -112,7 +112,9 @@ def lkj_mode(scatter: Floats, rows: Floats, concentration: float, scale: float, 
     each eigenvalue p solving m p² + (n − m) p = λ. The scales are in turn the mode's own, drawn to their prior.
     """
     b = scatter.shape[-1]
-    m, n, pull = b - 1 + 2 * concentration, rows[..., None], 1 / (2 * scale_sd**2)
+    m = b - 1 + 2 * concentration
+    n = rows[..., None]
+    pull = 1 / (2 * scale_sd**2)  # The rows that a log variance's prior is worth.
     log_variance = np.log((diagonal(scatter) + 1e-300) / (n + 1e-300) + (n < 1) * scale**2 + 1e-12)
     log_variance += pull / (n + pull) * (2 * np.log(scale) - log_variance)
     if b == 1:
