@@ -75,6 +75,7 @@ class BayesianClassifier(GenerativeClassifier):
     """
 
     _tag = "BayesianClassifier"
+    _room = 0  # See ``for_parts_of``.
 
     def __init__(
         self,
@@ -110,6 +111,12 @@ class BayesianClassifier(GenerativeClassifier):
         self.device = device
         self.tokenizer = tokenizer
         self.absent_as_gaps = absent_as_gaps
+
+    def __sklearn_clone__(self) -> Self:
+        copy: Self = super().__sklearn_clone__()
+        if self._room:
+            copy._room = self._room
+        return copy
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -180,16 +187,19 @@ class BayesianClassifier(GenerativeClassifier):
         return summary.map(lambda block: chosen(block) if getattr(block, "form", None) == FORMS["full"] else block)
 
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Posterior:
-        effort = Effort(int(self.chains), int(self.draws), self.warmup, self.progress, self.device)
+        effort = Effort(int(self.chains), int(self.draws), self.warmup, self.progress, self.device, self._room)
         fixed = fixed_class_weights(self.class_prior, summary.classes)
         return infer(summary, dropped, names, as_prior(self.prior), fixed, effort, self._generator())
 
     @property
     def idata_(self) -> Any:
         """The draws as an ArviZ ``DataTree``, in the user's units."""
-        from bayesnb.bayesian.exchange.inference_data import inference_data  # Loads xarray.
+        from xarray import DataTree
 
-        return self._with_weights(inference_data(posterior_of(fitted(self)), self.continuous_columns_))
+        from bayesnb.bayesian.exchange.inference_data import inference_data
+
+        groups = inference_data(posterior_of(fitted(self)), self.continuous_columns_)
+        return self._with_weights(DataTree.from_dict(groups))
 
     def _with_weights(self, tree: Any) -> Any:
         tree["posterior"] = with_weights(tree["posterior"].to_dataset(), fitted(self))
@@ -212,7 +222,7 @@ class BayesianClassifier(GenerativeClassifier):
         return model.pool.unlabelled_gain if model.pool and model.pooled else None
 
     def to_arviz(self, X: Any = None, y: Any = None) -> Any:
-        """The draws as a ``DataTree`` that ArviZ's own functions accept.
+        """``idata_``, with draws from the prior too.
 
         With rows and their labels, it also has ``observed_data``, the predictive groups, and ``log_likelihood``. That
         is the stated model's joint log p(x, y | θ), so ArviZ's ``loo`` and ``compare`` rank density fit.
@@ -297,3 +307,11 @@ class BayesianClassifier(GenerativeClassifier):
         """
         with silenced(BlankWarning):  # Gaps are what this question is about.
             return next_measurement(fitted(self), self._table(X))
+
+
+def for_parts_of(classifier: BayesianClassifier, counts: Floats) -> BayesianClassifier:
+    """An unfitted copy for parts of a table with these class ``counts``, such as its folds. Its fits leave room for
+    the largest class, and so share the sampler that was compiled for the whole table."""
+    copy: BayesianClassifier = clone(classifier)
+    copy._room = int(counts.max())
+    return copy

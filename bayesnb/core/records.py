@@ -14,7 +14,6 @@ class Record:
     tag: str
     kind: type
     keys: tuple[str, ...]
-    cached: tuple[str, ...]
     unpack: Callable[[Stored], Stored]
 
 
@@ -23,19 +22,18 @@ BY_KIND: dict[type, Record] = {}
 
 
 def saved(
-    tag: str, *, unsaved: tuple[str, ...] = (), cached: tuple[str, ...] = (), unpack: Callable[[Stored], Stored] = dict
+    tag: str, *, unsaved: tuple[str, ...] = (), unpack: Callable[[Stored], Stored] = dict
 ) -> Callable[[Kind], Kind]:
     """Let a dataclass into model files. Only classes marked so are ever built from one.
 
-    A file holds the fields, less the ``unsaved`` ones, and the ``cached`` properties, which could not be computed
-    identically again. ``unpack`` computes unsaved fields from the saved ones.
+    A file holds the fields, less the ``unsaved`` ones. ``unpack`` computes unsaved fields from the saved ones.
     """
 
     def register(kind: Kind) -> Kind:
         if tag in BY_TAG and repr(BY_TAG[tag].kind) != repr(kind):  # A notebook may define a class again.
             raise TypeError(f"The tag {tag!r} already belongs to {BY_TAG[tag].kind.__name__}.")
         keys = tuple(field.name for field in fields(kind) if field.name not in unsaved)  # type: ignore[arg-type]
-        BY_TAG[tag] = BY_KIND[kind] = Record(tag, kind, keys, cached, unpack)
+        BY_TAG[tag] = BY_KIND[kind] = Record(tag, kind, keys, unpack)
         return kind
 
     return register

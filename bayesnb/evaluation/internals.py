@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.bayesian import BayesianClassifier, pooling
+from bayesnb.bayesian.classifier import for_parts_of
 from bayesnb.bayesian.exchange.prior_draws import prior_densities
 from bayesnb.bayesian.exchange.user_draws import UsersOwn
 from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
-from bayesnb.bayesian.priors.shape import room_for
 from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.labels import Labels
@@ -27,7 +27,7 @@ from bayesnb.model.layout import lay_out, training_table
 from bayesnb.model.summary import Summary, training_rows
 from bayesnb.plug_in import Estimate, PlugInClassifier
 
-__all__ = ["GenerativeClassifier", "room_for", "splitter"]
+__all__ = ["GenerativeClassifier", "for_parts_of", "splitter"]
 
 _ROWS_TO_RECOGNISE = 200  # On which two sets of statistics must give the same densities.
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from os import PathLike
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import h5py
 import numpy as np
@@ -28,11 +28,8 @@ from bayesnb.core.text import storable
 from bayesnb.files.outputs import atomic, expanded
 
 FORMAT = 4
-_SEALED_SINCE = 3
 _SEAL = b"\nbayesnb sha256 "
 _SEAL_LENGTH = len(_SEAL) + 64
-
-Upgrader = Callable[[int, str, Stored], tuple[str, Stored]]  # From a format, a tag and fields to today's.
 
 # Labels that JSON lacks, by their tags: the type, the parts of a value, and the value of those parts.
 _LABELS: dict[str, tuple[type, Callable[[Any], tuple[Any, ...]], Callable[..., Any]]] = {
@@ -53,6 +50,14 @@ class Contents:
     classifier: str
     settings: dict[str, Any]
     model: Any
+
+
+class Older(Protocol):
+    """What reading needs to know of earlier formats."""
+
+    def has_checksum(self, format: int) -> bool: ...
+
+    def upgraded(self, format: int, record: Stored) -> tuple[str, Stored]: ...
 
 
 def write(path: str | PathLike[str], contents: Contents, groups: Mapping[str, xr.Dataset]) -> None:
@@ -78,7 +83,7 @@ def _storable(group: xr.Dataset) -> xr.Dataset:
     )
 
 
-def read(path: str | PathLike[str], tokenizer: Any, upgraded: Upgrader) -> Contents:
+def read(path: str | PathLike[str], tokenizer: Any, older: Older) -> Contents:
     """``tokenizer`` stands for the function, if the model was fitted with one."""
     try:
         file = expanded(path).open("rb")
@@ -88,10 +93,10 @@ def read(path: str | PathLike[str], tokenizer: Any, upgraded: Upgrader) -> Conte
         if file.read(4) != b"\x89HDF":
             raise InputError(f"{path} is not a bayesnb model file; pass one that `bayesnb fit` or `save` wrote.")
         try:
-            _require_whole(file, path)
+            _require_whole(file, path, older)
             with xr.open_datatree(file, engine="h5netcdf", decode_cf=False, phony_dims="access") as tree:
                 document = json.loads(tree["model/document"].to_numpy().tobytes())
-                reader = _Reader(tree, tokenizer, upgraded)
+                reader = _Reader(tree, tokenizer, older)
                 settings, model = reader.decode(document["settings"]), reader.decode(document["training"])
                 return Contents(tree.attrs["classifier"], settings, model)
         except InputError:
@@ -103,7 +108,7 @@ def read(path: str | PathLike[str], tokenizer: Any, upgraded: Upgrader) -> Conte
             ) from error
 
 
-def _require_whole(file: IO[bytes], path: str | PathLike[str]) -> None:
+def _require_whole(file: IO[bytes], path: str | PathLike[str], older: Older) -> None:
     """Refuse what is no model, or too new; raise ``ValueError`` for a seal that is broken or gone."""
     length = file.seek(max(file.seek(0, 2) - _SEAL_LENGTH, 0))
     seal, digest = file.read(), hashlib.sha256()
@@ -123,7 +128,7 @@ def _require_whole(file: IO[bytes], path: str | PathLike[str]) -> None:
                 f"{path} has format {format}, from bayesnb {root.attrs.get('bayesnb_version')}, and this version "
                 f"reads up to format {FORMAT}; upgrade bayesnb to open it."
             )
-    if format >= _SEALED_SINCE and not sealed:
+    if older.has_checksum(format) and not sealed:
         raise ValueError("The checksum is gone.")
     file.seek(0)
 
@@ -151,8 +156,7 @@ class _Writer:
             return {"mapping": [[self.encode(k, place), self.encode(v, f"{place}.{i}")] for i, (k, v) in pairs]}
         if record := BY_KIND.get(type(value)):
             parts = {key: self.encode(getattr(value, key), f"{place}.{key}") for key in record.keys}
-            cached = {key: self.encode(getattr(value, key), f"{place}.{key}") for key in record.cached}
-            return {"record": record.tag, "fields": parts, **cached}
+            return {"record": record.tag, "fields": parts}
         for tag, (kind, parts_of, _) in _LABELS.items():
             if isinstance(value, kind):
                 return {"label": tag, "parts": self.encode(parts_of(value), place)}
@@ -190,8 +194,8 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, tree: xr.DataTree, tokenizer: Any, upgraded: Upgrader) -> None:
-        self.tree, self.tokenizer, self.upgraded = tree, tokenizer, upgraded
+    def __init__(self, tree: xr.DataTree, tokenizer: Any, older: Older) -> None:
+        self.tree, self.tokenizer, self.older = tree, tokenizer, older
         self.format = np.asarray(tree.attrs["bayesnb_format"]).item()
         self.arrays: dict[str, np.ndarray] = {}
 
@@ -219,8 +223,7 @@ class _Reader:
                     "with load(path, tokenizer=that_function)."
                 )
             return self.tokenizer
-        fields = {name: self.decode(value) for name, value in node["fields"].items()}
-        tag, fields = self.upgraded(self.format, node["record"], fields)
-        value = BY_TAG[tag].kind(**BY_TAG[tag].unpack(fields))
-        vars(value).update({key: self.decode(node[key]) for key in node.keys() - {"record", "fields"}})
-        return value
+        record = {key: self.decode(value) for key, value in node.items() if key != "fields"}
+        record["fields"] = {name: self.decode(value) for name, value in node["fields"].items()}
+        tag, fields = self.older.upgraded(self.format, record)
+        return BY_TAG[tag].kind(**BY_TAG[tag].unpack(fields))

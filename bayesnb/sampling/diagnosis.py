@@ -173,9 +173,13 @@ class Draws:
     summary: Floats | None = None  # The ``MEASURES`` and ``SUMMARIES`` of each free entry, once they are computed.
 
     @property
+    def is_correlation(self) -> bool:
+        return len(self.dims) > 1 and self.dims[-1] == f"{self.dims[-2]}_2"
+
+    @property
     def free(self) -> Mask:
         """Which entries are parameters. Of a correlation matrix, those below the diagonal, unless fixed at zero."""
-        if len(self.dims) > 1 and self.dims[-1] == f"{self.dims[-2]}_2":
+        if self.is_correlation:
             return np.tril(self.values[0, 0] != 0, -1)
         return np.ones(self.values.shape[2:], dtype=bool)
 

@@ -42,6 +42,22 @@ def gaussian_classes(rows: int, features: int, classes: int, seed: int = 0) -> t
     return X, y
 
 
+def correlation_matrices(posterior) -> np.ndarray:
+    """(…, classes, d, d), from the pairs in the posterior group of a model that has one block of measurements."""
+    mean = posterior["mean"]
+    matrices = np.tile(np.eye(mean.shape[-1]), (*mean.shape[:-1], 1, 1))
+    if "correlation" in posterior:
+        i, j = np.triu_indices(mean.shape[-1], 1)
+        matrices[..., i, j] = matrices[..., j, i] = posterior["correlation"]
+    return matrices
+
+
+def parameters(posterior) -> list[np.ndarray]:
+    """The draws of the class weights, means, scales and correlation matrices."""
+    named = [posterior[name].to_numpy() for name in ("class_weight", "mean", "scale")]
+    return [*named, correlation_matrices(posterior)]
+
+
 def seconds(work, repeats: int = 1) -> list[float]:
     times = []
     for _ in range(repeats):

@@ -12,7 +12,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from bench import load, shared
+from bench import load, parameters, shared
 
 
 def smallest_ess(class_weight, mean, scale, correlation) -> float:
@@ -43,7 +43,7 @@ def ours(X, y, prior: str = "independent", fits: int = 4):
         start = time.perf_counter()
         model = BayesianClassifier(prior=prior, random_state=seed).fit(X, y)
         seconds, posterior = time.perf_counter() - start, model.idata_.posterior
-        yield seconds, [posterior[name].to_numpy() for name in ("class_weight", "mean", "scale", "correlation")]
+        yield seconds, parameters(posterior)
 
 
 def default(X, y):

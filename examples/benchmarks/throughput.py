@@ -9,7 +9,7 @@ from functools import partial
 
 import jax
 import numpy as np
-from bench import environment, gaussian_classes, peak_memory, seconds, show, spread
+from bench import environment, gaussian_classes, parameters, peak_memory, seconds, show, spread
 from numpyro import distributions as dist
 from scipy import sparse
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
@@ -57,10 +57,7 @@ def plug_in() -> None:
 
 def per_draw(model: BayesianClassifier):
     """What a NumPyro user would write: ``log_prob`` for each draw, compiled, in float64."""
-    weight, mean, scale, correlation = (
-        np.concatenate(model.idata_.posterior[name].to_numpy())
-        for name in ("class_weight", "mean", "scale", "correlation")
-    )
+    weight, mean, scale, correlation = map(np.concatenate, parameters(model.idata_.posterior))
     root = scale[..., None] * np.linalg.cholesky(correlation)
 
     @jax.jit

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 from bayesnb import (
     BayesianClassifier,
@@ -18,6 +19,7 @@ from bayesnb import (
     SamplingWarning,
     load,
 )
+from bayesnb.bayesian.classifier import for_parts_of
 from bayesnb.bayesian.nuts import chains
 from bayesnb.estimator.classifier import fitted
 from bayesnb.prediction import accelerator
@@ -26,9 +28,11 @@ from bayesnb.sampling import segment
 
 def free(draws):
     """(draws, parameters) of a mapping with the four public variables."""
-    below = np.tril_indices(draws["mean"].shape[-1], -1)
+    correlation = np.asarray(draws["correlation"])
+    if correlation.ndim == 5:
+        correlation = correlation[..., *np.triu_indices(correlation.shape[-1], 1)]
     parts = [np.asarray(draws[name]) for name in ("class_weight", "mean", "scale")]
-    parts.append(np.arctanh(np.asarray(draws["correlation"])[..., *below]))
+    parts.append(np.arctanh(correlation))
     return np.hstack([part.reshape(part.shape[0] * part.shape[1], -1) for part in parts])
 
 
@@ -95,7 +99,7 @@ def test_one_informative_column(case):
         model = BayesianClassifier(prior="independent", random_state=0).fit(*case("collinear_2d"))
     assert model.diagnose().ok
     assert model.predict([[0, 0], [6, 12]]).tolist() == ["a", "b"]
-    assert model.idata_.posterior["correlation"].shape == (4, 1000, 2, 1, 1)
+    assert "correlation" not in model.idata_.posterior
 
 
 def test_one_seed_one_answer_one_compilation_and_no_global_state(gaussian_classes):
@@ -109,6 +113,17 @@ def test_one_seed_one_answer_one_compilation_and_no_global_state(gaussian_classe
     assert fitted(3000, 1).diagnose().ok
     assert [function._cache_size() for function in segment.compiled(False)] == compiled
     assert jax.numpy.zeros(1).dtype == np.float32
+
+
+def test_parts_of_a_table_share_its_compiled_sampler(gaussian_classes):
+    X, y = gaussian_classes(80, 2, classes=2)
+    model = BayesianClassifier(family="student_t", evidence="model", draws=20, random_state=0)
+    with pytest.warns(SamplingWarning):
+        counts = model.fit(X, y).class_counts_
+    compiled = segment.compiled(False)[0]._cache_size()
+    with pytest.warns(SamplingWarning):
+        clone(for_parts_of(model, counts)).fit(X[:40], y[:40])  # Alone, these would be padded to 32 rows, not 48.
+    assert segment.compiled(False)[0]._cache_size() == compiled
 
 
 def test_many_rows_give_the_plug_in_answer(gaussian_classes):

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from bench import parameters
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from scipy.special import softmax
@@ -74,10 +75,10 @@ def pairs(mergeable=False):
 def log_likelihood_at_the_mean(model, family, X):
     """(rows, K), up to a constant for each row: by SciPy, from what a Bayesian model shows of its parameters."""
     if family not in DISCRETE:
-        mean, scale, correlation = (model.idata_.posterior[n].to_numpy() for n in ("mean", "scale", "correlation"))
+        _, mean, scale, correlation = parameters(model.idata_.posterior)
         covariance = scale[..., None] * correlation * scale[..., None, :]
-        parameters = zip(mean.mean((0, 1)), covariance.mean((0, 1)), model.degrees_of_freedom_, strict=True)
-        return np.column_stack([stats.multivariate_t(*each).logpdf(X) for each in parameters])
+        classes = zip(mean.mean((0, 1)), covariance.mean((0, 1)), model.degrees_of_freedom_, strict=True)
+        return np.column_stack([stats.multivariate_t(*each).logpdf(X) for each in classes])
     draws = model.idata_.posterior[f"{family}_{'rate' if family == 'poisson' else 'probability'}"]
     theta, entries = draws.mean(("chain", "draw")).to_numpy(), draws[f"{family}_entry"].to_numpy()
     if family.startswith("word"):

@@ -30,11 +30,19 @@ def test_released_files_open_whole(path):
     assert path.parent.name == "format-3" or getattr(model, "evidence", "model") == "model"
     assert table["prediction"].tolist() == expected["prediction"].tolist()
     numbers = expected.drop(columns=["reason", "tail_probability"]).select_dtypes("float").columns
-    # Novelty may be corrected. Draws that are made on demand come from NumPy's generators, whose streams may change.
-    assert_allclose(table[numbers], expected[numbers], atol=0.1 if "dictionary" in path.stem else 1e-9)
+    # Novelty may be corrected.
+    assert_allclose(table[numbers], expected[numbers], rtol=0, atol=1e-9)
     if not any(word in path.stem for word in ("heavy", "sampled", "gaps", "factor", "users")):
         assert model.partial_fit(rows, rows["label"]).class_counts_.sum() == 2 * len(rows)
         assert model.predict_proba(rows).shape == (len(rows), 2)
+
+
+@pytest.mark.parametrize("name", ["format-1/dictionary", "format-2/conjugate-full"])
+def test_an_older_model_that_is_saved_again_keeps_its_draws(name, tmp_path):
+    path = Path(__file__).parents[1] / "models" / f"{name}.nc"
+    model, rows = load(path), pd.read_csv(path.parent / "rows.csv")
+    model.save(tmp_path / "again.nc")
+    assert np.array_equal(load(tmp_path / "again.nc").predict_proba_draws(rows), model.predict_proba_draws(rows))
 
 
 @pytest.mark.parametrize(("format", "separation"), [(1, None), (2, 0.4)])

@@ -1,4 +1,4 @@
-"""The stated model as a ``DataTree`` that ArviZ's own functions accept. ``docs/arviz.md`` lists its groups."""
+"""The tree of ``inference_data``, with the groups that take work: prior draws, and those of some rows."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,9 +12,8 @@ from scipy import sparse
 
 from bayesnb.bayesian.exchange.inference_data import inference_data
 from bayesnb.bayesian.exchange.prior_draws import prior_densities
-from bayesnb.bayesian.exchange.user_draws import PAIR, as_part
+from bayesnb.bayesian.exchange.user_draws import as_part
 from bayesnb.bayesian.posteriors.posterior import Posterior, posterior_of
-from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, spans
 from bayesnb.core.errors import InputError, listed
 from bayesnb.core.labels import as_labels, positions
@@ -28,7 +27,9 @@ from bayesnb.prediction.predictor import Scores
 
 PRIOR_DRAWS = 500
 MOST_COLUMNS = 200  # In the groups of observed and replicated rows, and in a factor model's parameters.
-_MOST_CELLS, _FEWEST_REPLICATES = 1 << 22, 100  # In a group of replicated rows, which is thinned to fit.
+_MOST_CELLS = 1 << 22  # In a group of replicated rows, which is thinned to fit,
+_FEWEST_REPLICATES = 100  # but not below this.
+_MOST_NUMBERS = 100_000_000  # In all the groups of rows: 800 MB.
 _SAMPLE = ("chain", "draw")
 
 
@@ -36,59 +37,45 @@ def arviz_tree(model: FittedModel, X: Any = None, y: Any = None) -> xr.DataTree:
     """The same model and rows always give the same tree."""
     if (X is None) != (y is None):
         raise InputError("The model's likelihood is of rows and their labels together. Pass both X and y, or neither.")
-    posterior, rng = posterior_of(model), np.random.default_rng(0)
-    tree = inference_data(posterior, model.continuous_columns)
-    shown = {name: node.to_dataset() for name, node in tree.children.items()}
-    if factors := "constant_data" in shown:  # The means and scales are then made as they are read.
-        first = {dim: slice(MOST_COLUMNS) for dim in shown["constant_data"].dims if str(dim).endswith("feature")}
-        shown["posterior"] = shown["posterior"].isel(feature=slice(MOST_COLUMNS)).load()
-        shown["constant_data"] = shown["constant_data"].isel(first).rename(label="class")
-    wanted = {
-        "constant_data": factors,
-        "sample_stats": posterior.sample_stats,
-        "log_prior": all(part.log_prior and posterior.prior.proper for part in posterior.continuous),
-    }
-    groups = {"posterior": _free(shown["posterior"])} | {name: shown[name] for name in wanted if wanted[name]}
-    sources = {"posterior_predictive": posterior}
-    if not factors and (prior := _prior(model, rng)):  # Factors are estimated, so no prior gives whole rows.
-        groups["prior"] = _free(inference_data(prior, model.continuous_columns)["posterior"].to_dataset()).drop_attrs()
-        sources["prior_predictive"] = prior
+    posterior = posterior_of(model)
+    columns = [column for column, family in model.families.items() if not FAMILIES[family].one_column][:MOST_COLUMNS]
     if X is not None:
         table = model.table(X)
         codes = _codes(y, table, model)
+        _require_few_rows(len(table), len(columns), int(np.prod(posterior.shape)))
+
+    rng = np.random.default_rng(0)
+    groups = inference_data(posterior, model.continuous_columns)
+    sources = {"posterior_predictive": posterior}
+    if "constant_data" in groups:  # Factors are estimated, so no prior gives whole rows.
+        for name in ("posterior", "constant_data"):
+            first = {dim: slice(MOST_COLUMNS) for dim in groups[name].dims if str(dim).endswith("feature")}
+            groups[name] = groups[name].isel(first).load()
+    elif prior := _prior(model, rng):
+        groups["prior"] = inference_data(prior, model.continuous_columns)["posterior"].drop_attrs()
+        sources["prior_predictive"] = prior
+    if X is not None:
         groups["log_likelihood"] = _log_likelihood(model, table, codes)
-        groups |= _rows(model, table, codes, sources, rng)
-    return xr.DataTree.from_dict({name: group for name, group in groups.items() if group.data_vars})
+        groups |= _rows(model, table, columns, codes, sources, rng)
+    return xr.DataTree.from_dict(groups)
 
 
-def _free(draws: xr.Dataset) -> xr.Dataset:
-    """Without the entries that never vary, whose R-hat is NaN, and the name ``label``, which ``summary`` needs."""
-    variables = {}
-    for name, variable in draws.data_vars.items():
-        if variable.ndim > 3 and variable.dims[-1] == f"{variable.dims[-2]}_2":
-            variable = _pairs(variable)
-        elif np.all(variable.data[:, :2] == variable.data[:1, :1]) and not np.ptp(variable.data, axis=(0, 1)).any():
-            continue
-        if variable.size:
-            variables[name] = variable.rename(label="class") if "label" in variable.dims else variable
-    return xr.Dataset(variables, attrs=draws.attrs)
-
-
-def _pairs(matrices: xr.DataArray) -> xr.DataArray:
-    """A correlation matrix's entries above its diagonal, less those that the model fixes at zero."""
-    *outer, feature, _ = matrices.dims
-    first, second = np.nonzero(np.triu(matrices.data[(0,) * len(outer)], 1))
-    names, pair = matrices[feature].to_numpy(), str(feature).replace("feature", "pair").replace("factor", "factor_pair")
-    pairs = np.array([PAIR.format(names[i], names[j]) for i, j in zip(first, second, strict=True)], dtype=object)
-    coords = {dim: matrices[dim].to_numpy() for dim in outer} | {pair: pairs}
-    return xr.DataArray(matrices.data[..., first, second], coords, (*outer, pair))
+def _require_few_rows(rows: int, columns: int, draws: int) -> None:
+    """A row has a likelihood under each draw, and replicates in two groups."""
+    most = _MOST_NUMBERS // (draws + 2 * _FEWEST_REPLICATES * (columns + 1))
+    if rows > most:
+        raise InputError(
+            f"to_arviz holds each row's likelihood and replicates under many draws, so for this model it takes at most "
+            f"{most:,} rows, and X has {rows:,}. Pass a random sample of the rows, or leave out X and y."
+        )
 
 
 def _prior(model: FittedModel, rng: np.random.Generator) -> Posterior | None:
     """Draws from the prior, in the form of a posterior; ``None`` if a block's is improper or unknown."""
     posterior = posterior_of(model)
     parts: list[Any] = []
-    weight, continuous = posterior.class_weight, iter(prior_densities(model, PRIOR_DRAWS, rng))
+    weight = posterior.class_weight
+    continuous = iter(prior_densities(model, PRIOR_DRAWS, rng))
     if len(weight) > 1:
         weight = rng.dirichlet(np.full(len(model.classes), posterior.prior.class_concentration), PRIOR_DRAWS)
     for (family, _), part in zip(posterior.families, posterior.parts, strict=True):
@@ -117,26 +104,29 @@ def _codes(y: Any, table: Table, model: FittedModel) -> Integers:
 def _log_likelihood(model: FittedModel, table: Table, codes: Integers) -> xr.Dataset:
     """log p(x, y | θ), which is log p(x | θ) for a row without a label."""
     chains, draws = posterior_of(model).shape
-    limits.require_memory(2 * len(table) * chains * draws, "Each row's likelihood in each draw", "Pass fewer rows.")
+    values = np.empty((chains * draws, len(table)))
 
-    def own_class(scores: Scores) -> Floats:
+    def fill(scores: Scores) -> None:
         joint, known = scores.log_joint(), codes[scores.span]
-        values = joint[known, np.arange(len(known))]
-        values[known < 0] = np.logaddexp.reduce(joint[:, known < 0], axis=0)
-        return values
+        own = joint[known, np.arange(len(known))]
+        own[known < 0] = np.logaddexp.reduce(joint[:, known < 0], axis=0)
+        values[:, scores.span] = own.T
 
-    values = np.broadcast_to(np.concatenate(model.stated().map(table, own_class)), (len(table), chains * draws))
+    model.stated().map(table, fill)
     coords = {"chain": np.arange(chains), "draw": np.arange(draws), "row": np.arange(len(table))}
-    return xr.Dataset({"joint": ((*_SAMPLE, "row"), values.T.reshape(chains, draws, -1))}, coords)
+    return xr.Dataset({"joint": ((*_SAMPLE, "row"), values.reshape(chains, draws, -1))}, coords)
 
 
 def _rows(
-    model: FittedModel, table: Table, codes: Integers, sources: dict[str, Posterior], rng: np.random.Generator
+    model: FittedModel,
+    table: Table,
+    columns: list[Name],
+    codes: Integers,
+    sources: dict[str, Posterior],
+    rng: np.random.Generator,
 ) -> dict[str, xr.Dataset]:
     """The observed columns, and their replicates from each source. A text has no one number, so it is left out."""
-    columns = [column for column, family in model.families.items() if not FAMILIES[family].one_column][:MOST_COLUMNS]
     cells = len(table) * (len(columns) + 1)
-    limits.require_memory(4 * _FEWEST_REPLICATES * cells, "The replicated rows", "Pass fewer rows.")
     replicates, steps = {}, {}
     for group, source in sources.items():
         chains, draws = source.shape
@@ -153,12 +143,12 @@ def _rows(
             observed, levels = np.where(codes < 0, np.nan, codes), [str(label) for label in model.classes]
         else:
             observed, simulated, levels = _as_numbers(table, column, simulated)
-        name, seen = _unused("y" if column is None else str(column), taken), np.flatnonzero(~np.isnan(observed))
+        name = _unused("y" if column is None else str(column), taken)
+        seen = np.flatnonzero(~np.isnan(observed))
         if not len(seen):
             continue
-        dim, attrs = "row" if len(seen) == len(table) else _unused(f"{name}_row", taken), {}
-        if levels:
-            attrs["levels"] = levels
+        dim = "row" if len(seen) == len(table) else _unused(f"{name}_row", taken)
+        attrs = {"levels": levels} if levels else {}
         groups["observed_data"][name] = xr.DataArray(observed[seen].astype(simulated[0].dtype), {dim: seen}, dim)
         groups["observed_data"][name].attrs = attrs
         for group, values in zip(sources, simulated, strict=True):
@@ -175,10 +165,12 @@ def _replicated(
     yield None, labels.reshape(*draw.shape, -1)
     classes = np.where(codes < 0, labels, codes)
     for density in source.predictor.densities:
-        if not (names := tuple(column for column in density.columns if column in columns)):
+        names = tuple(column for column in density.columns if column in columns)
+        if not names:
             continue
         some = density.marginal(names) if isinstance(density, ContinuousDensity) else density
-        wanted, pieces = pd.Index(some.columns).get_indexer(list(names)), []
+        wanted = pd.Index(some.columns).get_indexer(list(names))
+        pieces = []
         for span in spans(draw.size, _MOST_CELLS // (len(table) * len(some.columns))):
             values = _simulated(some, table, classes[span], draw.ravel()[span], rng)[:, wanted]
             pieces.append(values.toarray() if sparse.issparse(values) else values)

@@ -18,7 +18,7 @@ from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.interface import ConjugateFamily
 from bayesnb.model.fitted import FittedModel
 
-PAIR = "{} ~ {}"  # The name of a correlation, in ``to_arviz``.
+PAIR = "{} ~ {}"  # The name of a correlation, in ``idata_``.
 _ROUNDING = 1e-4  # JAX samples in single precision unless told otherwise.
 _STATISTICS = ("diverging", "energy")
 
@@ -128,8 +128,9 @@ class _Given:
 
     def _correlation(self) -> Floats | None:
         K, d = len(self.classes), len(self.columns)
-        if "pair" in getattr(self.values.get("correlation"), "dims", ()):
-            (i, j), pairs = np.triu_indices(d, 1), self._array("correlation")
+        pairs = self._array("correlation")
+        if self._in_pairs(pairs):
+            i, j = np.triu_indices(d, 1)
             values = np.tile(np.eye(d), (*pairs.shape[:-1], 1, 1))
             values[..., i, j] = values[..., j, i] = pairs
             self.values = {**self.values, "correlation": values}
@@ -145,6 +146,13 @@ class _Given:
             raise InputError("A draw of correlation is not positive definite. Sample in double precision.") from None
         return matrices if np.any(matrices != np.eye(d)) else None
 
+    def _in_pairs(self, correlation: Floats) -> bool:
+        """As in ``idata_``. The pairs of three classes and columns have a matrix's shape, but not its ones."""
+        K, d = len(self.classes), len(self.columns)
+        if correlation.shape != (*self.leading, K, d * (d - 1) // 2):
+            return False
+        return not K == d == 3 or np.abs(diagonal(correlation) - 1).max() > _ROUNDING
+
     def _flat(self, name: str, *shapes: tuple[int, ...], positive: bool = False) -> Floats:
         """(S, K, …), or (S, 1, …) if the classes share it. The first of its allowed ``shapes`` is the full one."""
         values, allowed = self._array(name), [(*self.leading, *shape) for shape in shapes]
@@ -156,12 +164,14 @@ class _Given:
         return values.reshape(int(np.prod(self.leading)), -1, *shapes[0][1:])
 
     def _array(self, name: str) -> Floats:
-        """A copy. Dimensions named as in ``idata_`` or ``to_arviz`` are put in the model's order by their labels."""
+        """A copy. Dimensions named as in ``idata_`` are put in the model's order by their labels."""
         if name not in self.values:
             raise InputError(f"The draws have no {name!r}, only {listed(self.values)}. Add it, in the table's units.")
-        values, known = self.values[name], {"label": self.classes, "class": self.classes}
+        values = self.values[name]
+        dims = getattr(values, "dims", ())
+        known = {"class": self.classes, "label": self.classes}  # Model files of formats 1 to 3 show the second.
         known |= {"feature": list(self.columns), "feature_2": list(self.columns)}
-        if "pair" in (dims := getattr(values, "dims", ())):
+        if "pair" in dims:
             known["pair"] = [PAIR.format(a, b) for i, a in enumerate(self.columns) for b in self.columns[i + 1 :]]
         for dim in (dim for dim in known if dim in dims and dim in values.coords):
             labels = pd.Index(map(str, values[dim].to_numpy().tolist()))

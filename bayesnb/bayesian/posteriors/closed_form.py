@@ -113,9 +113,3 @@ class NormalInverseWishart:
     def log_prior(self) -> dict[str, Floats]:
         """Up to constants. Jeffreys' prior has no strength to vary, so it has none."""
         return self.sample[1]
-
-
-@saved("NormalInverseWishart", cached=("sample",))
-@dataclass(frozen=True)
-class WithItsDraws(NormalInverseWishart):
-    """As formats 1 and 2 held it: with draws that its seed no longer gives."""

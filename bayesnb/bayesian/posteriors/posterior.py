@@ -68,10 +68,10 @@ class Posterior(Fit):
         coords: dict[str, Any] = {}
         variables = {}
         for name, variable in part.free(self.shape).items():
-            dims = tuple(dim if dim == "label" else prefix + dim for dim in variable.dims)
+            dims = tuple(dim if dim == "class" else prefix + dim for dim in variable.dims)
             variables[prefix + name] = replace(variable, dims=dims)
             for dim, length in zip(dims, variable.values.shape[2:], strict=True):
-                if dim == "label":
+                if dim == "class":
                     coords[dim] = self.classes
                 else:
                     coords[dim] = part.axes if "feature" in dim or "factor" in dim else range(length)
@@ -93,9 +93,9 @@ class Posterior(Fit):
     def diagnosis(self) -> Diagnosis:
         """Of the class weights and the continuous blocks. Discrete blocks are exact, independent draws."""
         free = {}
-        coords = {"label": self.classes}
+        coords = {"class": self.classes}
         if len(self.class_weight) > 1:
-            free["class_weight"] = Draws(self.class_weight.reshape(*self.shape, -1), ("label",))
+            free["class_weight"] = Draws(self.class_weight.reshape(*self.shape, -1), ("class",))
         for part in self.continuous:
             variables, names = self.variables_of(part)
             free |= variables

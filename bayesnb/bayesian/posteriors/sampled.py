@@ -13,7 +13,7 @@ from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.rounded import Rounded, RoundedElliptical
 from bayesnb.sampling.diagnosis import Draws, Run
 
-MOST_UNROUNDED = 10  # Columns. With more, correlation matrices would be most of a model file.
+MOST_UNROUNDED = 4  # Columns. With more, correlation matrices would be most of a model file: 8 MB of it for 8 columns.
 
 
 @saved("Sampled", unsaved=("summarised",))
@@ -90,7 +90,7 @@ def continuous_variables(density: Elliptical, shape: tuple[int, int]) -> dict[st
         if (values := getattr(density, name)) is not None:
             values = values.reshape(*shape, *values.shape[1:])
             shared = values.shape[2] == 1
-            variables[name] = Draws(values[:, :, 0], dims) if shared else Draws(values, ("label", *dims))
+            variables[name] = Draws(values[:, :, 0], dims) if shared else Draws(values, ("class", *dims))
     if density.degrees_of_freedom is not None:
-        variables["degrees_of_freedom"] = Draws(density.degrees_of_freedom.reshape(*shape, -1), ("label",))
+        variables["degrees_of_freedom"] = Draws(density.degrees_of_freedom.reshape(*shape, -1), ("class",))
     return variables

@@ -60,7 +60,7 @@ class Hierarchical(Prior):
     name: ClassVar[str] = "hierarchical"
     adaptive: ClassVar[bool] = True
     may_be_zero: ClassVar[tuple[str, ...]] = ("floor", "blur")
-    dimensions: ClassVar[dict[str, tuple[str, ...]]] = {"log_size": ("label",)}
+    dimensions: ClassVar[dict[str, tuple[str, ...]]] = {"log_size": ("class",)}
 
     mean_sd: float = 0.6
     separation: float | None = 0.6

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from tqdm import tqdm
 
 from bayesnb.bayesian import BayesianClassifier
@@ -114,11 +113,8 @@ def cross_validate(
 ) -> CrossValidation:
     def run(number: int, fold: Fold) -> FoldResult:
         stage(f"Cross-validating: fold {number} of {len(folds)}, with {len(fold.train):,} training rows.")
-        with (
-            quietly(),
-            internals.room_for(int(data.counts.max())),
-        ):  # Folds reuse one compiled program.
-            return _fold(clone(bayesian).set_params(progress=False), rivals, data, fold)
+        with quietly():
+            return _fold(internals.for_parts_of(bayesian, data.counts).set_params(progress=False), rivals, data, fold)
 
     results = each(run, range(1, len(folds) + 1), folds)
     hidden = None if bayesian.progress is None else not bayesian.progress

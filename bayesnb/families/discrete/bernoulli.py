@@ -19,7 +19,6 @@ from bayesnb.core.arrays import Floats, Integers, Mask, spans
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
-from bayesnb.families.discrete import format_2
 from bayesnb.families.discrete.counts import (
     Cells,
     Counts,
@@ -120,7 +119,7 @@ class BernoulliDensity(DiscreteDensity):
         return _Sum(logs[:, :, 0] - both, logs[:, :, 1] - both)
 
     @cached_property
-    def _absence_moments(self) -> "_Sum":
+    def absence_moments(self) -> "_Sum":
         """The mean and variance of log (1 − θ), counted where an entry is absent."""
         absent, both = self.concentration[..., 0], self.concentration.sum(axis=-1)
         moments = np.moveaxis((log_gamma_cumulants(absent) - log_gamma_cumulants(both))[:2], 0, -1)
@@ -137,17 +136,19 @@ class BernoulliDensity(DiscreteDensity):
             return self.log_predictive(data)
         if self._held:
             return class_major(self._held(data))
-        absences = self._absence_moments(data)
-        if self.gammas.format_2:
-            return class_major(format_2.bernoulli(self.gammas, data, absences))
+        return self.gammas.log_density(self, data)
+
+    def terms(self, data: Cells) -> tuple[Floats, Floats, Terms]:
+        absences = self.absence_moments(data)
         row, entry, _ = sparse.find(data.values)
         outcomes = self.concentration[entry]
         own = log_gamma_cumulants(outcomes[..., 1]) - log_gamma_cumulants(outcomes.sum(axis=-1))
         mean, variance = (absences[..., i] + by_row(row, own[i], len(data)) for i in (0, 1))
-        return self.gammas.sums(mean, variance, Terms(row, entry, np.sqrt(own[1]), skewness(own)))
+        return mean, variance, Terms(row, entry, np.sqrt(own[1]), skewness(own))
 
     def evidence(self, data: Cells, first: Integers, second: Integers) -> Evidence:
-        (log_probability, zero), names = self._mean, np.array(self.entries, dtype=object)
+        log_probability, zero = self._mean
+        names = np.array(self.entries, dtype=object)
         row, entry, value = data.observed_entries() if len(names) <= _ITEMISED else sparse.find(data.values)
         one, other = ((entry, k[row], value.astype(int)) for k in (first, second))
         items = Evidence(row, names[entry], log_probability[one] - log_probability[other], zero[other] & ~zero[one])

@@ -20,7 +20,6 @@ from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
-from bayesnb.families.discrete import format_2
 from bayesnb.families.discrete.counts import (
     Cells,
     Counts,
@@ -120,14 +119,14 @@ class CategoricalDensity(DiscreteDensity):
         return groups(self._owner, len(self.columns))
 
     @cached_property
-    def _column_total(self) -> Floats:
+    def column_total(self) -> Floats:
         """(V, K): the concentration of each level's whole column."""
         return (_membership(self.levels).T @ self.concentration)[self._owner]
 
     @cached_property
     def _mean(self) -> tuple[Floats, Mask]:
         sizes = np.bincount(self._owner)[self._owner, None]
-        return vanishing_smoothing(self.concentration, self._column_total, sizes, 0.0)
+        return vanishing_smoothing(self.concentration, self.column_total, sizes, 0.0)
 
     @cached_property
     def _held(self) -> Floats | None:
@@ -139,7 +138,7 @@ class CategoricalDensity(DiscreteDensity):
     @cached_property
     def _log_cumulants(self) -> Floats:
         """(3, V, K): those of log θ. A row shows one level of a column, whose θ alone is a Beta variable."""
-        return log_gamma_cumulants(self.concentration) - log_gamma_cumulants(self._column_total)
+        return log_gamma_cumulants(self.concentration) - log_gamma_cumulants(self.column_total)
 
     def zeros(self, data: Cells) -> Floats | None:
         zero = self._mean[1]
@@ -153,15 +152,18 @@ class CategoricalDensity(DiscreteDensity):
             return self.log_predictive(data)
         if self._held is not None:
             return class_major(product(data.values, self._held))
-        if self.gammas.format_2:
-            return class_major(format_2.categorical(self.gammas, data, self._column_total))
-        (row, level, _), log_theta = sparse.find(data.values), self._log_cumulants
+        return self.gammas.log_density(self, data)
+
+    def terms(self, data: Cells) -> tuple[Floats, Floats, Terms]:
+        row, level, _ = sparse.find(data.values)
+        log_theta = self._log_cumulants
         terms = Terms(row, level, np.sqrt(log_theta[1])[level], skewness(log_theta)[level])
-        return self.gammas.sums(product(data.values, log_theta[0]), product(data.values, log_theta[1]), terms)
+        return product(data.values, log_theta[0]), product(data.values, log_theta[1]), terms
 
     def evidence(self, data: Cells, first: Integers, second: Integers) -> Evidence:
         row, level, _ = sparse.find(data.values)
-        (log_probability, zero), one, other = self._mean, (level, first[row]), (level, second[row])
+        log_probability, zero = self._mean
+        one, other = (level, first[row]), (level, second[row])
         column = np.array(self.columns, dtype=object)[self._owner[level]]
         return Evidence(row, column, log_probability[one] - log_probability[other], zero[other] & ~zero[one])
 

@@ -33,7 +33,6 @@ class Gammas:
     seed: int
     draws: int
     held: Floats | None
-    format_2: bool = False  # Whether draws on demand are made as in files of that format and the first.
 
     @classmethod
     def of(cls, shape: Floats, names: Sequence[Any], draws: int, seed: int) -> "Gammas":
@@ -68,9 +67,9 @@ class Gammas:
         shape = self.shape[:, k]
         return _log_gamma(shape, shape.shape, np.random.default_rng([self.seed, k, draw]))
 
-    def sums(self, mean: Floats, variance: Floats, terms: Terms) -> Floats:
-        """(K, rows, S): log densities on demand."""
-        return draw_sums(mean, variance, terms, self.keys, self.seed, self.draws)
+    def log_density(self, density: "DiscreteDensity", data: Cells) -> Floats:
+        """(K, rows, S), on demand, of the density that is made of these variables."""
+        return draw_sums(*density.terms(data), self.keys, self.seed, self.draws)
 
 
 def _log_gamma(shape: Floats, size: tuple[int, ...], rng: np.random.Generator) -> Floats:
@@ -94,6 +93,10 @@ class DiscreteDensity(Density):
         return self.gammas.shared_work if self.gammas else 1
 
     @abstractmethod
+    def terms(self, data: Cells) -> tuple[Floats, Floats, Terms]:
+        """The posterior mean and variance (rows, K) of each row's log density, and the terms that make it up."""
+
+    @abstractmethod
     def _surprise(self, data: Cells) -> Surprise:
         """Under the predictive distribution."""
 
@@ -106,7 +109,9 @@ class DiscreteDensity(Density):
 
     def thinned(self, most: int) -> Self:
         """Draws on demand are independent and made afresh, so there it is enough to make fewer."""
-        if (gammas := self.gammas) is None or (step := -(-self.draws // most)) == 1:
+        gammas = self.gammas
+        step = -(-self.draws // most)
+        if gammas is None or step == 1:
             return self
         held = None if gammas.held is None else np.ascontiguousarray(gammas.held[..., ::step])
         return replace(self, gammas=replace(gammas, draws=-(-self.draws // step), held=held))  # type: ignore[type-var]

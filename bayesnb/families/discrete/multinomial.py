@@ -19,7 +19,6 @@ from bayesnb.core.errors import warn
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
-from bayesnb.families.discrete import format_2
 from bayesnb.families.discrete.counts import (
     Cells,
     Counts,
@@ -109,7 +108,7 @@ class MultinomialDensity(DiscreteDensity):
     def _impossible(self) -> Floats | None:
         return (self.concentration == 0).astype(np.float32) if not self.concentration.all() else None
 
-    def _observed_total(self, data: Cells) -> Floats:
+    def observed_total(self, data: Cells) -> Floats:
         """(rows or 1, K): the concentration of each row's observed entries."""
         if data.gaps is None:
             return self._total[None]
@@ -118,7 +117,7 @@ class MultinomialDensity(DiscreteDensity):
 
     def _log_normaliser(self, data: Cells) -> Floats:
         """Where a class has no counts at all, vanishing smoothing leaves the entries equally likely."""
-        total = self._observed_total(data)
+        total = self.observed_total(data)
         entries = max(len(self.concentration), 1) - (0 if data.gaps is None else data.gaps.sum(axis=1)[:, None])
         return np.log(np.where(total > 0, total, entries))
 
@@ -131,7 +130,7 @@ class MultinomialDensity(DiscreteDensity):
         if self._impossible is None:
             return None
         values = with_data(data.values, data.values.data.astype(np.float32))  # Half the memory traffic.
-        return (product(values, self._impossible) * (self._observed_total(data) > 0)).T.astype(np.float64)
+        return (product(values, self._impossible) * (self.observed_total(data) > 0)).T.astype(np.float64)
 
     def log_density(self, data: Cells) -> Floats:
         if self.gammas is None:
@@ -140,7 +139,7 @@ class MultinomialDensity(DiscreteDensity):
         if not tokens.any():
             return np.zeros((len(self.length), len(data), self.draws))
         if self.gammas.held is None:
-            return self._on_demand(data, self.gammas)
+            return self.gammas.log_density(self, data)
         density, normaliser = product(data.values, self.gammas.held), self._held_normaliser
         if data.gaps is not None:
             normaliser = np.empty(density.shape)
@@ -154,17 +153,17 @@ class MultinomialDensity(DiscreteDensity):
         assert self.gammas is not None
         return logsumexp(self.gammas.held, axis=0)
 
-    def _on_demand(self, data: Cells, gammas: Gammas) -> Floats:
+    def terms(self, data: Cells) -> tuple[Floats, Floats, Terms]:
         """θᵥ = gᵥ / G is independent of G = Σ g, so log G has the same covariance with every log gᵥ: its variance."""
-        if gammas.format_2:
-            return class_major(format_2.multinomial(gammas, data, self._observed_total(data)))
-        (row, entry, count), tokens = sparse.find(data.values), data.values.sum(axis=1)[:, None]
-        own, count = log_gamma_cumulants(self.concentration[entry]), count[:, None]
-        whole = log_gamma_cumulants(self._observed_total(data))
+        row, entry, count = sparse.find(data.values)
+        count = count[:, None]
+        tokens = data.values.sum(axis=1)[:, None]
+        own = log_gamma_cumulants(self.concentration[entry])
+        whole = log_gamma_cumulants(self.observed_total(data))
         mean = by_row(row, count * own[0], len(data)) - tokens * whole[0]
         variance = np.maximum(by_row(row, count**2 * own[1], len(data)) - tokens**2 * whole[1], 0.0)
         loading = (count * own[1] - (tokens * whole[1])[row]) / np.sqrt(own[1])
-        return gammas.sums(mean, variance, Terms(row, entry, loading, skewness(own)))
+        return mean, variance, Terms(row, entry, loading, skewness(own))
 
     def log_predictive(self, data: Cells) -> Floats:
         """The Dirichlet-multinomial, exactly."""
@@ -173,7 +172,7 @@ class MultinomialDensity(DiscreteDensity):
         values = data.values
         terms = log_rising(self.concentration[values.indices], values.data[:, None])
         by_row = sparse.csr_array((np.ones(values.nnz), np.arange(values.nnz), values.indptr), (len(data), values.nnz))
-        return class_major(by_row @ terms - log_rising(self._observed_total(data), values.sum(axis=1)[:, None]))
+        return class_major(by_row @ terms - log_rising(self.observed_total(data), values.sum(axis=1)[:, None]))
 
     def evidence(self, data: Cells, first: Integers, second: Integers) -> Evidence:
         row, entry, count = sparse.find(data.values)

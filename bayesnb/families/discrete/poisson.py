@@ -17,7 +17,6 @@ from bayesnb.core.arrays import Floats, Integers, spans
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
-from bayesnb.families.discrete import format_2
 from bayesnb.families.discrete.counts import (
     Cells,
     Counts,
@@ -105,28 +104,27 @@ class PoissonDensity(DiscreteDensity):
         return None if self.shape.all() else product(data.values, self.shape == 0).T
 
     def _at_mean(self, data: Cells) -> Floats:
-        return product(data.values, self._log_mean) - data.sum_observed(self._mean) - _log_factorials(data)
+        return product(data.values, self._log_mean) - data.sum_observed(self._mean) - log_factorials(data)
 
     def log_density(self, data: Cells) -> Floats:
         if self.gammas is None:
             return class_major(self._at_mean(data))
-        if self._held:
-            density: Floats = product(data.values, self._held[0]) - data.sum_observed(self._held[1])
-        elif self.gammas.format_2:
-            density = format_2.poisson(self.gammas, data, self.rate)
-        else:
-            return self._on_demand(data, self.gammas)
-        return class_major(density - _log_factorials(data)[..., None])
+        if not self._held:
+            return self.gammas.log_density(self, data)
+        log_rate, rate = self._held
+        return class_major(product(data.values, log_rate) - data.sum_observed(rate) - log_factorials(data)[..., None])
 
-    def _on_demand(self, data: Cells, gammas: Gammas) -> Floats:
+    def terms(self, data: Cells) -> tuple[Floats, Floats, Terms]:
         """The covariance of λ with log λ is 1 / ``rate``."""
         row, j, count = sparse.find(data.values)
-        own, rate, count = log_gamma_cumulants(self.shape[j]), self.rate[j], count[:, None]
+        count = count[:, None]
+        own = log_gamma_cumulants(self.shape[j])
+        rate = self.rate[j]
         mean = by_row(row, count * (own[0] - np.log(rate)), len(data)) - data.sum_observed(self._mean)
         variance = by_row(row, count * (count * own[1] - 2 / rate), len(data))
         variance += data.sum_observed(self._mean / self.rate)
         terms = Terms(row, j, (count * own[1] - 1 / rate) / np.sqrt(own[1]), skewness(own))
-        return gammas.sums(mean - _log_factorials(data), variance, terms)
+        return mean - log_factorials(data), variance, terms
 
     def log_predictive(self, data: Cells) -> Floats:
         """The negative binomial, exactly."""
@@ -139,10 +137,11 @@ class PoissonDensity(DiscreteDensity):
 
     def _negative_binomial(self, data: Cells) -> Floats:
         """(rows, K)."""
-        (row, j, count), shape = sparse.find(data.values), self._positive
+        row, j, count = sparse.find(data.values)
+        shape = self._positive
         terms = log_rising(shape[j], count[:, None]) - count[:, None] * np.log1p(self.rate[j])
         zeros = data.sum_observed(shape * np.log1p(1 / self.rate))
-        return by_row(row, terms, len(data)) - zeros - _log_factorials(data)
+        return by_row(row, terms, len(data)) - zeros - log_factorials(data)
 
     def evidence(self, data: Cells, first: Integers, second: Integers) -> Evidence:
         row, j, count = data.observed_entries()
@@ -185,6 +184,6 @@ class PoissonDensity(DiscreteDensity):
         return [Variable("rate", rate.T, [str(column) for column in self.columns], log_prior)]
 
 
-def _log_factorials(data: Cells) -> Floats:
+def log_factorials(data: Cells) -> Floats:
     """(rows, 1)."""
     return with_data(data.values, gammaln(data.values.data + 1)).sum(axis=1)[:, None]

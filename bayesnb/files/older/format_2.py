@@ -1,9 +1,20 @@
 """From format 2, which held a covariance form as its name, and split texts into runs of letters by default."""
 
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
-from bayesnb.core.records import Stored, Upgrade
+from bayesnb.bayesian.posteriors.closed_form import NormalInverseWishart
+from bayesnb.core.records import Stored, Upgrade, saved
 from bayesnb.families.continuous.forms import FORMS
+
+
+@saved("NormalInverseWishart")
+@dataclass(frozen=True)
+class WithItsDraws(NormalInverseWishart):
+    """A closed form with draws that its seed no longer gives."""
+
+    sample: Any = field()
 
 
 def _with_form(tag: str, fields: Stored) -> tuple[str, Stored]:

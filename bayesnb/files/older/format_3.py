@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from bayesnb.columns.column import Column, Kind
 from bayesnb.columns.schema import Schema, listing
-from bayesnb.core.records import Stored, Upgrade
+from bayesnb.core.records import BY_KIND, Stored, Upgrade
 from bayesnb.families.discrete.categorical import Categorical
+from bayesnb.families.discrete.gammas import Gammas
+from bayesnb.files.older.gammas import Format2Gammas
 from bayesnb.model.layout import kind_of
 
 _KINDS_LEFT_OUT: dict[str, Kind] = {"dates": "date", "empty": "empty", "identifier": "identifier"}
@@ -41,4 +43,26 @@ def _training(fields: Stored) -> tuple[str, Stored]:
     return "Training", _with_types_of_categories(fields)
 
 
-UPGRADES: dict[str, Upgrade] = {"Layout": _layout, "Training": _training}
+def _sampled(fields: Stored) -> tuple[str, Stored]:
+    """A sampled block had its own copy of the class weights."""
+    return "Sampled", {name: value for name, value in fields.items() if name != "class_weight"}
+
+
+def _draws(fields: Stored) -> tuple[str, Stored]:
+    return "Draws", fields | {"dims": tuple("class" if dim == "label" else dim for dim in fields["dims"])}
+
+
+def _gammas(fields: Stored) -> tuple[str, Stored]:
+    """A flag marked those of a model that was first saved in format 1 or 2."""
+    fields = dict(fields)
+    older = fields.pop("format_2", False) and fields["held"] is None
+    return BY_KIND[Format2Gammas if older else Gammas].tag, fields
+
+
+UPGRADES: dict[str, Upgrade] = {
+    "Layout": _layout,
+    "Training": _training,
+    "Sampled": _sampled,
+    "Draws": _draws,
+    "Gammas": _gammas,
+}

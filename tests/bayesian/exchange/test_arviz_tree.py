@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from bench import parameters
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
@@ -62,7 +63,12 @@ def test_arviz_accepts_the_tree_of_a_loaded_model(mixed, prior, gathered, tmp_pa
     xr.testing.assert_identical(tree, model.to_arviz(*mixed))
     assert set(tree.children) == WITH_ROWS | PROPER | ({"sample_stats"} if prior == "hierarchical" else set())
 
-    summary = numbers.summary(tree)
+    for name, group in model.idata_.children.items():
+        xr.testing.assert_identical(group.to_dataset(), tree[name].to_dataset())
+    with xr.open_datatree(tmp_path / "model.nc") as file:
+        assert np.isfinite(numbers.summary(file, var_names=["correlation"]).to_numpy(dtype=float)).all()
+
+    summary = numbers.summary(model.idata_)
     assert np.isfinite(summary.to_numpy(dtype=float)).all()
     assert float(summary.loc["mean[b, mg/dl]", "mean"]) == pytest.approx(model.means_[1, 0], abs=0.05)
     assert np.isfinite(numbers.psense_summary(tree)[["prior", "likelihood"]].to_numpy(dtype=float)).all()
@@ -83,7 +89,7 @@ def test_the_likelihood_is_the_joint_density_and_sums_over_a_missing_label(gauss
     model, labels = fit((X, y), family="auto"), np.where(np.arange(len(y)) == 4, np.nan, y)
     found = model.to_arviz(X, labels)["log_likelihood"]["joint"][2, 7]
     draw = model.idata_.posterior.isel(chain=2, draw=7)
-    parts = zip(*(draw[name].to_numpy() for name in ("class_weight", "mean", "scale", "correlation")), strict=True)
+    parts = zip(*parameters(draw), strict=True)
     joint = np.array([w * stats.multivariate_normal(m, np.outer(s, s) * r).pdf(X) for w, m, s, r in parts])
     assert_allclose(found, np.log(np.where(np.isnan(labels), joint.sum(axis=0), joint[y, np.arange(len(y))])))
 
@@ -159,3 +165,11 @@ def test_rows_need_labels_that_the_model_knows(mixed):
         model.to_arviz(X)
     with pytest.raises(InputError, match="holds 'z'"):
         model.to_arviz(X, np.where(y == "a", "z", y))
+
+
+def test_too_many_rows_are_refused_with_a_number_that_is_taken(mixed, monkeypatch):
+    monkeypatch.setattr("bayesnb.bayesian.exchange.arviz_tree._MOST_NUMBERS", 100_000)
+    model, (X, y) = fit(mixed), mixed
+    with pytest.raises(InputError, match="at most 41 rows, and X has 60"):
+        model.to_arviz(X, y)
+    assert model.to_arviz(X[:41], y[:41])["log_likelihood"].sizes["row"] == 41

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from bench import correlation_matrices
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -18,13 +19,15 @@ def fitted(gaussian_classes):
 
 def own(model, draws=slice(None)):
     posterior = model.idata_.posterior
-    return {name: posterior[name].to_numpy()[:, draws] for name in ("class_weight", "mean", "scale", "correlation")}
+    named = {name: posterior[name].to_numpy()[:, draws] for name in ("class_weight", "mean", "scale")}
+    return named | {"correlation": correlation_matrices(posterior)[:, draws]}
 
 
 def test_its_own_draws_give_a_model_back_in_any_container_and_order(fitted):
     model, X, _ = fitted
-    backwards = model.idata_.posterior.to_dataset().isel(label=[2, 0, 1], feature=[1, 0, 2]).transpose("feature", ...)
-    for draws in (model.idata_, model.to_arviz(), backwards, own(model)):
+    backwards = model.idata_.posterior.to_dataset().isel({"class": [2, 0, 1], "feature": [1, 0, 2], "pair": [2, 1, 0]})
+    bare = {name: draws.to_numpy() for name, draws in model.idata_.posterior.items()}
+    for draws in (model.idata_, model.to_arviz(), backwards.transpose("feature", ...), bare, own(model)):
         assert_allclose(model.with_draws(draws).predict_proba_draws(X), model.predict_proba_draws(X), atol=1e-10)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from bench import parameters
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import logsumexp, softmax
@@ -38,10 +39,7 @@ def test_conjugate_predictive_is_the_textbook_student_t(gaussian_classes):
 
 def draws_of(model):
     """Class weights, means and covariances by draw, from what ArviZ is shown."""
-    weight, mean, scale, correlation = (
-        np.concatenate(model.idata_.posterior[name].to_numpy())
-        for name in ("class_weight", "mean", "scale", "correlation")
-    )
+    weight, mean, scale, correlation = map(np.concatenate, parameters(model.idata_.posterior))
     return weight, mean, correlation * scale[..., None] * scale[..., None, :]
 
 
@@ -125,8 +123,12 @@ def test_inference_data_has_one_layout_under_every_form(gaussian_classes, form):
     X, y = gaussian_classes()
     frame = pd.DataFrame(X * [1, 100, 1] + [0, 500, 0], columns=["a/b", "mass", "中文"]).assign(flag=y == 1)
     posterior = BayesianClassifier(prior="conjugate", covariance=form, draws=50).fit(frame, y).idata_.posterior
-    assert posterior["correlation"].sizes == {"chain": 4, "draw": 50, "label": 3, "feature": 3, "feature_2": 3}
-    assert posterior["scale"].dims == ("chain", "draw", "label", "feature")
+    if form == "diagonal":
+        assert "correlation" not in posterior
+    else:
+        assert posterior["correlation"].sizes == {"chain": 4, "draw": 50, "class": 3, "pair": 3}
+        assert posterior["pair"].to_numpy().tolist() == ["a/b ~ mass", "a/b ~ 中文", "mass ~ 中文"]
+    assert posterior["scale"].dims == ("chain", "draw", "class", "feature")
     mass = posterior["mean"].sel(feature="mass").mean(["chain", "draw"])
     assert_allclose(mass, PlugInClassifier().fit(frame, y).means_[:, 1], atol=10)
     assert "bernoulli_probability" in posterior.attrs["drawn_exactly"]

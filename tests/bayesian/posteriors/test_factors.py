@@ -128,7 +128,9 @@ def test_idata_holds_the_factors_and_makes_only_what_is_read():
     tracemalloc.stop()
     assert peak < 8 * 4000 * 2 * 3000 / 20
     assert_allclose(some.mean(axis=(0, 1)), means[:, [2999, 5]], atol=0.05)
-    assert_allclose(model.idata_.posterior["mean"].isel(chain=1, draw=7, label=0, feature=5), some[1, 7, 0, 1])
+    assert_allclose(
+        model.idata_.posterior["mean"].isel({"chain": 1, "draw": 7, "class": 0, "feature": 5}), some[1, 7, 0, 1]
+    )
 
     small = classifier().partial_fit(X[:, :30], y)
     loading, inner, scale = (
@@ -195,7 +197,7 @@ def test_partitions_and_compressed_rows_give_the_same_model(monkeypatch):
 @pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
 @pytest.mark.usefixtures("without_nuts")
 def test_a_pooled_wide_model_is_saved_with_fewer_published_draws(tmp_path, monkeypatch):
-    monkeypatch.setattr("bayesnb.bayesian.inference_data._MOST_PUBLISHED_ON_DEMAND", 16_000)
+    monkeypatch.setattr("bayesnb.bayesian.exchange.inference_data._MOST_PUBLISHED_ON_DEMAND", 16_000)
     X, y, *_ = factor_classes(40, 200)
     model = classifier(covariance="auto", evidence="auto").fit(X, y)
     model.save(tmp_path / "model.nc")

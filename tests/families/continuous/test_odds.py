@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from bench import parameters
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -12,13 +13,12 @@ from bayesnb.prediction import accelerator
 
 def scipy_probabilities(model, X, class_prior=None):
     posterior = model.idata_.posterior.isel(chain=0)
-    names = ("class_weight", "mean", "scale", "correlation")
     logs = [
         [
             np.log(w) + stats.multivariate_normal(cov=R).logpdf((X - m) / s) - np.log(s).sum()
             for w, m, s, R in zip(weight if class_prior is None else class_prior, *rest, strict=True)
         ]
-        for weight, *rest in zip(*(posterior[name].to_numpy() for name in names), strict=True)
+        for weight, *rest in zip(*parameters(posterior), strict=True)
     ]
     return special.softmax(logs, axis=1).transpose(0, 2, 1)
 

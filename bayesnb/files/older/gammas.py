@@ -1,34 +1,54 @@
 """The draws on demand of models in files of formats 1 and 2, kept so that those predict as they always have.
 
 Each entry that a row shows is drawn in full from NumPy's generator, and the others make one sum. Results are
-(rows, K, S). Models fitted now use ``sums``.
+(rows, K, S). Models fitted now use ``families/discrete/sums.py``.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayesnb.core.arrays import Floats, Integers, spans
-from bayesnb.families.discrete.counts import Cells, product
+from bayesnb.core.records import saved
+from bayesnb.families.discrete.bernoulli import BernoulliDensity
+from bayesnb.families.discrete.categorical import CategoricalDensity
+from bayesnb.families.discrete.counts import Cells, class_major, product
 from bayesnb.families.discrete.gammas import Gammas
+from bayesnb.families.discrete.multinomial import MultinomialDensity
+from bayesnb.families.discrete.poisson import PoissonDensity, log_factorials
 
 _CHUNK = 1 << 21
 
 
-def bernoulli(gammas: Gammas, data: Cells, absences: Floats) -> Floats:
+@saved("Format2Gammas")
+@dataclass(frozen=True)
+class Format2Gammas(Gammas):
+    def log_density(self, density: Any, data: Cells) -> Floats:
+        if isinstance(density, BernoulliDensity):
+            return class_major(_bernoulli(self, data, density.absence_moments(data)))
+        if isinstance(density, CategoricalDensity):
+            return class_major(_categorical(self, data, density.column_total))
+        if isinstance(density, MultinomialDensity):
+            return class_major(_multinomial(self, data, density.observed_total(data)))
+        assert isinstance(density, PoissonDensity)
+        return class_major(_poisson(self, data, density.rate) - log_factorials(data)[..., None])
+
+
+def _bernoulli(gammas: Gammas, data: Cells, absences: Floats) -> Floats:
     """``absences`` (rows, K, 2) holds the mean and variance of the absent entries' terms."""
     (density,) = _sums(gammas, (data.values, lambda g, _: -np.logaddexp(0, g[:, :, 0] - g[:, :, 1])))
     return density + absences[..., :1] + np.sqrt(np.maximum(absences[..., 1:], 0.0)) * _noise(gammas)
 
 
-def categorical(gammas: Gammas, data: Cells, column_total: Floats) -> Floats:
+def _categorical(gammas: Gammas, data: Cells, column_total: Floats) -> Floats:
     others = replace(gammas, shape=column_total - gammas.shape, seed=gammas.seed + 1)
     return _sums(gammas, (data.values, lambda g, levels: g - np.logaddexp(g, others.logs(levels))))[0]
 
 
-def multinomial(gammas: Gammas, data: Cells, observed_total: Floats) -> Floats:
+def _multinomial(gammas: Gammas, data: Cells, observed_total: Floats) -> Floats:
     """The sum of the other entries' Gamma variables is Wilson and Hilferty's cube of a normal draw."""
     present = data.present
     density, own = _sums(gammas, (data.values, lambda logs, _: logs), (present, lambda logs, _: np.exp(logs)))
@@ -38,7 +58,7 @@ def multinomial(gammas: Gammas, data: Cells, observed_total: Floats) -> Floats:
     return density - data.values.sum(axis=1)[:, None, None] * np.log(own)
 
 
-def poisson(gammas: Gammas, data: Cells, rate: Floats) -> Floats:
+def _poisson(gammas: Gammas, data: Cells, rate: Floats) -> Floats:
     present, moments = data.present, np.stack([gammas.shape / rate, gammas.shape / rate**2], axis=-1)
     density, own = _sums(
         gammas,
