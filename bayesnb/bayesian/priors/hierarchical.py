@@ -80,7 +80,9 @@ class Hierarchical(Prior):
         scale = sample("shared_scale", dist.LogNormal(np.log(self.scale), self.scale_sd), (1, sets, d))
         root = scale[..., None]
         if d > 1:
-            root *= sample("shared_correlation_root", dist.LKJCholesky(d, 0.5 + learned["concentration"]), (1, sets))
+            root = root * sample(
+                "shared_correlation_root", dist.LKJCholesky(d, 0.5 + learned["concentration"]), (1, sets)
+            )
         shared = root @ root.mT
 
         # Class means differ in every direction alike, and also along the directions in which rows vary. Without the

@@ -24,7 +24,9 @@ class Independent(Prior):
         mean = sample("mean", dist.Normal(0.0, self.mean_sd), shape.means)
         root = sample("scale", dist.LogNormal(0.0, self.scale_sd), (*shape.covariances, shape.size))[..., None]
         if shape.size > 1:
-            root *= sample("correlation_root", dist.LKJCholesky(shape.size, self.concentration), shape.covariances)
+            root = root * sample(
+                "correlation_root", dist.LKJCholesky(shape.size, self.concentration), shape.covariances
+            )
         return mean, root @ root.mT
 
     def formulas(self, k: str, correlated: bool, heavy_tails: bool) -> list[Line]:
