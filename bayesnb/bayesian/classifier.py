@@ -18,7 +18,7 @@ from bayesnb.bayesian.posteriors.tails import with_chosen_tails
 from bayesnb.bayesian.priors import Prior, as_prior
 from bayesnb.columns.gaps import BlankWarning
 from bayesnb.core import limits
-from bayesnb.core.arrays import Floats, Mask
+from bayesnb.core.arrays import Floats, Integers, Mask
 from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, silenced, warn
 from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.table import Name, Table
@@ -309,7 +309,7 @@ class BayesianClassifier(GenerativeClassifier):
             return next_measurement(fitted(self), self._table(X))
 
 
-def for_parts_of(classifier: BayesianClassifier, counts: Floats) -> BayesianClassifier:
+def for_parts_of(classifier: BayesianClassifier, counts: Floats | Integers) -> BayesianClassifier:
     """An unfitted copy for parts of a table with these class ``counts``, such as its folds. Its fits leave room for
     the largest class, and so share the sampler that was compiled for the whole table."""
     copy: BayesianClassifier = clone(classifier)

@@ -34,8 +34,8 @@ def inference_data(posterior: Posterior, features: list[Name], correlations: boo
     if len(posterior.class_weight) > 1:
         draws["class_weight"] = (*_SAMPLE, "class"), _by_chain(posterior.class_weight, shape)
         # On the scale of log weights, where a flat prior has concentration zero.
-        log_weight = np.log(np.maximum(draws["class_weight"], np.finfo(float).tiny))
-        log_prior["class_weight"] = posterior.prior.class_concentration * log_weight.sum("class", skipna=False)
+        log_weight = np.log(np.maximum(draws["class_weight"].data, np.finfo(float).tiny))
+        log_prior["class_weight"] = _SAMPLE, posterior.prior.class_concentration * log_weight.sum(axis=-1)
         exact += [] if isinstance(posterior.prior, UsersOwn) else ["class_weight"]
 
     factors = _factors(posterior)

@@ -29,7 +29,7 @@ def infer(
     draws = effort.chains * effort.draws
     if fixed is None:
         concentration = summary.counts + prior.class_concentration
-        class_weight = rng.dirichlet(concentration, draws)
+        class_weight: Floats = rng.dirichlet(concentration, draws)
         mean_weight = concentration / concentration.sum()
     else:
         class_weight, mean_weight = fixed[None], fixed

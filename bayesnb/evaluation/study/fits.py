@@ -13,7 +13,7 @@ from sklearn.base import clone
 from tqdm import tqdm
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.threads import cores, single_threaded_blas
 from bayesnb.evaluation import internals
 from bayesnb.evaluation.dataset import Dataset
@@ -27,7 +27,8 @@ from bayesnb.evaluation.study.ladder import Ladder
 from bayesnb.plug_in import PlugInClassifier
 
 # From training and held-out rows: the log probabilities of each of an entry's names, and whether its sampler converged.
-Predict = Callable[[Dataset, Dataset], tuple[list[Floats], bool]]
+# The whole table's class counts come last, so that all its Bayesian fits share one compiled sampler.
+Predict = Callable[[Dataset, Dataset, Integers], tuple[list[Floats], bool]]
 Entries = dict[tuple[str, ...], Predict]  # One fit gives both the pooled classifier and its stated model.
 
 _FAILED = {"log_loss": np.inf, "brier": np.nan, "accuracy": np.nan, "converged": True}
@@ -52,17 +53,23 @@ def entries_of(bayesian: BayesianClassifier, plug_in: PlugInClassifier, guests: 
     return entries
 
 
-def _pooled_and_alone(classifier: BayesianClassifier, train: Dataset, test: Dataset) -> tuple[list[Floats], bool]:
-    model = train.fit(classifier)
+def _pooled_and_alone(
+    classifier: BayesianClassifier, train: Dataset, test: Dataset, counts: Integers
+) -> tuple[list[Floats], bool]:
+    model = train.fit(internals.for_parts_of(classifier, counts))
     return [held_out(model, test), held_out(internals.alone(model), test)], model.diagnose().ok
 
 
-def _bayesian_guest(classifier: BayesianClassifier, train: Dataset, test: Dataset) -> tuple[list[Floats], bool]:
-    model = (train if classifier.semi_supervised else train.labelled).fit(classifier)
+def _bayesian_guest(
+    classifier: BayesianClassifier, train: Dataset, test: Dataset, counts: Integers
+) -> tuple[list[Floats], bool]:
+    model = (train if classifier.semi_supervised else train.labelled).fit(internals.for_parts_of(classifier, counts))
     return [held_out(model, test)], model.diagnose().ok
 
 
-def _rival(rival: Callable[[Dataset, Dataset], Floats], train: Dataset, test: Dataset) -> tuple[list[Floats], bool]:
+def _rival(
+    rival: Callable[[Dataset, Dataset], Floats], train: Dataset, test: Dataset, counts: Integers
+) -> tuple[list[Floats], bool]:
     return [rival(train.labelled, test)], True
 
 
@@ -120,18 +127,16 @@ def _fits(table: str, plan: Plan, journal: Journal) -> Iterator[_Fit]:
 def _job(fit: _Fit, plan: Plan) -> Any:
     data = plan.ladder.data
     train, test = map(data.take, fit.split)
-    return joblib.delayed(_scored)(
-        fit.key, plan.entries[fit.names], len(fit.names), train, test, int(data.counts.max())
-    )
+    return joblib.delayed(_scored)(fit.key, plan.entries[fit.names], len(fit.names), train, test, data.counts)
 
 
 def _scored(
-    key: str, predict: Predict, count: int, train: Dataset, test: Dataset, room: int
+    key: str, predict: Predict, count: int, train: Dataset, test: Dataset, counts: Integers
 ) -> tuple[str, list[Record]]:
-    """A record for each of an entry's ``count`` names. All of a table's fits leave the same ``room`` for rows."""
+    """A record for each of an entry's ``count`` names."""
     try:
-        with quietly(), internals.room_for(room):
-            predictions, converged = predict(train, test)
+        with quietly():
+            predictions, converged = predict(train, test, counts)
     except (ValueError, TypeError, np.linalg.LinAlgError) as error:
         return key, [_FAILED | {"failure": str(error).strip().partition("\n")[0] or type(error).__name__}] * count
     means = (row_scores(log_probability, test.codes).mean().to_dict() for log_probability in predictions)

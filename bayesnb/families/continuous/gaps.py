@@ -44,7 +44,7 @@ def conditioned(residual: Floats, precision: Floats, weights: Floats | None = No
         residual[cells], covariance, log_determinant[:, rows] = _conditional(precision[pairs], pull[cells])
         variance[cells] = diagonal(covariance)[..., None]
         if scatter is not None and weights is not None:
-            np.add.at(scatter, pairs, weights[rows].sum(axis=0)[:, None, None] * covariance)
+            np.add.at(scatter, pairs, weights[rows].sum(axis=0)[:, None, None] * covariance)  # type: ignore[arg-type]
     return Conditioned(residual, log_determinant, variance, scatter)
 
 

@@ -7,7 +7,7 @@ from bayesnb.columns.schema import Schema, listing
 from bayesnb.core.records import BY_KIND, Stored, Upgrade
 from bayesnb.families.discrete.categorical import Categorical
 from bayesnb.families.discrete.gammas import Gammas
-from bayesnb.files.older.gammas import Format2Gammas
+from bayesnb.files.older.format_2_draws import Format2Gammas
 from bayesnb.model.layout import kind_of
 
 _KINDS_LEFT_OUT: dict[str, Kind] = {"dates": "date", "empty": "empty", "identifier": "identifier"}
