@@ -85,7 +85,7 @@ def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed
     if internals.stated(model).own_draws or internals.stated_draws(model) < FEWEST_DRAWS:
         return None
     idata = model.idata_
-    terms = {name: term.to_numpy().ravel() for name, term in idata.get("log_prior", {}).items()}
+    terms = {name: term.to_numpy().ravel() for name, term in idata["log_prior"].data_vars.items()}
     if not terms.keys() - {"class_weight"}:
         return None
     log_prior = np.sum(list(terms.values()), axis=0)
