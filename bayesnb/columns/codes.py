@@ -7,7 +7,6 @@ values against the classes is split in two: what a parabola in the values' ranks
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from scipy.special import chdtrc
 
 from bayesnb.core.arrays import Floats
@@ -16,6 +15,7 @@ from bayesnb.core.labels import Labels
 from bayesnb.core.table import Name, Table
 
 _MOST_CODES = 60
+_LEVEL = 0.01  # Of the test, shared among all of a table's columns.
 
 
 def warn_of_codes(table: Table, labels: Labels, whole: Sequence[Name]) -> None:
@@ -23,7 +23,7 @@ def warn_of_codes(table: Table, labels: Labels, whole: Sequence[Name]) -> None:
     step = max(1_000_000 // len(table), 1)
     blocks = (table.numbers(whole[start : start + step]) for start in range(0, len(whole), step))
     chances = [_chance_of_order(column, labels) for block in blocks for column in block.T]
-    if codes := [column for column, chance in zip(whole, chances, strict=True) if chance < 0.01 / len(whole)]:
+    if codes := [column for column, chance in zip(whole, chances, strict=True) if chance < _LEVEL / len(whole)]:
         warn(
             f"Column {listed(codes)} is taken as a measurement, but its few whole numbers act like codes in no order. "
             f"If they are codes, pass family={{{codes[0]!r}: 'categorical'}} (--family {codes[0]}=categorical)."
@@ -32,16 +32,22 @@ def warn_of_codes(table: Table, labels: Labels, whole: Sequence[Name]) -> None:
 
 def _chance_of_order(column: Floats, labels: Labels) -> float:
     """The p-value of the rest, or 1 where there is another sign of an amount."""
-    rank, values = pd.factorize(column, sort=True)
-    if not 3 < len(values) <= _MOST_CODES or np.any(values % 1):
+    seen = ~np.isnan(column)
+    values = np.unique(column[seen])
+    if not 3 < len(values) <= _MOST_CODES:
         return 1.0
-    seen, classes = rank >= 0, len(labels.classes)
-    cell = rank[seen] * classes + labels.codes[seen]
-    counts = np.bincount(cell, labels.row_weights[seen], len(values) * classes).reshape(len(values), classes)
-    counts, rows = counts[:, counts.any(axis=0)], counts.sum(axis=1)
+    classes = len(labels.classes)
+    cell = np.searchsorted(values, column[seen]) * classes + labels.codes[seen]
+    weights = None if labels.weights is None else labels.weights[seen]
+    counts = np.bincount(cell, weights, len(values) * classes).reshape(len(values), classes)
+    counts = counts[:, counts.any(axis=0)]
+    rows = counts.sum(axis=1)
     expected = np.outer(rows, counts.sum(axis=0)) / rows.sum()
     residual = (counts - expected) / np.sqrt(expected)
-    whole, freedom = np.sum(residual**2), (len(values) - 3) * (counts.shape[1] - 1)
+    whole = np.sum(residual**2)
+    freedom = (len(values) - 3) * (counts.shape[1] - 1)
+    if chdtrc(freedom, whole) > _LEVEL:  # The rest can only be smaller.
+        return 1.0
     long_tail = np.mean(rows < 5) > 0.25
     neighbours_agree = np.sum(residual[1:] * residual[:-1]) > 0.4 * whole
     slight = whole - freedom < 0.02 * rows.sum()  # Then no family would make much of the column.

@@ -19,11 +19,11 @@ from bayesnb.columns.gaps import Blanks, some_rows, undeclared_codes, warn_of_un
 from bayesnb.columns.groups import identifier, is_name, repeating
 from bayesnb.columns.identifiers import is_suggestive
 from bayesnb.columns.notation import with_notation
-from bayesnb.columns.schema import MEASUREMENT, Schema, listing, located_in, survey_of
+from bayesnb.columns.schema import MEASUREMENT, Schema, listing, located_in, mixed_types, survey_of
 from bayesnb.columns.survey import Survey, with_row_numbers
 from bayesnb.core.arrays import spans
 from bayesnb.core.errors import InputError
-from bayesnb.core.table import ColumnTypeError, Name, Table
+from bayesnb.core.table import Name, Table
 
 _TICKS = {"x", "✓", "✔", "☑", "☒", "√", "checked", "ticked"}
 _FEWEST_TICKS = 5  # And as many blanks, for any other lone value to be a tick rather than a constant with gaps.
@@ -110,10 +110,7 @@ def _by_the_rules(table: Table, survey: Survey, is_whole: bool) -> Column:
     if held == "category" and column.kind != "identifier":
         return replace(column, kind="category", holds=_held_by_categories(table.series(survey.name)))
     if held == "mixed" and not survey.is_readable:
-        raise ColumnTypeError(
-            f"Column {survey.name!r} mixes types: every argument must be a string, or every one a number. Correct "
-            "the odd cells, or give the column family='categorical'."
-        )
+        raise mixed_types(survey.name)
     if column.kind == "empty" and not is_whole:
         if held in ("number", "boolean"):
             return MEASUREMENT if held == "number" else Column("flag", "boolean")
@@ -178,26 +175,22 @@ def _with_groups(schema: Schema, table: Table, groups: Any) -> Schema:
         return replace(schema, group=None, independent=True)
     if is_name(groups):
         identifier(table, groups)  # Which refuses a name that the table lacks.
-        return replace(schema, group=groups, columns=schema.columns | {groups: Column("group", named=True)})
-    if schema.group in schema.index:  # The file was read with --groups.
-        return schema
-    group = repeating(table, [name for name in schema.identifiers if name in (*schema.index, *table.names)])
-    found = {} if group is None else {group: replace(schema[group], kind="group")}
-    return replace(schema, group=group, columns=schema.columns | found)
+        group, found = groups, {groups: Column("group", named=True)}
+    else:
+        candidates = [name for name in schema.identifiers if name in (*schema.index, *table.names)]
+        group = schema.group if schema.group in schema.index else repeating(table, candidates)  # First, --groups.
+        found = {} if group is None else {group: replace(schema[group], kind="group")}
+    grouped = group is not None or groups is not None
+    return replace(schema, group=group, grouped=grouped, independent=False, columns=schema.columns | found)
 
 
 def _whole_numbers(table: Table, schema: Schema) -> tuple[Name, ...]:
     """The measurements that hold only whole numbers, and that neither a unit nor the user shows to be amounts."""
-
-    def may_be_codes(column: Column) -> bool:
-        return column.kind == "measurement" and not column.named and not column.unit
-
-    names = [name for name in table.of_kind("number") if may_be_codes(schema[name])]
-    if table.is_matrix and table.data.dtype.kind in "iu":
-        return tuple(names)
-    for rows in (slice(_FIRST_ROWS), *spans(len(table), 1_000_000 // max(len(names), 1) + 1)):
-        if not names:
+    names = table.of_kind("number")
+    for rows in (slice(_FIRST_ROWS // 10), *spans(len(table), 1_000_000 // max(len(names), 1) + 1)):
+        if not names or (table.is_matrix and table.data.dtype.kind in "iu"):
             break
         numbers = table.take(rows).numbers(names)
-        names = list(compress(names, ~np.any(numbers > np.floor(numbers), axis=0)))
-    return tuple(names)
+        names = tuple(compress(names, ~np.any(numbers > np.floor(numbers), axis=0)))
+    columns = {name: schema[name] for name in names}
+    return tuple(name for name, each in columns.items() if each.kind == "measurement" and not (each.named or each.unit))

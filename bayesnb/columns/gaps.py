@@ -40,6 +40,8 @@ class Blanks:
         if table.container == "sparse":
             return cls(len(some), {})
         blank = np.asarray(pd.isna(some.data))
+        if not blank.any():
+            return cls(len(some), {})
         counts = (blank if some.unasked is None else blank & ~some.unasked).sum(axis=0)
         return cls(len(some), {table.names[j]: int(counts[j]) for j in np.flatnonzero(counts)})
 
@@ -67,16 +69,20 @@ class Blanks:
 def some_rows(table: Table) -> Table:
     """All the rows of a small table, and evenly spaced ones of a large one."""
     most = max(_MOST_CELLS // len(table.names), _FEWEST_ROWS)
-    return table if len(table) <= most else table.take(np.linspace(0, len(table) - 1, most).astype(int))
+    step = len(table) // most | 1  # Odd, since classes often alternate.
+    return table if step == 1 else table.take(slice(None, None, step))
 
 
 def undeclared_codes(names: Sequence[Name], numbers: np.ndarray) -> dict[Name, float]:
     """For each column of (rows, columns) that has one, a value such as −999 that stands far from all its others."""
     if not numbers.size:
         return {}
+    numbers = numbers.astype(np.float64, copy=False)
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    repeated = ((numbers == low).sum(axis=0) >= 3) | ((numbers == high).sum(axis=0) >= 3)
-    suspects = np.flatnonzero(np.isin(low, _USUAL_CODES) | np.isin(high, _USUAL_CODES) | repeated)
+    inner = np.where((numbers == low) | (numbers == high) | np.isin(numbers, _USUAL_CODES), np.nan, numbers)
+    with np.errstate(invalid="ignore", over="ignore"):  # One step rules out nearly every column.
+        inner_low, inner_high = np.fmin.reduce(inner), np.fmax.reduce(inner)
+        suspects = np.flatnonzero(np.fmax(inner_low - low, high - inner_high) > 2 * (inner_high - inner_low))
     codes = {names[j]: _far_code(numbers[:, j]) for j in suspects.tolist()}
     return {name: code for name, code in codes.items() if code is not None}
 

@@ -27,6 +27,7 @@ _THINGS = _INDIVIDUALS | _words("case record row sample serial specimen obs obse
 _ENDINGS = _words("id uuid guid identifier")
 _NUMBERINGS = _words("number no nr num code name")
 _ABBREVIATIONS = _words("pid sid uid eid rid ppid mrn ssn seqn usubjid")
+_HINTS = _THINGS | _ENDINGS | _NUMBERINGS | _ABBREVIATIONS | {"key"}
 _ROW_NUMBERS = {"", "index", "idx", "row", "row id", "rownames", "row names", "row name", "unnamed 0", "level 0"}
 _NAME_PARTS = _words("full first last given family middle sur")
 # Common in many countries. They, and titles, tell "Anna Smith" from "Senior Chef" where both repeat their words.
@@ -62,8 +63,7 @@ def words_of(name: str) -> list[str]:
 def is_suggestive(name: str) -> bool:
     """Whether the name can count towards an identifier at all: a quick test for tables of thousands of columns."""
     words = words_of(name)
-    hints = _THINGS | _ENDINGS | _NUMBERINGS | _ABBREVIATIONS | {"key"}
-    return " ".join(words) in _ROW_NUMBERS or not hints.isdisjoint(words)
+    return " ".join(words) in _ROW_NUMBERS or not _HINTS.isdisjoint(words)
 
 
 def numbers_identify(name: str, values: np.ndarray, distinct: int) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, Self
 
 import numpy as np
@@ -47,6 +48,7 @@ class Schema:
     usual: Column = MEASUREMENT
     index: tuple[str, ...] = ()
     group: Name | None = None  # The column or level whose rows are held out together.
+    grouped: bool = False  # Whether the training rows had groups, by that column or as the user gave them.
     independent: bool = False  # Whether the user said that there are no groups.
     missing: tuple[str, ...] = ()  # The user's own gap codes.
     delimiter: str = ""  # Of the training file.
@@ -89,11 +91,12 @@ class Schema:
         needed = dict.fromkeys(self.features if needed is None else needed)
         present = set(table.names)
         absent = [name for name in needed if name not in present]
-        if not absent_as_gaps:
+        if absent and not absent_as_gaps:
             table.require(needed)
         values = self._converted(table, [name for name in needed if name in present])
-        with suppress(ColumnTypeError), silenced():
-            values |= self._converted(table, [name for name in self.features if name in present and name not in needed])
+        if len(needed) < len(self.features):
+            with suppress(ColumnTypeError), silenced():
+                values |= self._converted(table, list(present.intersection(self.features).difference(needed)))
         for name in absent:
             values[name] = np.full(len(table), np.nan, dtype=object if self[name].holds == "string" else float)
         unasked = table.unasked
@@ -115,7 +118,9 @@ class Schema:
     def _converted(self, table: Table, names: list[Name]) -> dict[Name, Any]:
         """The values of those columns that do not hold them yet."""
         values, surveys = {}, {}
-        for name in names:
+        # Numbers that are wanted as numbers are passed over in one step, as there may be thousands.
+        ready = set() if self.missing else set(table.of_kind("number")).difference(self.columns)
+        for name in filterfalse(ready.__contains__, names):
             column, held = self[name], table.kind(name)
             if column.kind in ("date", "duration") and held in ("date", "duration"):
                 moments = table.series(name)
@@ -168,13 +173,23 @@ def listing(columns: Mapping[Name, Column], usual: Column = MEASUREMENT) -> dict
 def survey_of(table: Table, name: Name, missing: tuple[str, ...] = ()) -> Survey:
     """Of a frame's column, whose type is what it declares."""
     values, held = table.series(name), table.kind(name)
-    if held == "number" and isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
-        cells = values.to_numpy()
-    elif held == "number":
-        cells = table.numbers([name])[:, 0]
-    else:
-        cells = values.astype(object).to_numpy(na_value=None, copy=True)
-    return Survey(name, cells, _DECLARED.get(held), missing)
+    if held == "number":
+        is_plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"  # Long integers stay exact.
+        return Survey(name, values.to_numpy() if is_plain else table.numbers([name])[:, 0], "number", missing)
+    try:
+        which, distinct = pd.factorize(values)
+    except TypeError:
+        raise mixed_types(name) from None
+    cells = np.fromiter([*distinct.tolist(), None], dtype=object)
+    tally = dict(zip(cells[:-1], np.bincount(which[which >= 0]).tolist(), strict=True))
+    return Survey(name, cells[which], _DECLARED.get(held), missing, tally)
+
+
+def mixed_types(name: Name) -> ColumnTypeError:
+    return ColumnTypeError(
+        f"Column {name!r} mixes types: every argument must be a string, or every one a number. Correct the odd "
+        "cells, or give the column family='categorical'."
+    )
 
 
 @contextmanager

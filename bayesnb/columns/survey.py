@@ -42,6 +42,7 @@ class Survey:
     cells: np.ndarray
     declared: Declared | None = None
     missing: tuple[str, ...] = ()  # The user's own spellings of a gap.
+    tally: Mapping[Any, int] | None = None  # How often each cell occurs, where that is known already.
 
     def column(self, wanted: Wanted | None = None) -> Column:
         """What the column is. How it writes its numbers is for ``notation`` to add, which sees the whole table."""
@@ -93,7 +94,7 @@ class Survey:
     @cached_property
     def counts(self) -> Counter[Any]:
         """How often each value occurs, without what is a gap in a column of text."""
-        found = Counter(self.cells.tolist())
+        found = Counter(self.cells.tolist()) if self.tally is None else self.tally
         counts: Counter[Any] = Counter()
         for cell, count in found.items():
             if isinstance(cell, str):

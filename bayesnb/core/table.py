@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal, Self
 
 import narwhals as nw
@@ -111,7 +112,7 @@ class Table:
     def of_kind(self, kind: Kind) -> tuple[Name, ...]:
         """The columns that hold it, in one step, as there may be thousands."""
         kinds = self._kinds * len(self.names) if self.is_matrix else self._kinds
-        return tuple(name for name, held in zip(self.names, kinds, strict=True) if held == kind)
+        return tuple(compress(self.names, map(kind.__eq__, kinds)))
 
     @cached_property
     def _kinds(self) -> list[Kind]:
@@ -215,7 +216,8 @@ def _from_narwhals(column: nw.Series[Any]) -> pd.Series:
 
 
 def _frame_names(frame: pd.DataFrame) -> tuple[Name, ...]:
-    names = pd.Index([int(n) if isinstance(n, int | np.integer) else str(n) for n in frame.columns], dtype=object)
+    given = frame.columns.tolist()
+    names = pd.Index([int(n) if isinstance(n, (int, np.integer)) else str(n) for n in given], dtype=object)
     if names.has_duplicates:
         repeated = listed(names[names.duplicated()].unique())
         raise InputError(f"More than one column is named {repeated}. Give each column its own name.")

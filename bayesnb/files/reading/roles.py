@@ -36,6 +36,7 @@ class Roles:
         self.name = file
         self.grid = grid
         self.hints = hints
+        self._named_now = options.id
         self.options = options = self._hinted(options)
         remedy = " To treat it as gaps, pass --absent-as-gaps." if hints.absent == "refuse" else ""
         self._found = locate(file, self.names, [*options.expected_names, *hints.kept, *hints.carried], remedy)
@@ -138,7 +139,8 @@ class Roles:
         for i in sorted(set(range(len(self.names))) - self._target):
             survey = self._surveys[i]
             if i in named:
-                columns[i] = Column("identifier", named=True)
+                was_found = self.hints.trained and not self.hints.trained[survey.name].named
+                columns[i] = Column("identifier", named=survey.name in self._named_now or not was_found)
             elif self.hints.trained and i in kept:
                 columns[i] = self._as_trained(self.hints.trained, survey.name)
             elif i in self.grid.index and i not in wanted:
