@@ -45,13 +45,14 @@ def forecast(losses: pd.DataFrame, rows: int, overlap: float) -> pd.DataFrame:
 
     targets = rows * np.array([1, *MULTIPLES])
     strides = np.diff(np.log([sizes[-1], *targets]))
-    change = log_curve(targets) + np.cumsum(MISFIT * np.sqrt(strides) * rng.standard_normal((DRAWS, len(targets))), 1)
-    level_error = standard_error(relative[-1], overlap)
-    loss = means[-1] * np.exp(change[:, 1:] + level_error * rng.standard_t(repeats - 1, (DRAWS, 1)))
-    gain = 1 - np.exp(change[:, 1:] - change[:, :1])
+    straying = np.cumsum(MISFIT * np.sqrt(strides) * rng.standard_normal((DRAWS, len(targets))), axis=1)
+    change = log_curve(targets) + straying
+    level = np.log(means[-1]) + standard_error(relative[-1], overlap) * rng.standard_t(repeats - 1, (DRAWS, 1))
 
-    found = {"rows": targets[1:]}
-    for names, draws in ((("log_loss", "lower", "upper"), loss), (("gain", "gain_lower", "gain_upper"), gain)):
-        quantiles = np.quantile(draws, [0.5, *ENDS], axis=0, weights=weight, method="inverted_cdf")
-        found |= dict(zip(names, quantiles, strict=True))
-    return pd.DataFrame(found)
+    def median_and_ends(logarithms: Floats) -> Floats:
+        return np.exp(np.quantile(logarithms, [0.5, *ENDS], axis=0, weights=weight, method="inverted_cdf"))
+
+    loss, lower, upper = median_and_ends(level + change[:, 1:])
+    gain, most, least = 1 - median_and_ends(change[:, 1:] - change[:, :1])
+    losses_ahead = {"rows": targets[1:], "log_loss": loss, "lower": lower, "upper": upper}
+    return pd.DataFrame(losses_ahead | {"gain": gain, "gain_lower": least, "gain_upper": most})

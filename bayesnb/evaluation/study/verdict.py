@@ -131,9 +131,9 @@ def _of_pair(differences: pd.DataFrame, classifier: str, rival: str) -> str:
         f"{ratio_text(at.ratio)} ({ratio_text(at.lower)} to {ratio_text(at.upper)}) at {at.Index:,} rows"
         for at in ends.itertuples()
     )
-    where = " on a new table" if (ends["tables"] > 1).all() else ""
+    typical, new = (" on a typical table", " on a new table") if (ends["tables"] > 1).all() else ("", "")
     return (
-        f"{first} {claim}. The ratio of their log losses is {in_words(ratios)}, and the chance of a gain{where} is "
+        f"{first} {claim}{typical}. The ratio of their log losses is {in_words(ratios)}, and the chance of a gain{new} is "
         f"{in_words(map(_chance, ends['better']))}."
     )
 
