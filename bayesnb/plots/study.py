@@ -42,7 +42,7 @@ def plot_learning_curves(comparison: Comparison | Study, table: str | None = Non
         ax.fill_between(own["rows"], own["lower"], own["upper"], color=look["color"], alpha=0.09, linewidth=0)
         handles[name] = ax.plot(own["rows"], own["log_loss"], markersize=3.5, **look)[0]
     ax.vlines(ahead["rows"], ahead["lower"], ahead["upper"], color=style.OURS, linewidth=1)
-    hollow = {"color": style.OURS, "markerfacecolor": "white", "markersize": 4}
+    hollow: dict[str, Any] = {"color": style.OURS, "markerfacecolor": "white", "markersize": 4}
     handles["forecast"] = ax.plot(ahead["rows"], ahead["log_loss"], "o", **hollow)[0]
 
     lowest = min([shown["log_loss"].min(), *ahead["log_loss"]])

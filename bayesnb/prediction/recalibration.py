@@ -114,7 +114,7 @@ class RecalibratedScores(Scores):
         predictive = self._recalibration.predictive or "mean"
         parts = self._original.evidence(first, second)
         if self.shape[2] == 1:
-            original = sum(np.bincount(part.row, part.value, len(rows)) for part in parts)
+            original = np.sum([np.bincount(part.row, part.value, len(rows)) for part in parts], axis=0, dtype=float)
         else:  # With what averaging over draws added, which keeps its own term.
             original = _evidence(self._original, predictive, first, second)
         shift = np.nan_to_num(_evidence(self, predictive, first, second) - slope * original, posinf=0.0, neginf=0.0)

@@ -133,8 +133,8 @@ def _of_pair(differences: pd.DataFrame, classifier: str, rival: str) -> str:
     )
     typical, new = (" on a typical table", " on a new table") if (ends["tables"] > 1).all() else ("", "")
     return (
-        f"{first} {claim}{typical}. The ratio of their log losses is {in_words(ratios)}, and the chance of a gain{new} is "
-        f"{in_words(map(_chance, ends['better']))}."
+        f"{first} {claim}{typical}. The ratio of their log losses is {in_words(ratios)}, and the chance of a "
+        f"gain{new} is {in_words(map(_chance, ends['better']))}."
     )
 
 
