@@ -14,15 +14,19 @@ from sklearn.exceptions import NotFittedError
 from bayesnb.api.results import Assessment, Comparison
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, warn
+from bayesnb.core.labels import fixed_class_weights
 from bayesnb.core.threads import cores, single_threaded_blas
 from bayesnb.estimator.classifier import GenerativeClassifier
 from bayesnb.evaluation import internals
+from bayesnb.evaluation.arguments import target_of, with_design, without_time
+from bayesnb.evaluation.checks.checked import check
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds import learning_curves as learning
 from bayesnb.evaluation.folds.cross_validation import Each, cross_validate
 from bayesnb.evaluation.folds.ranking import candidates, rank
-from bayesnb.evaluation.folds.rivals import plug_in_form, refitted, rivals_of, with_gaussian_classes
+from bayesnb.evaluation.folds.rivals import Rival, plug_in_form, refitted, rivals_of, with_gaussian_classes
 from bayesnb.evaluation.folds.splits import make_folds, with_repeats_grouped
+from bayesnb.evaluation.held_out import predict
 from bayesnb.evaluation.names import COMPETITORS, GAUSSIAN
 from bayesnb.evaluation.notes import Noted, stage
 from bayesnb.plug_in import PlugInClassifier
@@ -39,7 +43,10 @@ def compare(
     classifiers: Mapping[str, Any] | Iterable[Any] = (),
     cv: Any = 5,
     groups: Any = None,
+    time: Any = None,
+    by: Any = None,
     positive: Any = None,
+    cutoff: float | None = None,
     learning_curves: bool | Iterable[float] = False,
     ranking: bool | Mapping[str, list[Any]] = False,
     **settings: Any,
@@ -50,10 +57,16 @@ def compare(
     ----------
     classifiers : {name: classifier}, or a list
         More scikit-learn classifiers for the same folds. One without a ``random_state`` gets the comparison's.
-    cv, groups
-        A number of stratified folds, or any scikit-learn splitter; and each row's group, which is kept whole.
-    positive : a label
-        Of two classes, the event: the one that sensitivity and risk refer to. By default the rarer.
+    cv
+        A number of stratified folds, or any scikit-learn splitter.
+    groups : each row's group, a column's name, or False
+        No fold trains on a group that it scores. By default an identifier that repeats makes the groups.
+    time : each row's date or number, or a column's name
+        Each fold then trains on earlier rows, and scores later ones. A column so named is no feature.
+    by : each row's site or subgroup, or a column's name
+        Also give scores and calibration for each, in ``subgroups``.
+    positive, cutoff
+        Of two classes, the event, which is by default the rarer; and the risk from which it is called.
     learning_curves : bool, or shares of the training rows
         Also cross-validate on parts of each fold's training rows.
     ranking : bool, or {setting: values}
@@ -73,24 +86,23 @@ def compare(
     chains = settings.get("chains", bayesian.chains if "draws" in settings else FOLD_CHAINS)
     draws = settings.get("draws", -(-FOLD_DRAWS // chains))
     in_folds = clone(bayesian).set_params(chains=chains, draws=draws)
-    shares, ranked = learning.training_shares(learning_curves), candidates(ranking, bayesian)
+    shares = learning.training_shares(learning_curves)
+    ranked = candidates(ranking, bayesian)
 
     notes: list[str] = []
     with Noted(notes):
-        data = Dataset.for_training(X, y, groups, bayesian.semi_supervised, bayesian.family).about(y, positive)
-        data = data if data.groups is not None else with_repeats_grouped(data, bayesian.family, cv, notes)
+        data = Dataset.for_training(without_time(X, time), y, groups, bayesian.semi_supervised, bayesian.family)
+        data = with_repeats_grouped(with_design(data, X, by, time), bayesian.family, notes)
+        target = target_of(y, data.classes, data.counts, positive, cutoff)
         folds = make_folds(data, cv, seed, notes)
         stage(f"Fitting the Bayesian classifier to all {len(data):,} rows.")
         model = data.fit(bayesian)
-        if (form := plug_in_form(model)) != (own := internals.stated(model).form.name):
-            notes.append(f"A {own} covariance has no maximum-likelihood estimate, so the plug-in rivals are {form}.")
-        rivals = rivals_of(plug_in.set_params(covariance=form), guests, seed)
-        if (gaussian := with_gaussian_classes(model)) is not None:
-            rivals = {GAUSSIAN: partial(refitted, gaussian)} | rivals
+        rivals = _rivals(model, plug_in, guests, seed, notes)
         with overlapping(len(data) * len(data.table.names) <= _OVERLAPPED_CELLS and not guests) as each:
-            assessed = each(lambda model: Assessment(model, data, True, seed, notes), [model])
+            checking = each(check, [model], [data], [True], [seed])  # On a thread, it runs beside the folds.
             run = partial(cross_validate, in_folds, rivals, data, each=each)
-            whole, (assessment,) = run(folds), assessed
+            whole = run(folds)
+            checked = next(checking)
             smaller = learning.learning_runs(whole, shares, run, seed)
         order = rank(ranked, data, seed) if ranked else None
     used = {
@@ -98,16 +110,30 @@ def compare(
         "shrinkage": plug_in.shrinkage,
         "classifiers": guests,
         "cv": cv if hasattr(cv, "split") else len(folds),
-        "stratified": isinstance(cv, Integral),
+        "stratified": isinstance(cv, Integral) and time is None,
+        "forwards": time is not None,
         "grouped": data.groups is not None,
         "plug_in_covariance": plug_in.covariance,
         "fold_chains": chains,
         "fold_draws": draws,
     }
-    comparison = Comparison(assessment, whole, smaller, order, used)
-    if failed := int(np.sum(~comparison.fold_diagnostics["ok"])):
+    comparison = Comparison(checked, target, notes, whole, smaller, order, used)
+    failed = int(np.sum(~comparison.fold_diagnostics["ok"]))
+    if failed:
         warn(f"Sampling diagnostics failed in {failed} of the fits to folds. See fold_diagnostics.", SamplingWarning)
     return comparison
+
+
+def _rivals(
+    model: BayesianClassifier, plug_in: PlugInClassifier, guests: dict[str, Any], seed: int, notes: list[str]
+) -> dict[str, Rival]:
+    """They depend on what the ``model`` of all rows chose. ``plug_in`` is given its covariance form."""
+    form, own = plug_in_form(model), internals.stated(model).form.name
+    if form != own:
+        notes.append(f"A {own} covariance has no maximum-likelihood estimate, so the plug-in rivals are {form}.")
+    rivals = rivals_of(plug_in.set_params(covariance=form), guests, seed)
+    gaussian = with_gaussian_classes(model)
+    return rivals if gaussian is None else {GAUSSIAN: partial(refitted, gaussian)} | rivals
 
 
 @contextmanager
@@ -129,12 +155,22 @@ def overlapping(wanted: bool) -> Iterator[Each]:
 
 
 def assess(
-    model: GenerativeClassifier, X: Any, y: Any = None, *, positive: Any = None, random_state: int = 0
+    model: GenerativeClassifier,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    by: Any = None,
+    positive: Any = None,
+    cutoff: float | None = None,
+    class_prior: Any = None,
+    random_state: int = 0,
 ) -> Assessment:
     """Check one fitted model, Bayesian or plug-in, against its training rows or against new ones.
 
-    Rows without a label cannot be scored, but may still be found unlike every class. ``positive`` is as in
-    ``compare``: by default, the rarer of two classes in training.
+    Rows without a label cannot be scored, but may still be found unlike every class. ``groups``, ``by``,
+    ``positive`` and ``cutoff`` are as in ``compare``; by default the groups are those of the column that the model
+    remembers, and the event is the rarer class in training. ``class_prior`` replaces the class weights.
 
     >>> from sklearn.datasets import load_iris
     >>> from bayesnb import PlugInClassifier
@@ -151,10 +187,20 @@ def assess(
     if not model.__sklearn_is_fitted__():
         raise _NotFitted("The model is not fitted yet. Call its fit method first.")
     require_count("random_state", random_state, 0)
+    fixed_class_weights(class_prior, model.classes_)
     notes: list[str] = []
     with Noted(notes):
-        data = Dataset.for_model(model, X, y).about(y, positive, model.class_counts_)
-        return Assessment(model, data, data.trained(model), random_state, notes)
+        data = with_design(Dataset.for_model(model, X, y, groups), X, by)
+        target = target_of(y, data.classes, model.class_counts_, positive, cutoff)
+        trained_on = data.trained(model)
+        if trained_on:
+            data = with_repeats_grouped(data, model.family, notes)
+        checked = check(model, data, trained_on, random_state)
+        if checked.lacks_groups:
+            warn("The model was fitted with groups, so holding its rows out needs them. Pass groups (--groups).")
+        assessment = Assessment(checked, target, predict(checked, class_prior), notes, class_prior)
+        assessment.predictions  # noqa: B018  What is odd about the rows is said now, and noted.
+        return assessment
 
 
 class _NotFitted(InputError, NotFittedError):

@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayesnb import evaluation
+from bayesnb.evaluation.held_out import predict
 from bayesnb.evaluation.notes import stage
 from bayesnb.files.outputs import atomic, expanded, exporting, make_folder
 from bayesnb.files.writing import write_csv
@@ -114,6 +116,11 @@ class Assessment(evaluation.Assessment, Results):
 
 class Comparison(evaluation.Comparison, Results):
     __doc__ = evaluation.Comparison.__doc__
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        """The classifier that was fitted to all rows, as ``assess`` finds it on those."""
+        return Assessment(self._checked, self._target, predict(self._checked, None), self.notes)
 
 
 def _write_text(path: str | PathLike[str], text: str) -> Path:

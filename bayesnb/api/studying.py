@@ -132,7 +132,7 @@ def _ladder(name: str, table: Any, bayesian: BayesianClassifier, repeats: int, s
     try:
         with Noted(own, about=f"Table {name!r}: "):
             data = Dataset.for_training(X, y, groups, bayesian.semi_supervised, bayesian.family)
-            data = data if data.groups is not None else with_repeats_grouped(data, bayesian.family, FOLDS, own)
+            data = with_repeats_grouped(data, bayesian.family, own)
             internals.check_columns(bayesian, data.labelled.table, data.labelled.labels)
             ladder = Ladder.repeated(data, repeats, seed, own)
     except InputError as error:

@@ -7,7 +7,7 @@ import click
 import bayesnb
 from bayesnb.cli.console import Console, console_flags, pass_console
 from bayesnb.cli.data import column_flags, reading_flags, target_of
-from bayesnb.cli.findings import collect_rarely, deliver, export_flag, folder_flag, prepare_folder
+from bayesnb.cli.findings import by_flag, collect_rarely, cutoff_flag, deliver, export_flag, folder_flag, prepare_folder
 from bayesnb.cli.flags import Command, Flag, flag_group
 from bayesnb.cli.settings import groups_flag, model_flags, positive_flag, with_prior_fields
 from bayesnb.cli.training import open_training
@@ -17,7 +17,10 @@ design_flags = flag_group(
     "The comparison",
     Flag("--cv", "The number of stratified folds.  [default: 5]", type=int, metavar="N"),
     groups_flag(),
+    Flag("--time", "Train on earlier rows and score later ones, by this column of dates or numbers.", metavar="COLUMN"),
+    by_flag(),
     positive_flag(),
+    cutoff_flag(),
     Flag("--learning-curves", "Also train on parts of each fold.", is_flag=True),
     Flag("--ranking", "Also rank covariance forms and priors by leave-one-out.", is_flag=True),
 )
@@ -54,10 +57,15 @@ def compare(
     Examples:
       bayesnb compare wine
       bayesnb compare penguins.csv --target species -o results
+      bayesnb compare visits.csv --target died --time admitted --by site --cutoff 0.1
       bayesnb compare votes.xlsx --target party --covariance diagonal --strict
     """
     collect_rarely()
-    target, settings = target_of(data, target, reading), with_prior_fields(settings)
+    target = target_of(data, target, reading)
+    settings = with_prior_fields(settings)
+    reading = reading | {"carried": [design[flag] for flag in ("by", "time") if flag in design]}
+    if "time" in design:
+        columns = columns | {"drop": (*columns.get("drop", ()), design["time"])}
     with open_training(data, target, design.pop("groups", None), settings, columns, reading) as table:
         rows = table.joined(console.chunks(table))
     folder = prepare_folder(output, [data], export)

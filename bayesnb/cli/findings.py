@@ -9,6 +9,7 @@ import click
 
 from bayesnb.cli.console import Console
 from bayesnb.cli.exits import DiagnosticsFailed
+from bayesnb.cli.flags import Flag
 from bayesnb.files.outputs import check_writable, make_folder, require_ours
 
 if TYPE_CHECKING:
@@ -25,6 +26,16 @@ def folder_flag(default: str) -> Callable[..., Any]:
 export_flag = click.option(
     "--export", is_flag=True, help="Also write each table as CSV and LaTeX, and each figure as SVG and PDF."
 )
+
+
+def by_flag() -> Flag:
+    return Flag(
+        "--by", "Also give scores and calibration for each value of this column, such as a site.", metavar="COLUMN"
+    )
+
+
+def cutoff_flag() -> Flag:
+    return Flag("--cutoff", "The risk from which the event is called.  [default: 0.5]", type=float, metavar="RISK")
 
 
 def collect_rarely() -> None:

@@ -1,4 +1,4 @@
-"""Judge classifiers: several against each other in a ``Comparison``, or one fitted model in an ``Assessment``.
+"""Judge classifiers: one fitted model in an ``Assessment``, or beside its rivals in a ``Comparison``.
 
 This package computes. ``bayesnb.plots`` and ``bayesnb.report`` draw what it finds, and ``bayesnb.api`` joins them.
 """

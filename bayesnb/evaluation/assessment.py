@@ -1,34 +1,34 @@
-"""One fitted model against some rows: its sampler, its fit, its prior, and the rows to look at."""
+"""One fitted model against some rows: how well it predicts them, its checks, and the verdict."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.core.arrays import Mask
-from bayesnb.core.labels import positions
-from bayesnb.evaluation import internals
-from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut, leave_one_out
-from bayesnb.evaluation.checks.model_fit import ModelFit, check_fit
-from bayesnb.evaluation.checks.prior_check import check_prior, conflicts, prior_rows
-from bayesnb.evaluation.checks.sensitivity import Sensitivity, power_scale
-from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.findings import Findings
-from bayesnb.evaluation.internals import GenerativeClassifier
-from bayesnb.evaluation.notes import quietly, stage
-from bayesnb.evaluation.scores.performance import COVERAGE, Scored
-from bayesnb.evaluation.scores.scoring import negligible
-from bayesnb.evaluation.verdict import methods, sentences
+from bayesnb.evaluation import columns, internals, rows
+from bayesnb.evaluation.checks.checked import Checked
+from bayesnb.evaluation.dataset import at_most
+from bayesnb.evaluation.held_out import NEW, TRAINING, Predicted
+from bayesnb.evaluation.names import MODEL, TREAT_ALL, TREAT_NONE
+from bayesnb.evaluation.notes import quietly
+from bayesnb.evaluation.scores.performance import COVERAGE, Scored, Target
+from bayesnb.evaluation.scores.subgroups import by_subgroup
+from bayesnb.evaluation.verdict import decision, diagnostics, methods, predictive
+from bayesnb.evaluation.verdict.finding import Finding
+from bayesnb.evaluation.verdict.provenance import strict, versions
 from bayesnb.sampling.diagnosis import Diagnosis
 
-MOST_NEW_ROWS, MOST_TRAINING_ROWS = 5_000, 2_000  # That are predicted. Only new rows give an honest score.
-MODEL = "model"  # Its name, where a table names classifiers.
-HELD_OUT = "held-out rows"
-_IMPORTANT = 4  # Columns whose values are shown by class.
+MOST_EXAMINED = 5_000  # Rows that get a line of their own, with intervals.
+_ROWS_FOR_EFFECTS = 300  # Each is predicted some 40 times.
+_TABLES = (
+    *("performance", "subgroups", "confusion", "roc", "precision_recall", "event_calibration", "decision_curve"),
+    *("reliability", "risk_coverage", "prediction_sets", "predictions", "columns", "importance", "effects"),
+    *("coordinates", "evidence_weights", "prior_check"),
+)
 
 
 def fit_table(diagnoses: dict[str, Diagnosis]) -> pd.DataFrame:
@@ -40,169 +40,157 @@ def fit_table(diagnoses: dict[str, Diagnosis]) -> pd.DataFrame:
     return pd.DataFrame(records, columns=["fit", "draws", *figures]).astype({"e_bfmi": float})
 
 
-class Assessment(Findings):
-    """What ``assess`` found. A check that does not apply to the model or the rows is ``None``.
+class Assessment:
+    """What ``assess`` found. A check that does not apply is ``None``, and a table that does not apply is empty.
 
     Attributes
     ----------
     model : the fitted classifier
+    outcome : the name of ``y``, if it has one
+    positive, cutoff : of two classes, the label of the event, and the risk from which it is called if one was given
+    pooled : whether the probabilities pool several views' evidence, or are the stated model's alone
     notes : what was left out or treated specially
     diagnosis : whether sampling worked
     fit : posterior predictive checks, by class and feature
     prior_check : quantiles of each feature, under the prior and as observed
     sensitivity : power-scaling diagnostics
     leave_one_out : the stated model's class probabilities of each training row, had it been left out
-    predictions : ``predict_table`` of the rows, with their ``row`` and ``label``
     """
 
-    def __init__(self, model: GenerativeClassifier, data: Dataset, trained_on: bool, seed: int, notes: list[str]):
-        stage("Checking the model against the rows.")
-        self.model, self.notes, self.outcome = model, notes, data.outcome
-        self.positive = None if data.event is None else data.classes.tolist()[data.event]
-        self._data, self._trained_on, self._seed = data, trained_on, seed
-        most = MOST_TRAINING_ROWS if trained_on else MOST_NEW_ROWS
-        self._some, known = data.sample(most, seed), data.labelled
-        if len(data) > most:
-            notes.append(f"The fitted model's own predictions are examined on a random {most:,} of the rows.")
-        self.predictions = self._named(model.predict_table(self._some.table))
+    def __init__(
+        self, checked: Checked, target: Target, predicted: Predicted, notes: list[str], class_prior: Any = None
+    ) -> None:
+        self.model = checked.model
+        self.outcome = target.name
+        self.positive = target.positive
+        self.cutoff = target.cutoff
+        self.pooled = checked.pooled
+        self.notes = notes
+        self.diagnosis = checked.diagnosis
+        self.fit = checked.fit
+        self.prior_check = checked.prior_check
+        self.sensitivity = checked.sensitivity
+        self.leave_one_out = checked.leave_one_out
+        self._checked = checked
+        self._data = checked.data
+        self._target = target
+        self._predicted = predicted
+        self._class_prior = class_prior
+        candidates = np.union1d(predicted.rows, np.flatnonzero(self._data.codes < 0))
+        self._examined = at_most(candidates, MOST_EXAMINED, np.random.default_rng(checked.seed))
+        self._some = self._data.take(self._examined)
 
-        self.diagnosis: Diagnosis | None = None
-        self.prior_check: pd.DataFrame | None = None
-        self.sensitivity: Sensitivity | None = None
-        self.leave_one_out: LeaveOneOut | None = None
-        self._conflicts = pd.Series(dtype=float)
-        with quietly():
-            self.fit: ModelFit | None = check_fit(model, known, trained_on, seed) if len(known) else None
-            if isinstance(model, BayesianClassifier):
-                self.diagnosis = model.diagnose()
-                self.sensitivity = power_scale(model, known, trained_on, seed)
-                self._conflicts = conflicts(simulated := prior_rows(model, seed), model)
-                self.prior_check = check_prior(simulated, known, seed) if len(known) else None
-                self.leave_one_out = leave_one_out(model, known, seed) if trained_on else None
+    # How well it predicts
 
-    def _named(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A table of the examined rows, with their names and any labels in front."""
-        table = table.reset_index(drop=True)
-        table.insert(0, "row", self._some.row_names)
-        if len(self._data.labelled):
-            table.insert(1, "label", self._some.labels)
-        return table
-
-    @property
-    def _basis(self) -> str:
-        """How far the rows scored are new to the model."""
-        if self._trained_on and self.pooled:
-            return HELD_OUT
-        return "leave-one-out" if self.leave_one_out else "training rows" if self._trained_on else "new rows"
-
-    @cached_property
-    def _scored(self) -> dict[str, Scored]:
-        return {MODEL: self._score(self.model)} if len(self._data.labelled) else {}
-
-    def _score(self, model: Any) -> Scored:
-        known = self._data.labelled
-        if self._basis == HELD_OUT:
-            log_probability, codes = internals.held_out(model, known.table, known.coded), known.codes
-        elif found := self.leave_one_out:
-            log_probability, codes = found.log_probability, found.codes
-        else:
-            known = known.sample(MOST_NEW_ROWS, self._seed)
-            with quietly():
-                log_probability, codes = model.predict_log_proba(known.table), known.codes
-        return Scored(log_probability, codes, np.arange(len(codes)), known.classes, known.event)
-
-    def _for_each(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame:
-        return tabulate(self._scored[MODEL]) if self._scored else pd.DataFrame()
-
-    @property
-    def ok(self) -> bool:
-        return self.diagnosis is None or self.diagnosis.ok
-
-    @property
-    def pooled(self) -> bool:
-        """Whether the probabilities pool several views' evidence, or are the stated model's alone."""
-        return (
-            isinstance(self.model, BayesianClassifier)
-            and self.model.evidence_ == "pooled"
-            and self.model.predictive != "joint"
+    def _score(self, log_probability: Any) -> Scored:
+        scored, data = self._predicted.rows, self._data
+        repeats = len(scored) / len(np.unique(scored))
+        return Scored(
+            log_probability, data.codes[scored], data.units(scored), self._target, self._predicted.fold, repeats
         )
 
     @cached_property
-    def evidence_weights(self) -> pd.DataFrame:
-        """The weight of each pooled view."""
-        if not (self.pooled and isinstance(self.model, BayesianClassifier)):
-            return pd.DataFrame(columns=["view", "weight", "lower", "upper"])
-        return self.model.evidence_weights_.rename_axis("view").reset_index()
+    def _own(self) -> Scored | None:
+        """``None`` for rows without labels."""
+        return self._score(self._predicted.log_probability) if len(self._predicted.rows) else None
+
+    def _tabulated(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame:
+        """A comparison adds its ``rivals`` to the table."""
+        return tabulate(self._own) if self._own else pd.DataFrame()
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """One row of scores, indexed by what was scored."""
+        return self._tabulated(lambda own: own.scores().to_frame(self._predicted.basis).T.rename_axis("scored_on"))
+
+    @cached_property
+    def performance(self) -> pd.DataFrame:
+        """Accuracy, AUC, sensitivity, specificity, predictive values and calibration, with 95% intervals."""
+        return self._tabulated(Scored.performance)
+
+    @cached_property
+    def subgroups(self) -> pd.DataFrame:
+        """Scores and calibration, indexed by the values of ``by``. ``_lower`` and ``_upper`` end a 95% interval."""
+        if self._own is None or self._data.by is None:
+            return pd.DataFrame()
+        table = by_subgroup(self._own, self._data.by[self._predicted.rows], self._predicted.rows)
+        return table.assign(calibration=[predictive.as_shown(each, self._predicted) for each in table["calibration"]])
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame:
+        """The rows of each true class that got each prediction, and their share of it with a 95% interval."""
+        return self._own.confusion() if self._own else pd.DataFrame()
+
+    @cached_property
+    def roc(self) -> pd.DataFrame:
+        """Sensitivity against the false positive rate: of the event, or of each class against the rest."""
+        return self._tabulated(Scored.roc, rivals=self.positive is not None)
+
+    @cached_property
+    def precision_recall(self) -> pd.DataFrame:
+        """Precision against recall, likewise."""
+        return self._tabulated(Scored.precision_recall, rivals=self.positive is not None)
+
+    @cached_property
+    def event_calibration(self) -> pd.DataFrame:
+        """The observed share against the predicted risk, in bins, likewise."""
+        return self._tabulated(Scored.event_calibration, rivals=self.positive is not None)
+
+    @cached_property
+    def reliability(self) -> pd.DataFrame:
+        """Accuracy against confidence, in bins."""
+        return self._tabulated(Scored.reliability)
+
+    @cached_property
+    def risk_coverage(self) -> pd.DataFrame:
+        """The error rate among the most confident rows, against their share."""
+        return self._tabulated(Scored.risk_coverage)
+
+    @cached_property
+    def decision_curve(self) -> pd.DataFrame:
+        """The net benefit of treating the rows whose risk reaches each threshold, beside treating all or none."""
+        if self.positive is None or self._own is None:
+            return pd.DataFrame()
+        by_risk = self._tabulated(lambda scored: scored.net_benefit().reset_index(name="net_benefit"))
+        if "classifier" not in by_risk:
+            by_risk.insert(0, "classifier", MODEL)
+        all_rows = self._own.net_benefit(treat_all=True).reset_index(name="net_benefit").assign(classifier=TREAT_ALL)
+        return pd.concat(
+            [by_risk, all_rows, all_rows.assign(classifier=TREAT_NONE, net_benefit=0.0)], ignore_index=True
+        )
 
     @cached_property
     def prediction_sets(self) -> pd.DataFrame:
         """The coverage and size of 90% prediction sets, in all and by class. Only new rows can show them."""
-        if self._trained_on or not self._scored or not internals.stated(self.model).has_sets:
+        if self._own is None or self._predicted.basis != NEW or not internals.stated(self.model).has_sets:
             return pd.DataFrame()
-        scored = self._scored[MODEL]
-        return scored.set_coverage(
-            self.model.predict_set(self._data.labelled.sample(MOST_NEW_ROWS, self._seed).table, COVERAGE)
-        )
-
-    @cached_property
-    def importance(self) -> pd.DataFrame:
-        """Each column's part in the predictions, the most important first."""
-        known = self._some.labelled
-        rows = (known.table, known.labels) if len(known) else (self._some.table,)
+        assert isinstance(self.model, BayesianClassifier)
         with quietly():
-            return self.model.importance(*rows).reset_index()
+            sets = self.model.predict_set(self._data.table.take(self._predicted.rows), COVERAGE)
+        return self._own.set_coverage(sets)
+
+    # The rows
 
     @cached_property
-    def important_values(self) -> pd.DataFrame:
-        """The labelled rows' values in the most important columns, texts aside: a row for each cell."""
-        known, families = self._some.labelled, self.model.families_
-        names = (name for name in self.importance["feature"] if name in families)
-        tables = [
-            pd.DataFrame({"feature": name, "label": known.labels, "value": known.table.series(name).to_numpy(object)})
-            .assign(continuous=internals.is_continuous(families[name]))
-            .dropna()
-            for name in islice((name for name in names if not internals.is_text(families[name])), _IMPORTANT)
-        ]
-        return pd.concat(tables, ignore_index=True) if tables and len(known) else pd.DataFrame()
-
-    @cached_property
-    def coordinates(self) -> pd.DataFrame:
-        """The rows along the two directions that best part the classes, with the mistakes and novel rows among them."""
-        with quietly():
-            found = self.model.discriminant_coordinates(self._some.table)[:, :2]
-        if not found.shape[1]:
-            return pd.DataFrame()
-        table = self.predictions.filter(["row", "label", "prediction", "novel"])
-        table = table.assign(mistake=self._mistaken) if "label" in table else table
-        return table.assign(**{f"coordinate_{number}": values for number, values in enumerate(found.T, start=1)})
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        """One row of scores, indexed by what was scored; none without labels."""
-        return self._for_each(lambda scored: scored.scores().to_frame(self._basis).T.rename_axis("scored_on"))
-
-    @cached_property
-    def _by_row(self) -> pd.DataFrame:
-        table = self.predictions
-        probability = table.loc[:, [name.startswith("probability_") for name in table.columns]]
-        shown = [name for name in ("row", "label", "prediction") if name in table]
-        return table[shown].assign(probability=probability.max(axis=1), tail_probability=table["tail_probability"])
-
-    @property
-    def _mistaken(self) -> Mask:
-        codes = self._some.codes
-        return (codes >= 0) & (codes != positions(self.predictions["prediction"], self._data.classes))
+    def predictions(self) -> pd.DataFrame:
+        """``predict_table`` of the rows, with their ``row`` and ``label``. Training rows get held-out probabilities."""
+        held_out = None
+        if self._predicted.basis not in (NEW, TRAINING):
+            by_row = pd.DataFrame(np.exp(self._predicted.log_probability)).groupby(self._predicted.rows).mean()
+            held_out = by_row.reindex(self._examined).to_numpy()
+        with quietly() if self._checked.trained_on else nullcontext():  # A fit has said what is odd about its rows.
+            return rows.predictions(self.model, self._some, self._target, held_out, self._class_prior)
 
     @property
     def novel_rows(self) -> pd.DataFrame:
         """The rows unlike every class, the strangest first."""
-        return self._by_row[self.predictions["novel"]].sort_values("tail_probability", kind="stable")
+        novel = rows.in_brief(self.predictions, self._some)[self.predictions["novel"]]
+        return novel.sort_values("tail_probability", kind="stable")
 
     @property
     def doubtful_rows(self) -> pd.DataFrame:
-        """Mistakes, the most confident first, and then the other rows, the least confident first."""
-        table = self._by_row
-        return table.iloc[np.argsort(np.where(self._mistaken, -1, 1) * table["probability"].to_numpy(), kind="stable")]
+        """The rows whose labels are least probable first: confident mistakes, and then close calls."""
+        return rows.most_doubtful_first(rows.in_brief(self.predictions, self._some))
 
     @cached_property
     def explanation(self) -> pd.DataFrame:
@@ -212,61 +200,135 @@ class Assessment(Findings):
             return self.model.explain(self._some.table.take(first.index)).assign(row=str(first["row"].iloc[0]))
 
     @cached_property
+    def coordinates(self) -> pd.DataFrame:
+        """The rows along the two directions that best part the classes, with the mistakes and novel rows among them."""
+        with quietly():
+            return rows.coordinates(self.model, self.predictions, self._some)
+
+    # The columns and the model
+
+    @cached_property
     def columns(self) -> pd.DataFrame:
         """Each column's family and, unless the table is sparse, its number and share of gaps."""
-        table, families = self._data.table, self.model.families_
-        present = set(table.names)
-        names = [name for name in internals.stated(self.model).columns if name in present]
-        found = pd.DataFrame({"column": names, "family": [families.get(name, "left out") for name in names]})
-        if table.container == "sparse":
-            return found
-        gaps = dict(zip(table.names, np.asarray(pd.isna(table.data)).sum(axis=0), strict=True))
-        return found.assign(gaps=[gaps[name] for name in names], gap_share=lambda it: it["gaps"] / len(table))
+        return columns.described(self.model, self._data)
 
     @property
     def classes(self) -> pd.DataFrame:
         """Each class's rows and weight and, under heavy tails, its degrees of freedom."""
-        model = self.model
-        table = pd.DataFrame({"label": model.classes_, "training_rows": model.class_counts_})
-        if self._data.counts.any() and not self._trained_on:
-            table["rows_here"] = self._data.counts
-        table["weight"] = model.class_weights_
-        heavy = np.isfinite(model.degrees_of_freedom_).any()
-        return table.assign(degrees_of_freedom=model.degrees_of_freedom_) if heavy else table
+        table = columns.classes(self.model, self._data, self._checked.trained_on)
+        return table.iloc[list(self._target.order)].reset_index(drop=True)
+
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        """Each column's part in the predictions, the most important first.
+
+        Against the labels, a miscalibrated model's boldest column would seem its worst. Its own probabilities then
+        stand in for them.
+        """
+        known = self._some.labelled
+        by_labels = self._own is not None and self._own.calibration() != "miscalibrated" and len(known)
+        given = (known.table, known.labels) if by_labels else (self._some.table,)
+        with quietly():
+            return self.model.importance(*given).reset_index()
+
+    @cached_property
+    def important_values(self) -> pd.DataFrame:
+        """The labelled rows' values in the most important columns, texts aside: a row for each cell."""
+        known = self._some.labelled
+        return columns.values(self.model, known, columns.leading(self.model, known, self.importance))
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """The model's ``effects`` of the same columns."""
+        some = self._some.sample(_ROWS_FOR_EFFECTS, self._checked.seed)
+        names = columns.leading(self.model, some, self.importance)
+        with quietly():
+            return self.model.effects(some.table, names) if names else pd.DataFrame()
+
+    @cached_property
+    def evidence_weights(self) -> pd.DataFrame:
+        """The weight of each pooled view."""
+        if not (self.pooled and isinstance(self.model, BayesianClassifier)):
+            return pd.DataFrame(columns=["view", "weight", "lower", "upper"])
+        return self.model.evidence_weights_.rename_axis("view").reset_index()
 
     @property
     def fits(self) -> pd.DataFrame:
         """The sampler's figures, a row for each fit."""
         return fit_table({"all rows": self.diagnosis} if self.diagnosis else {})
 
+    # The verdict
+
+    @property
+    def ok(self) -> bool:
+        """Whether every fit passed the sampler's diagnostics."""
+        return self.diagnosis is None or self.diagnosis.ok
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The verdict's sentences, each with its ``topic``, ``outcome`` and ``remedy``."""
+        found = self._on_predictions()
+        use = decision.on_use(found, self._own, self._predicted, self.diagnosis)
+        novel = diagnostics.on_novelty(len(self.novel_rows), len(self.predictions))
+        found += [
+            diagnostics.on_sampling(self.diagnosis, self._other_fits),
+            diagnostics.on_fit(self._checked, decision.stands(use, found)),
+            novel,
+            *diagnostics.on_prior(self._checked),
+        ]
+        return decision.in_order(use, found)
+
+    @property
+    def _other_fits(self) -> list[Diagnosis]:
+        return []
+
+    def _on_predictions(self) -> list[Finding]:
+        if self._own is None:
+            return [predictive.WITHOUT_LABELS]
+        fixed = self.model.class_prior is not None or self._class_prior is not None
+        return [
+            predictive.on_scores(self._own, self._predicted, self._checked),
+            predictive.on_calibration(self._own, self._predicted, fixed),
+            self._on_base_rate(self._own),
+            *predictive.on_cutoff(self._own),
+            *predictive.on_subgroups(self.subgroups),
+        ]
+
+    def _on_base_rate(self, own: Scored) -> Finding:
+        return predictive.on_own_base_rate(own, self._predicted)
+
+    @property
+    def verdict(self) -> list[str]:
+        """A few plain sentences: whether to use the model, the evidence for that, and what to do next."""
+        return [finding.sentence for finding in self.findings]
+
     @property
     def methods(self) -> str:
-        sentences = self._model_in_words()
-        if self._scored:
-            sentences += [methods.of_scoring(self._basis, len(self._scored[MODEL].codes))]
-            sentences += methods.of_intervals(self.positive)
+        """A paragraph for a paper, on what was fitted and how it was judged."""
+        views = [str(view) for view in self.evidence_weights["view"]]
+        sentences = list(methods.of_model(self._checked, self.outcome, views, self._class_prior))
+        if self._own:
+            sentences += [*self._design_in_words(), *methods.of_measures(self._own, len(self.subgroups))]
         return " ".join(sentences)
 
-    def _model_in_words(self) -> list[str]:
-        views = [str(view) for view in self.evidence_weights["view"]]
-        return list(methods.of_model(self.model, self.outcome, self.diagnosis, views))
+    def _design_in_words(self) -> list[str]:
+        return [methods.of_scoring(self._predicted, self._data)]
+
+    # All of it at once
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        tables = {"scores": self.scores.reset_index()} if self._scored else {}
-        return tables | self._tables("prediction_sets") | self._tables_of_model()
-
-    def _tables_of_model(self) -> dict[str, pd.DataFrame]:
-        """Those that a comparison takes over."""
-        names = ("predictions", "columns", "importance", "coordinates", "evidence_weights", "prior_check")
-        tables = {name: getattr(self, name) for name in names}
+        """Every result as a data frame, by the name that ``export`` gives its files."""
+        tables = {"scores": self.scores.reset_index()} | {name: getattr(self, name) for name in _TABLES}
+        tables["subgroups"] = self.subgroups.reset_index()
         tables["predictive_checks"] = self.fit and self.fit.checks
         tables["prior_sensitivity"] = self.sensitivity and self.sensitivity.parameters
-        if self.diagnosis:
+        if self.diagnosis and isinstance(self.model, BayesianClassifier):
             both = pd.concat([self.diagnosis.parameters, internals.stated_parameters(self.model)])
             tables["parameters"] = both[~both.index.duplicated()].drop(columns=["variable", "position"]).reset_index()
-        if found := self.leave_one_out:
-            rows = {"row": self._data.labelled.row_names[found.rows], "label": self._data.classes[found.codes]}
-            tables["leave_one_out"] = pd.DataFrame(rows).join(found.scores).assign(pareto_k=found.pareto_k)
+        if self.leave_one_out:
+            found = self.leave_one_out
+            names = {"row": self._data.labelled.row_names[found.rows], "label": self._data.classes[found.codes]}
+            tables["leave_one_out"] = pd.DataFrame(names).join(found.scores).assign(pareto_k=found.pareto_k)
         return {name: table for name, table in tables.items() if table is not None and len(table)}
 
     def _arviz_tree(self) -> Any:
@@ -277,61 +339,57 @@ class Assessment(Findings):
         with quietly():
             return self.model.to_arviz(known.table, known.labels) if len(known) else self.model.to_arviz()
 
-    @cached_property
-    def _against_base_rate(self) -> list[sentences.Finding]:
-        counts = self.model.class_counts_
-        return list(sentences.on_base_rate_of(self._scored[MODEL], counts / counts.sum()))
+    def summary(self) -> dict[str, Any]:
+        """Every headline number, as strict JSON: an infinite number is ``"inf"``, and an undefined one ``None``."""
+        use, *others = self.findings
+        outcomes = {finding.topic: finding.outcome for finding in others if finding.outcome}
+        opening = {"ok": self.ok, "use": use.outcome, "verdict": self.verdict, "outcomes": outcomes}
+        return dict(strict(opening | self._headline_numbers() | {"methods": self.methods, "versions": versions()}))
 
-    @cached_property
-    def _absorbed(self) -> bool:
-        """Whether the stated model misfits, and yet the pooled one beats the base rate and is no worse than it."""
-        if not (self.pooled and self.fit and self.fit.outcome == "misfit") or self._against_base_rate:
-            return False
-        alone = self._score(internals.alone(self.model)).scores()["log_loss"]
-        return bool(self.scores["log_loss"].item() <= alone + negligible(alone))
-
-    def _judge(self) -> list[sentences.Finding]:
-        found = [sentences.on_sampling(self.diagnosis, []), sentences.on_fit(self.fit, self.model, self._absorbed)]
-        if self._scored:
-            found += [
-                sentences.on_scores(self._scored[MODEL], self._basis, self.leave_one_out),
-                *self._against_base_rate,
-            ]
-        found.append(sentences.on_novelty(len(self.novel_rows), len(self.predictions)))
-        return sentences.in_order([*found, *sentences.on_prior(self.sensitivity, self._conflicts)])
-
-    def _figures_of_merit(self) -> dict[str, Any]:
-        return self._figures_of_model() | {
-            "scored_on": self._basis if self._scored else None,
-            "scores": self.scores.iloc[0].to_dict() if self._scored else None,
-        }
-
-    def _figures_of_model(self) -> dict[str, Any]:
-        """Those that a comparison takes over."""
-        model, data = self.model, self._data
-        bayesian = isinstance(model, BayesianClassifier)
+    def _headline_numbers(self) -> dict[str, Any]:
+        model, data, own = self.model, self._data, self._own
+        prior = internals.stated(model).prior
+        absorbed = (
+            self.pooled
+            and self.fit
+            and self.fit.outcome == "misfit"
+            and decision.stands(self.findings[0], self.findings)
+        )
         return {
             "data": {
                 "rows": len(data),
                 "columns": len(data.table.names),
-                "classes": dict(zip(data.classes.tolist(), data.counts, strict=True)) if self.fit else None,
+                "classes": dict(zip(data.classes.tolist(), data.counts, strict=True)) if own else None,
                 "unlabelled_rows": len(data) - len(data.labelled),
-                "training_rows": self._trained_on,
+                "groups": None if data.groups is None else len(np.unique(data.groups)),
+                "copies": data.copies,
+                "training_rows": self._checked.trained_on,
                 "families": pd.Series(model.families_).value_counts().to_dict(),
                 "left_out": model.dropped_columns_,
                 "notes": self.notes,
                 "sha256": data.fingerprint,
             },
-            "method": "bayesian" if bayesian else "plug-in",
-            "prior": internals.stated(model).prior.name if isinstance(model, BayesianClassifier) else None,
-            "predictive": getattr(model, "predictive", None),
-            "evidence": ("pooled" if self.pooled else "model") if bayesian else None,
-            "evidence_weights": self.evidence_weights.to_dict("records"),
+            "scored_on": own and self._predicted.basis,
+            "scored_rows": len(np.unique(self._predicted.rows)),
+            "scores": own and own.scores().to_dict(),
+            "positive": self.positive,
+            "cutoff": self.cutoff,
+            "calibration": own and own.calibration_summary(),
+            "performance": own and own.performance().to_dict("records"),
+            "subgroups": self.subgroups.reset_index().to_dict("records"),
+            "prediction_sets": self.prediction_sets.to_dict("records"),
             "novel_rows": {"count": len(self.novel_rows), "of": len(self.predictions)},
+            "method": "bayesian" if prior else "plug-in",
+            "prior": prior and prior.name,
+            "predictive": getattr(model, "predictive", None),
+            "evidence": prior and ("pooled" if self.pooled else "model"),
+            "evidence_weights": self.evidence_weights.to_dict("records"),
+            "recalibration": model.recalibration_,
+            "class_prior": self._class_prior,
             "diagnostics": self.diagnosis and self.diagnosis.to_dict(),
             "leave_one_out": self.leave_one_out and self.leave_one_out.to_dict(),
-            "model_fit": self.fit and self.fit.to_dict(),
+            "model_fit": self.fit and self.fit.to_dict() | {"absorbed": bool(absorbed)},
             "prior_sensitivity": self.sensitivity and self.sensitivity.to_dict(),
             "settings": {name: value for name, value in model.get_params().items() if name != "progress"},
-            "seed": self._seed,
+            "seed": self._checked.seed,
         }

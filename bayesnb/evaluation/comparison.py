@@ -9,57 +9,65 @@ import pandas as pd
 
 from bayesnb.core.errors import require_choice
 from bayesnb.evaluation.assessment import Assessment, fit_table
-from bayesnb.evaluation.findings import Findings
+from bayesnb.evaluation.checks.checked import Checked
 from bayesnb.evaluation.folds import learning_curves as learning
 from bayesnb.evaluation.folds.cross_validation import CrossValidation
+from bayesnb.evaluation.held_out import HELD_OUT, Predicted
 from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, LABELLED_ONLY, PLUG_IN, REGULARISED, VARIANTS
-from bayesnb.evaluation.scores.performance import Scored
-from bayesnb.evaluation.verdict import methods, sentences
+from bayesnb.evaluation.scores.performance import Scored, Target
+from bayesnb.evaluation.scores.scoring import differences
+from bayesnb.evaluation.verdict import contests, methods
+from bayesnb.evaluation.verdict.finding import Finding
 from bayesnb.sampling.diagnosis import Diagnosis
 
+_TABLES = ("fold_scores", "differences", "gains", "probabilities", "disagreements", "fold_diagnostics")
 
-class Comparison(Findings):
-    """What ``compare`` found. Scores and probabilities are those of held-out rows.
+
+class Comparison(Assessment):
+    """What ``compare`` found: an assessment of the Bayesian classifier, fitted to all rows, in which every score and
+    probability is cross-validated and has its rivals beside it.
 
     Attributes
     ----------
-    model : the Bayesian classifier, fitted to all rows
-    assessment : that model's checks, as from ``assess``
-    pooled : whether that model pools evidence; if not, ``Bayesian`` is the model alone
     failures : {classifier: why it could not be fitted}
     learning_curves, ranking : data frames if they were asked for, and otherwise ``None``
     """
 
     def __init__(
         self,
-        assessment: Assessment,
+        checked: Checked,
+        target: Target,
+        notes: list[str],
         whole: CrossValidation,
         smaller: list[CrossValidation],
         ranking: pd.DataFrame | None,
         settings: dict[str, Any],
     ) -> None:
-        self.model, self.assessment, self.failures = assessment.model, assessment, whole.failures
+        predicted = Predicted(HELD_OUT, whole.rows, whole.log_probability[BAYESIAN], whole.fold_of_row)
+        super().__init__(checked, target, predicted, notes)
+        self.failures = whole.failures
         self.learning_curves = learning.curves([*smaller, whole]) if smaller else None
-        self.ranking, self.pooled = ranking, assessment.pooled
-        self.positive, self.outcome = assessment.positive, assessment.outcome
-        self._whole, self._runs, self._settings = whole, [whole, *smaller], settings
+        self.ranking = ranking
+        self._whole = whole
+        self._runs = [whole, *smaller]
+        self._settings = settings
 
     @property
     def ok(self) -> bool:
         ranked = self.ranking is None or self.ranking["sampling_ok"].dropna().all()
-        return bool(self.assessment.ok and self.fold_diagnostics["ok"].all() and ranked)
+        return bool(super().ok and self.fold_diagnostics["ok"].all() and ranked)
 
     @cached_property
-    def _all_scored(self) -> dict[str, Scored]:
-        return self._whole.scored(self._whole.data.event)
-
-    @property
     def _scored(self) -> dict[str, Scored]:
-        """The base rate ranks no rows, so it has no curves."""
-        return {name: scored for name, scored in self._all_scored.items() if name != BASE_RATE}
+        assert self._own is not None
+        return {name: self._score(values) for name, values in self._whole.log_probability.items()} | {
+            BAYESIAN: self._own
+        }
 
-    def _for_each(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame:
-        found = {name: tabulate(scored) for name, scored in self._scored.items() if rivals or name == BAYESIAN}
+    def _tabulated(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame:
+        """The base rate ranks no rows, so it has no curves."""
+        names = [name for name in self._scored if name != BASE_RATE] if rivals else [BAYESIAN]
+        found = {name: tabulate(self._scored[name]) for name in names}
         if not len(found[BAYESIAN]):
             return pd.DataFrame()
         return pd.concat(found, names=["classifier"]).reset_index(0).reset_index(drop=True)
@@ -67,20 +75,19 @@ class Comparison(Findings):
     @cached_property
     def scores(self) -> pd.DataFrame:
         """Log loss, Brier score, accuracy, calibration error and AUC, indexed by classifier."""
-        return pd.DataFrame({name: each.scores() for name, each in self._all_scored.items()}).T.rename_axis(
-            "classifier"
-        )
+        return pd.DataFrame({name: each.scores() for name, each in self._scored.items()}).T.rename_axis("classifier")
 
     @property
     def fold_scores(self) -> pd.DataFrame:
         """The scores of each classifier in each fold."""
-        return self._whole.fold_scores.reset_index()
+        means = {name: each.by_row.groupby(self._whole.fold_of_row).mean() for name, each in self._scored.items()}
+        return pd.concat(means, names=["classifier", "fold"]).reset_index()
 
     def difference(self, first: str, second: str) -> pd.DataFrame:
         """``first`` less ``second`` in each measure, with a 95% interval, and the outcome for ``first``."""
         for name in (first, second):
-            require_choice("A classifier to compare", name, self.scores.index)
-        return self._whole.differences(first, second)
+            require_choice("A classifier to compare", name, self._scored)
+        return differences(self._scored[first].by_row, self._scored[second].by_row, self._whole.design)
 
     @cached_property
     def differences(self) -> pd.DataFrame:
@@ -88,16 +95,25 @@ class Comparison(Findings):
         found = {rival: self.difference(BAYESIAN, rival) for rival in self.scores.index.drop(BAYESIAN)}
         return pd.concat(found, names=["rival"]).reset_index()
 
+    @property
+    def _steps(self) -> dict[str, tuple[str, str]]:
+        """What each part of the Bayesian classifier adds: the classifiers with it and without it."""
+        steps = {}
+        semi_supervised = LABELLED_ONLY in self._scored
+        if self.plug_in_rival:
+            steps["posterior"] = (ALONE, self.plug_in_rival)
+        if self.pooled:
+            steps["pooling"] = (LABELLED_ONLY if semi_supervised else BAYESIAN, ALONE)
+        if semi_supervised:
+            steps["unlabelled"] = (BAYESIAN, LABELLED_ONLY)
+        return steps
+
     @cached_property
     def gains(self) -> pd.DataFrame:
         """The steps from the plug-in classifier to ours, each as a ``difference``: ``first`` less ``second``."""
-        steps = {"posterior": (ALONE, self.plug_in_rival)}
-        steps |= {"pooling": (self._whole.supervised, ALONE)} if self.pooled else {}
-        steps |= {"unlabelled": (BAYESIAN, LABELLED_ONLY)}
         tables = [
             self.difference(first, second).reset_index().assign(step=step, first=first, second=second)
-            for step, (first, second) in steps.items()
-            if second and second in self.scores.index
+            for step, (first, second) in self._steps.items()
         ]
         return pd.concat(tables).set_index(["step", "first", "second"]).reset_index() if tables else pd.DataFrame()
 
@@ -109,7 +125,8 @@ class Comparison(Findings):
     @cached_property
     def probabilities(self) -> pd.DataFrame:
         """A row for each held-out row and class: each classifier's probability, and the Bayesian 90% interval."""
-        whole, classes = self._whole, self._whole.data.classes
+        whole = self._whole
+        classes = whole.data.classes
         rows = {"row": whole.data.row_names[whole.rows], "fold": whole.fold_of_row}
         table = pd.DataFrame(rows | {"label": classes[whole.codes]})
         table = table.loc[table.index.repeat(len(classes))].reset_index(drop=True)
@@ -121,14 +138,15 @@ class Comparison(Findings):
     @property
     def plug_in_rival(self) -> str | None:
         """The exact plug-in classifier or, where that does not exist, the regularised one."""
-        return next((name for name in (PLUG_IN, REGULARISED) if name in self.scores.index), None)
+        return next((name for name in (PLUG_IN, REGULARISED) if name in self._scored), None)
 
     @cached_property
     def disagreements(self) -> pd.DataFrame:
         """Each row's class on which plug-in and Bayesian probabilities differ most, the largest gap first."""
         if self.plug_in_rival is None:
             return pd.DataFrame()
-        table, rows = self.probabilities, len(self._whole.rows)
+        table = self.probabilities
+        rows = len(self._whole.rows)
         gaps = (table[self.plug_in_rival] - table[BAYESIAN]).abs().to_numpy().reshape(rows, -1)
         # Two classes often differ by the same amount. The row's own is the more telling.
         gaps = gaps * np.where(np.arange(gaps.shape[1]) == self._whole.codes[:, None], 1.05, 1.0)
@@ -143,9 +161,8 @@ class Comparison(Findings):
         for run in self._runs:
             for number, (fold, result) in enumerate(zip(run.folds, run.results, strict=True), start=1):
                 place = f"fold {number}" if run is self._whole else f"{len(fold.train):,} rows of fold {number}"
-                found |= {
-                    place if name == BAYESIAN else f"{place} ({name})": each for name, each in result.diagnoses.items()
-                }
+                for name, diagnosis in result.diagnoses.items():
+                    found[place if name == BAYESIAN else f"{place} ({name})"] = diagnosis
         return found
 
     @cached_property
@@ -156,67 +173,60 @@ class Comparison(Findings):
     @property
     def fits(self) -> pd.DataFrame:
         """The fit to all rows, and then those to folds, the failures first."""
-        return pd.concat([self.assessment.fits, self.fold_diagnostics.sort_values("ok", kind="stable")])
+        return pd.concat([super().fits, self.fold_diagnostics.sort_values("ok", kind="stable")])
 
     @property
-    def methods(self) -> str:
-        data, cv = self._whole.data, self._settings["cv"]
-        rivals = [name for name in self.scores.index if name not in VARIANTS]
-        splitter = None if self._settings["stratified"] else "as given" if isinstance(cv, int) else type(cv).__name__
-        sentences = [
-            *self.assessment._model_in_words(),
-            *methods.of_unlabelled(len(data) - len(data.labelled)),
-            *methods.of_folds(len(self._whole.folds), splitter, data.groups is not None, rivals),
-            *methods.of_intervals(self.positive),
-        ]
-        return " ".join(sentences)
+    def _other_fits(self) -> list[Diagnosis]:
+        return list(self._diagnoses.values())
+
+    def _contest(self, first: str, second: str) -> contests.Contest:
+        return contests.contest(self._scored[first], self._scored[second], self._whole.design)
+
+    def _on_base_rate(self, own: Scored) -> Finding:
+        return contests.on_base_rate(self._contest(BAYESIAN, BASE_RATE), own)
+
+    def _on_predictions(self) -> list[Finding]:
+        found = super()._on_predictions()
+        if PLUG_IN in self.failures:
+            found.append(contests.without_plug_in(self.failures[PLUG_IN]))
+        else:
+            found.append(
+                contests.on_plug_in(self._contest(ALONE, PLUG_IN), self._contest(BAYESIAN, PLUG_IN), self.pooled)
+            )
+        if "pooling" in self._steps:
+            found.append(contests.on_pooling(self._contest(*self._steps["pooling"])))
+        if "unlabelled" in self._steps:
+            unlabelled = len(self._data) - len(self._data.labelled)
+            found.append(contests.on_unlabelled(self._contest(*self._steps["unlabelled"]), unlabelled))
+        others = self.scores.drop([*VARIANTS, PLUG_IN, BASE_RATE], errors="ignore")
+        if len(others):
+            best = others.sort_values(["log_loss", "brier"]).index[0]
+            found.append(contests.on_best_rival(self._contest(BAYESIAN, best), best))
+        return found
+
+    def _design_in_words(self) -> list[str]:
+        rivals = [name for name in self._scored if name not in VARIANTS]
+        return list(methods.of_folds(self._data, len(self._whole.folds), self._settings, rivals))
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        names = ["fold_scores", "differences", "gains", "prediction_sets", "probabilities", "disagreements"]
-        own = self._tables(*names, "fold_diagnostics", "learning_curves", "ranking")
-        return {"scores": self.scores.reset_index()} | own | self.assessment._tables_of_model()
+        own = {name: getattr(self, name) for name in (*_TABLES, "learning_curves", "ranking")}
+        return super().tables() | {name: table for name, table in own.items() if table is not None and len(table)}
 
-    @cached_property
-    def _contests(self) -> list[sentences.Finding]:
-        return list(sentences.on_rivals(self._whole, self.pooled))
-
-    @property
-    def _absorbed(self) -> bool:
-        """Whether the stated model misfits, and yet the pooled one beats the base rate and loses to nothing."""
-        outcomes = {finding.topic: finding.outcome for finding in self._contests}
-        misfit = self.assessment.fit is not None and self.assessment.fit.outcome == "misfit"
-        unbeaten = "worse" not in (outcomes.get("pooling"), outcomes.get("best_rival"))
-        return misfit and self.pooled and unbeaten and outcomes["base_rate"] == "better"
-
-    def _arviz_tree(self) -> Any:
-        return self.assessment._arviz_tree()
-
-    def _judge(self) -> list[sentences.Finding]:
-        assessment = self.assessment
-        found = [
-            sentences.on_sampling(assessment.diagnosis, list(self._diagnoses.values())),
-            sentences.on_fit(assessment.fit, self.model, self._absorbed),
-            *self._contests,
-            *sentences.on_prior(assessment.sensitivity, assessment._conflicts),
-        ]
-        return sentences.in_order(found)
-
-    def _figures_of_merit(self) -> dict[str, Any]:
-        figures, whole, curves = self.assessment._figures_of_model(), self._whole, self.learning_curves
-        differences = self.differences.set_index("measure").groupby("rival", sort=False)
-        return figures | {
-            "scored_on": "held-out rows",
-            "folds": len(whole.folds),
-            "scored_rows": len(whole.rows),
+    def _headline_numbers(self) -> dict[str, Any]:
+        numbers = super()._headline_numbers()
+        curves = self.learning_curves
+        by_rival = self.differences.set_index("measure").groupby("rival", sort=False)
+        return numbers | {
             "scores": self.scores.to_dict("index"),
-            "differences": {rival: rows.drop(columns="rival").to_dict("index") for rival, rows in differences},
+            "settings": numbers["settings"] | self._settings,
+            "folds": len(self._whole.folds),
+            "differences": {rival: rows.drop(columns="rival").to_dict("index") for rival, rows in by_rival},
             "gains": self.gains.to_dict("records"),
             "failures": self.failures,
             "disagreements": self.disagreements.head(10).to_dict("records"),
-            "joint_monte_carlo_error": max(result.joint_error for result in whole.results),
+            "joint_monte_carlo_error": max(result.joint_error for result in self._whole.results),
             "fold_diagnostics": self.fold_diagnostics.to_dict("records"),
             "learning_curves": None if curves is None else curves.to_dict("records"),
             "curves_meet_at": None if curves is None else learning.meeting_point(curves),
             "ranking": None if self.ranking is None else self.ranking.to_dict("records"),
-            "settings": figures["settings"] | self._settings,
         }

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from bayesnb.columns.groups import row_groups
+from bayesnb.columns.schema import Schema, TypedTable
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.core.labels import Labels, as_labels, positions
@@ -27,18 +28,19 @@ Classifier = TypeVar("Classifier", bound=GenerativeClassifier)
 class Dataset:
     """``codes`` (rows,) holds each row's position in ``classes``, and -1 where its label is none of them.
 
-    ``labels`` are as given, gaps too. ``groups`` numbers the groups that cross-validation keeps whole. ``origin`` is
-    what rows were called in the user's table, once some are left out: an array forgets.
+    ``labels`` are as given, gaps too. ``groups`` numbers the groups that cross-validation keeps whole, which are sets
+    of identical rows if they are ``copies``. ``by`` is each row's subgroup, and ``time`` its rank in time.
     """
 
-    table: Table
+    table: TypedTable
     classes: NDArray[Any]
     codes: Integers
     labels: NDArray[Any]
+    row_names: pd.Index
     groups: Integers | None = None
-    origin: pd.Index | None = None
-    outcome: str | None = None
-    event: int | None = None
+    copies: bool = False
+    by: pd.Categorical | None = None
+    time: Integers | None = None
 
     @classmethod
     def for_training(
@@ -50,13 +52,10 @@ class Dataset:
         classes = internals.classes_of(table.take(known), labels[known])
         if len(classes) < 2:
             raise InputError(f"y has one class, {listed(classes)}. A classifier needs two classes or more.")
-        groups = row_groups(table, groups)
-        if groups is not None:
-            groups = Labels.of(groups).codes
-        return cls(table, classes, positions(labels, classes), labels, groups)
+        return cls(table, classes, positions(labels, classes), labels, _row_names(table), _groups(table, groups))
 
     @classmethod
-    def for_model(cls, model: GenerativeClassifier, X: Any, y: Any) -> "Dataset":
+    def for_model(cls, model: GenerativeClassifier, X: Any, y: Any, groups: Any = None) -> "Dataset":
         """The rows in a model's columns and classes."""
         table = internals.in_columns_of(model, in_memory(X))
         classes = model.classes_
@@ -64,14 +63,15 @@ class Dataset:
             raise InputError("X has no rows (0 samples). Pass the rows to check the model against.")
         labels = np.full(len(table), None) if y is None else as_labels(y, len(table))
         codes = positions(labels, classes)
-        if (strange := (codes < 0) & ~pd.isna(labels)).any():
+        strange = (codes < 0) & ~pd.isna(labels)
+        if strange.any():
             names = listed(pd.unique(labels[strange]))
             if codes.max() < 0:
                 raise InputError(
                     f"y holds {names}, but the model's classes are {listed(classes)}. Pass those, or no y."
                 )
             warn(f"{strange.sum():,} of the rows are not scored, since the model does not know their label: {names}.")
-        return cls(table, classes, codes, labels)
+        return cls(table, classes, codes, labels, _row_names(Table.of(X)), _groups(table, groups))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -94,40 +94,22 @@ class Dataset:
         """What makes the given rows independent, numbered from 0: their groups, or else the rows themselves."""
         return np.unique(rows if self.groups is None else self.groups[rows], return_inverse=True)[1]
 
-    def about(self, y: Any, positive: Any, counts: Any = None) -> "Dataset":
-        """With the outcome's name and, of two classes, the event. Unless it is named, that is the rarer by
-        ``counts`` or else among these rows, and in a tie the last."""
-        name, event = getattr(y, "name", None), self._position(positive, self.counts if counts is None else counts)
-        return replace(self, outcome=None if name in (None, "") else str(name), event=event)
-
-    def _position(self, positive: Any, counts: Any) -> int | None:
-        if len(self.classes) != 2:
-            if positive is None:
-                return None
-            raise InputError(f"positive names the event among two classes, but there are {len(self.classes)}. Omit it.")
-        if positive is None:
-            return int(counts[1] <= counts[0])
-        for names, name in ((self.classes.tolist(), positive), (list(map(str, self.classes)), str(positive))):
-            if name in names:
-                return int(names.index(name))
-        raise InputError(f"positive must be one of the classes {listed(self.classes)}, not {positive!r}.")
-
     @property
-    def row_names(self) -> pd.Index:
-        return self.table.index.to_flat_index() if self.origin is None else self.origin
+    def without_identifiers(self) -> Any:
+        """The rows as another library's classifier is given them."""
+        data = self.table.data
+        identifiers = set(self.table.schema.identifiers)
+        kept = [j for j, name in enumerate(self.table.names) if name not in identifiers]
+        if len(kept) == len(self.table.names):
+            return data
+        return data.iloc[:, kept] if isinstance(data, pd.DataFrame) else data[:, kept]
 
     def take(self, rows: Integers) -> "Dataset":
         if np.array_equal(rows, np.arange(len(self))):
             return self
-        table, groups = self.table.take(rows), None if self.groups is None else self.groups[rows]
-        return replace(
-            self,
-            table=table,
-            codes=self.codes[rows],
-            labels=self.labels[rows],
-            groups=groups,
-            origin=self.row_names[rows],
-        )
+        by_row = {name: getattr(self, name) for name in ("codes", "labels", "groups", "by", "time")}
+        taken = {name: values[rows] for name, values in by_row.items() if values is not None}
+        return replace(self, table=self.table.take(rows), row_names=self.row_names[rows], **taken)
 
     def fit(self, classifier: Classifier) -> Classifier:
         """A copy of the classifier, fitted to these rows."""
@@ -158,6 +140,21 @@ class Dataset:
     def trained(self, model: GenerativeClassifier) -> bool:
         """Whether these are the model's training rows."""
         return internals.was_trained_on(model, self.labelled.table, self.labelled.coded)
+
+
+def _groups(table: TypedTable, given: Any) -> Integers | None:
+    found = row_groups(table, given)
+    return None if found is None else Labels.of(found).codes
+
+
+def _row_names(table: Table) -> pd.Index:
+    """A frame's own index. Of one that was read from a file, only the identifiers that the user named: the others may
+    be people's names, which must not stand beside a diagnosis. Rows are otherwise numbered."""
+    index, read = table.index, Schema.attached_to(table.data)
+    hidden = [name for name in index.names if read and name in read.columns and name not in read.named_identifiers]
+    if len(hidden) == index.nlevels:
+        return pd.RangeIndex(len(table))
+    return index.droplevel(hidden).to_flat_index()
 
 
 def in_memory(X: Any) -> Any:

@@ -103,6 +103,7 @@ class Stated(NamedTuple):
     own_draws: bool  # Whether they came from the user's own model.
     sampled: bool  # By NUTS.
     has_sets: bool
+    grouped: bool  # Whether its training rows were.
 
 
 def stated(model: GenerativeClassifier) -> Stated:
@@ -117,6 +118,7 @@ def stated(model: GenerativeClassifier) -> Stated:
         own_draws=posterior is not None and isinstance(posterior.prior, UsersOwn),
         sampled=posterior is not None and bool(posterior.sampled),
         has_sets=bool(learned.misses),
+        grouped=learned.layout.schema.grouped,
     )
 
 
@@ -130,7 +132,7 @@ def alone(model: BayesianClassifier, **settings: Any) -> BayesianClassifier:
     return copy(model).set_params(evidence="model", **settings)
 
 
-def in_columns_of(model: GenerativeClassifier, X: Any) -> Table:
+def in_columns_of(model: GenerativeClassifier, X: Any) -> TypedTable:
     return fitted(model).table(X)
 
 
@@ -172,9 +174,9 @@ def _alike(kept: Any, found: Any, table: Table, labels: Labels) -> bool:
 # Its densities
 
 
-def held_out(model: BayesianClassifier, table: Table, labels: Labels) -> Floats:
+def held_out(model: BayesianClassifier, table: Table, labels: Labels, groups: Integers | None) -> Floats:
     """(rows, K): log probabilities of the model's training rows, each as if its fold had not been seen."""
-    return pooling.held_out(fitted(model), table, labels)
+    return pooling.held_out(fitted(model), table, labels, groups)
 
 
 def joint_predictive(model: BayesianClassifier, table: Table) -> tuple[Floats, float]:

@@ -9,3 +9,6 @@ PLUG_IN, REGULARISED, LOGISTIC, BASE_RATE = "plug-in", "regularised plug-in", "l
 
 VARIANTS = (BAYESIAN, ALONE, *OTHER_PREDICTIVE.values(), GAUSSIAN, LABELLED_ONLY)
 COMPETITORS = (*VARIANTS, PLUG_IN, REGULARISED, LOGISTIC, BASE_RATE)
+
+MODEL = "model"  # The one classifier of an assessment.
+TREAT_ALL, TREAT_NONE = "treat all", "treat none"  # The policies beside which a decision curve is drawn.

@@ -19,6 +19,7 @@ from bayesnb.plots.scores import (
     plot_risk_coverage,
 )
 from bayesnb.plots.study import plot_forest, plot_gain
+from bayesnb.plots.subgroups import plot_subgroups
 
 __all__ = [
     "plot_calibration",
@@ -41,4 +42,5 @@ __all__ = [
     "plot_reliability",
     "plot_risk_coverage",
     "plot_roc",
+    "plot_subgroups",
 ]

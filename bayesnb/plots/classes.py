@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, require_count
 from bayesnb.core.labels import positions
-from bayesnb.evaluation import Assessment, Comparison
+from bayesnb.evaluation import Assessment
 from bayesnb.plots import style
 
 MOST_CLASSES = 12  # That get a row each.
@@ -21,13 +21,13 @@ _MARKS: dict[str, dict[str, Any]] = {
 }
 
 
-def plot_discriminants(findings: Comparison | Assessment, *, ax: Axes | None = None) -> Axes:
+def plot_discriminants(findings: Assessment, *, ax: Axes | None = None) -> Axes:
     """The rows in their first two discriminant coordinates, or a strip for each class if there is one coordinate.
 
     Mistakes are ringed, and novel rows crossed. A row far beyond the others is drawn at the edge.
     """
-    assessment = findings.assessment if isinstance(findings, Comparison) else findings
-    table, classes = assessment.coordinates, findings.model.classes_
+    table = findings.coordinates
+    classes = findings.model.classes_
     if "coordinate_1" not in table:
         raise InputError("This model has no direction that parts its classes, so there is none to draw.")
     ax, codes = style.axes(ax), positions(table.get("label", table["prediction"]), classes)

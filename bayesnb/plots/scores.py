@@ -76,7 +76,7 @@ def plot_probabilities(comparison: Comparison, *, ax: Axes | None = None) -> Axe
     return style.label(ax, x=f"{plug_in} probability of the true class", y="Bayesian probability")
 
 
-def plot_reliability(findings: Comparison | Assessment, *, ax: Axes | None = None) -> Axes:
+def plot_reliability(findings: Assessment, *, ax: Axes | None = None) -> Axes:
     """How often predictions are right, against how confident they are. The first classifier has 90% intervals."""
     curves, ax = list(by_classifier(findings.reliability)), style.axes(ax)
     lines = [ax.plot(t["confidence"], t["accuracy"], markersize=3.5, **look)[0] for _, t, look in curves]
@@ -89,7 +89,7 @@ def plot_reliability(findings: Comparison | Assessment, *, ax: Axes | None = Non
     return style.label(ax, x="probability of the predicted class", y="predictions that were right")
 
 
-def plot_risk_coverage(findings: Comparison | Assessment, *, ax: Axes | None = None) -> Axes:
+def plot_risk_coverage(findings: Assessment, *, ax: Axes | None = None) -> Axes:
     """The error rate if only the most confident rows are answered, against the share answered."""
     curves, ax = list(by_classifier(findings.risk_coverage)), style.axes(ax)
     flawless = min(t.loc[t["risk"] > 0, "coverage"].to_numpy().min(initial=0.9) for _, t, _ in curves)

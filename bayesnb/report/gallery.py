@@ -1,8 +1,10 @@
 """Which figures a report has. Their names are those of exported files, and those that the templates ask for."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesnb import plots
@@ -11,6 +13,7 @@ from bayesnb.evaluation import Assessment, Comparison
 from bayesnb.evaluation.scores.scoring import MEASURES
 from bayesnb.plots import chains, checks
 from bayesnb.plots.classes import MOST_CLASSES, plot_column
+from bayesnb.plots.subgroups import MOST_SUBGROUPS
 from bayesnb.report.canvas import draw, draw_stacked, styled
 from bayesnb.sampling.diagnosis import Diagnosis
 
@@ -22,30 +25,36 @@ _ROW = 0.2  # Inches, of a chart with named rows.
 
 
 def figures(findings: object) -> dict[str, Figure]:
-    assert isinstance(findings, Comparison | Assessment)
-    assessment = findings.assessment if isinstance(findings, Comparison) else findings
+    assert isinstance(findings, Assessment)
     with styled():
-        found = dict(_of_classes(assessment)) | dict(_of_predictions(findings))
+        found = dict(_of_classes(findings)) | dict(_of_predictions(findings)) | dict(_of_subgroups(findings))
         found |= _of_comparison(findings) if isinstance(findings, Comparison) else ()
-        found |= _of_checks(assessment)
-        found |= _of_chains(assessment.diagnosis) if assessment.diagnosis else ()
+        found |= _of_checks(findings)
+        found |= _of_chains(findings.diagnosis) if findings.diagnosis else ()
     return found
 
 
 def _of_classes(assessment: Assessment) -> Named:
-    classes, importance, values = assessment.model.classes_, assessment.importance, assessment.important_values
-    if len(coordinates := assessment.coordinates):
-        height = 2.0 if "coordinate_2" in coordinates else min(0.7 * len(classes), 2.0)
+    classes = assessment.model.classes_
+    if len(assessment.coordinates):
+        height = 2.0 if "coordinate_2" in assessment.coordinates else min(0.7 * len(classes), 2.0)
         yield "discriminants", draw(plots.plot_discriminants, assessment, height=height)
-    if len(importance) > 1:
-        height = _ROW * min(len(importance), _RANKED)
-        yield "importance", draw(plots.plot_importance, importance, most=_RANKED, height=height)
-    for number, feature in enumerate(values["feature"].unique() if len(values) else [], start=1):
-        rows, height = values[values["feature"] == feature], 0.15 + _ROW * min(len(classes), MOST_CLASSES)
-        yield f"column_{number}", draw(plot_column, rows, classes, height=height)
+    if len(assessment.importance) > 1:
+        height = _ROW * min(len(assessment.importance), _RANKED)
+        yield "importance", draw(plots.plot_importance, assessment.importance, most=_RANKED, height=height)
+    effects, values = assessment.effects, assessment.important_values
+    for number, feature in enumerate(_features(effects), start=1):
+        yield f"effect_{number}", draw(plots.plot_effects, effects, feature, positive=assessment.positive, height=1.3)
+    for number, feature in enumerate(_features(values), start=1):
+        height = 0.15 + _ROW * min(len(classes), MOST_CLASSES)
+        yield f"column_{number}", draw(plot_column, values[values["feature"] == feature], classes, height=height)
 
 
-def _of_predictions(findings: Comparison | Assessment) -> Named:
+def _features(table: pd.DataFrame) -> list[Any]:
+    return table["feature"].unique().tolist() if len(table) else []
+
+
+def _of_predictions(findings: Assessment) -> Named:
     for name, table, plot in [
         ("roc", findings.roc, plots.plot_roc),
         ("precision_recall", findings.precision_recall, plots.plot_precision_recall),
@@ -55,7 +64,18 @@ def _of_predictions(findings: Comparison | Assessment) -> Named:
         ("risk_coverage", findings.risk_coverage, plots.plot_risk_coverage),
     ]:
         if len(table):
-            yield name, draw(plot, findings, height=2.1)
+            yield name, draw(plot, findings, height=1.9)
+    if findings.positive is None and len(findings.event_calibration):
+        labels = findings.event_calibration["label"].unique()[:MOST_CLASSES]
+        for number, label in enumerate(labels, start=1):
+            yield f"class_calibration_{number}", draw(plots.plot_calibration, findings, label, height=1.4)
+
+
+def _of_subgroups(findings: Assessment) -> Named:
+    if len(findings.subgroups):
+        height = 0.2 + _ROW * min(len(findings.subgroups), MOST_SUBGROUPS)
+        for measure in ("auc", "accuracy" if findings.positive is None else "observed"):
+            yield f"subgroup_{measure}", draw(plots.plot_subgroups, findings, measure, height=height)
 
 
 def _of_comparison(comparison: Comparison) -> Named:
@@ -69,16 +89,21 @@ def _of_comparison(comparison: Comparison) -> Named:
 
 
 def _of_checks(assessment: Assessment) -> Named:
-    classes, terms, fit = assessment.model.classes_, assessment.explanation, assessment.fit
+    classes = assessment.model.classes_
+    terms = assessment.explanation
     yield "explanation", draw(plots.plot_explanation, terms, classes=classes, height=_ROW * min(len(terms), 11))
-    histograms = [] if fit is None else fit.histograms if fit.outcome == "misfit" else fit.histograms[:_IN_A_ROW]
+    histograms = assessment.fit.histograms if assessment.fit else []
+    if assessment.fit and assessment.fit.outcome != "misfit":
+        histograms = histograms[:_IN_A_ROW]
     for number, histogram in enumerate(histograms, start=1):
         (code,) = positions([histogram.label], classes)
         yield f"predictive_check_{number}", draw(checks.plot_histogram, histogram, code, height=1.3)
-    if (ranges := assessment.prior_check) is not None and len(ranges):
+    ranges = assessment.prior_check
+    if ranges is not None and len(ranges):
         features = ranges.sort_values("beyond_prior", ascending=False, kind="stable")["feature"].unique()
         for number, feature in enumerate(features[:_IN_A_ROW], start=1):
-            rows, height = ranges[ranges["feature"] == feature], _ROW * (1 + min(len(classes), 8))
+            rows = ranges[ranges["feature"] == feature]
+            height = _ROW * (1 + min(len(classes), 8))
             yield f"prior_check_{number}", draw(checks.plot_prior_ranges, rows, classes, height=height)
     if assessment.sensitivity:
         yield "prior_sensitivity", draw(checks.plot_sensitivity, assessment.sensitivity, height=1.7)
@@ -88,9 +113,11 @@ def _of_checks(assessment: Assessment) -> Named:
 
 def _of_chains(diagnosis: Diagnosis) -> Named:
     """The worst parameter of each of the worst variables. If those mixed, the others did."""
-    if not (names := list(diagnosis.traces)[: 2 if diagnosis.ok else None]) or diagnosis.draws < 8:
+    names = list(diagnosis.traces)[: 2 if diagnosis.ok else None]
+    if not names or diagnosis.draws < 8:
         return
-    draws, energy = np.stack([diagnosis.traces[name] for name in names], axis=-1), diagnosis.energy
+    draws = np.stack([diagnosis.traces[name] for name in names], axis=-1)
+    energy = diagnosis.energy
     if not np.isfinite(draws).all():
         return
     yield "trace", draw_stacked(chains.plot_traces, draws, diagnosis.diverging, titles=names)

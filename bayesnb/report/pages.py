@@ -19,6 +19,9 @@ from bayesnb.sampling import diagnosis
 
 # For each topic of the verdict: its heading, and the section that holds its figures.
 _TOPICS = {
+    "calibration": ("Calibration", "calibration"),
+    "cutoff": ("Cutoff", "calibration"),
+    "subgroups": ("Subgroups", "subgroups"),
     "base_rate": ("Base rate", "comparison"),
     "sampling": ("Sampling", "sampler"),
     "fit": ("Model fit", "fit"),
@@ -26,7 +29,7 @@ _TOPICS = {
     "pooling": ("Pooling", "evidence"),
     "unlabelled": ("Unlabelled", "comparison"),
     "best_rival": ("Best rival", "comparison"),
-    "scores": ("Scores", "scores"),
+    "scores": ("Accuracy", "scores"),
     "novelty": ("Novel rows", "rows"),
     "prior": ("Prior", "sensitivity"),
     "next": ("What to do", None),
@@ -59,7 +62,6 @@ def _subjects(findings: Any) -> dict[str, Any]:
     return {
         "findings": findings,
         "comparison": comparison,
-        "assessment": comparison.assessment if comparison else findings,
         "summary": findings.summary(),
         "model": findings.model,
         "classes": findings.model.classes_.tolist(),
@@ -69,13 +71,14 @@ def _subjects(findings: Any) -> dict[str, Any]:
 
 
 def _tone(finding: Any) -> str:
-    """A fault for which there is nothing to do, such as a misfit that pooling has absorbed, is plain."""
+    """A misfit is bad only if it is urgent."""
     if finding.topic == "next":
         return "next"
-    if finding.outcome in ("ok", "fits", "better", "insensitive", "few"):
+    if finding.outcome in ("ok", "fits", "better", "insensitive", "few", "calibrated"):
         return "good"
-    faulty = finding.outcome in ("failed", "worse", "sensitive", "many")
-    return "bad" if faulty or (finding.remedy and finding.topic in ("fit", "base_rate")) else "plain"
+    faulty = finding.outcome in ("worse", "sensitive", "miscalibrated")
+    unbeaten = finding.topic == "base_rate" and finding.outcome == "no gain"
+    return "bad" if faulty or unbeaten or finding.urgent else "plain"
 
 
 def _formula(text: str) -> Markup:

@@ -29,13 +29,23 @@ _FORMATS = {
     "share": ".0%",
     "rough": "z.2f",
     "probability": ".3f",
+    "label_probability": ".3f",
     "tail_probability": ".3f",
     "r_hat": ".4f",
     "ess_bulk": ",.0f",
     "ess_tail": ",.0f",
     "e_bfmi": ".2f",
 }
-_NAMES = ("row", "label", "class", "prediction", "feature", "column", "point")  # Never numbers, whatever they hold.
+_NAMES = (
+    "row",
+    "label",
+    "class",
+    "prediction",
+    "feature",
+    "column",
+    "point",
+    "subgroup",
+)  # Never numbers, whatever they hold.
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
@@ -73,7 +83,7 @@ def cell(value: Any, column: str = "") -> str:
     number = float(value)
     if isinstance(value, Integral) or (column.endswith("rows") and number.is_integer()):
         return f"{int(number):,}"
-    if column in ("tail_probability", "likelihood", "marginal") and 0 < number < 0.001:
+    if column in ("label_probability", "tail_probability", "likelihood", "marginal") and 0 < number < 0.001:
         return f"{number:.0e}"
     formatted = column in _FORMATS and np.isfinite(number)
     return format(number, _FORMATS[column]) if formatted else "-" * (number == -np.inf) + figure(number)

@@ -60,7 +60,8 @@ def test_scores_are_those_of_scikit_learn_on_the_same_folds(iris, name, referenc
     probability = cross_val_predict(reference, X, y, cv=FOLDS, method="predict_proba")
     expected = [log_loss(y, probability), brier_score_loss(y, probability), accuracy_score(y, probability.argmax(1))]
     assert iris.scores.loc[name, ["log_loss", "brier", "accuracy"]].tolist() == pytest.approx(expected, rel=5e-3)
-    assert iris.scores.loc[name, "auc"] == pytest.approx(roc_auc_score(y, probability, multi_class="ovr"), rel=1e-3)
+    areas = [roc_auc_score(y[test], probability[test], multi_class="ovr") for _, test in FOLDS.split(X, y)]
+    assert iris.scores.loc[name, "auc"] == pytest.approx(np.mean(areas), rel=1e-3)
     assert iris.fold_scores.query("classifier == @name")["log_loss"].mean() == pytest.approx(expected[0], rel=5e-3)
 
 
@@ -283,11 +284,20 @@ def test_the_event_is_the_rarer_class_unless_it_is_named():
 
 
 def test_the_methods_paragraph_is_read_from_the_fit(iris):
-    for words in ("150 labelled rows", "Gaussian for 4 columns", "conjugate prior", "4,000", "5-fold", "GaussianNB"):
+    for words in (
+        "150 labelled rows",
+        "Gaussian for 4 columns",
+        "conjugate prior: Σ_k ~ InverseWishart",
+        "Dirichlet(1)",
+        "4,000",
+        "5-fold",
+        "GaussianNB",
+    ):
         assert words in iris.methods
     assert "NUTS" not in iris.methods
+    assert "group" not in iris.methods
     other = assess(PlugInClassifier(covariance="tied", shrinkage=0.1).fit(X, y), X, y).methods
-    assert all(words in other for words in ("one covariance matrix", "shrinkage 0.1", "flatters"))
+    assert all(words in other for words in ("one covariance matrix", "shrinkage 0.1", "held out in folds"))
 
 
 def test_logistic_regression_on_a_wide_table_is_scikit_learns():

@@ -68,7 +68,8 @@ def test_copies_of_a_row_stay_in_one_fold():
     comparison = compare(X.repeat(6, axis=0), y.repeat(6), cv=2, prior="conjugate", draws=20)
     table = comparison.probabilities
     assert table.groupby(table["row"] // 6)["fold"].nunique().max() == 1
-    assert any("copies" in note for note in comparison.assessment.notes)
+    assert any("200 of 240 repeat" in note for note in comparison.notes)
+    assert "copy of a scored row" in comparison.methods
 
 
 def test_unlabelled_rows_train_in_every_fold_and_the_verdict_says_what_they_gained():

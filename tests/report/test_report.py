@@ -29,6 +29,7 @@ LABELS = ["<script>alert(1)</script>", "$x^$", "中文", "=1+1"]
 COLUMNS = ["a/b", "$\\frac{$ & <img src=x>", "_" + "long" * 40]
 SECTIONS = [
     "verdict",
+    "checks",
     "scores",
     "calibration",
     "columns",
@@ -96,7 +97,7 @@ def test_it_has_every_section_and_the_numbers_of_the_summary(hostile, folder, ht
 
 def test_names_stay_text_in_the_page_and_its_figures(html):
     assert "&lt;script&gt;alert(1)&lt;/script&gt;" in html
-    assert not re.search("<script|<img src=x|<b>\\d", html)
+    assert not re.search("<script|<img src=x|<b>\\d+ <", html)
     assert {"$x^$", "中文", "a/b"} <= drawn_text(html)
 
 
@@ -121,7 +122,10 @@ def test_chromium_shows_every_figure_offline_and_fits_a_phone(folder):
         broken_links = page.evaluate("[...document.links].filter(link => !document.querySelector(link.hash)).length")
         captions = page.locator("figure figcaption").count(), page.locator("figure").count()
         page.set_viewport_size({"width": 1280, "height": 800})
-        first_screen = [page.locator(part).bounding_box() for part in (".verdict", ".glance table", ".glance img")]
+        first_screen = [
+            page.locator(part).bounding_box()
+            for part in (".use", ".tiles", "#verdict .verdict", ".glance table", ".glance img")
+        ]
         browser.close()
     assert all(box["y"] + box["height"] < 800 for box in first_screen)
     assert complaints == []
@@ -142,7 +146,7 @@ def test_the_mathematics_quotes_every_number_of_the_prior(kind):
     summary = assessment.summary()
     summary["data"]["families"] = {"student_t": 2, "categorical": 1}
     numbers = {name: (111 + 13 * place) / 1000 for place, name in enumerate(kind(strength=1.0).numbers())}
-    subjects = {"model": model, "assessment": assessment, "summary": summary, "prior": kind(**numbers)}
+    subjects = {"model": model, "findings": assessment, "summary": summary, "prior": kind(**numbers)}
     text = (
         _environment().get_template("sections/model.html").render(subjects, form=form_of(fitted(model)), bayesian=True)
     )
@@ -191,7 +195,7 @@ def test_two_classes_get_a_heading_and_the_figures_of_an_event(tmp_path):
     assert {"predicted risk of ill", "net benefit", "1 − specificity", "treat none"} <= drawn_text(html)
     assert ">10.0%<" in html  # The first column's gaps.
     matrix = re.findall(r"<td [^>]*>(\d+) <small", html.partition('class="matrix"')[2].partition("</table")[0])
-    assert list(map(int, matrix)) == confusion_matrix(y, assessment.model.predict(X)).ravel().tolist()
+    assert list(map(int, matrix)) == confusion_matrix(y, assessment.predictions["prediction"]).ravel().tolist()
 
 
 @pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
@@ -206,7 +210,7 @@ def test_a_pooled_model_shows_its_weights_and_keeps_the_model_alone_apart(tmp_pa
     assert shown == pytest.approx(comparison.model.evidence_weights_["weight"].to_dict(), abs=0.06)
     assert "Bayesian, model alone" in html.partition("<nav")[0]
     assert "Prediction sets" in html
-    assert "held out in turn</h2>" in comparison.assessment.report(tmp_path / "report.html").read_text("utf-8")
+    assert "though not from their weights" in comparison.assessment.report(tmp_path / "report.html").read_text("utf-8")
 
 
 def test_no_figure_cuts_off_its_labels_or_its_curves(hostile):
@@ -241,6 +245,7 @@ def test_a_plug_in_model_on_unlabelled_rows_has_a_short_report_that_is_the_same_
     assert first == second
     assert re.findall(r'<section id="(\w+)"', first) == [
         "verdict",
+        "checks",
         "columns",
         "rows",
         "data",
@@ -258,7 +263,7 @@ def test_a_broken_sampler_is_drawn_and_explained(tmp_path):
     posterior, (exact,) = posterior_of(fitted(model)), posterior_of(fitted(model)).parts
     exact.density.scale[:] = 1.0
     stats = {"diverging": np.eye(4, 20, dtype=bool), "energy": np.random.default_rng(0).normal(size=(4, 20))}
-    chains = Sampled(exact.density, exact.integrated, posterior.class_weight, {}, ("scale",), {}, stats, 3)
+    chains = Sampled(exact.density, exact.integrated, {}, ("scale",), {}, stats, 3)
     holding(model, replace(fitted(model), fit=replace(posterior, parts=(chains,))))
     html = assess(model, X, y).report(tmp_path / "report.html").read_text(encoding="utf-8")
     for words in ("4 of 80 draws diverged", "never moves", "one draw in 3", "given the rest: scale"):
@@ -273,4 +278,4 @@ def test_it_stays_small_with_many_features_or_classes(rows, features, count, for
     X += 3 * np.random.default_rng(1).normal(size=X.shape)  # Overlapping classes leave the most to draw.
     path = compare(X, y, prior="conjugate", covariance=form).report(tmp_path / "report.html")
     assert path.stat().st_size < 5e6
-    assert path.read_text(encoding="utf-8").count("<img") <= 32
+    assert path.read_text(encoding="utf-8").count("<img") <= 50

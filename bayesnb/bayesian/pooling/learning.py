@@ -20,6 +20,7 @@ from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.interface import WORTH_A_THREAD, CodedRows, View
 from bayesnb.bayesian.pooling.weights import WeightPosterior, diagnosed, draw_weights
 from bayesnb.bayesian.posteriors.posterior import posterior_of
+from bayesnb.core import hashing
 from bayesnb.core.arrays import Floats, Integers, Mask
 from bayesnb.core.errors import SamplingWarning, silenced, warn
 from bayesnb.core.labels import Labels
@@ -57,17 +58,20 @@ def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) 
     return replace(model, pool=pool, misses=misses, calibration=calibration, unpooled=pooled and pool is None)
 
 
-def held_out(model: FittedModel, table: Table, labels: Labels) -> Floats:
+def held_out(model: FittedModel, table: Table, labels: Labels, groups: Integers | None = None) -> Floats:
     """(rows, K): log probabilities of a model's training rows, each as if its fold had not been seen.
 
     The weights are not learned again. Rows beyond the bounded sample are too few a part of the whole to matter.
     """
-    sample = Sample.of(table, labels, used_columns(_in_use(model)))
+    sample = Sample.of(table, labels, used_columns(_in_use(model)), groups)
     with silenced(), single_threaded_blas():
         study = _Study(model, Folded.of(sample, _in_use(model), model.classes, model.summary.counts))
         found = log_softmax(study.pooled(model.pool) if model.pool and model.pooled else study.alone, axis=1)
     piece = np.unique(study.rows.row, return_index=True)[1]
-    position = pd.Index(sample.key).get_indexer(keys_of(table, labels, used_columns(_in_use(model))))
+    keys = keys_of(table, labels, used_columns(_in_use(model)))
+    if groups is not None:
+        keys = keys + hashing.mixed(hashing.of_values(groups))
+    position = pd.Index(sample.key).get_indexer(keys)
     found = found[piece[position]]
     if (unsampled := position < 0).any():
         found[unsampled] = model.predictor().stack(table.take(unsampled), lambda scores: scores.log_probability("mean"))

@@ -21,6 +21,7 @@ from bayesnb.evaluation.dataset import Dataset, at_most
 
 THRESHOLD = 0.05  # The paper's.
 STRONG = 0.2  # About a posterior standard deviation for each doubling.
+SMALL_SHIFT, LARGE_SHIFT = 0.02, 0.05  # Of a probability: one that shows once rounded, and one that changes decisions.
 _DATA_DECIDE = 0.09  # The likelihood's diagnostic for a normal posterior that the prior has no part in.
 _RARE = 0.02  # The probability of something that a class all but never shows is the prior's, and does no harm.
 MOST_ROWS = 20_000  # The likelihood needs a pass over all rows and draws.
@@ -63,11 +64,13 @@ class Sensitivity:
 
     @property
     def outcome(self) -> str:
-        """One of "sensitive", if a tenth of some variable's entries are ``decisive``, "slight" and "insensitive"."""
+        """One of "insensitive", "slight" and "sensitive", by the probabilities or the parameters, whichever moves
+        more. The parameters are sensitive if a tenth of some variable's entries are ``decisive``."""
         decisive, checked = (table["variable"].value_counts() for table in (self.decisive, self.parameters))
-        if (decisive / checked).max() >= 0.1:
+        if (decisive / checked).max() >= 0.1 or self.probability_shift >= LARGE_SHIFT:
             return "sensitive"
-        return "slight" if self.parameters["prior"].max() > self.threshold else "insensitive"
+        moves = self.parameters["prior"].max() > self.threshold or self.probability_shift >= SMALL_SHIFT
+        return "slight" if moves else "insensitive"
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -85,7 +88,7 @@ def power_scale(model: BayesianClassifier, data: Dataset, trained_on: bool, seed
     if internals.stated(model).own_draws or internals.stated_draws(model) < FEWEST_DRAWS:
         return None
     idata = model.idata_
-    terms = {name: term.to_numpy().ravel() for name, term in idata["log_prior"].data_vars.items()}
+    terms = {name: term.to_numpy().ravel() for name, term in idata.get("log_prior", {}).items()}
     if not terms.keys() - {"class_weight"}:
         return None
     log_prior = np.sum(list(terms.values()), axis=0)

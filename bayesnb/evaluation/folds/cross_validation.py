@@ -18,8 +18,8 @@ from bayesnb.evaluation.folds.rivals import Rival, among, held_out
 from bayesnb.evaluation.folds.splits import Fold
 from bayesnb.evaluation.names import ALONE, BAYESIAN, LABELLED_ONLY, OTHER_PREDICTIVE
 from bayesnb.evaluation.notes import quietly, stage
-from bayesnb.evaluation.scores.performance import COVERAGE, Scored
-from bayesnb.evaluation.scores.scoring import Design, differences, row_scores
+from bayesnb.evaluation.scores.performance import COVERAGE
+from bayesnb.evaluation.scores.scoring import Design, row_scores
 from bayesnb.sampling.diagnosis import Diagnosis
 
 CREDIBLE = 0.9
@@ -75,37 +75,16 @@ class CrossValidation:
         found = [result.log_probability for result in self.results]
         return {name: np.concatenate([fold[name] for fold in found]) for name in found[0] if name not in self.failures}
 
-    @property
-    def supervised(self) -> str:
-        """The Bayesian classifier as it is without unlabelled rows."""
-        return LABELLED_ONLY if LABELLED_ONLY in self.log_probability else BAYESIAN
-
-    def scored(self, event: int | None) -> dict[str, Scored]:
-        unit, repeats = self.data.units(self.rows), len(self.rows) / len(np.unique(self.rows))
-        found = self.log_probability.items()
-        return {name: Scored(values, self.codes, unit, self.data.classes, event, repeats) for name, values in found}
-
-    @cached_property
-    def _row_scores(self) -> dict[str, pd.DataFrame]:
-        return {name: row_scores(values, self.codes) for name, values in self.log_probability.items()}
-
-    @property
-    def fold_scores(self) -> pd.DataFrame:
-        """The mean of each measure, indexed by classifier and fold."""
-        means = {name: scores.groupby(self.fold_of_row).mean() for name, scores in self._row_scores.items()}
-        return pd.concat(means, names=["classifier", "fold"])
-
     @cached_property
     def scores(self) -> pd.DataFrame:
         """The mean of each measure over all held-out rows, indexed by classifier."""
-        means = {name: scores.mean() for name, scores in self._row_scores.items()}
+        means = {name: row_scores(values, self.codes).mean() for name, values in self.log_probability.items()}
         return pd.DataFrame(means).T.rename_axis("classifier")
 
-    def differences(self, first: str, second: str) -> pd.DataFrame:
-        """``first`` less ``second``, a row for each measure."""
+    @cached_property
+    def design(self) -> Design:
         overlap = len(self.rows) / len(self.folds) / self.training_rows
-        design = Design(self.fold_of_row, self.data.units(self.rows), overlap)
-        return differences(self._row_scores[first], self._row_scores[second], design)
+        return Design(self.fold_of_row, self.data.units(self.rows), overlap)
 
 
 def cross_validate(

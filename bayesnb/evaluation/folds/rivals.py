@@ -76,8 +76,8 @@ def refitted(classifier: Any, train: Dataset, test: Dataset) -> Floats:
     """Any scikit-learn classifier. One without probabilities is taken to be certain of each prediction."""
     if isinstance(classifier, GenerativeClassifier):
         return held_out(train.fit(classifier), test)
-    model = clone(classifier).fit(train.table.data, train.classes[train.codes])
-    X = test.table.data
+    model = clone(classifier).fit(train.without_identifiers, train.classes[train.codes])
+    X = test.without_identifiers
     if hasattr(model, "predict_proba"):
         probability = np.asarray(model.predict_proba(X), dtype=np.float64)
     else:

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from bayesnb.core.arrays import Integers
@@ -27,16 +28,19 @@ class Fold(NamedTuple):
 def make_folds(data: Dataset, cv: Any, seed: int, notes: list[str]) -> list[Fold]:
     """``cv`` is a number of stratified folds, a scikit-learn splitter, or (train, test) pairs.
 
-    Unlabelled rows train in every fold that does not hold out their group.
+    No fold trains on a group that it scores or, where the rows have times, on rows as late as those that it scores.
+    Unlabelled rows train wherever that allows.
     """
-    known, rows = data.labelled, np.flatnonzero(data.codes >= 0)
+    known = data.labelled
+    rows = np.flatnonzero(data.codes >= 0)
     try:
-        if isinstance(cv, Integral):
+        if known.time is not None:
+            splits = [(rows[train], rows[test]) for train, test in _forwards(known.time, cv)]
+        elif isinstance(cv, Integral):
             splits = [(rows[train], rows[test]) for train, test in _stratified(known, cv, seed, notes)]
         elif hasattr(cv, "split") and not isinstance(cv, str):
-            splits = [
-                (rows[train], rows[test]) for train, test in cv.split(known.table.data, known.codes, known.groups)
-            ]
+            parts = cv.split(known.table.data, known.codes, known.groups)
+            splits = [(rows[train], rows[test]) for train, test in parts]
         else:
             splits = check_cv(cv, data.codes, classifier=True).split(data.codes, data.codes)
         folds = [Fold(*(np.arange(len(data))[part] for part in split)) for split in splits]
@@ -47,28 +51,65 @@ def make_folds(data: Dataset, cv: Any, seed: int, notes: list[str]) -> list[Fold
     if any(len(np.intersect1d(*fold)) for fold in folds):
         raise InputError("A fold of cv scores rows that it also trains on. Pass folds whose two parts are apart.")
     folds = [Fold(*(part[data.codes[part] >= 0] for part in fold)) for fold in folds]
+    folds = _without_scored_groups(folds, data)
     return [_with_unlabelled(fold, data) for fold in _scorable(folds, data, np.random.default_rng(seed), notes)]
 
 
-def with_repeats_grouped(data: Dataset, family: Any, cv: Any, notes: list[str]) -> Dataset:
-    """Rows that repeat far beyond chance, as after oversampling, become groups: a copy is no held-out row."""
+def with_repeats_grouped(data: Dataset, family: Any, notes: list[str]) -> Dataset:
+    """Rows that repeat far beyond chance, as after oversampling, become groups: a copy is no held-out row.
+
+    Rows that have groups keep those, and rows that the user called independent stay so.
+    """
+    if data.groups is not None or data.table.schema.independent:
+        return data
     known = data.labelled
     with quietly():
         found = internals.copies(known.table, known.coded, family)
     if found is None:
         return data
-    if not isinstance(cv, Integral):
-        warn("Many rows are copies of others. Unless cv keeps copies in one fold, every score is too kind.")
-        return data
-    notes.append("Many rows are copies of others, so each row stays in one fold with its copies.")
+    repeated = len(found) - len(np.unique(found))
+    notes.append(f"Identical rows are held out together: {repeated:,} of {len(found):,} repeat an earlier row exactly.")
     groups = len(data) + np.arange(len(data))
     groups[data.codes >= 0] = found
-    return replace(data, groups=groups)
+    return replace(data, groups=groups, copies=True)
+
+
+def _forwards(time: Integers, count: Any) -> list[Fold]:
+    """Periods of about equal rows, one more than the folds. Each but the first is scored after those before it."""
+    if not isinstance(count, Integral):
+        raise InputError("time makes the folds itself, so cv must be their number. Pass cv=5, or leave time out.")
+    require_count("cv", count, 2)
+    periods = int(count) + 1
+    by_rank = (rankdata(time) - 0.5) * periods // len(time)  # Rows of one time share their mean rank.
+    period = time if time.max() < periods else by_rank
+    later = np.unique(period)[1:]
+    if len(later) < 2:
+        raise InputError(
+            "Forward validation needs rows from three times or more. With two, fit a model to the earlier rows, and "
+            "assess it on the later ones."
+        )
+    return [Fold(np.flatnonzero(period < each), np.flatnonzero(period == each)) for each in later]
+
+
+def _without_scored_groups(folds: list[Fold], data: Dataset) -> list[Fold]:
+    """Periods, and splitters that ignore groups, put some on both sides. Their other rows then leave the training."""
+    if data.groups is None:
+        return folds
+    purged = [Fold(train[~np.isin(data.groups[train], data.groups[test])], test) for train, test in folds]
+    lost = 1 - sum(len(fold.train) for fold in purged) / max(sum(len(fold.train) for fold in folds), 1)
+    if lost > 0:
+        advice = " Folds that keep groups whole, such as cv=5, waste none." if data.time is None else ""
+        warn(f"No fold may train on a group that it scores, which costs {lost:.1%} of the training rows.{advice}")
+    return purged
 
 
 def _with_unlabelled(fold: Fold, data: Dataset) -> Fold:
-    apart = True if data.groups is None else ~np.isin(data.groups, data.groups[fold.test])
-    return Fold(np.append(fold.train, np.flatnonzero((data.codes < 0) & apart)), fold.test)
+    usable = data.codes < 0
+    if data.groups is not None:
+        usable &= ~np.isin(data.groups, data.groups[fold.test])
+    if data.time is not None:
+        usable &= data.time < data.time[fold.test].min()
+    return Fold(np.append(fold.train, np.flatnonzero(usable)), fold.test)
 
 
 def _stratified(data: Dataset, count: Any, seed: int, notes: list[str]) -> list[Fold]:
@@ -82,7 +123,8 @@ def _stratified(data: Dataset, count: Any, seed: int, notes: list[str]) -> list[
         return [Fold(*split) for split in splitter.split(data.codes, data.codes, data.groups)]
     if small.any():
         notes.append(f"Class {listed(data.classes[small])} is too small to split, so it stays in training, unscored.")
-    kept, rows = np.flatnonzero(small[data.codes]), np.flatnonzero(~small[data.codes])
+    kept = np.flatnonzero(small[data.codes])
+    rows = np.flatnonzero(~small[data.codes])
     splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(rows, data.codes[rows])
     return [Fold(np.union1d(rows[train], kept), rows[test]) for train, test in splits]
 
@@ -90,13 +132,18 @@ def _stratified(data: Dataset, count: Any, seed: int, notes: list[str]) -> list[
 def _scorable(folds: list[Fold], data: Dataset, rng: np.random.Generator, notes: list[str]) -> list[Fold]:
     """No classifier can predict a class that it never saw, so such rows would only make every loss infinite."""
     known = [Fold(train, test[np.isin(data.codes[test], data.codes[train])]) for train, test in folds]
-    if lost := sum(len(before.test) - len(after.test) for before, after in zip(folds, known, strict=True)):
+    lost = sum(len(fold.test) for fold in folds) - sum(len(fold.test) for fold in known)
+    if lost:
         notes.append(f"{lost:,} held-out rows are not scored, because their fold trains on no row of their class.")
     known = [fold for fold in known if len(fold.test) and len(np.unique(data.codes[fold.train])) > 1]
     if len(known) < 2:
+        remedy = "Use a splitter that shuffles and stratifies, such as cv=5."
+        if data.time is not None:
+            remedy = "With time, the earlier rows must hold two classes. Leave time out, or add rows."
+        if data.groups is not None:
+            remedy += " A fold cannot train on a group that it scores; if rows are independent, pass groups=False."
         raise InputError(
-            "A comparison needs two folds or more that train on two classes and score rows of those classes. "
-            "Use a splitter that shuffles and stratifies, such as cv=5."
+            f"A comparison needs two folds or more that train on two classes and score rows of those classes. {remedy}"
         )
     if any(len(fold.test) > MOST_SCORED for fold in known):
         notes.append(f"Each fold trains on all its rows, and scores a random {MOST_SCORED:,} of those held out.")

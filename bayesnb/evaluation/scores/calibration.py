@@ -1,17 +1,17 @@
-"""Whether probabilities can be taken at their word: that of the predicted class, and the risk of an event."""
+"""Whether probabilities can be taken at their word, in bins: that of the predicted class, and the risk of a class."""
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
-from scipy.special import betaincinv, expit
+from scipy.special import betaincinv
 
 from bayesnb.core.arrays import Floats, Integers, Mask
-from bayesnb.evaluation.scores.shares import Z, share_of
+from bayesnb.evaluation.scores.shares import share_of
 
 # Good classifiers put most rows near 1, so the bins narrow there.
 _EDGES = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.99])
 _FEWEST = 8  # Rows in a bin.
-_ROWS_A_RISK, _MOST_RISKS = 25, 10
+_ROWS_A_RISK = 25  # In a bin of risks, whose interval is then some 20 points to each side.
+_MOST_RISKS = 10
 
 
 def reliability(log_probability: Floats, codes: Integers, repeats: float = 1.0) -> pd.DataFrame:
@@ -23,7 +23,8 @@ def reliability(log_probability: Floats, codes: Integers, repeats: float = 1.0) 
     rows = pd.DataFrame({"confidence": confidence, "accuracy": log_probability.argmax(axis=1) == codes})
     bins = rows.groupby(np.digitize(confidence, _edges(confidence, _FEWEST * repeats)))
     table = bins.mean().assign(rows=bins.size() / repeats).reset_index(drop=True)
-    right, wrong = table["rows"] * table["accuracy"] + 0.5, table["rows"] * (1 - table["accuracy"]) + 0.5
+    right = table["rows"] * table["accuracy"] + 0.5
+    wrong = table["rows"] * (1 - table["accuracy"]) + 0.5
     return table.assign(
         lower=np.minimum(betaincinv(right, wrong, 0.05), table["accuracy"]),
         upper=np.maximum(betaincinv(right, wrong, 0.95), table["accuracy"]),
@@ -32,7 +33,8 @@ def reliability(log_probability: Floats, codes: Integers, repeats: float = 1.0) 
 
 def _edges(confidence: Floats, fewest: float) -> list[float]:
     """Without the edges that would leave a bin too few rows to say anything."""
-    kept, passed = [], 0
+    kept = []
+    passed = 0
     for edge in _EDGES:
         below = int(np.sum(confidence < edge))
         if min(below - passed, len(confidence) - below) >= fewest:
@@ -66,44 +68,11 @@ def risk_coverage(log_probability: Floats, codes: Integers) -> pd.DataFrame:
     )
 
 
-def by_risk(risk: Floats, event: Mask, unit: Integers) -> pd.DataFrame:
+def by_risk(risk: Floats, event: Mask, unit: Integers, repeats: float) -> pd.DataFrame:
     """The observed share of events against their predicted risk, in up to ten bins of equal size."""
-    count = int(np.clip((unit.max() + 1) // _ROWS_A_RISK, 2, _MOST_RISKS))
+    count = int(np.clip(len(risk) / repeats // _ROWS_A_RISK, 2, _MOST_RISKS))
     bins = np.searchsorted(np.quantile(risk, np.arange(1, count) / count), risk)
     parts = (bins == each for each in np.unique(bins))
     records = [(risk[rows].mean(), rows.sum(), *share_of(event, rows, unit).with_interval()) for rows in parts]
     table = pd.DataFrame(records, columns=["risk", "rows", "observed", "lower", "upper"])
     return table[["risk", "observed", "rows", "lower", "upper"]]
-
-
-def calibration_line(log_odds: Floats, event: Mask, unit: Integers) -> dict[str, tuple[float, float, float]]:
-    """Logistic regression of the event on its predicted log odds: each coefficient with its 95% interval.
-
-    A slope under 1 means risks that are too extreme. The intercept is fitted with the slope held at 1, so that one
-    above 0 means risks that are too low on the whole. Where the log odds part the classes there is no slope.
-    """
-    line = dict.fromkeys(("slope", "intercept"), (np.nan, np.nan, np.nan))
-    if event.all() or not event.any() or not np.isfinite(log_odds).all():
-        return line
-    ones = np.ones((len(event), 1))
-    line["intercept"] = _last_coefficient(ones, log_odds, event, unit)
-    if log_odds[event].min() < log_odds[~event].max() and log_odds[~event].min() < log_odds[event].max():
-        spread = log_odds.std()
-        slope, lower, upper = _last_coefficient(np.column_stack([ones, log_odds / spread]), 0.0, event, unit)
-        line["slope"] = (slope / spread, lower / spread, upper / spread)
-    return line
-
-
-def _last_coefficient(terms: Floats, offset: Floats | float, event: Mask, unit: Integers) -> tuple[float, float, float]:
-    """Its variance is the model's or, if that is larger, the sandwich estimate over independent units."""
-
-    def loss(coefficients: Floats) -> tuple[float, Floats]:
-        log_odds = offset + terms @ coefficients
-        return float(np.sum(np.logaddexp(0, log_odds) - event * log_odds)), (expit(log_odds) - event) @ terms
-
-    found = minimize(loss, np.zeros(terms.shape[1]), jac=True, method="BFGS").x
-    risk = expit(offset + terms @ found)
-    covariance = np.linalg.pinv(terms.T * (risk * (1 - risk)) @ terms)
-    influence = np.bincount(unit, (event - risk) * (terms @ covariance[-1]))
-    margin = Z * np.sqrt(max(covariance[-1, -1], influence @ influence)) or np.nan
-    return float(found[-1]), float(found[-1] - margin), float(found[-1] + margin)

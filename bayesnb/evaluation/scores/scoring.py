@@ -16,15 +16,20 @@ NEGLIGIBLE, NEGLIGIBLE_SHARE = 0.002, 0.02
 RUINOUS, RUINOUS_RATIO = 0.25, 10.0  # A log loss this much above another, and this many times it, needs no interval.
 
 
-def row_scores(log_probability: Floats, codes: Integers) -> pd.DataFrame:
-    """Each row's measures, from (rows, K) log probabilities. Nothing is clipped, so a log loss can be infinite."""
-    rows, residual = np.arange(len(codes)), np.exp(log_probability)
+def row_scores(log_probability: Floats, codes: Integers, called: Integers | None = None) -> pd.DataFrame:
+    """Each row's measures, from (rows, K) log probabilities. Nothing is clipped, so a log loss can be infinite.
+
+    A row is ``called`` by its most probable class, unless other calls are given.
+    """
+    called = log_probability.argmax(axis=1) if called is None else called
+    rows = np.arange(len(codes))
+    residual = np.exp(log_probability)
     residual[rows, codes] -= 1
     return pd.DataFrame(
         {
             "log_loss": 0.0 - log_probability[rows, codes],
             "brier": np.square(residual).sum(axis=1),
-            "accuracy": (log_probability.argmax(axis=1) == codes).astype(float),
+            "accuracy": (called == codes).astype(float),
         }
     )
 
@@ -54,7 +59,8 @@ class Design:
             sums = np.bincount(np.unique(key, return_inverse=True)[1], values - values.mean())
             return float(np.sum(sums**2)) * len(sums) / (len(sums) - 1) * folds / len(values) ** 2
 
-        between, within = variance(self.fold), variance(self.fold * (self.unit.max() + 1) + self.unit)
+        between = variance(self.fold)
+        within = variance(self.fold * (self.unit.max() + 1) + self.unit)
         by_fold = units <= folds or between > within * fdtri(folds - 1, units - 1, CONFIDENCE)
         v, freedom = (between, folds - 1) if by_fold else (within, units - 1)
         return float(stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(v * (1 / folds + self.overlap)))
@@ -83,11 +89,14 @@ def paired_difference(first: Floats, second: Floats, design: Design, measure: st
     with np.errstate(invalid="ignore"):
         differences = first - second
         mean = float(differences.mean())
-    if not np.isfinite(mean):  # NaN if both are infinite.
-        return Difference(mean, np.nan, np.nan, "better" if mean < 0 else "worse" if mean > 0 else "no gain")
+    if np.isnan(mean):  # Both are infinite.
+        return Difference(mean, np.nan, np.nan, "no gain")
+    if np.isinf(mean):
+        return Difference(mean, np.nan, np.nan, "better" if mean < 0 else "worse")
     low, high = np.minimum(differences, CAP), np.maximum(differences, -CAP)
     lower, upper = float(low.mean() - design.margin(low)), float(high.mean() + design.margin(high))
-    gain, loss = (mean, 1 - second.mean()) if measure == "accuracy" else (-mean, second.mean())
+    gain = mean if measure == "accuracy" else -mean
+    loss = 1 - second.mean() if measure == "accuracy" else second.mean()
     least = min(first.mean(), second.mean())
     ruinous = measure == "log_loss" and abs(gain) > max(RUINOUS, (RUINOUS_RATIO - 1) * least)
     if not ruinous and (lower <= 0 <= upper or abs(gain) <= negligible(loss)):

@@ -48,20 +48,39 @@ def share_of(success: Mask, among: Mask, unit: Integers) -> Share:
     if not among.any():
         return _UNDEFINED
     value = float(success[among].mean())
-    return Share(value, np.bincount(unit, among * (success - value) / among.sum()), _units(among, unit))
+    return Share(value, np.bincount(unit, among * (success - value) / among.sum()), count_units(among, unit))
 
 
-def area_under_roc(risk: Floats, event: Mask, unit: Integers) -> Share:
-    """The chance that an event's risk exceeds that of another row, a tie counting half. The variance is DeLong's."""
-    if event.all() or not event.any():
+def area_under_roc(risk: Floats, event: Mask, unit: Integers, fold: Integers) -> Share:
+    """The chance that an event's risk exceeds that of another row of its ``fold``, a tie counting half.
+
+    The folds' areas are averaged with ``fold_weights``. The variance is DeLong's.
+    """
+    weights = fold_weights(event, fold)
+    if not weights:
         return _UNDEFINED
-    outranked, events, others = rankdata(risk), event.sum(), (~event).sum()
-    for side in (event, ~event):
-        outranked[side] -= rankdata(risk[side])
-    placement = np.where(event, outranked / others, 1 - outranked / events)
-    value = float(placement[event].mean())
-    influence = np.bincount(unit, (placement - value) / np.where(event, events, others))
-    return Share(value, influence, 4 / (1 / _units(event, unit) + 1 / _units(~event, unit)))
+    placement = np.zeros(len(risk))  # The share of the other side that a row is rightly ranked against.
+    weight = np.zeros(len(risk))
+    for number, fold_weight in weights.items():
+        rows = np.flatnonzero(fold == number)
+        happened = event[rows]
+        outranked = rankdata(risk[rows])
+        for side in (happened, ~happened):
+            outranked[side] -= rankdata(risk[rows][side])
+            weight[rows[side]] = fold_weight / side.sum()
+        placement[rows] = np.where(happened, outranked / np.sum(~happened), 1 - outranked / np.sum(happened))
+    value = float(np.average(placement[event], weights=weight[event]))
+    events, others = (count_units(side & (weight > 0), unit) for side in (event, ~event))
+    bessel = np.where(event, events / max(events - 1, 1), others / max(others - 1, 1))
+    influence = np.bincount(unit, weight * (placement - value) * np.sqrt(bessel))
+    return Share(value, influence, 4 / (1 / events + 1 / others))
+
+
+def fold_weights(event: Mask, fold: Integers) -> dict[int, float]:
+    """Of the folds that have rows of both sides: van Elteren's weights, events × others / rows, which sum to 1."""
+    rows, events = np.bincount(fold), np.bincount(fold, event)
+    weights = events * (rows - events) / np.maximum(rows, 1)
+    return {int(number): weights[number] / weights.sum() for number in np.flatnonzero(weights)}
 
 
 def average(shares: Sequence[Share]) -> Share:
@@ -73,5 +92,5 @@ def average(shares: Sequence[Share]) -> Share:
     return Share(float(values.mean()), influences.mean(axis=0), most)
 
 
-def _units(rows: Mask, unit: Integers) -> int:
+def count_units(rows: Mask, unit: Integers) -> int:
     return int(np.count_nonzero(np.bincount(unit[rows])))

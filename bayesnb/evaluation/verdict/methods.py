@@ -4,10 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from bayesnb import __version__
 from bayesnb.core.errors import counted, listed
+from bayesnb.core.labels import fixed_class_weights
 from bayesnb.evaluation import internals
+from bayesnb.evaluation.checks.checked import Checked
+from bayesnb.evaluation.dataset import Dataset
+from bayesnb.evaluation.held_out import HELD_OUT, LEFT_OUT, NEW, TRAINING, Predicted
 from bayesnb.evaluation.names import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.evaluation.scores.performance import Scored
 from bayesnb.evaluation.verdict.provenance import versions
 from bayesnb.evaluation.verdict.wording import in_words
 from bayesnb.sampling.diagnosis import Diagnosis
@@ -18,6 +25,11 @@ _COVARIANCES = {
     "tied": "one covariance matrix for all classes",
     "diagonal": "a diagonal covariance matrix for each class",
 }
+_DISCRETE_PRIORS = {
+    **dict.fromkeys(("categorical", "multinomial", "word_counts"), "Dirichlet"),
+    **dict.fromkeys(("bernoulli", "word_presence"), "Beta"),
+    "poisson": "Gamma",
+}
 _RIVALS = {
     PLUG_IN: "the plug-in classifier",
     REGULARISED: "a plug-in classifier with tuned regularisation",
@@ -25,52 +37,97 @@ _RIVALS = {
     BASE_RATE: "the classes' base rates",
 }
 _BASES = {
-    "held-out rows": "on the training rows, held out in folds from each view but not from the views' weights",
-    "leave-one-out": "on the training rows, each held out from the fit that predicted it",
-    "training rows": "on the training rows themselves, which flatters it",
-    "new rows": "on rows other than the training table",
+    HELD_OUT: "on the training rows, held out in folds from the fits that predicted them",
+    LEFT_OUT: "on the training rows, each left out by importance sampling",
+    TRAINING: "on the training rows themselves, which flatters it",
+    NEW: "on rows other than the training table",
 }
 
 
-def of_model(model: Any, outcome: str | None, diagnosis: Diagnosis | None, views: list[str]) -> Iterator[str]:
-    """``diagnosis`` is ``None`` for a plug-in model, and ``views`` are those that are pooled, if any."""
-    stated, kind = internals.stated(model), "Bayesian" if diagnosis else "plug-in"
+def of_model(checked: Checked, outcome: str | None, views: list[str], class_prior: Any) -> Iterator[str]:
+    """``views`` are those that are pooled, if any. ``class_prior`` is one that replaced the model's own."""
+    model: Any = checked.model
+    stated = internals.stated(model)
     yield (
-        f"We fitted a {kind} generative classifier (bayesnb {__version__}) to {model.class_counts_.sum():,.0f} "
-        f"labelled rows, to predict {repr(outcome) if outcome else 'the class'} ({len(model.classes_):,} classes) "
-        f"from {counted(len(model.families_), 'column')}."
+        f"We fitted a {'Bayesian' if checked.diagnosis else 'plug-in'} generative classifier (bayesnb {__version__}) "
+        f"to {model.class_counts_.sum():,.0f} labelled rows, to predict {repr(outcome) if outcome else 'the class'} "
+        f"({len(model.classes_):,} classes) from {counted(len(model.families_), 'column')}."
     )
-    if families := Counter(model.families_.values()):
+    if model.families_:
+        families = Counter(model.families_.values())
         blocks = in_words(f"{_spelt(family)} for {counted(count, 'column')}" for family, count in families.items())
-        form = _COVARIANCES.get(name := stated.form.name, f"a {name} covariance matrix")
+        form = _COVARIANCES.get(stated.form.name, f"a {stated.form.name} covariance matrix")
         form = f", with {form}" if len(model.continuous_columns_) > 1 else ""
         yield f"Within a class the distribution was {blocks}{form}; any missing values were marginalised, not imputed."
-    if diagnosis is None:
-        changes = [f"{name} {value:g}" for name in ("shrinkage", "smoothing") if (value := getattr(model, name))]
+    if checked.diagnosis is None:
+        changes = [f"{name} {getattr(model, name):g}" for name in ("shrinkage", "smoothing") if getattr(model, name)]
         yield "Parameters were estimated by maximum likelihood" + (f", with {in_words(changes)}." if changes else ".")
-        return
-    yield _inference(stated, diagnosis)
-    averaged = "Class probabilities" if model.predictive == "mean" else "Joint densities"
-    yield f"{averaged} were averaged over the posterior."
+    else:
+        yield from _posterior(model, stated, checked.diagnosis)
     if views:
         yield (
-            f"The evidence of {len(views)} generative views of the columns ({', '.join(views)}) was pooled "
+            f"The evidence of {len(views)} views of the columns ({', '.join(views)}) was pooled "
             "log-linearly, with weights learned from held-out training rows, so credible intervals are approximate."
         )
+    if getattr(model, "unlabelled_gain_", None) is not None:
+        unlabelled = len(checked.data) - len(checked.data.labelled)
+        rows = counted(unlabelled, "unlabelled row") if checked.trained_on and unlabelled else "unlabelled rows"
+        yield f"The fit also learned from {rows}, weighted by held-out labelled rows."
+    if model.recalibration_:
+        yield (
+            f"The model was then recalibrated on {counted(model.recalibration_['rows'], 'labelled row')} of the target "
+            "population, by a logistic regression on its log odds that was shrunk towards no change (slope "
+            f"{model.recalibration_['slope']:.2f})."
+        )
+    weights = fixed_class_weights(model.class_prior if class_prior is None else class_prior, model.classes_)
+    if weights is not None:
+        shares = in_words(
+            f"{weight:.3g} for {listed([label])}" for label, weight in zip(model.classes_, weights, strict=True)
+        )
+        yield f"The class weights were fixed at {shares}."
 
 
-def _inference(stated: internals.Stated, found: Diagnosis) -> str:
-    prior, draws = _spelt(stated.prior.name), found.chains * found.draws
+def _posterior(model: Any, stated: internals.Stated, found: Diagnosis) -> Iterator[str]:
+    draws = found.chains * found.draws
     if stated.own_draws:
-        return f"The posterior was represented by {draws:,} draws from a model of our own."
-    if not stated.sampled:
-        return f"Under the {prior} prior, the posterior had a closed form, from which {draws:,} draws were made."
-    restarts = f", after a restart that discarded {found.discarded_divergences:,}" * bool(found.discarded_divergences)
+        yield f"The posterior was represented by {draws:,} draws from a model of our own."
+    else:
+        yield from _priors(model, stated)
+        yield (
+            _sampling(found)
+            if stated.sampled
+            else f"The posterior had a closed form, from which {draws:,} draws were made."
+        )
+    averaged = "Class probabilities" if model.predictive == "mean" else "Joint densities"
+    yield f"{averaged} were averaged over the posterior."
+
+
+def _priors(model: Any, stated: internals.Stated) -> Iterator[str]:
+    prior, form, families = stated.prior, stated.form, set(model.families_.values())
+    if model.class_prior is None:
+        yield f"The class weights had a Dirichlet({prior.class_concentration:g}) prior."
+    if model.continuous_columns_:
+        correlated = form.correlated and len(model.continuous_columns_) > 1
+        lines = prior.lines(tied=form.tied, correlated=correlated, heavy_tails="student_t" in families)
+        formulas = "".join(f"; {formula}" for formula, _ in lines).replace(";", ":", 1)
+        yield f"Means and covariances of the d standardised columns had the {_spelt(prior.name)} prior{formulas}."
+    discrete = sorted({_DISCRETE_PRIORS[family] for family in families if family in _DISCRETE_PRIORS})
+    if discrete:
+        count = "the pseudo-count that best explained the training counts"
+        if prior.strength is not None:
+            count = f"a pseudo-count of {prior.strength:g}"
+        yield f"Discrete columns had {in_words(discrete)} priors, with {count}."
+
+
+def _sampling(found: Diagnosis) -> str:
+    divergences = counted(found.divergences, "divergence")
+    if found.discarded_divergences:
+        divergences += f", after a restart that discarded {found.discarded_divergences:,}"
     return (
-        f"Under the {prior} prior, the posterior was sampled by NUTS (NumPyro {versions()['numpyro']}) in "
+        f"The posterior was sampled by NUTS (NumPyro {versions()['numpyro']}) in "
         f"{counted(found.chains, 'chain')} of {found.draws:,} draws, which {'passed' if found.ok else 'failed'} "
         f"convergence checks (largest R-hat {found.r_hat_text}, smallest effective sample size "
-        f"{min(found.ess_bulk, found.ess_tail):,.0f}, {counted(found.divergences, 'divergence')}{restarts})."
+        f"{min(found.ess_bulk, found.ess_tail):,.0f}, {divergences})."
     )
 
 
@@ -81,29 +138,47 @@ def _spelt(name: str) -> str:
     return "-".join([first.capitalize() if first in people else first, *rest])
 
 
-def of_unlabelled(rows: int) -> Iterator[str]:
-    if rows:
-        yield f"The fit also learned from {counted(rows, 'unlabelled row')}, weighted by held-out labelled rows."
+def of_scoring(predicted: Predicted, data: Dataset) -> str:
+    how = _BASES[predicted.basis]
+    if predicted.tuned:
+        how = "on the training rows, held out in folds from each view but not from the views' weights"
+    if predicted.basis == HELD_OUT:
+        how += _kept_whole(data)
+    elif data.groups is not None:
+        how += f", with intervals that allow for their {counted(len(np.unique(data.groups)), 'group')}"
+    return f"Performance was measured {how} (n = {len(predicted.rows):,})."
 
 
-def of_scoring(basis: str, rows: int) -> str:
-    return f"Performance was measured {_BASES[basis]} (n = {rows:,})."
-
-
-def of_folds(folds: int, splitter: str | None, grouped: bool, rivals: list[str]) -> Iterator[str]:
-    """``splitter`` names the user's own, if there is one."""
-    design = (
-        f"cross-validation in {folds} folds ({splitter})" if splitter else f"stratified {folds}-fold cross-validation"
-    )
-    whole = ", keeping each group of rows in one fold" * grouped
+def of_folds(data: Dataset, folds: int, settings: dict[str, Any], rivals: list[str]) -> Iterator[str]:
+    if data.time is not None:
+        design = f"forward validation in {folds} periods, each predicted from the rows before it"
+    elif settings["stratified"]:
+        design = f"stratified {folds}-fold cross-validation"
+    else:
+        splitter = "as given" if isinstance(settings["cv"], int) else type(settings["cv"]).__name__
+        design = f"cross-validation in {folds} folds ({splitter})"
     yield (
-        f"Performance was estimated by {design}{whole}, with all fitting and tuning repeated within each fold, and "
-        f"compared on the same folds with {in_words(_RIVALS.get(name, name) for name in rivals)}."
+        f"Performance was estimated by {design}{_kept_whole(data)}, with all fitting and tuning repeated within each "
+        f"fold, and compared on the same folds with {in_words(_RIVALS.get(name, name) for name in rivals)}."
     )
     yield "Differences have 95% intervals corrected for the overlap of training sets (Nadeau and Bengio, 2003)."
 
 
-def of_intervals(positive: Any) -> Iterator[str]:
-    if positive is not None:
-        yield f"The event was {listed([positive])}, predicted where its probability exceeded one half."
-    yield "Proportions have 95% Wilson intervals, as has the AUC, with DeLong's variance."
+def _kept_whole(data: Dataset) -> str:
+    if data.groups is None:
+        return ""
+    if data.copies:
+        return ", never training on a copy of a scored row"
+    return f", never training on the group of a scored row ({counted(len(np.unique(data.groups)), 'group')})"
+
+
+def of_measures(scored: Scored, subgroups: int) -> Iterator[str]:
+    target = scored.target
+    if target.event is not None:
+        rule = "exceeded one half" if target.cutoff is None else f"reached {target.cutoff:g}"
+        yield f"The event was {listed([target.positive])}, predicted where its probability {rule}."
+    within = ", which ranks rows within their folds" if scored.ranks_within_folds else ""
+    yield f"Proportions have 95% Wilson intervals, as has the AUC{within}, with DeLong's variance."
+    each = "the event's" if target.event is not None else "each class's"
+    also = f", in all rows and in each of {counted(subgroups, 'subgroup')}" if subgroups else ""
+    yield f"Calibration was judged by the intercept and slope of a logistic regression on {each} log odds{also}."

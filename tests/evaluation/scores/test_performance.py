@@ -1,5 +1,7 @@
 """The reviewer's figures against scikit-learn and SciPy, and their intervals against simulation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -7,7 +9,11 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 
-from bayesnb.evaluation.scores.performance import THRESHOLDS, Scored
+from bayesnb.evaluation.scores.performance import Scored, Target
+
+
+def target(classes=2, cutoff=None):
+    return Target(np.array(list("abcde")[:classes]), tuple(range(classes)), 0 if classes == 2 else None, cutoff)
 
 
 def scored(classes, rows=300, seed=0, sharpness=1.0, shift=0.0, unit=None):
@@ -17,7 +23,7 @@ def scored(classes, rows=300, seed=0, sharpness=1.0, shift=0.0, unit=None):
     codes = rng.multinomial(1, special.softmax(logits, axis=1)).argmax(axis=1)
     predicted = special.log_softmax(sharpness * logits + shift * np.eye(classes)[0], axis=1)
     unit = np.arange(rows) if unit is None else unit
-    return Scored(predicted, codes, unit, np.array(list("abcde")[:classes]), 0 if classes == 2 else None)
+    return Scored(predicted, codes, unit, target(classes))
 
 
 def values(found, column="value"):
@@ -64,7 +70,7 @@ def test_a_proportion_has_wilsons_interval_and_copies_within_a_group_do_not_narr
     expected = stats.binomtest(hits.sum(), len(hits)).proportion_ci(method="wilson")
     assert [values(found, end)["sensitivity", "a"] for end in ("lower", "upper")] == pytest.approx(expected)
     copies = (np.repeat(each, 5, axis=0) for each in (found.log_probability, found.codes, found.unit))
-    lower, copied = values(found, "lower"), values(Scored(*copies, found.classes, 0), "lower")
+    lower, copied = values(found, "lower"), values(Scored(*copies, found.target), "lower")
     assert copied == pytest.approx(lower, abs=0.03)
     assert copied["auc", None] == pytest.approx(lower["auc", None])
 
@@ -80,7 +86,7 @@ def test_intervals_cover_the_truth_on_few_rows():
 
 def test_a_perfect_ranking_of_few_rows_leaves_doubt_and_has_no_slope():
     codes = np.arange(20) % 2
-    found = Scored(np.log(np.eye(2)[codes] * 0.8 + 0.1), codes, np.arange(20), np.array(["a", "b"]), 0)
+    found = Scored(np.log(np.eye(2)[codes] * 0.8 + 0.1), codes, np.arange(20), target())
     assert values(found)["auc", None] == 1
     assert 0.7 < values(found, "lower")["auc", None] < 0.9
     assert np.isnan(values(found)["calibration_slope", "a"])
@@ -101,21 +107,52 @@ def test_the_calibration_line_is_a_logistic_regression_on_the_log_odds():
 
 def test_net_benefit_counts_true_positives_less_weighted_false_ones():
     found = scored(2)
-    for position in (9, 29, 79):
-        threshold = THRESHOLDS[position]
+    for threshold in (0.1, 0.3, 0.8):
         (_, false), (_, true) = metrics.confusion_matrix(
             found.codes == 0, np.exp(found.log_probability[:, 0]) >= threshold
         )
         odds, prevalence = threshold / (1 - threshold), np.mean(found.codes == 0)
-        assert found.net_benefit()[position] == pytest.approx((true - odds * false) / 300)
-        assert found.net_benefit(treated_by_risk=False)[position] == pytest.approx(prevalence - odds * (1 - prevalence))
+        assert found.net_benefit()[threshold] == pytest.approx((true - odds * false) / 300)
+        assert found.net_benefit(treat_all=True)[threshold] == pytest.approx(prevalence - odds * (1 - prevalence))
 
 
 def test_rows_of_one_class_leave_undefined_what_needs_both():
     found = scored(2)
     rows = found.codes == 1
-    alone = Scored(found.log_probability[rows], found.codes[rows], np.arange(rows.sum()), found.classes, 0)
+    alone = Scored(found.log_probability[rows], found.codes[rows], np.arange(rows.sum()), found.target)
     ours = values(alone)
     assert np.isnan([ours["auc", None], ours["sensitivity", "a"], ours["calibration_slope", "a"]]).all()
     assert ours["specificity", "a"] == ours["accuracy", None] == values(found)["specificity", "a"]
     assert alone.roc().empty
+
+
+def test_delongs_variance_is_that_of_the_placements():
+    found = scored(2, rows=40)
+    risk, event = found.log_probability[:, 0], found.codes == 0
+    wins = (np.sign(risk[event, None] - risk[~event]) + 1) / 2
+    expected = wins.mean(axis=1).var(ddof=1) / event.sum() + wins.mean(axis=0).var(ddof=1) / (~event).sum()
+    assert found.auc.influence @ found.auc.influence == pytest.approx(expected)
+
+
+def test_rows_are_ranked_within_their_folds():
+    """The site with more events is predicted from the one with fewer, and so gets the lower risks."""
+    rng, fold = np.random.default_rng(0), np.repeat([1, 2], 200)
+    event = np.arange(400) % 5 < np.where(fold == 1, 1, 4)
+    risk = special.expit(rng.normal(size=400) + 0.9 * event + np.where(fold == 1, 2.0, -2.0))
+    found = Scored(np.log(np.column_stack([risk, 1 - risk])), 1 - event, np.arange(400), target(), fold)
+    within = np.mean([metrics.roc_auc_score(event[fold == each], risk[fold == each]) for each in (1, 2)])
+    assert metrics.roc_auc_score(event, risk) < 0.5 < 0.6 < within
+    assert found.auc.value == pytest.approx(within)
+    roc = found.roc()
+    assert np.trapezoid(roc["sensitivity"], roc["false_positive_rate"]) == pytest.approx(within, abs=0.003)
+    assert replace(found, fold=np.arange(400)).auc.value == pytest.approx(metrics.roc_auc_score(event, risk))
+
+
+def test_the_event_is_called_from_the_cutoff():
+    found = replace(scored(2), target=target(cutoff=0.2))
+    event, called = found.codes == 0, np.exp(found.log_probability[:, 0]) >= 0.2
+    ours = values(found)
+    assert [ours["specificity", "a"], ours["sensitivity", "a"]] == pytest.approx(
+        metrics.recall_score(event, called, average=None)
+    )
+    assert ours["accuracy", None] == found.scores()["accuracy"] == pytest.approx(metrics.accuracy_score(event, called))

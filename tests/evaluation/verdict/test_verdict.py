@@ -36,6 +36,11 @@ def outcomes(findings):
     return findings.summary()["outcomes"]
 
 
+def said(findings, topic):
+    (sentence,) = [finding.sentence for finding in findings.findings if finding.topic == topic]
+    return sentence
+
+
 def conjugate(X, y, **settings):
     return BayesianClassifier(**{"prior": "conjugate", "draws": 500, "random_state": 0} | settings).fit(X, y)
 
@@ -49,7 +54,9 @@ def test_bayes_is_better_on_few_rows():
 def test_there_is_no_gain_on_many_rows_and_nothing_else_is_wrong():
     comparison = compare(*gaussian(1200, 2), prior="conjugate", chains=2, draws=600)
     expected = {"sampling": "ok", "fit": "fits", "plug_in": "no gain", "best_rival": "no gain", "prior": "insensitive"}
-    assert outcomes(comparison) == expected | {"base_rate": "better"}
+    predictions = {"scores": "held-out rows", "calibration": "calibrated", "base_rate": "better", "novelty": "few"}
+    assert outcomes(comparison) == expected | predictions
+    assert comparison.summary()["use"] == "yes"
     assert "plug-in classifier is enough" in comparison.verdict[-1]
 
 
@@ -92,7 +99,7 @@ def test_bimodal_classes_misfit_and_the_feature_is_named():
     X = pd.DataFrame(X, columns=["a", "b", "twin peaks"])
     assessment = assess(conjugate(X, y), X, y)
     assert outcomes(assessment)["fit"] == "misfit"
-    assert "twin peaks" in assessment.verdict[1]
+    assert "twin peaks" in said(assessment, "fit")
     assert assessment.fit.histograms[0].feature == "twin peaks"
 
 
@@ -127,7 +134,12 @@ def test_a_small_flaw_in_a_huge_table_is_put_in_proportion():
 def test_unlabelled_rows_of_another_population_are_called_novel():
     X, y = gaussian(200, 2)
     model = PlugInClassifier().fit(X, y)
-    assert outcomes(assess(model, X + 6)) == {"sampling": "none", "fit": "unchecked", "novelty": "many"}
+    assert outcomes(assess(model, X + 6)) == {
+        "calibration": "unchecked",
+        "sampling": "none",
+        "fit": "unchecked",
+        "novelty": "many",
+    }
     assert outcomes(assess(model, gaussian(200, 2, seed=1)[0]))["novelty"] == "few"
 
 
@@ -141,29 +153,30 @@ def test_a_stuck_or_divergent_chain_fails(fault, words):
     if fault == "stuck":
         exact.density.mean[:500] = exact.density.mean[0]
     stats["diverging"][2, ::50] = fault == "divergent"
-    chains = Sampled(exact.density, exact.integrated, posterior.class_weight, {}, (), exact.log_prior, stats, 1)
+    chains = Sampled(exact.density, exact.integrated, {}, (), exact.log_prior, stats, 1)
     holding(model, replace(fitted(model), fit=replace(posterior, parts=(chains,))))
 
     assessment = assess(model, X, y)
     assert assessment.ok == assessment.summary()["ok"] == (fault is None)
-    assert words in assessment.verdict[0]
-    assert ("mend the sampling" in assessment.verdict[-1]) == (fault is not None)
+    assert words in said(assessment, "sampling")
+    assert assessment.summary()["use"] == ("no" if fault else "yes")
+    assert ("Mend the sampling" in assessment.verdict[-1]) == (fault is not None)
 
 
 def test_too_few_draws_in_the_folds_fail_and_warn():
     with pytest.warns(SamplingWarning, match="5 of the fits"):
         comparison = compare(*gaussian(40, 2), prior="conjugate", draws=20)
     assert not comparison.ok
-    assert comparison.verdict[0].startswith("Sampling failed in 6 of 6 fits")
+    assert said(comparison, "sampling").startswith("Sampling failed in 6 of 6 fits")
 
 
-def test_a_base_rate_that_is_not_beaten_comes_first():
+def test_a_base_rate_that_is_not_beaten_means_no():
     X, y = gaussian(80, 4)
     y = np.random.default_rng(1).permutation(y)
     comparison = compare(X, y, prior="conjugate", cv=3)
-    assert comparison.findings[0].topic == "base_rate"
+    assert comparison.summary()["use"] == "no"
     assert outcomes(comparison)["base_rate"] != "better"
-    assert "do not rely on the predictions" in comparison.verdict[-1]
+    assert comparison.verdict[0].startswith("Do not use the model")
     assert "base rate" in assess(comparison.model, *gaussian(200, 4, seed=2)).verdict[0]
 
 
@@ -203,3 +216,11 @@ def test_log_normal_columns_are_caught_on_few_rows():
     assessment = assess(PlugInClassifier().fit(np.exp(X), y), np.exp(X), y)
     assert outcomes(assessment)["fit"] == "misfit"
     assert "log" in assessment.verdict[-1]
+
+
+def test_a_flag_coded_as_numbers_is_no_misfit():
+    X, y = gaussian(300, 3)
+    X[:, 2] = X[:, 2] > 0.5
+    assessment = assess(PlugInClassifier(family="gaussian").fit(X, y), X, y)
+    assert assessment.fit.outcome == "fits"
+    assert 2 not in assessment.fit.checks["feature"].tolist()

@@ -1,0 +1,130 @@
+"""Cox's (1958) test of calibration: regress what happened on the predicted log odds.
+
+    log odds of the event = a + b × predicted log odds
+
+Right risks give a = 0 and b = 1. They are called miscalibrated if the fitted line is beyond chance, and also differs
+by enough to matter. So neither few rows nor very many are bound to fail.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import entr, expit, fdtrc
+
+from bayesnb.core.arrays import Floats, Integers, Mask
+from bayesnb.evaluation.scores.shares import Z, count_units
+
+LEVEL = 0.01  # Shared among the classes, or the subgroups, that are tested together.
+# Recalibration must move the mean row as far as this change in log odds moves the observed share: 6 points at a share
+# of 50%, and 2 at 10%. For rare events that is the usual tolerance, 0.8 to 1.25, of observed over expected.
+MATERIAL_SHIFT = 0.25
+# Or, for risks that are too extreme, it must save this part of the base rate's log loss. To claim 99.99% and be right
+# 97% of the time is a shift of only 3 points, and yet misleads; the opposite mistake does no harm.
+MATERIAL_LOSS = 0.03
+FEWEST_EVENTS = 20  # And as many other rows. Fewer would often miss risks that are three times too high or too low.
+
+
+class Coefficient(NamedTuple):
+    """With its 95% interval."""
+
+    value: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+
+
+_UNDEFINED = Coefficient()
+
+
+@dataclass(frozen=True)
+class CalibrationLine:
+    """Of one class against the rest.
+
+    A ``slope`` under 1 means risks that are too extreme; there is none where they part the two sides. The
+    ``intercept`` is fitted with the slope held at 1, so that one above 0 means risks that are too low on the whole.
+    """
+
+    mean_risk: float
+    observed: float
+    fewest: int  # Independent units of the rarer side.
+    slope: Coefficient = _UNDEFINED
+    intercept: Coefficient = _UNDEFINED
+    p_value: float = 1.0
+    material: bool = False
+
+    @classmethod
+    def of(cls, log_odds: Floats, event: Mask, unit: Integers) -> "CalibrationLine":
+        mean_risk, observed = float(expit(log_odds).mean()), float(event.mean())
+        fewest = min(count_units(event, unit), count_units(~event, unit))
+        if not fewest:
+            return cls(mean_risk, observed, fewest)
+        # n rows cannot tell a risk far below 1 / n from zero. Holding risks above 1 / 10n adds a tenth of an event to
+        # those expected, and stops one wrong label from deciding the test.
+        limit = np.log(10 * len(event))
+        held = np.clip(log_odds, -limit, limit)
+        finite = np.where(np.isfinite(log_odds), log_odds, held)
+        intercept = _Regression(np.ones((len(event), 1)), finite, event, unit).last_coefficient()
+        return cls(mean_risk, observed, fewest, _slope(finite, event, unit), intercept, *_test(held, event, unit))
+
+    def outcome(self, tests: int = 1) -> str:
+        """Among so many ``tests``: "miscalibrated", "calibrated", or "unchecked" for want of rows."""
+        if self.material and self.p_value < LEVEL / tests:
+            return "miscalibrated"
+        return "calibrated" if self.fewest >= FEWEST_EVENTS else "unchecked"
+
+
+def _slope(log_odds: Floats, event: Mask, unit: Integers) -> Coefficient:
+    overlap = log_odds[event].min() < log_odds[~event].max() and log_odds[~event].min() < log_odds[event].max()
+    if not overlap:
+        return _UNDEFINED
+    scaled = _Regression(_terms(log_odds), 0.0, event, unit).last_coefficient()
+    return Coefficient(*(each / float(log_odds.std()) for each in scaled))
+
+
+def _terms(log_odds: Floats) -> Floats:
+    """(rows, 2): a constant, and the log odds in standard units, on which the optimiser is steadier."""
+    return np.column_stack([np.ones(len(log_odds)), (log_odds - log_odds.mean()) / (log_odds.std() or 1.0)])
+
+
+def _test(log_odds: Floats, event: Mask, unit: Integers) -> tuple[float, bool]:
+    """The p-value of the likelihood ratio, and whether the line is material."""
+    line = _Regression(_terms(log_odds), log_odds, event, unit)
+    gain = _log_loss(log_odds, event) - _log_loss(line.log_odds, event)
+    units = int(unit.max()) + 1
+    # Rows of one unit err together, which inflates the ratio by the design effect (Rao and Scott, 1984).
+    design_effect = max(1.0, np.trace(line.sandwich @ line.information) / 2) if units < len(event) else 1.0
+    p_value = float(fdtrc(2, max(units - 1, 1), max(gain, 0.0) / design_effect))
+
+    share = event.mean()
+    shift = np.abs(expit(line.log_odds) - expit(log_odds)).mean() / (share * (1 - share))
+    saved = gain / len(event) / (entr(share) + entr(1 - share))
+    too_extreme = line.coefficients[1] < 0
+    return p_value, bool(shift > MATERIAL_SHIFT or (too_extreme and saved > MATERIAL_LOSS))
+
+
+def _log_loss(log_odds: Floats, event: Mask) -> float:
+    return float(np.sum(np.logaddexp(0, log_odds) - event * log_odds))
+
+
+class _Regression:
+    """Logistic, with the covariance of its coefficients by the model, and by the sandwich over independent units."""
+
+    def __init__(self, terms: Floats, offset: Floats | float, event: Mask, unit: Integers) -> None:
+        def loss(coefficients: Floats) -> tuple[float, Floats]:
+            log_odds = offset + terms @ coefficients
+            return _log_loss(log_odds, event), (expit(log_odds) - event) @ terms
+
+        self.coefficients = minimize(loss, np.zeros(terms.shape[1]), jac=True, method="BFGS").x
+        self.log_odds = offset + terms @ self.coefficients
+        risk = expit(self.log_odds)
+        self.information = terms.T * (risk * (1 - risk)) @ terms
+        self.covariance = np.linalg.pinv(self.information)
+        influence = self.covariance @ np.array([np.bincount(unit, (event - risk) * term) for term in terms.T])
+        self.sandwich = influence @ influence.T
+
+    def last_coefficient(self) -> Coefficient:
+        """With the larger of the two variances."""
+        value = float(self.coefficients[-1])
+        margin = float(Z * np.sqrt(max(self.covariance[-1, -1], self.sandwich[-1, -1]))) or np.nan
+        return Coefficient(value, value - margin, value + margin)
