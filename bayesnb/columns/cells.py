@@ -18,6 +18,7 @@ Declared = Literal["number", "boolean", "text", "category", "date", "duration", 
 GAPS = SPREADSHEET_ERRORS | {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?", "\\N"}
 NUMERIC_GAPS = GAPS | {"na", "Na", "NAN", "N/a", "n.a.", "N.A.", "Null", "None", "none", "NaT"} | {*".-–—", "--"}
 TRUTH = {"true": True, "false": False}
+_TYPEWRITER = str.maketrans("‘’“”–—", "''\"\"--")
 
 
 class CellError(Exception):
@@ -44,6 +45,12 @@ def cleaned(cell: Any) -> str:
     if is_stored_number(cell) and not isinstance(cell, Integral):
         return repr(float(cell)).removesuffix(".0")
     return str(cell)
+
+
+def plain_spelling(text: str) -> str:
+    """Equal for values that a reader would take for one, such as "Gala" and "GALA.", or "5" and "5.0"."""
+    plain = unicodedata.normalize("NFKC", text).casefold().translate(_TYPEWRITER)
+    return plain.strip().removesuffix(".0").rstrip(".")
 
 
 def is_stored_number(cell: Any) -> bool:

@@ -20,6 +20,7 @@ class Column:
     order: str = ""  # Of the parts of a date or a duration: see `times`.
     tick: str = ""  # The mark of a tick box, which is a flag whose blank cells are false.
     not_gaps: tuple[str, ...] = ()  # Usual spellings of a gap that are categories here, such as the region "NA".
+    levels: tuple[str, ...] = ()  # Of a short list of categories, by which new rows' other spellings are known.
 
     @property
     def is_feature(self) -> bool:

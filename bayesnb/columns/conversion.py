@@ -1,5 +1,6 @@
 """From a column's raw cells to its values, a batch at a time, with a count of all that was not taken as written."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -142,16 +143,26 @@ class Converter:
                 f"{text!r} does not fit a column whose decimal mark is {self._decimal!r}. Mend it, or name "
                 "the file's mark with --decimal point or --decimal comma; the other then separates thousands"
             )
-        if amount is None or (amount.unit and not column.unit and not is_sign(amount.unit)):
+        if amount is None:
             raise ValueError(
                 f"{text[:40]!r} is not a number. Mend it, or declare it a gap with --missing. When fitting, "
                 "--text reads the column as categories and --drop leaves it out"
             )
-        if amount.unit and column.unit and unit_key(amount.unit) != unit_key(column.unit):
-            raise ValueError(f"{text!r} is in {amount.unit!r}, and the column in {column.unit!r}. Convert it")
+        if amount.unit and not self._allows(amount.unit):
+            expected = f"the column in {column.unit!r}" if column.unit else "the column's other numbers have no unit"
+            raise ValueError(
+                f"{text!r} is in {amount.unit!r}, and {expected}. Write it as they are. When fitting, --text reads "
+                "the column as categories"
+            )
         if amount.is_limit:
             self.limits[text] += count
         return amount.value
+
+    def _allows(self, unit: str) -> bool:
+        """Bare numbers may gain a sign, or the unit that the column's name states, as "Mass (g)" does."""
+        if self.column.unit:
+            return unit_key(unit) == unit_key(self.column.unit)
+        return is_sign(unit) or unit_key(unit) in map(unit_key, re.split(r"[\s_,()\[\]]", str(self.name))[1:])
 
 
 def warn_of_cells(converters: Iterable[Converter]) -> None:

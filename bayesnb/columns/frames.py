@@ -27,6 +27,7 @@ from bayesnb.core.table import Name, Table
 
 _TICKS = {"x", "✓", "✔", "☑", "☒", "√", "checked", "ticked"}
 _FEWEST_TICKS = 5  # And as many blanks, for any other lone value to be a tick rather than a constant with gaps.
+_MOST_LEVELS = 250  # Enough for the world's countries.
 _FIRST_ROWS = 100  # Enough to show that most columns of numbers are plain measurements.
 
 
@@ -81,6 +82,9 @@ def _of_frame(table: Table, chosen: Mapping[Name, Kind], noted: Schema, is_whole
             columns[name] = replace(noted[name], named=True, kind=_kind_read(noted[name], chosen[name]))
 
     columns = with_row_numbers(columns, {name: surveys[name] for name in numeric if name in surveys})
+    for name, survey in surveys.items() if is_whole else ():
+        if columns[name].kind == "category" and columns[name].holds == "string" and len(survey.counts) <= _MOST_LEVELS:
+            columns[name] = replace(columns[name], levels=tuple(sorted(map(str, survey.counts))))
     written = {name: columns[name] for name in surveys if columns[name].is_feature and name not in was_read}
     with located_in(table):
         columns |= with_notation(written, surveys)
@@ -118,8 +122,7 @@ def _by_the_rules(table: Table, survey: Survey, is_whole: bool) -> Column:
             f"Column {survey.name!r} is empty in the first chunk, so its type is unknown. Name its family, "
             "give it a dtype, or start with a larger chunk."
         )
-    if column.kind in ("category", "text"):
-        survey.warn_of_doubt()
+    survey.warn_of_doubt(column)
     return column
 
 

@@ -64,6 +64,6 @@ def _mark_without_proof(survey: Survey, usual: str, delimiter: str) -> str:
                 survey.name,
                 cells.index(cell),
                 f"{cell.strip()!r} is ambiguous, since its mark may be that of decimals or of thousands. "
-                "Read the file with --decimal point or --decimal comma",
+                "Read the file with --decimal point or --decimal comma, or store numbers as numbers",
             )
     return usual

@@ -1,6 +1,7 @@
 """A table's schema, which the fitted model keeps and reads all new rows through."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.columns import times
-from bayesnb.columns.cells import CellError, Declared
+from bayesnb.columns.cells import CellError, Declared, plain_spelling
 from bayesnb.columns.column import Column, Kind
 from bayesnb.columns.conversion import Converter, warn_of_cells
 from bayesnb.columns.gaps import Blanks
@@ -117,7 +118,7 @@ class Schema:
 
     def _converted(self, table: Table, names: list[Name]) -> dict[Name, Any]:
         """The values of those columns that do not hold them yet."""
-        values, surveys = {}, {}
+        values, surveys, spellings = {}, {}, {}
         # Numbers that are wanted as numbers are passed over in one step, as there may be thousands.
         ready = set() if self.missing else set(table.of_kind("number")).difference(self.columns)
         for name in filterfalse(ready.__contains__, names):
@@ -129,11 +130,16 @@ class Schema:
                     continue
             if _needs_reading(column, held) or (self.missing and held != "boolean"):
                 surveys[name] = survey_of(table, name, self.missing)
+            if column.levels and held in ("string", "category"):
+                spellings[name] = _other_spellings(table.series(name), column.levels)
         with located_in(table):
             columns = with_notation({name: _as_held(self[name], surveys[name]) for name in surveys}, surveys)
             converters = [Converter(name, columns[name], surveys[name].declared, self.missing) for name in surveys]
             values |= {each.name: each.convert(surveys[each.name].cells) for each in converters}
         warn_of_cells(converters)
+        for name in filter(spellings.get, spellings):
+            cells = pd.Series(values[name] if name in values else table.series(name).array, dtype=object)
+            values[name] = cells.replace(spellings[name]).array
         if table.unasked is not None:  # A tick box that nobody was shown is not unticked.
             for name in filter(lambda name: self[name].tick, surveys):
                 values[name][table.unasked[:, table.names.index(name)]] = None
@@ -205,6 +211,16 @@ def _needs_reading(column: Column, held: str) -> bool:
     if column.kind in ("category", "text"):
         return False
     return bool(column.tick) or held not in ("number", "boolean", "empty")
+
+
+def _other_spellings(values: pd.Series, levels: tuple[str, ...]) -> dict[str, str]:
+    """From each value that is no level, such as "GALA", to the one level that differs from it only in that way."""
+    unknown = {value for value in values.unique() if isinstance(value, str)}.difference(levels)
+    alike = defaultdict(list)
+    for level in levels if unknown else ():
+        alike[plain_spelling(level)].append(level)
+    found = {value: alike[plain_spelling(value)] for value in unknown}
+    return {value: matches[0] for value, matches in found.items() if len(matches) == 1}
 
 
 def _as_held(column: Column, survey: Survey) -> Column:

@@ -72,10 +72,18 @@ class Survey:
         not_gaps = tuple(sorted(GAPS.intersection(distinct) - {""}))
         return Column("text" if is_text else "category", "string", named, not_gaps=not_gaps)
 
-    def warn_of_doubt(self) -> None:
-        """Say so if a column that is not read as numbers may have been meant as numbers."""
-        if self.declared == "category" or self._share(self._readings) < 0.5 or self._is_date:
-            return
+    def warn_of_doubt(self, column: Column) -> None:
+        """Say so if the column may have been meant as another kind than the rules made it."""
+        if (
+            column.kind == "measurement"
+            and self.whole_numbers is not None
+            and times.are_recent_days(self.whole_numbers)
+        ):
+            warn(f"The column {self.name!r} may hold a spreadsheet's dates. If so, drop it; --numeric confirms it.")
+        if column.kind in ("category", "text") and self.declared != "category" and self._share(self._readings) >= 0.5:
+            self._warn_of_numbers_as_text()
+
+    def _warn_of_numbers_as_text(self) -> None:
         units = sorted({unit_key(unit): unit for unit in self._units if unit}.values())
         are_many = len(self.values) > _FEW
         words = [cell for cell in self.values if cell not in self._numbers]
@@ -167,7 +175,8 @@ class Survey:
             return ""
         unit = next((unit for unit, _ in self._units.most_common() if unit), "")
         having = sum(count for other, count in self._units.items() if unit_key(other) == unit_key(unit))
-        return unit if 2 * having > self._units.total() or is_sign(unit) else ""
+        is_suffix = len(unit) == 1 and unit.isupper() and len(self.values) <= _FEW  # As in "2D" and "3D".
+        return unit if is_sign(unit) or (2 * having > self._units.total() and not is_suffix) else ""
 
     @cached_property
     def _numbers(self) -> set[Any]:

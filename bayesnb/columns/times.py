@@ -14,7 +14,8 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
 _DAY = r"\d\d?(st|nd|rd|th)?"
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[+-]\d\d:?(\d\d)?)?"
-_IN_FIGURES = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)\b")
+_VERSION = r"(?!(?:\d\.\d\d?|\d\d\.\d)\.\d\d$)"  # 1.2.10 is no date, though 01.02.10 and 1.2.2010 are.
+_IN_FIGURES = re.compile(_VERSION + r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)\b")
 _CALENDAR = (
     rf"\d{{4}}[-/.](\d\d?|{_MONTH})[-/.]\d\d?|{_IN_FIGURES.pattern}"
     rf"|{_DAY}[-./ ]*{_MONTH}[-,/ ]*(\d{{4}}|\d\d)|{_MONTH} {_DAY},? \d{{4}}"
@@ -42,6 +43,11 @@ def is_named_date(name: str) -> bool:
 def are_serial_dates(values: np.ndarray) -> bool:
     """Spreadsheets count days from 1900, and databases write 20240131."""
     return bool(np.all(((values > 20_000) & (values < 80_000)) | ((values > 19e6) & (values < 21e6))))
+
+
+def are_recent_days(values: np.ndarray) -> bool:
+    """Whether they are a few years between 2000 and 2040 in that count. Salaries there would be spread wider."""
+    return bool(values.min() > 36_500 and values.max() < 51_200 and 5 < np.ptp(values) < 2_000 and len(values) >= 10)
 
 
 def order_of_dates(cells: Collection[str]) -> str:

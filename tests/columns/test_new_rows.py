@@ -104,6 +104,20 @@ def test_the_unit_is_remembered():
         model.predict(pd.DataFrame({"mass": ["1 kg"]}))
 
 
+def test_bare_numbers_may_gain_only_the_unit_in_their_name():
+    model = PlugInClassifier().fit(pd.DataFrame({"mass (g)": [600, 650, 900, 990]}), list("aabb"))
+    assert_allclose(*model.predict_proba(pd.DataFrame({"mass (g)": ["750 g", 750]})))
+    with pytest.raises(InputError, match="'1 kg' is in 'kg'"):
+        model.predict(pd.DataFrame({"mass (g)": ["1 kg"]}))
+
+
+def test_a_category_is_known_in_another_letter_case(said):
+    model = PlugInClassifier(smoothing=1).fit(pd.DataFrame({"farm": ["d'Or", "d'Or", "Vale", "Vale"]}), list("aabb"))
+    new = pd.DataFrame({"farm": ["D’OR", "vale ", None]}, index=[5, 5, 3])
+    assert_allclose(model.predict_proba(new)[:, 0], [0.75, 0.25, 0.5])
+    assert not said()
+
+
 def test_a_category_that_is_spelt_like_a_gap_is_remembered(run):
     PlugInClassifier(smoothing=1).fit(pd.DataFrame({"area": ["NA", "NA", "EU", "EU"]}), list("aabb")).save("model.nc")
     assert_allclose(run("predict model.nc -", input="area,tag\nNA,1\n,2\n").probabilities[:, 0], [0.75, 0.5])

@@ -67,6 +67,8 @@ def test_amounts_are_numbers(typed, cells, values, unit):
         ["1st", "2nd", "3rd"],
         ["1 year", "2 years", "never"],
         ["A11", "A12", "A13"],
+        ["2D", "3D"],
+        ["1.2.10", "1.3.11", "2.1.12"],
     ],
 )
 def test_bands_and_codes_stay_categories(typed, said, levels):
@@ -89,6 +91,13 @@ def test_dates_are_set_aside_unless_they_are_wanted_as_days(typed, spelling):
     table = typed(cells, family={"x": "gaussian"}, numeric="x")
     first = (datetime.date(2024, 1, 1) - datetime.date(1970, 1, 1)).days
     assert table.series("x").tolist() == list(range(first, first + ROWS))
+
+
+def test_serial_dates_under_another_name_get_a_warning(typed, said):
+    typed(45_300 + RNG.integers(700, size=ROWS), "picked")
+    assert "'picked' may hold a spreadsheet's dates" in said()
+    typed(RNG.integers(37_000, 50_000, ROWS), "salary")
+    assert not said()
 
 
 def test_a_date_with_two_readings_is_refused(typed):

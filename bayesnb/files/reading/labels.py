@@ -1,13 +1,12 @@
 """The target column. Labels stay text, so that `NA`, `None`, `01` and `1` are four classes."""
 
 import shlex
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from bayesnb.columns.cells import cleaned
+from bayesnb.columns.cells import cleaned, plain_spelling
 from bayesnb.columns.column import Column
 from bayesnb.columns.conversion import Converter
 from bayesnb.core.errors import InputError, counted, listed, warn
@@ -16,7 +15,6 @@ from bayesnb.files.reading.grid import Batch, Grid
 from bayesnb.files.reading.options import Hints, ReadOptions
 
 _MOST_COMPARED = 10_000
-_TYPEWRITER = str.maketrans("‘’“”–—", "''\"\"--")
 
 
 class LabelColumn:
@@ -69,11 +67,10 @@ def find_labels(file: str, columns: Mapping[str, np.ndarray], classes: Collectio
 
 
 def warn_of_twins(values: Iterable[str], subject: str, plural: str) -> None:
-    """Point out values that a reader would take for one: such as "Gala" and "GALA.", or "5" and "5.0"."""
+    """Point out values that a reader would take for one."""
     spellings = defaultdict(list)
     for value in sorted(values):
-        plain = unicodedata.normalize("NFKC", value).casefold().translate(_TYPEWRITER)
-        spellings[plain.removesuffix(".0").rstrip(".")].append(value)
+        spellings[plain_spelling(value)].append(value)
     if twins := [value for group in spellings.values() if len(group) > 1 for value in group]:
         warn(
             f"{subject} include {listed(twins)}, which differ only in letter case or punctuation. "

@@ -176,9 +176,9 @@ class Roles:
                 "choose among them with --columns, or check --delimiter."
             )
         for i, survey in surveys.items():
-            if candidates[i].holds == "string" and not candidates[i].named and not self.hints.trained:
-                survey.warn_of_doubt()
-                if len(survey.counts) <= _MOST_CATEGORIES:
+            if not candidates[i].named and not self.hints.trained:
+                survey.warn_of_doubt(candidates[i])
+                if candidates[i].holds == "string" and len(survey.counts) <= _MOST_CATEGORIES:
                     warn_of_twins(map(str, survey.counts), f"The values of {survey.name!r}", "values")
         with self.locating(self.head):
             columns = with_notation(
