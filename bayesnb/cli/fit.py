@@ -65,7 +65,8 @@ def fit(
     if output == "-":
         raise click.BadParameter("A model is not text; name a file.", param_hint="-o")
     check_writable(output, inputs=[data])
-    model, groups = _classifier(method, settings, console), design.get("groups")
+    model = _classifier(method, settings, console)
+    groups = design.get("groups")
     target = target_of(data, target, reading)
     with open_training(data, target, groups, settings, columns, reading, _WEIGHTS) as table:
         whole = settings.get("semi_supervised", False)
@@ -130,11 +131,13 @@ def _train(
     """Through `fit` if the rows can be held, since it can do more with them; else a chunk at a time."""
     from bayesnb.files.reading.table import memory_of
 
-    held, size = [], 0
+    held = []
+    size = 0
     if stream is None:
         for chunk in chunks:
             held.append(chunk)
-            if (size := size + memory_of(chunk)) > MOST_HELD:
+            size += memory_of(chunk)
+            if size > MOST_HELD:
                 stream = True
                 break
     if not stream:

@@ -128,7 +128,8 @@ class Converter:
         return values
 
     def _number(self, cell: Any, count: int) -> float:
-        text, column = cleaned(cell), self.column
+        text = cleaned(cell)
+        column = self.column
         if self._is_gap(text, count, NUMERIC_GAPS):
             return np.nan
         if text in self._days:

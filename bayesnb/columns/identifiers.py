@@ -72,7 +72,8 @@ def numbers_identify(name: str, values: np.ndarray, distinct: int) -> bool:
     >>> [numbers_identify(name, np.array([3, 1, 4, 1, 5]), 4) for name in ("PatientId", "index", "lipid")]
     [True, False, False]
     """
-    words, rows = words_of(name), len(values)
+    words = words_of(name)
+    rows = len(values)
     if _is_named_so(words, distinct, rows, coded=True):
         return True
     # "No_Pation" and "account number" number things, where "no of visits" and "no_claims" count them.
@@ -88,10 +89,12 @@ def counting_rows(columns: Mapping[Key, np.ndarray]) -> list[Key]:
 
     Ranks do not repeat either. But a table has one or two numberings of its rows, and ranks come by the tableful.
     """
-    counting, alike = [], 0
+    counting = []
+    alike = 0
     for key, values in columns.items():
         distinct = np.unique(values)
-        surprise, repeats = _surprise_at_no_repeat(distinct), len(values) - len(distinct)
+        surprise = _surprise_at_no_repeat(distinct)
+        repeats = len(values) - len(distinct)
         alike += surprise > _SUGGESTIVE + 2 * repeats
         if surprise > _BEYOND_CHANCE + 10 * repeats:  # A few repeats are slips, or second visits.
             counting.append(key)
@@ -100,7 +103,8 @@ def counting_rows(columns: Mapping[Key, np.ndarray]) -> list[Key]:
 
 def words_identify(name: str, distinct: list[str], rows: int) -> bool:
     """Whether the distinct values of so many rows of text are codes of rows, or people's names."""
-    words, some = words_of(name), some_of(distinct)
+    words = words_of(name)
+    some = some_of(distinct)
     if _are_personal_names(some, len(distinct), rows):
         return True
     if words[-1] != "name" and is_free_text(distinct, rows):  # The "subject" of an email.
@@ -128,7 +132,8 @@ def makes_groups(name: str, distinct: int, rows: int) -> bool:
 
 def _is_named_so(words: list[str], distinct: int, rows: int, coded: bool) -> bool:
     """``coded`` values have digits in them."""
-    name, last = " ".join(words), words[-1]
+    name = " ".join(words)
+    last = words[-1]
     numbering = last in _ENDINGS or (len(words) > 1 and words[0] in _ENDINGS)
     if name in _ENDINGS or name in _ROW_NUMBERS - {"", "index", "idx", "row", "level 0"}:
         return True

@@ -122,7 +122,8 @@ class Schema:
         # Numbers that are wanted as numbers are passed over in one step, as there may be thousands.
         ready = set() if self.missing else set(table.of_kind("number")).difference(self.columns)
         for name in filterfalse(ready.__contains__, names):
-            column, held = self[name], table.kind(name)
+            column = self[name]
+            held = table.kind(name)
             if column.kind in ("date", "duration") and held in ("date", "duration"):
                 moments = table.series(name)
                 if moments.dtype.kind in "mM":
@@ -178,7 +179,8 @@ def listing(columns: Mapping[Name, Column], usual: Column = MEASUREMENT) -> dict
 
 def survey_of(table: Table, name: Name, missing: tuple[str, ...] = ()) -> Survey:
     """Of a frame's column, whose type is what it declares."""
-    values, held = table.series(name), table.kind(name)
+    values = table.series(name)
+    held = table.kind(name)
     if held == "number":
         is_plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"  # Long integers stay exact.
         return Survey(name, values.to_numpy() if is_plain else table.numbers([name])[:, 0], "number", missing)

@@ -233,7 +233,8 @@ class Survey:
     # The other kinds
 
     def _words_identify(self) -> bool:
-        name, rows = str(self.name), self.values.total()
+        name = str(self.name)
+        rows = self.values.total()
         if self.declared == "category":  # Someone's choice, which only the plainest identifier overrides.
             if not names_individuals(name) and len(self.values) < rows:
                 return False

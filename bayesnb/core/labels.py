@@ -55,7 +55,8 @@ def as_labels(y: Any, rows: int) -> NDArray[Any]:
         raise InputError("Fitting requires y to be passed, but the target y is None. Pass each row's class.")
     if not isinstance(y, pd.Series) and nw.dependencies.is_into_series(y):
         y = nw.from_native(y, series_only=True).to_list()
-    labels = np.asarray(y := in_pandas(y))
+    y = in_pandas(y)
+    labels = np.asarray(y)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         given = np.asarray(y, dtype=object)
         labels = labels if all(isinstance(label, str) and "\0" not in label for label in given.flat) else given
@@ -98,7 +99,8 @@ def warn_of_shares(weights: Floats | None) -> None:
 
 def as_groups(groups: Any, rows: int) -> NDArray[Any]:
     """Each row's group, whose rows are held out together."""
-    if (groups := np.asarray(groups)).shape != (rows,) or pd.isna(groups).any():
+    groups = np.asarray(groups)
+    if groups.shape != (rows,) or pd.isna(groups).any():
         raise InputError(f"groups must name a group for each of the {rows:,} rows, with no gaps.")
     return groups
 

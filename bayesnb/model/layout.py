@@ -86,7 +86,8 @@ def training_table(
 
 def lay_out(table: Table, family: Any) -> Layout:
     """Apply the ``family`` setting: one name for all columns, a name for some, or ``"auto"``."""
-    schema, chosen = training_table(table, family, grouped=False).schema, _chosen_families(table, family)
+    schema = training_table(table, family, grouped=False).schema
+    chosen = _chosen_families(table, family)
 
     def family_of(column: Name) -> str:
         if isinstance(family, str) and family != "auto":

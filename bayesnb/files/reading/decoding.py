@@ -21,7 +21,9 @@ class Text:
     """A file's `start`, and an iterator over its other blocks. Every line ends in "\\n", whatever the file uses."""
 
     def __init__(self, source: Source, encoding: str | None, lines: int) -> None:
-        self.source, self.encoding, self.start = source, encoding, ""
+        self.source = source
+        self.encoding = encoding
+        self.start = ""
         self._blocks = self._decoded()
         self._upcoming = next(self._blocks, "")
         self.share_read = source.share_read()
@@ -35,13 +37,15 @@ class Text:
     def __iter__(self) -> Iterator[str]:
         while self._upcoming:
             self.share_read = self.source.share_read()
-            block, self._upcoming = self._upcoming, next(self._blocks, "")
+            block = self._upcoming
+            self._upcoming = next(self._blocks, "")
             yield block
 
     def _decoded(self) -> Iterator[str]:
         decoder = codecs.getincrementaldecoder(self.encoding or "ascii")()
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
-        text, line = "", 1
+        text = ""
+        line = 1
         while True:
             piece = self.source.read(limits.BLOCK_BYTES)
             if not self.encoding and (not piece.isascii() or b"\0" in piece[:8]):
@@ -56,12 +60,15 @@ class Text:
                     f"{self.source.name}, line {line}: this is not {(self.encoding or 'ASCII').upper()} text. "
                     "Name the file's encoding with --encoding, or save it again as UTF-8."
                 ) from None
-            if not piece and (text := text.removesuffix("\x1a")):  # DOS programs end a file with Ctrl-Z.
-                text = text.removesuffix("\n") + "\n"
+            if not piece:
+                text = text.removesuffix("\x1a")  # DOS programs end a file with Ctrl-Z.
+                text = text and text.removesuffix("\n") + "\n"
             # A short piece is the last, and its unended line must not make a block of its own.
-            if (end := text.rfind("\n") + 1) and not 0 < len(piece) < limits.BLOCK_BYTES:
+            end = text.rfind("\n") + 1
+            if end and not 0 < len(piece) < limits.BLOCK_BYTES:
                 yield text[:end].removeprefix("\ufeff")
-                text, line = text[end:], line + text.count("\n")
+                line += text.count("\n")
+                text = text[end:]
             if not piece:
                 return
             if len(text) > limits.LONGEST_LINE:

@@ -30,16 +30,20 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 class Delimited(LooseGrid):
     def __init__(self, text: Text, options: ReadOptions) -> None:
-        self._text, self._file, start = text, text.source.name, text.start
+        self._text = text
+        self._file = text.source.name
+        start = text.start
         if _NOT_A_TABLE.match(start):
             raise InputError(f"{self._file} looks like JSON, XML or a web page, not a table. Export the data as CSV.")
         if len(_CONTROL.findall(start[:4000])) > max(len(start[:4000]) / 20, 8):
             raise InputError(f"{self._file} is not text, Excel or Parquet. Export it as CSV, or name its --encoding.")
         if hint := _EXCEL_HINT.match(start):
-            options, start = replace(options, delimiter=options.delimiter or hint[1]), start[hint.end() :]
+            options = replace(options, delimiter=options.delimiter or hint[1])
+            start = start[hint.end() :]
         if start.startswith("```"):  # Pasted from Markdown.
             start = re.sub(r"(?m)^```.*", "", start)
-        self.is_whole, self.share_read = text.is_spent, text.share_read
+        self.is_whole = text.is_spent
+        self.share_read = text.share_read
         self._dialect = dialect = detect_dialect(start.split("\n"), options)
         self.delimiter = dialect.delimiter
         self._next_line = 1
@@ -76,7 +80,8 @@ class Delimited(LooseGrid):
 
     def _quoted_columns(self, lines: list[str]) -> list[int]:
         """Those whose text is in quotes though it needs none. Whoever writes so, as R does, leaves a gap's NA bare."""
-        quote, starts = self._dialect.quote, self.head.lines[:1000].tolist()
+        quote = self._dialect.quote
+        starts = self.head.lines[:1000].tolist()
         needs_quotes = re.compile(f"[{quote}\n{re.escape(self._dialect.delimiter)}]|\\A(NA)?\\Z").search
         spans = zip(starts, [*starts[1:], len(lines) + 1], strict=False)
         in_quotes = [set("\n".join(lines[a - 1 : min(b - 1, a + 100)]).split(quote)[1::2]) for a, b in spans]
@@ -97,7 +102,8 @@ class Delimited(LooseGrid):
         With all but the structural characters deleted, such a block is one short pattern repeated.
         Quotes that hide nothing are then adjacent pairs, and can go too.
         """
-        delimiter, quote = self._dialect.delimiter.encode(), self._dialect.quote.encode()
+        delimiter = self._dialect.delimiter.encode()
+        quote = self._dialect.quote.encode()
         if self._unfinished or len(delimiter) > 1 or delimiter == b" ":
             return 0
         contents = bytes(set(range(256)) - set(delimiter + b"\n\0" + quote))

@@ -60,7 +60,8 @@ class Dialect:
         hiding whole rows in a cell, so such a row must be quoted exactly by the rules.
         """
         reader = csv.reader((line + "\n" for line in [*lines, ""]), **self.keywords)  # An open quote swallows the last.
-        rows, start = [], 0
+        rows = []
+        start = 0
         usual_limit = csv.field_size_limit(limits.LONGEST_CELL)  # The whole process shares it, so it is put back.
         try:
             for cells in reader:
@@ -111,7 +112,8 @@ def detect_dialect(lines: list[str], options: ReadOptions) -> Dialect:
     if options.delimiter or not {" ", "\t"} & set(marks):
         return dialect
     padded = replace(dialect, delimiter="\t", padded=True)
-    even, aligned = max(_widths(dialect, top).values(), default=0), _widths(padded, top)
+    even = max(_widths(dialect, top).values(), default=0)
+    aligned = _widths(padded, top)
     # Where both readings are even: a header does not skip columns, and single spaces between words join a phrase.
     hole = mark == "\t" and "\t\t" in top[0].strip() and options.header_line != 0
     phrases = mark == " " and even == len(top) and not re.search(r"""[\d"'] \S|\S [-\d]""", "\n".join(top[1:]))
@@ -139,7 +141,8 @@ def _revealing(lines: list[str], options: ReadOptions) -> list[str]:
 
 def _quote(mark: str, lines: list[str]) -> str:
     """CleverCSV takes Weka's escaped quotes for text, and sees too few lines to know of a corpus's bare ones."""
-    text, start = "\n".join(lines), rf"(?<![^{re.escape(mark)}\n]) ?"
+    text = "\n".join(lines)
+    start = rf"(?<![^{re.escape(mark)}\n]) ?"
     if "'" in text:
         rest, cells = re.subn(rf"{start}'(?:\\.|''|[^'\\])*+' ?(?![^{re.escape(mark)}\n])", "", text)
         if cells and not re.search(f"{start}['\"]", rest):

@@ -47,8 +47,9 @@ class Excel(LooseGrid):
         self.names = [name or f"column_{j}" * (j > 1) for name, j in zip(self.names, columns, strict=False)]
         for position, cells in self.head.cells.items():  # A stored number has no decimal mark to mistake.
             for row, i in enumerate(self.head.lines.tolist()):
-                if isinstance(value := getattr(filled[i].get(columns[position]), "value", None), float):
-                    cells[row] = value
+                cell = filled[i].get(columns[position])
+                if cell and isinstance(cell.value, float):
+                    cells[row] = cell.value
 
 
 def _read_sheet(source: Source, options: ReadOptions) -> tuple[str, Filled]:

@@ -59,13 +59,15 @@ class LooseGrid(Grid):
     """One that people edit by hand: its header must be found, and its rows held to that width."""
 
     def __init__(self, file: str, records: list[Row], options: ReadOptions) -> None:
-        self._file, self._ragged = file, options.ragged
+        self._file = file
+        self._ragged = options.ragged
         self._ragged_lines: list[int] = []
         limits.require_width(file, max((len(record.cells) for record in records[:100]), default=0))
         header = find_header(file, records, options)
         body = [record for record in records if record.line > header.line]
         doubt_header(file, header, body, options)
-        self.header_line, self.names = header.line, [tidy(cell) for cell in header.cells]
+        self.header_line = header.line
+        self.names = [tidy(cell) for cell in header.cells]
         self.layout += [f"column names on line {header.line}"] if header.line > 1 else []
         # Trailing separators make columns with neither name nor values.
         if not self.names[-1]:

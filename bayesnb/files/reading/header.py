@@ -74,13 +74,17 @@ def doubt_header(file: str, header: Row, body: list[Row], options: ReadOptions) 
     if options.header_line is not None:
         return
     rows = (row.cells for row in body[:ROWS_SEARCHED] if len(row.cells) >= len(header.cells))
-    expected, numbers, recurring = set(map(folded, options.expected_names)), False, []
+    expected = set(map(folded, options.expected_names))
+    numbers = False
+    recurring = []
     for name, *below in zip(header.cells, *rows, strict=False):
-        name, cells = name.strip(), [cell for cell in map(str.strip, below) if cell not in NUMERIC_GAPS]
+        name = name.strip()
+        cells = [cell for cell in map(str.strip, below) if cell not in NUMERIC_GAPS]
         if name in NUMERIC_GAPS or not cells:
             continue
         if 2 * sum(map(is_number, cells[:9])) > len(cells[:9]):
-            if not (numbers := is_number(name)):
+            numbers = is_number(name)
+            if not numbers:
                 return
         elif name not in cells and folded(name) in expected:
             return

@@ -36,7 +36,8 @@ def numbered(names: Sequence[str]) -> list[str]:
     >>> numbered(["x", "x", "x_2"])
     ['x', 'x_3', 'x_2']
     """
-    taken, result = set(names), []
+    taken = set(names)
+    result = []
     last: Counter[str] = Counter()
     for name in names:
         last[name] += 1

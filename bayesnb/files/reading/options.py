@@ -50,9 +50,9 @@ class ReadOptions:
     def __post_init__(self) -> None:
         """Lists may be given as one name, and marks by their names, since a tab is hard to type."""
         for keyword in ("columns", "drop", "id", "numeric", "text", "missing", "unlabelled"):
-            given = () if (names := getattr(self, keyword)) is None else names
+            given = getattr(self, keyword)
             several = isinstance(given, Iterable) and not isinstance(given, str)
-            setattr(self, keyword, tuple(map(str, given if several else [given])))
+            setattr(self, keyword, () if given is None else tuple(map(str, given if several else [given])))
         self.delimiter = (DELIMITERS | {"\\t": "\t"}).get(self.delimiter or "", self.delimiter)
         self.decimal = DECIMALS.get(self.decimal or "", self.decimal)
         require_choice("ragged", self.ragged, ["refuse", "pad", "skip"])

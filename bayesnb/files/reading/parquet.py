@@ -22,11 +22,14 @@ class Parquet(Grid):
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
         parquet = import_extra(source.name, "parquet", "pyarrow.parquet")
-        self._name, self._rows_read, self.layout = source.name, 0, ["Parquet"]
+        self._name = source.name
+        self._rows_read = 0
+        self.layout = ["Parquet"]
         with self._explained():
             # Without a buffer size, or with pre-buffering, memory grows with the file's row groups.
             file = parquet.ParquetFile(source.stream, buffer_size=1 << 16, pre_buffer=False)
-            schema, self._rows = file.schema_arrow, file.metadata.num_rows
+            schema = file.schema_arrow
+            self._rows = file.metadata.num_rows
             limits.require_width(source.name, len(schema))
             self.names = ["" if name.startswith("__index_level_") else tidy(name) for name in schema.names]
             notes = schema.pandas_metadata or {}  # Only they know of an index, and of categories that are numbers.

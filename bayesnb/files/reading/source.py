@@ -56,7 +56,8 @@ def open_source(location: Location) -> Iterator[Source]:
     if not isinstance(location, str | os.PathLike) and not hasattr(location, "read"):
         raise InputError(f"The source must be a path or an open file, not a {type(location).__name__}.")
     file: Any = sys.stdin.buffer if location == "-" else location
-    is_path, size = isinstance(file, str | os.PathLike), 0
+    is_path = isinstance(file, str | os.PathLike)
+    size = 0
     name = "standard input" if location == "-" else str(file if is_path else getattr(file, "name", "the input"))
     with ExitStack() as stack:
         with _explained(name):
@@ -69,8 +70,10 @@ def open_source(location: Location) -> Iterator[Source]:
             stream: Any = stack.enter_context(gzip.open(file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
             format = _format_of(name, stream.peek(8))
             if format != "text" and (stream is not file or not size):  # Its index lies at its end.
-                shutil.copyfileobj(stream, stream := stack.enter_context(tempfile.TemporaryFile()))
-                stream.seek(0)
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(stream, copy)
+                copy.seek(0)
+                stream = copy
         yield Source(name, format, stream, file, size)
 
 

@@ -73,7 +73,8 @@ class OpenTable(Roles):
 
     def joined(self, chunks: Iterable[pd.DataFrame] | None = None) -> pd.DataFrame:
         """All chunks as one frame. The first few foretell whether the rest will fit in memory."""
-        kept, size = [], 0
+        kept = []
+        size = 0
         for chunk in self if chunks is None else chunks:
             kept.append(chunk)
             if not self.grid.is_whole:

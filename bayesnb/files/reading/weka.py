@@ -79,7 +79,8 @@ class Arff(Grid):
         for self._line, line in enumerate(lines, 1):
             if attribute := _ATTRIBUTE.match(line):
                 name, values, kind = attribute.groups()
-                self.declared[position := len(self.names)] = _TYPES.get((kind or "").lower(), "number")
+                position = len(self.names)
+                self.declared[position] = _TYPES.get((kind or "").lower(), "number")
                 self.names.append(tidy(re.sub(r"\\(.)", r"\1", name[1:-1] if name[0] in "'\"" else name)))
                 limits.require_width(self._text.source.name, position + 1)
                 yield f"@attribute a{position} " + ("string" if kind else f"{{{', '.join(re.findall(_WORD, values))}}}")
