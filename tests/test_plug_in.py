@@ -246,3 +246,10 @@ def test_em_that_collapses_names_shrinkage(gaussian_classes):
     with pytest.raises(SingularClassError, match=r"class 0.*shrinkage"):
         PlugInClassifier().fit(X, y)
     assert np.isfinite(PlugInClassifier(shrinkage=0.1).fit(X, y).covariances_).all()
+
+
+@pytest.mark.parametrize(("trained", "new"), [(np.float64, np.float32), (np.float32, np.float64)])
+def test_categories_match_in_either_precision(trained, new):
+    X, y = np.array([[0.1], [0.1], [0.2], [0.2], [0.2], [0.1]]), list("aaabbb")
+    model = PlugInClassifier(family="categorical").fit(X.astype(trained), y)
+    assert model.predict_proba(X.astype(new))[0, 0] == pytest.approx(2 / 3)

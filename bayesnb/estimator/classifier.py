@@ -34,6 +34,7 @@ from bayesnb.model.fitted import Fit, FittedModel, Learning, Seen
 from bayesnb.model.layout import Layout, lay_out, training_table, with_blanks_of
 from bayesnb.model.novel_rows import calibrate, tail_probability
 from bayesnb.model.recalibrating import recalibrated
+from bayesnb.model.redundancy import filled, relations_of, with_filled_samples
 from bayesnb.model.simulation import simulate
 from bayesnb.model.summary import Examples, Summary
 from bayesnb.prediction.decisions import Policy, cost_matrix, decide
@@ -142,10 +143,14 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         return Examples.of(table, y, sample_weight, groups, options, whole_table=is_whole)
 
     def _learned(self, seen: Seen, rows: tuple[Table, Labels] | None = None) -> FittedModel:
+        relations = relations_of(seen.summary)
+        rows = rows and (filled(rows[0], relations), rows[1])
         summary, dropped = seen.summary.informative(seen.layout.left_out)
         fit = self._learn(self._with_rows(summary, *rows) if rows else summary, dropped, seen.layout.names)
-        model = FittedModel(seen.layout, seen.options, seen.summary, fit)
-        if rows and not summary.sample and any(block.without_rows() is not block for block in summary.blocks):
+        model = FittedModel(
+            seen.layout, seen.options, with_filled_samples(seen.summary, relations), fit, relations=relations
+        )
+        if rows and not summary.sample and not all(block.without_rows().whole for block in summary.blocks):
             with silenced():  # Statistics give exact tails only to complete Gaussian rows.
                 return replace(model, calibration=calibrate(model, rows[0], rows[1].codes, rows[1].row_weights))
         return model

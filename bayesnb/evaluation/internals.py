@@ -163,7 +163,9 @@ def _alike(kept: Any, found: Any, table: Table, labels: Labels) -> bool:
     """Measurements by their moments, and any other family by the densities that its statistics give to some rows."""
     if kept.continuous:
         centre, spread = kept.units
-        one, other = (b.marginal.standardised(centre, np.where(spread > 0, spread, 1.0)) for b in (kept, found))
+        one, other = (
+            b.without_rows().marginal.standardised(centre, np.where(spread > 0, spread, 1.0)) for b in (kept, found)
+        )
         return all(np.allclose(a, b, atol=1e-6) for a, b in zip(vars(one).values(), vars(other).values(), strict=True))
     estimation = Estimation(labels.classes, labels.counts, smoothing=1.0)
     some = table.take(slice(_ROWS_TO_RECOGNISE))
@@ -185,7 +187,7 @@ def joint_predictive(model: BayesianClassifier, table: Table) -> tuple[Floats, f
     def with_error(scores: Any) -> Floats:
         return np.dstack([scores.log_probability("joint"), scores.monte_carlo_error("joint")])
 
-    found = fitted(model).stated().stack(table, with_error)
+    found = fitted(model).stated().stack(in_columns_of(model, table), with_error)
     return found[..., 0], float(found[..., 1].max())
 
 
@@ -195,6 +197,7 @@ def stated_draws(model: BayesianClassifier) -> int:
 
 def map_log_joint(model: BayesianClassifier, table: Table, work: Callable[[slice, Floats], Any]) -> list[Any]:
     """``work(span, log_joint)`` for each block of rows, given the stated model's (K, rows, S) log p(x, k | θ)."""
+    table = in_columns_of(model, table)
     return fitted(model).stated().map(table, lambda scores: work(scores.span, scores.log_joint()))
 
 

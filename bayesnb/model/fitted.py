@@ -19,8 +19,10 @@ from bayesnb.core.labels import fixed_class_weights
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.relations import Relations
 from bayesnb.families.interface import SummaryOptions
 from bayesnb.model.layout import Layout
+from bayesnb.model.redundancy import filled
 from bayesnb.model.summary import Summary
 from bayesnb.prediction.decisions import require_probability
 from bayesnb.prediction.novelty import Calibration
@@ -90,6 +92,7 @@ class FittedModel(Seen):
     misses: dict[str, Misses] = field(default_factory=dict)
     recalibration: Recalibration | None = None  # To another population than that of the training rows.
     absent_as_gaps: bool = False
+    relations: tuple[Relations, ...] = ()  # By which columns that were left out fill the gaps of others.
 
     def table(self, X: Any, reader: str = "the classifier") -> TypedTable:
         """New rows, read as the training rows were."""
@@ -97,7 +100,7 @@ class FittedModel(Seen):
         table = schema.read(X, chain(*blocks), self.absent_as_gaps, reader)
         if not isinstance(X, Table):  # Those have been read before, or are of our own making.
             schema.warn_of_blanks(Blanks.of(table), chain(*blocks))
-        return table
+        return filled(table, self.relations)
 
     @property
     def families(self) -> dict[Name, str]:

@@ -13,9 +13,10 @@ from bayesnb.families.interface import Density
 from bayesnb.families.surprise import Reference, Surprise
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.summary import Summary
-from bayesnb.prediction.novelty import Calibration, misfits, oddness
+from bayesnb.prediction.novelty import UNCORRECTED, Calibration, misfits, oddness
 
-_FOLDS, _MOST_ROWS = 5, 2_000  # Where a fit has no folds of its own.
+_FOLDS = 5  # Where a fit has no folds of its own,
+_MOST_ROWS = 2_000  # and the rows that they share, of which twenty lie past the usual 1%.
 
 
 def tail_probability(model: FittedModel, table: Table, class_prior: Any = None) -> Floats:
@@ -29,7 +30,10 @@ def tail_probability(model: FittedModel, table: Table, class_prior: Any = None) 
 def calibrate(
     model: FittedModel, table: Table, codes: Integers, weights: Floats, folds: Integers | None = None
 ) -> Calibration | None:
-    """From training rows, each judged by the statistics of the other folds; ``None`` if the model's own tails hold."""
+    """From training rows, each judged by the statistics of the other folds; ``None`` if they are too few.
+
+    A correction from few rows has to be wide, and misses most of what is new. So it is made only where it is needed.
+    """
     if folds is None:
         rows = np.arange(0, len(table), -(-len(table) // _MOST_ROWS))
         table, codes, weights = table.take(rows), codes[rows], weights[rows]
@@ -40,12 +44,15 @@ def calibrate(
         if train.any():
             labels = Labels(model.classes, codes[train], weights[train])
             summary = Summary.of(table.take(train), labels, model.layout, model.options)
-            references, among = _references(model, summary, calibrated=True), summary.counts > 0
+            references = _references(model, summary, calibrated=True)
+            among = summary.counts > 0
             odd = oddness(references, table.take(~train), among, len(model.continuous_columns))
             held_out[~train] = np.where(among[codes[~train]], odd, np.nan)  # A class's only rows are rightly novel.
-    held_out, weights = held_out[judged := ~np.isnan(held_out)], weights[judged]
-    exact = all(reference.exact for reference in _references(model, model.summary, calibrated=False))
-    return None if exact and not misfits(held_out, weights) else Calibration.of(held_out, weights)
+    judged = ~np.isnan(held_out)
+    exact = all(reference.exact for reference in _references(model, model.summary, calibrated=True))
+    if exact and not misfits(held_out[judged], weights[judged]):
+        return UNCORRECTED
+    return Calibration.of(held_out[judged], weights[judged])
 
 
 def _references(model: FittedModel, summary: Summary, calibrated: bool) -> list[Reference]:

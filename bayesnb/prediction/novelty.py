@@ -17,7 +17,9 @@ from bayesnb.core.table import Table
 from bayesnb.families.surprise import Reference
 
 _BLOCK = 1 << 22  # Numbers at a time.
-_TAIL_SHARE, _FEWEST_IN_TAIL, _MOST_IN_TAIL = 0.2, 8, 40
+_TAIL_SHARE = 0.2  # Of held-out rows, to which a tail is fitted:
+_FEWEST_IN_TAIL = 8  # enough to give its scale within about a third,
+_MOST_IN_TAIL = 40  # and no more than give it within a sixth, since an exponential fits best far out.
 _SUSPECT = 3.0  # The oddness of one row in twenty.
 _MISFIT = 3.0  # Standard deviations.
 
@@ -35,7 +37,8 @@ def oddness(references: Sequence[Reference], table: Table, among: Mask, measurem
 def misfits(held_out: Floats, weights: Floats) -> bool:
     """Whether rows are too odd. Under a right model oddness is at most exponential, and so is its excess over any
     level, whose total therefore has a known mean and variance."""
-    share, excess = np.exp(-_SUSPECT), weights @ np.maximum(held_out - _SUSPECT, 0.0)
+    share = np.exp(-_SUSPECT)
+    excess = weights @ np.maximum(held_out - _SUSPECT, 0.0)
     return bool(excess > share * weights.sum() + _MISFIT * np.sqrt(2 * share * weights @ weights))
 
 
@@ -53,11 +56,13 @@ class Calibration:
     @classmethod
     def of(cls, held_out: Floats, weights: Floats) -> "Calibration | None":
         """From the oddness of held-out rows; ``None`` if they are too few, or all alike."""
-        order, n = np.argsort(-held_out), len(held_out)
+        n = len(held_out)
         k = int(np.clip(_TAIL_SHARE * n, _FEWEST_IN_TAIL, _MOST_IN_TAIL))
         if n <= k:
             return None
-        odd, weights = held_out[order], weights[order[:k]] / weights.mean()
+        order = np.argsort(-held_out)
+        odd = held_out[order]
+        weights = weights[order[:k]] / weights.mean()
         censored = 1 + n // 500  # Mistyped rows must not stretch the tail until nothing is novel.
         total = np.average(np.minimum(odd[:k], odd[min(censored, k // 2)]) - odd[k], weights=weights) * k
         rows = k - min(censored, k // 2)
@@ -68,3 +73,6 @@ class Calibration:
         """Never below the model's own. Short of the edge it falls evenly from zero."""
         beyond = self.rows * np.log1p(np.maximum(oddness - self.edge, 0.0) / (self.rows * self.excess))
         return np.maximum(np.log(self.share) * np.minimum(oddness / max(self.edge, 1e-9), 1.0) - beyond, -oddness)
+
+
+UNCORRECTED = Calibration(edge=0.0, share=1.0, excess=1.0, rows=1e15)  # The exponential that a right model gives.

@@ -19,6 +19,7 @@ from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.core.records import BY_TAG
 from bayesnb.estimator.classifier import fitted
 from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.degeneracy import fingerprints
 
 RELEASED = sorted((Path(__file__).parents[1] / "models").glob("format-*/*.nc"))
 
@@ -108,6 +109,7 @@ def test_a_file_holds_no_rows(gaussian_classes, tmp_path, family):
     PlugInClassifier(family=family).fit(X, y).save(tmp_path / "model.nc")
     content = (tmp_path / "model.nc").read_bytes()
     assert not any(value.tobytes() in content for value in X[~np.isnan(X)])
+    assert not any(str(each).encode() in content for each in fingerprints(X[~np.isnan(X).any(axis=1)], 4))
     with pytest.raises(InputError, match="Call fit"):
         load(tmp_path / "model.nc").partial_fit(X, y)
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from bayesnb import BayesianClassifier, Conjugate, PlugInClassifier, load
 from bayesnb.estimator.classifier import fitted
 from bayesnb.families.surprise import log_gamma_tail
-from bayesnb.prediction.novelty import Calibration
+from bayesnb.prediction.novelty import UNCORRECTED, Calibration
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning", "ignore::bayesnb.DataWarning")
 PLUG_IN = PlugInClassifier()
@@ -101,7 +101,7 @@ def test_a_misfit_is_calibrated_on_held_out_rows_and_the_file_keeps_that(tmp_pat
     assert 0.003 < flagged(bayesian(), 60, 10, **skewed) < 0.025
     make = far_apart(0, **skewed)
     model, (strange, _) = bayesian().fit(*make(60)), make(20, shift=40)
-    assert fitted(model).calibration is not None
+    assert fitted(model).calibration not in (None, UNCORRECTED)
     assert model.predict_table(strange)["novel"].mean() > 0.9
     model.save(tmp_path / "model.nc")
     pd.testing.assert_frame_equal(load(tmp_path / "model.nc").predict_table(strange), model.predict_table(strange))
@@ -119,6 +119,23 @@ def test_another_class_is_caught_as_often_as_by_hotellings_exact_test(rows, d):
         exact.append(stats.f(d, rows - d).sf(distance * (rows - d) / (d * (rows - 1))) < 0.01)
     assert 0.1 < np.mean(exact) < 0.97
     assert np.mean(ours) > np.mean(exact) - 0.02
+
+
+@pytest.mark.parametrize("widths", [[1, 1, 1], [0.6, 1, 1.6]])
+def test_eight_rows_a_class_catch_about_what_a_tied_covariance_does_at_the_nominal_rate(widths):
+    """A default fit of so few rows has Student-t columns. A plug-in one is judged alike, and needs no NUTS."""
+    ours, tied = PlugInClassifier(family="student_t", shrinkage=1.0), PlugInClassifier(covariance="tied")
+    truth = {
+        "covariance": "tied",
+        "noise": lambda rng, shape: rng.normal(size=shape) * np.resize(widths, shape[0])[:, None],
+    }
+    assert 0.003 < flagged(ours, 8, **truth) < 0.025
+    caught = []
+    for make in (far_apart(seed, **truth) for seed in range(20)):
+        (X, y), strange = make(8), make(50, shift=2.2)[0][1::3]
+        caught.append([model.fit(X, y).predict_table(strange)["novel"].mean() for model in (ours, tied)])
+    by_ours, by_tied = np.mean(caught, axis=0)
+    assert by_ours > 0.8 * by_tied > 0.3
 
 
 def test_with_ample_rows_the_tail_is_the_largest_of_hotellings_over_the_observed_cells(gaussian_classes):

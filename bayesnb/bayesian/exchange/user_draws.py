@@ -76,7 +76,15 @@ def with_draws(model: FittedModel, draws: Any) -> FittedModel:
     prior = UsersOwn(class_concentration=posterior.prior.class_concentration, strength=posterior.prior.strength)
     fit = Posterior(families, posterior.dropped, posterior.classes, prior, given.shape, weight, mean_weight, parts)
     options = replace(model.options, covariance="full") if form_of(model).plug_in is None else model.options
-    return FittedModel(model.layout, options, model.summary, fit, model.predictive, calibration=model.calibration)
+    return FittedModel(
+        model.layout,
+        options,
+        model.summary,
+        fit,
+        model.predictive,
+        calibration=model.calibration,
+        relations=model.relations,
+    )
 
 
 class _Given:

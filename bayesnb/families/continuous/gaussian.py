@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnb.core import limits
-from bayesnb.core.arrays import Floats, Integers, diagonal, ratio
+from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, ratio
 from bayesnb.core.errors import InputError, SingularClassError, listed, warn
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
@@ -20,6 +20,7 @@ from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.forms import FORMS, Form
 from bayesnb.families.continuous.forms.form import FULL
 from bayesnb.families.continuous.moments import Moments
+from bayesnb.families.continuous.relations import Relations
 from bayesnb.families.continuous.rows import Rows
 from bayesnb.families.interface import Estimation, Family, SummaryOptions
 from bayesnb.families.surprise import Reference
@@ -48,7 +49,8 @@ class Gaussian(Family):
 
     @classmethod
     def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
-        classes, d, form = len(labels.classes), len(columns), FORMS[options.covariance]
+        classes, d = len(labels.classes), len(columns)
+        form = FORMS[options.covariance]
         X = table.numbers(columns)
         rows = Rows(np.zeros((0, d)), labels.codes[:0], np.zeros(0))
         if not form.keeps_scatter(d):
@@ -99,7 +101,9 @@ class Gaussian(Family):
         return new_rows.reference(self.columns, self.marginal, self.joint, tied=form.tied, correlated=form.correlated)
 
     def without_rows(self) -> Self:
-        return replace(self, rows=None) if self.rows else self
+        """A fingerprint would confirm a guess at a row, so only their number is kept."""
+        filled = self._filled()
+        return replace(filled, rows=None if filled.rows else filled.rows, distinct=tuple(range(len(filled.distinct))))
 
     @property
     def whole(self) -> bool:
@@ -129,7 +133,8 @@ class Gaussian(Family):
         assert self.rows is not None
         if self.form.find_directions is None:
             return None
-        rows, d = self.standardised_rows(*self.units), len(self.columns)
+        d = len(self.columns)
+        rows = self.standardised_rows(*self.units)
         cases = len(self.distinct) + len(self.rows)
         if self.joint is None or self.needs_rows:
             cases = len(degeneracy.fingerprints(np.nan_to_num(rows.values), d + 1))
@@ -138,8 +143,9 @@ class Gaussian(Family):
 
     def along(self, directions: Directions) -> Self:
         """The statistics of the factors, under a full covariance."""
-        rows, q = directions.rows, len(directions.variance)
-        joint, names = rows.moments(len(self.marginal.count), joint=True), tuple(f"factor {j + 1}" for j in range(q))
+        rows = directions.rows
+        joint = rows.moments(len(self.marginal.count), joint=True)
+        names = tuple(f"factor {j + 1}" for j in range(len(directions.variance)))
         return type(self)(names, FULL, joint.by_column(), joint, rows if self.needs_rows else rows.take([]), ())
 
     def informative(self) -> tuple[Self, dict[Name, str]]:
@@ -149,36 +155,89 @@ class Gaussian(Family):
         return replace(kept, form=self.form.resolved(len(count), float(count.sum()), columns)), reasons
 
     def _without_degenerate(self) -> tuple[Self, dict[Name, str]]:
-        centre, spread = self.units
-        empty = self.marginal.count.sum(axis=0) == 0
-        flat = degeneracy.constant(centre, spread**2)
-        reasons = {self.columns[j]: "it is empty" if empty[j] else "it is constant" for j in np.flatnonzero(flat)}
-        varying = self._select(np.flatnonzero(~flat))
-        if varying.joint is None or len(varying.distinct) <= len(varying.columns):
-            return varying, reasons
-        scatter = varying.joint.total().scatter[0, 0]
-        order: Integers = np.arange(len(scatter))
-        if self.order_free and len(scatter):
-            order = degeneracy.by_merit(varying.columns, varying.marginal.count.sum(axis=0), varying.joint)
+        varying = self._filled()._varying()
+        observed = dict(zip(self.columns, self.marginal.count.any(axis=0), strict=True))
+        for column in varying.columns:
+            del observed[column]
+        reasons = {column: "it is constant" if seen else "it is empty" for column, seen in observed.items()}
+        redundant = varying._redundant
         others = "other columns" if self.order_free else "the columns before it"
-        # A column that is constant only among the complete rows still varies in the others.
-        redundant = degeneracy.dependent(scatter[np.ix_(order, order)])[np.argsort(order)] & (np.diag(scatter) > 0)
         for j in np.flatnonzero(redundant):
             reasons[varying.columns[j]] = f"it is redundant, a linear function of {others}"
         return varying._select(np.flatnonzero(~redundant)), reasons
 
+    def _varying(self) -> Self:
+        centre, spread = self.units
+        return self._select(np.flatnonzero(~degeneracy.constant(centre, spread**2)))
+
+    @cached_property
+    def _redundant(self) -> Mask:
+        """(d,): the columns that are linear functions of those to be kept, in every row that shows it."""
+        if self.joint is None or not self.columns or len(self.distinct) <= len(self.columns):
+            return np.zeros(len(self.columns), dtype=bool)
+        complete = self.joint.total()
+        scatter = complete.scatter[0, 0]
+        order: Integers = np.arange(len(scatter))
+        if self.order_free:
+            order = degeneracy.by_merit(self.columns, self.marginal.count.sum(axis=0), self.joint)
+        # A column that is constant only among the complete rows still varies in the others.
+        redundant = degeneracy.dependent(scatter[np.ix_(order, order)])[np.argsort(order)] & (np.diag(scatter) > 0)
+        if self.rows and redundant.any():
+            relations = Relations.of(self.columns, complete, redundant)
+            redundant[redundant] = ~relations.broken_by(self.rows.values[:, self._positions(relations.columns)])
+        return redundant
+
+    @cached_property
+    def relations(self) -> Relations | None:
+        """Those that make columns redundant."""
+        varying = self._varying()
+        redundant = varying._redundant
+        if varying.joint is None or not redundant.any():
+            return None
+        return Relations.of(varying.columns, varying.joint.total(), redundant)
+
+    def _filled(self) -> Self:
+        """The statistics of the same rows, with the gaps filled that the ``relations`` determine."""
+        if not self.rows or self.joint is None or self.relations is None:
+            return self
+        values = self.rows.values.copy()
+        related = self._positions(self.relations.columns)
+        values[:, related] = self.relations.filled(values[:, related])
+        rows = replace(self.rows, values=values)
+        classes = len(self.joint.count)
+        marginal = rows.moments(classes, joint=False)
+        if not self.needs_rows:
+            return replace(self, marginal=marginal.merge(self.joint.by_column()), rows=rows)._regrouped()
+        joint = rows.take(~np.isnan(values).any(axis=1)).moments(classes, joint=True)
+        return replace(self, marginal=marginal, joint=joint, rows=rows)
+
+    def _positions(self, columns: tuple[Name, ...]) -> list[int]:
+        place = {column: j for j, column in enumerate(self.columns)}
+        return [place[column] for column in columns]
+
     def _select(self, keep: Integers) -> Self:
         if len(keep) == len(self.columns):
             return self
-        joint, distinct = self.joint and self.joint.select(keep, True), self.distinct
-        rows = None if self.rows is None else self.rows.select(keep)
-        if joint and rows and not self.needs_rows:  # Rows whose only gaps have gone are now complete.
-            has_gaps = np.isnan(rows.values).any(axis=1)
-            complete, rows = rows.take(~has_gaps), rows.take(has_gaps)
-            joint = joint.merge(complete.moments(len(joint.count), joint=True))
-            distinct = (*distinct, *degeneracy.fingerprints(complete.values, len(keep) + 1))
-        columns = tuple(self.columns[j] for j in keep)
-        return type(self)(columns, self.form, self.marginal.select(keep, False), joint, rows, distinct, self.order_free)
+        return replace(
+            self,
+            columns=tuple(self.columns[j] for j in keep),
+            marginal=self.marginal.select(keep, joint=False),
+            joint=self.joint and self.joint.select(keep, joint=True),
+            rows=None if self.rows is None else self.rows.select(keep),
+        )._regrouped()
+
+    def _regrouped(self) -> Self:
+        """Rows whose only gaps have gone join the complete ones."""
+        if self.joint is None or not self.rows or self.needs_rows:
+            return self
+        has_gaps = np.isnan(self.rows.values).any(axis=1)
+        complete = self.rows.take(~has_gaps)
+        return replace(
+            self,
+            joint=self.joint.merge(complete.moments(len(self.joint.count), joint=True)),
+            rows=self.rows.take(has_gaps),
+            distinct=(*self.distinct, *degeneracy.fingerprints(complete.values, len(self.columns) + 1)),
+        )
 
     def estimate(self, estimation: Estimation) -> Elliptical:
         assert self.form.plug_in == self.form
@@ -190,12 +249,13 @@ class Gaussian(Family):
             covariance = self._covariance(moments, estimation)
             return Elliptical.of(self.columns, mean[None], covariance[None], spread)
 
+        tolerance = 1e-8 if self.needs_rows else 1e-10  # The degrees of freedom are only found to 1e-7.
         solution = em.maximise(
             self.standardised_rows(centre, spread),
             len(estimation.classes),
             lambda expected: self._covariance(expected, estimation)[:, 0],
             heavy_tails=self.needs_rows,
-            tolerance=1e-2 if estimation.rough else 1e-8 if self.needs_rows else 1e-10,
+            tolerance=1e-2 if estimation.rough else tolerance,
             iterations=30 if estimation.rough else 3000,
         )
         change = 0.0 if estimation.rough else solution.change.max()

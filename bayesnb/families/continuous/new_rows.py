@@ -23,7 +23,10 @@ from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.surprise import Reference, Surprise, log_gamma_tail
 
-_FEW = 5  # With fewer degrees of freedom, a class is judged by the spread of all classes together.
+_FEW = 5  # With fewer degrees of freedom, a column is judged by its spread in all classes together.
+# The same for a class's covariance. On real tables the shared one caught more of a new class than a class's own at 8
+# rows a class, and no more at 15.
+_OWN_SHAPE = 10
 _AMPLE = 3  # Degrees of freedom for each column.
 _BORROWED = 2.0 ** np.arange(-4, 7)  # The choices of what Ψ is worth, in rows.
 _ALLOWANCE = 6.0  # A normal 1% limit set from N rows needs 1 + 4 / N times the variance, and a skewed one more.
@@ -36,11 +39,13 @@ def reference(
     """From each column's moments, and the ``joint`` ones of complete rows. Without those, or with few, columns are
     judged one by one, which is not exact if they are ``correlated``."""
     count, mean, scatter = (part.reshape(len(part), -1) for part in vars(marginal).values())
-    total, freedom = marginal.total(), np.maximum(count - 1, 0.0)
+    total = marginal.total()
+    freedom = np.maximum(count - 1, 0.0)
     overall = ratio(total.scatter.ravel(), total.count.ravel())
     within = ratio(scatter.sum(axis=0), freedom.sum(axis=0))
     within = np.where(within > 1e-24 * overall, within, _CONSTANT * overall)
-    mean, inflation = np.where(count > 0, mean, total.mean.ravel()), 1 + ratio(np.ones(1), count)
+    mean = np.where(count > 0, mean, total.mean.ravel())
+    inflation = 1 + ratio(np.ones(1), count)  # For the error in the mean.
     if joint is not None and correlated:
         complete = np.maximum(joint.count[:, 0] - 1, 0.0)
         if complete.sum() >= max(freedom.sum(axis=0).max() / 3, 2 * _FEW):
@@ -65,7 +70,8 @@ class Together:
 
     def surprise(self, table: Table) -> Surprise:
         x = self.metric.encode(table)
-        distance, share = np.maximum(self.metric.distances.of(x)[0][..., 0], 0.0), np.mean(~np.isnan(x), axis=1)
+        distance = np.maximum(self.metric.distances.of(x)[0][..., 0], 0.0)
+        share = np.mean(~np.isnan(x), axis=1)
         a = self.a[:, None] * np.where(share > 0, share, np.nan)
         b = (self.a + self.b)[:, None] - a
         log_tail = np.log(betainc(b, a, 1 / (1 + distance)))
@@ -101,15 +107,20 @@ class _Ridge(NamedTuple):
 
 def _by_class(scatter: Floats, freedom: Floats, tied: bool) -> list[_Ridge]:
     """``scatter`` (K, d, d) is in units of the columns' spread within classes."""
-    pooled, total, identity = scatter.sum(axis=0), freedom.sum(), np.eye(scatter.shape[-1])
+    pooled, total = scatter.sum(axis=0), freedom.sum()
+    identity = np.eye(scatter.shape[-1])
     shared = _hotelling(pooled, total) or _ridge(pooled, total, identity, total)
+    if tied:
+        return [shared] * len(scatter)
+    leverage = np.sum(np.linalg.inv(shared.matrix) * scatter, axis=(1, 2))
+    width = ratio(leverage * total, freedom * leverage.sum())  # Of each class, over that of all together.
 
-    def of_class(own: Floats, N: float) -> _Ridge:
-        if tied or N < _FEW or not own.any():
-            return shared
+    def of_class(own: Floats, N: float, width: float) -> _Ridge:
+        if N < _OWN_SHAPE or not own.any():  # Few rows can show that a class is wide, but hardly that it is narrow.
+            return shared._replace(matrix=shared.matrix * max(width, 1.0))
         return _hotelling(own, N) or _ridge(own, N, _ridge(pooled - own, total - N, identity, total).matrix, total)
 
-    return list(map(of_class, scatter, freedom))
+    return list(map(of_class, scatter, freedom, width))
 
 
 def _hotelling(scatter: Floats, N: float) -> _Ridge | None:
@@ -127,12 +138,13 @@ def _ridge(scatter: Floats, N: float, target: Floats, total: float) -> _Ridge:
     lengths = np.maximum(eigh(scatter, target, eigvals_only=True), 0.0)
     if N < 3 or not lengths.any():
         return _Ridge(target, d / 2, 1.0)
-    size, m = lengths.mean() / N, _BORROWED * max(d / 8, 1)
+    size = lengths.mean() / N
+    m = _BORROWED * max(d / 8, 1)
     half = (m[:, None] + np.arange(2, d + 2)) / 2
     evidence = np.sum(gammaln(half + N / 2) - gammaln(half), axis=1) - N * d / 2 * np.log(m)
     evidence -= (m + d + 1 + N) / 2 * np.log1p(lengths / size / m[:, None]).sum(axis=1)
-    rows = m[evidence.argmax()]
-    ridge, leaving = rows * size, N + (d < N)  # The rows of which one is left out. With a new one there are N + 1.
+    ridge = m[evidence.argmax()] * size
+    leaving = N + (d < N)  # The rows of which one is left out. With a new one there are N + 1.
     w = lengths / (lengths + ridge * N / leaving)
     mean, square = w.sum() / leaving, w @ w / leaving
     precision = mean * (1 - mean) * (leaving + 2) / max(2 * (square - mean**2), 1e-9 * mean**2) - 1

@@ -219,6 +219,12 @@ def _factorised(table: Table, j: int, column: Name) -> tuple[Integers, list[Leve
 def _one_hot(found: list[tuple[Integers, list[Level]]], levels: tuple[Level, ...]) -> tuple[Cells, list[Level]]:
     """The rows, and the levels in them that are not among the known ``levels``."""
     position = {level: v for v, level in enumerate(levels)}
+    strays = [level for _, distinct in found for level in distinct if level not in position]
+    if any(isinstance(value, float) for *_, value in strays):  # A tenth in single precision is still a tenth.
+        nearly = {_in_single_precision(level): v for level, v in position.items()}
+        position |= {
+            level: nearly[_in_single_precision(level)] for level in strays if _in_single_precision(level) in nearly
+        }
     unknown, gap = -1, -2
     entry = np.column_stack(
         [np.array([*(position.get(level, unknown) for level in distinct), gap])[codes] for codes, distinct in found]
@@ -227,7 +233,13 @@ def _one_hot(found: list[tuple[Integers, list[Level]]], levels: tuple[Level, ...
     starts = np.r_[0, np.cumsum(known.sum(axis=1))]
     values = sparse.csr_array((np.ones(starts[-1]), entry[known], starts), shape=(len(entry), len(levels)))
     cells = Cells(values, None, np.diff(starts) > 0, np.sum(entry == unknown, axis=1))
-    return cells, [level for _, distinct in found for level in distinct if level not in position]
+    return cells, [level for level in strays if level not in position]
+
+
+@np.errstate(over="ignore")
+def _in_single_precision(level: Level) -> Level:
+    j, text, value = level
+    return j, text, float(np.float32(value)) if isinstance(value, float) else value
 
 
 def _owners(levels: tuple[Level, ...]) -> Integers:
