@@ -266,7 +266,7 @@ def test_a_broken_sampler_is_drawn_and_explained(tmp_path):
     chains = Sampled(exact.density, exact.integrated, {}, ("scale",), {}, stats, 3)
     holding(model, replace(fitted(model), fit=replace(posterior, parts=(chains,))))
     html = assess(model, X, y).report(tmp_path / "report.html").read_text(encoding="utf-8")
-    for words in ("4 of 80 draws diverged", "never moves", "one draw in 3", "given the rest: scale"):
+    for words in ("4 of 80 draws diverged", "never moves", "one draw in 3", "given the rest: class weight, scale"):
         assert words in html
     assert {"scale[0]", "one step"} <= drawn_text(html)
 

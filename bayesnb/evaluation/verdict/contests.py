@@ -82,9 +82,10 @@ def ranks_well(scored: Scored) -> bool:
 
 
 def on_base_rate(found: Contest, scored: Scored, rival: str = "the base rate, which ignores every column") -> Finding:
-    short = "Gather more rows, or columns that say more of the class."
-    worse = "Look at its most confident mistakes, among the rows to look at." if ranks_well(scored) else short
-    remedies = dict.fromkeys(_VERBS.keys() - {"better"}, short) | {"worse": worse}
+    remedies = dict.fromkeys(_VERBS.keys() - {"better"}, "Gather more rows, or columns that say more of the class.")
+    if ranks_well(scored):
+        remedies = dict.fromkeys(remedies, "It ranks the rows better than chance, so more rows may well prove it.")
+        remedies["worse"] = "It ranks the rows better than chance, so look at its most confident mistakes."
     return found.finding("base_rate", "The model", rival, **remedies)
 
 

@@ -11,6 +11,7 @@ from bayesnb.core.errors import counted, listed
 from bayesnb.evaluation import internals
 from bayesnb.evaluation.checks.checked import Checked
 from bayesnb.evaluation.checks.model_fit import MAIN_AXIS
+from bayesnb.evaluation.checks.sensitivity import SMALL_SHIFT
 from bayesnb.evaluation.verdict.finding import Finding
 from bayesnb.evaluation.verdict.wording import rounded_down
 from bayesnb.sampling.diagnosis import R_HAT, Diagnosis
@@ -147,12 +148,16 @@ def on_prior(checked: Checked) -> Iterator[Finding]:
     whose = "the stated model's" if checked.pooled else "a row's"
     shift = f"doubling its strength would move {whose} class probabilities by {amount} percentage points on average"
     if sensitivity.outcome != "sensitive":
-        extent = "matters little" if sensitivity.outcome == "insensitive" else "has some effect"
+        extent = "matters little"
+        if sensitivity.probability_shift >= SMALL_SHIFT:
+            extent = "has some effect"
+        elif sensitivity.outcome == "slight":
+            extent = "moves some parameters, but matters little to the predictions"
         yield Finding("prior", sensitivity.outcome, f"The prior {extent}: {shift}.")
     elif len(sensitivity.decisive):
         worst = sensitivity.decisive.iloc[0]
         sentence = (
-            f"The fit is sensitive to the prior, above all in {worst['parameter']} (power scaling gives "
+            f"Some parameters are sensitive to the prior, above all {worst['parameter']} (power scaling gives "
             f"{worst['prior']:.2f}, against a threshold of {sensitivity.threshold:.2f}); {shift}."
         )
         yield Finding("prior", "sensitive", sentence, remedy)

@@ -70,7 +70,7 @@ def on_calibration(scored: Scored, predicted: Predicted, fixed_weights: bool) ->
         reason = f"its risks are {faults}"
         if line.intercept.lower > 0 or line.intercept.upper < 0:
             reason += f" ({risk} predicted, {observed} observed)"
-        remedy = f"Recalibrate it on labelled rows of this population, {RECALIBRATE}. Then assess it on other rows."
+        remedy = f"Recalibrate it on labelled rows that it was not trained on, {RECALIBRATE}. Check it on others."
         return Finding("calibration", outcome, sentence, remedy, reason)
     if as_shown(outcome, predicted) == "calibrated":
         opening = "No miscalibration was found"
@@ -151,7 +151,7 @@ def on_subgroups(table: pd.DataFrame) -> Iterator[Finding]:
         sentence += f", the AUC runs from {low} to {high}, and"
     failed, passed = (table.index[table["calibration"] == each] for each in ("miscalibrated", "calibrated"))
     unchecked = len(table) - len(failed) - len(passed)
-    rest = f" ({unchecked:,} of them unchecked)" if unchecked else ""
+    rest = f"; {unchecked:,} could not be checked" if unchecked else ""
     if len(failed):
         where = f"miscalibrated in {listed(failed, most=4)}"
         remedy = f"Recalibrate it for each such subgroup, on labelled rows of its own, {RECALIBRATE}."
@@ -159,6 +159,6 @@ def on_subgroups(table: pd.DataFrame) -> Iterator[Finding]:
             "subgroups", "miscalibrated", f"{sentence} the risks are {where}{rest}.", remedy, f"its risks are {where}"
         )
     elif len(passed):
-        yield Finding("subgroups", "calibrated", f"{sentence} no miscalibration was found{rest}.")
+        yield Finding("subgroups", "calibrated", f"{sentence} none is miscalibrated beyond chance{rest}.")
     else:
         yield Finding("subgroups", "unchecked", f"{sentence} calibration could be checked in none.")

@@ -152,7 +152,7 @@ def test_a_stuck_or_divergent_chain_fails(fault, words):
     stats = {"diverging": np.zeros((4, 500), bool), "energy": np.random.default_rng(0).normal(size=(4, 500))}
     if fault == "stuck":
         exact.density.mean[:500] = exact.density.mean[0]
-    stats["diverging"][2, ::50] = fault == "divergent"
+    stats["diverging"][2, ::10] = fault == "divergent"
     chains = Sampled(exact.density, exact.integrated, {}, (), exact.log_prior, stats, 1)
     holding(model, replace(fitted(model), fit=replace(posterior, parts=(chains,))))
 
