@@ -21,7 +21,6 @@ from bayesnb.evaluation import internals
 from bayesnb.evaluation.arguments import target_of, with_design, without_time
 from bayesnb.evaluation.checks.checked import check
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds import learning_curves as learning
 from bayesnb.evaluation.folds.cross_validation import Each, cross_validate
 from bayesnb.evaluation.folds.ranking import candidates, rank
 from bayesnb.evaluation.folds.rivals import Rival, plug_in_form, refitted, rivals_of, with_gaussian_classes
@@ -29,6 +28,7 @@ from bayesnb.evaluation.folds.splits import make_folds, with_repeats_grouped
 from bayesnb.evaluation.held_out import predict
 from bayesnb.evaluation.names import COMPETITORS, GAUSSIAN
 from bayesnb.evaluation.notes import Noted, stage
+from bayesnb.evaluation.study.of_comparison import study_of, training_shares
 from bayesnb.plug_in import PlugInClassifier
 
 FOLD_DRAWS = 2_000  # In all chains: the fewest at which NUTS runs on until its diagnostics pass.
@@ -68,7 +68,7 @@ def compare(
     positive, cutoff
         Of two classes, the event, which is by default the rarer; and the risk from which it is called.
     learning_curves : bool, or shares of the training rows
-        Also cross-validate on parts of each fold's training rows.
+        Also train on parts of each fold, to find up to how many rows the posterior helps, and whether more would.
     ranking : bool, or {setting: values}
         Also rank covariance forms and priors, or the given settings, by leave-one-out log loss.
     **settings
@@ -83,10 +83,8 @@ def compare(
     """
     bayesian, plug_in, seed = configured(settings)
     guests = named_guests(classifiers, seed)
-    chains = settings.get("chains", bayesian.chains if "draws" in settings else FOLD_CHAINS)
-    draws = settings.get("draws", -(-FOLD_DRAWS // chains))
-    in_folds = clone(bayesian).set_params(chains=chains, draws=draws)
-    shares = learning.training_shares(learning_curves)
+    in_folds = for_folds(bayesian, settings)
+    shares = training_shares(learning_curves)
     ranked = candidates(ranking, bayesian)
 
     notes: list[str] = []
@@ -100,10 +98,9 @@ def compare(
         rivals = _rivals(model, plug_in, guests, seed, notes)
         with overlapping(len(data) * len(data.table.names) <= _OVERLAPPED_CELLS and not guests) as each:
             checking = each(check, [model], [data], [True], [seed])  # On a thread, it runs beside the folds.
-            run = partial(cross_validate, in_folds, rivals, data, each=each)
-            whole = run(folds)
+            whole = cross_validate(in_folds, rivals, data, folds, each)
             checked = next(checking)
-            smaller = learning.learning_runs(whole, shares, run, seed)
+        study = study_of(whole, shares, in_folds, plug_in, guests) if shares else None
         order = rank(ranked, data, seed) if ranked else None
     used = {
         "smoothing": plug_in.smoothing,
@@ -114,10 +111,10 @@ def compare(
         "forwards": time is not None,
         "grouped": data.groups is not None,
         "plug_in_covariance": plug_in.covariance,
-        "fold_chains": chains,
-        "fold_draws": draws,
+        "fold_chains": in_folds.chains,
+        "fold_draws": in_folds.draws,
     }
-    comparison = Comparison(checked, target, notes, whole, smaller, order, used)
+    comparison = Comparison(checked, target, notes, whole, study, order, used)
     failed = int(np.sum(~comparison.fold_diagnostics["ok"]))
     if failed:
         warn(f"Sampling diagnostics failed in {failed} of the fits to folds. See fold_diagnostics.", SamplingWarning)
@@ -211,7 +208,7 @@ def configured(settings: dict[str, Any]) -> tuple[BayesianClassifier, PlugInClas
     """Both classifiers, each with its share of the settings, and one whole-number seed for everything."""
     bayesian, plug_in = BayesianClassifier(), PlugInClassifier()
     for name in settings:
-        require_choice("A setting of compare", name, bayesian.get_params() | plug_in.get_params())
+        require_choice("A setting", name, bayesian.get_params() | plug_in.get_params())
     for model in (bayesian, plug_in):
         model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()})
     plug_in.set_params(covariance="full")  # Until the Bayesian fit has shown its form.
@@ -221,6 +218,12 @@ def configured(settings: dict[str, Any]) -> tuple[BayesianClassifier, PlugInClas
     if not isinstance(seed, int | np.integer) or seed >= 1 << 32:
         seed = np.random.default_rng(seed).integers(1 << 32)
     return bayesian.set_params(random_state=int(seed)), plug_in, int(seed)
+
+
+def for_folds(bayesian: BayesianClassifier, settings: dict[str, Any]) -> BayesianClassifier:
+    """A copy with fewer draws, for the many fits whose probabilities alone are wanted, unless the user chose them."""
+    chains = settings.get("chains", bayesian.chains if "draws" in settings else FOLD_CHAINS)
+    return clone(bayesian).set_params(chains=chains, draws=settings.get("draws", -(-FOLD_DRAWS // chains)))
 
 
 def named_guests(classifiers: Any, seed: int) -> dict[str, Any]:

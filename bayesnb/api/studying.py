@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from sklearn.base import clone
 
-from bayesnb.api.comparing import FOLD_CHAINS, FOLD_DRAWS, configured, named_guests
+from bayesnb.api.comparing import configured, for_folds, named_guests
 from bayesnb.api.results import Results
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.errors import InputError, SamplingWarning, listed, require_count, warn
@@ -75,8 +75,7 @@ def study(
     True
     """
     bayesian, plug_in, seed = configured(settings)
-    chains = settings.get("chains", bayesian.chains if "draws" in settings else FOLD_CHAINS)
-    bayesian.set_params(chains=chains, draws=settings.get("draws", -(-FOLD_DRAWS // chains)))
+    bayesian = for_folds(bayesian, settings)
     guests = named_guests(() if classifiers is None else classifiers, seed)
     repeats = FOLDS if repeats is None else repeats
     require_count("repeats", repeats, 2)
@@ -97,7 +96,12 @@ def study(
         if unused := sorted(set(sizes) - set(used)):
             warn(f"No table can train on {listed(unused)} rows: each takes from two a class to four fifths of its own.")
         scores = fits.run(plans, Journal(folder), bayesian.progress)
-    design = {"sizes": used, "repeats": repeats, "classifiers": guests}
+    design = {
+        "sizes": used,
+        "repeats": repeats,
+        "folds": "stratified five-fold cross-validation",
+        "classifiers": guests,
+    }
     design |= {"smoothing": plug_in.smoothing, "shrinkage": plug_in.shrinkage}
     found = Study(scores, described, design | bayesian.get_params(), notes)
     if not found.ok:

@@ -10,12 +10,13 @@ import pandas as pd
 from bayesnb.core.errors import require_choice
 from bayesnb.evaluation.assessment import Assessment, fit_table
 from bayesnb.evaluation.checks.checked import Checked
-from bayesnb.evaluation.folds import learning_curves as learning
 from bayesnb.evaluation.folds.cross_validation import CrossValidation
 from bayesnb.evaluation.held_out import HELD_OUT, Predicted
 from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, LABELLED_ONLY, PLUG_IN, REGULARISED, VARIANTS
 from bayesnb.evaluation.scores.performance import Scored, Target
 from bayesnb.evaluation.scores.scoring import differences
+from bayesnb.evaluation.study import of_comparison
+from bayesnb.evaluation.study.results import Study
 from bayesnb.evaluation.verdict import contests, methods
 from bayesnb.evaluation.verdict.finding import Finding
 from bayesnb.sampling.diagnosis import Diagnosis
@@ -30,7 +31,8 @@ class Comparison(Assessment):
     Attributes
     ----------
     failures : {classifier: why it could not be fitted}
-    learning_curves, ranking : data frames if they were asked for, and otherwise ``None``
+    study : with ``learning_curves``, the study of one table behind them; otherwise ``None``
+    ranking : a data frame if it was asked for, and otherwise ``None``
     """
 
     def __init__(
@@ -39,23 +41,36 @@ class Comparison(Assessment):
         target: Target,
         notes: list[str],
         whole: CrossValidation,
-        smaller: list[CrossValidation],
+        study: Study | None,
         ranking: pd.DataFrame | None,
         settings: dict[str, Any],
     ) -> None:
         predicted = Predicted(HELD_OUT, whole.rows, whole.log_probability[BAYESIAN], whole.fold_of_row)
         super().__init__(checked, target, predicted, notes)
         self.failures = whole.failures
-        self.learning_curves = learning.curves([*smaller, whole]) if smaller else None
+        self.study = study
         self.ranking = ranking
         self._whole = whole
-        self._runs = [whole, *smaller]
         self._settings = settings
 
     @property
     def ok(self) -> bool:
         ranked = self.ranking is None or self.ranking["sampling_ok"].dropna().all()
-        return bool(super().ok and self.fold_diagnostics["ok"].all() and ranked)
+        return bool(
+            super().ok and self.fold_diagnostics["ok"].all() and ranked and (self.study is None or self.study.ok)
+        )
+
+    @property
+    def learning_curves(self) -> pd.DataFrame | None:
+        """Each classifier's mean scores at each number of ``training_rows``, if they were asked for."""
+        if self.study is None:
+            return None
+        return self.study.learning_curves.drop(columns="table").rename(columns={"rows": "training_rows"})
+
+    @property
+    def forecast(self) -> pd.DataFrame | None:
+        """With learning curves: the log loss to expect from two, four and ten times the rows."""
+        return None if self.study is None else self.study.forecast.drop(columns="table")
 
     @cached_property
     def _scored(self) -> dict[str, Scored]:
@@ -158,16 +173,14 @@ class Comparison(Assessment):
     @cached_property
     def _diagnoses(self) -> dict[str, Diagnosis]:
         found: dict[str, Diagnosis] = {}
-        for run in self._runs:
-            for number, (fold, result) in enumerate(zip(run.folds, run.results, strict=True), start=1):
-                place = f"fold {number}" if run is self._whole else f"{len(fold.train):,} rows of fold {number}"
-                for name, diagnosis in result.diagnoses.items():
-                    found[place if name == BAYESIAN else f"{place} ({name})"] = diagnosis
+        for number, result in enumerate(self._whole.results, start=1):
+            for name, diagnosis in result.diagnoses.items():
+                found[f"fold {number}" if name == BAYESIAN else f"fold {number} ({name})"] = diagnosis
         return found
 
     @cached_property
     def fold_diagnostics(self) -> pd.DataFrame:
-        """The sampler's diagnostics of every Bayesian fit to a fold, those of learning curves included."""
+        """The sampler's diagnostics of every Bayesian fit to a fold."""
         return fit_table(self._diagnoses)
 
     @property
@@ -202,19 +215,18 @@ class Comparison(Assessment):
         if len(others):
             best = others.sort_values(["log_loss", "brier"]).index[0]
             found.append(contests.on_best_rival(self._contest(BAYESIAN, best), best))
-        return found
+        return found if self.study is None else found + of_comparison.findings(self.study)
 
     def _design_in_words(self) -> list[str]:
         rivals = [name for name in self._scored if name not in VARIANTS]
         return list(methods.of_folds(self._data, len(self._whole.folds), self._settings, rivals))
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        own = {name: getattr(self, name) for name in (*_TABLES, "learning_curves", "ranking")}
+        own = {name: getattr(self, name) for name in (*_TABLES, "learning_curves", "forecast", "ranking")}
         return super().tables() | {name: table for name, table in own.items() if table is not None and len(table)}
 
     def _headline_numbers(self) -> dict[str, Any]:
         numbers = super()._headline_numbers()
-        curves = self.learning_curves
         by_rival = self.differences.set_index("measure").groupby("rival", sort=False)
         return numbers | {
             "scores": self.scores.to_dict("index"),
@@ -226,7 +238,11 @@ class Comparison(Assessment):
             "disagreements": self.disagreements.head(10).to_dict("records"),
             "joint_monte_carlo_error": max(result.joint_error for result in self._whole.results),
             "fold_diagnostics": self.fold_diagnostics.to_dict("records"),
-            "learning_curves": None if curves is None else curves.to_dict("records"),
-            "curves_meet_at": None if curves is None else learning.meeting_point(curves),
-            "ranking": None if self.ranking is None else self.ranking.to_dict("records"),
+            "learning_curves": _records(self.learning_curves),
+            "forecast": _records(self.forecast),
+            "ranking": _records(self.ranking),
         }
+
+
+def _records(table: pd.DataFrame | None) -> list[dict[str, Any]] | None:
+    return None if table is None else table.to_dict("records")

@@ -13,12 +13,11 @@ from bayesnb.plots.maps import (
 )
 from bayesnb.plots.scores import (
     plot_differences,
-    plot_learning_curves,
     plot_probabilities,
     plot_reliability,
     plot_risk_coverage,
 )
-from bayesnb.plots.study import plot_forest, plot_gain
+from bayesnb.plots.study import plot_forest, plot_gain, plot_learning_curves
 from bayesnb.plots.subgroups import plot_subgroups
 
 __all__ = [

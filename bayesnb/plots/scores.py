@@ -1,4 +1,4 @@
-"""The tables of a comparison, drawn: differences, probabilities, calibration and learning curves."""
+"""The tables of a comparison, drawn: differences, probabilities and calibration."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from bayesnb.core.errors import InputError, require_choice
 from bayesnb.evaluation import Assessment, Comparison
@@ -103,25 +102,6 @@ def plot_risk_coverage(findings: Assessment, *, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(start, 1 + 0.02 * (1 - start)), ylim=(-0.03 * top, 1.08 * top))
     style.few_ticks(named(ax, lines, curves), 4, 4, percent="xy")
     return style.label(ax, x="rows answered, most confident first", y="errors among them")
-
-
-def plot_learning_curves(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
-    """Held-out log loss against training rows. A curve breaks off where it is infinite or has no fit."""
-    if comparison.learning_curves is None:
-        raise InputError("This comparison has no learning curves. Call compare with learning_curves=True.")
-    order = {name: position for position, name in enumerate(comparison.scores.index)}
-    table = comparison.learning_curves.sort_values("classifier", key=lambda names: names.map(order), kind="stable")
-    curves, ax = list(by_classifier(table)), style.axes(ax)
-    lines = [
-        ax.loglog(t["training_rows"], t["log_loss"].clip(1e-6), markersize=3.5, **look)[0] for _, t, look in curves
-    ]
-    ax.set_xticks(np.unique(table["training_rows"]))
-    low, high = ax.get_ylim()
-    ax.yaxis.set_major_locator(MaxNLocator(5) if high < 5 * low else LogLocator(subs=(1, 3)))
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_minor_locator(NullLocator())
-        axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    return style.label(named(ax, lines, curves), x="training rows", y="log loss")
 
 
 def by_classifier(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:

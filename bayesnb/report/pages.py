@@ -29,6 +29,8 @@ _TOPICS = {
     "pooling": ("Pooling", "evidence"),
     "unlabelled": ("Unlabelled", "comparison"),
     "best_rival": ("Best rival", "comparison"),
+    "few_rows": ("Few rows", "comparison"),
+    "more_rows": ("More rows", "comparison"),
     "scores": ("Accuracy", "scores"),
     "novelty": ("Novel rows", "rows"),
     "prior": ("Prior", "sensitivity"),

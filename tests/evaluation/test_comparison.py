@@ -22,7 +22,6 @@ from sklearn.preprocessing import StandardScaler
 
 from bayesnb import BayesianClassifier, DataWarning, InputError, PlugInClassifier, assess, compare, load
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds.learning_curves import meeting_point
 from bayesnb.evaluation.folds.rivals import PENALTIES, inner_folds, logistic, tuned_plug_in, with_gaussian_classes
 from bayesnb.evaluation.folds.splits import make_folds
 
@@ -179,16 +178,12 @@ def test_learning_curves_end_at_the_main_scores_and_the_ranking_finds_the_true_f
     comparison = compare(rows, labels, prior="conjugate", draws=50, cv=3, learning_curves=[0.1], ranking=forms)
     curve = comparison.learning_curves.query("classifier == 'plug-in'").set_index("training_rows")["log_loss"]
     assert curve.index.tolist() == [8, 80]
-    assert curve[8] > curve[80] == comparison.scores.loc["plug-in", "log_loss"]
+    assert curve[8] > curve[80] == pytest.approx(comparison.scores.loc["plug-in", "log_loss"])
+    assert comparison.forecast["rows"].tolist() == [240, 480, 1200]
+    assert {"few_rows", "more_rows"} <= {finding.topic for finding in comparison.findings}
     best, second = comparison.ranking.iloc[0], comparison.ranking.iloc[1]
     assert (best["model"], best["behind_best"]) == ("full", 0)
     assert second["behind_best"] > 3 * second["standard_error"]
-
-
-@pytest.mark.parametrize(("plug_in", "size"), [([0.1, 0.9, 0.5], 30), ([2.0, 0.5, 0.4], 20), ([2.0, 0.5, 0.8], None)])
-def test_curves_meet_where_they_stay_together(plug_in, size):
-    table = pd.DataFrame({"training_rows": [10, 20, 30], "Bayesian, model alone": 0.5, "plug-in": plug_in})
-    assert meeting_point(table.melt("training_rows", var_name="classifier", value_name="log_loss")) == size
 
 
 @pytest.mark.slow

@@ -31,8 +31,6 @@ from bayesnb.plug_in import PlugInClassifier
 Predict = Callable[[Dataset, Dataset, Integers], tuple[list[Floats], bool]]
 Entries = dict[tuple[str, ...], Predict]  # One fit gives both the pooled classifier and its stated model.
 
-_FAILED = {"log_loss": np.inf, "brier": np.nan, "accuracy": np.nan, "converged": True}
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -127,10 +125,10 @@ def _fits(table: str, plan: Plan, journal: Journal) -> Iterator[_Fit]:
 def _job(fit: _Fit, plan: Plan) -> Any:
     data = plan.ladder.data
     train, test = map(data.take, fit.split)
-    return joblib.delayed(_scored)(fit.key, plan.entries[fit.names], len(fit.names), train, test, data.counts)
+    return joblib.delayed(_records)(fit.key, plan.entries[fit.names], len(fit.names), train, test, data.counts)
 
 
-def _scored(
+def _records(
     key: str, predict: Predict, count: int, train: Dataset, test: Dataset, counts: Integers
 ) -> tuple[str, list[Record]]:
     """A record for each of an entry's ``count`` names."""
@@ -138,9 +136,16 @@ def _scored(
         with quietly():
             predictions, converged = predict(train, test, counts)
     except (ValueError, TypeError, np.linalg.LinAlgError) as error:
-        return key, [_FAILED | {"failure": str(error).strip().partition("\n")[0] or type(error).__name__}] * count
-    means = (row_scores(log_probability, test.codes).mean().to_dict() for log_probability in predictions)
-    return key, [each | {"converged": bool(converged), "failure": ""} for each in means]
+        return key, [failed(str(error).strip().partition("\n")[0] or type(error).__name__)] * count
+    return key, [scored(log_probability, test.codes, converged) for log_probability in predictions]
+
+
+def scored(log_probability: Floats, codes: Integers, converged: bool) -> Record:
+    return row_scores(log_probability, codes).mean().to_dict() | {"converged": bool(converged), "failure": ""}
+
+
+def failed(reason: str) -> Record:
+    return {"log_loss": np.inf, "brier": np.nan, "accuracy": np.nan, "converged": True, "failure": reason}
 
 
 def _with_progress(results: Iterator[Any], total: int, shown: bool | None) -> Iterator[Any]:

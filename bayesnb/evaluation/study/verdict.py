@@ -53,12 +53,14 @@ def _against_plug_in(table_differences: pd.DataFrame) -> pd.DataFrame:
 def reach(table_differences: pd.DataFrame) -> float | None:
     """The rows for each class and column up to which the stated model usually beats the plug-in fit, if it does.
 
-    That is where its wins, counted from the fewest rows upwards, lead the ``USUAL`` share by most. One must be sure.
+    Counted from the fewest rows upwards, its wins lead the ``USUAL`` share by most at some size. The limit is the last
+    ``SURE`` win up to there.
     """
     cases = _against_plug_in(table_differences)
-    lead = (cases["won"] - USUAL).groupby(cases["rows_per_class_and_column"]).sum().cumsum()
-    within = cases[cases["rows_per_class_and_column"] <= lead.idxmax()]
-    return float(lead.idxmax()) if lead.max() > 0 and within["better"].max() >= SURE else None
+    sizes = cases["rows_per_class_and_column"]
+    lead = (cases["won"] - USUAL).groupby(sizes).sum().cumsum()
+    sure = sizes[(sizes <= lead.idxmax()) & (cases["better"] >= SURE)]
+    return float(sure.max()) if lead.max() > 0 and len(sure) else None
 
 
 def of_posterior(table_differences: pd.DataFrame) -> str:
@@ -73,10 +75,13 @@ def of_posterior(table_differences: pd.DataFrame) -> str:
         )
     within, beyond = cases[sizes <= limit], cases[sizes > limit]
     rows = f" ({within['rows'].max():,} rows)" if is_one_table else ""
-    return (
+    gain = (
         f"The posterior beats the plug-in fit with up to {_count(limit)} rows for each class and column{rows}: "
-        f"its log loss was {_tally(within, is_one_table)}. "
-    ) + (f"With more rows it was {_tally(beyond, is_one_table)}." if len(beyond) else "No more rows were tried.")
+        f"its log loss was {_tally(within, is_one_table)}."
+    )
+    if not len(beyond):
+        return f"{gain} No more rows were tried."
+    return f"{gain} With more rows, any gain is unsure or unsteady: it was {_tally(beyond, is_one_table)}."
 
 
 def _tally(cases: pd.DataFrame, is_one_table: bool) -> str:
@@ -190,7 +195,7 @@ def methods(study: "Study", settings: dict[str, Any]) -> Iterator[str]:
         yield "The Bayesian fits could choose Student-t classes for measurements, and the plug-in fits were Gaussian."
     whole = ", keeping each group of rows in one fold" * bool(data["grouped"].any())
     yield (
-        f"Each of {settings['repeats']} repeats was a fold of stratified five-fold cross-validation{whole}. In it, all "
+        f"Each of {settings['repeats']} repeats was a fold of {settings['folds']}{whole}. In it, all "
         f"classifiers were trained and tuned on the same nested samples of {in_words(f'{n:,}' for n in sizes)} rows, "
         "as far as a table allowed, and scored on the same held-out rows."
     )

@@ -102,7 +102,12 @@ def test_default_sizes_reach_every_table():
 
 @pytest.mark.parametrize(
     ("ratios", "surest", "limit"),
-    [([0.1, 0.5, 0.9, 1.0, 0.9], 0.99, 3), ([0.9, 0.9, 1.0], 0.8, None), ([1.1, 0.5, 1.0], 0.99, None)],
+    [
+        ([0.1, 0.5, 0.9, 1.0, 0.9], 0.99, 3),
+        ([0.1, 0.5, 0.9, 0.9], [0.99, 0.9, 0.96, 0.8], 3),
+        ([0.9, 0.9, 1.0], 0.8, None),
+        ([1.1, 0.5, 1.0], 0.99, None),
+    ],
 )
 def test_the_verdict_claims_only_a_steady_and_sure_gain(ratios, surest, limit):
     sizes = np.arange(1, len(ratios) + 1)
