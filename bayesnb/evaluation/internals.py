@@ -23,13 +23,12 @@ from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.discrete.words import splitter
 from bayesnb.families.interface import Estimation, SummaryOptions
+from bayesnb.model import recognising
 from bayesnb.model.layout import lay_out, training_table
 from bayesnb.model.summary import Summary, training_rows
 from bayesnb.plug_in import Estimate, PlugInClassifier
 
 __all__ = ["GenerativeClassifier", "for_parts_of", "splitter"]
-
-_ROWS_TO_RECOGNISE = 200  # On which two sets of statistics must give the same densities.
 
 # Before a fit
 
@@ -148,29 +147,15 @@ def class_moments(model: BayesianClassifier) -> Iterator[tuple[Name, Floats, Flo
 
 
 def was_trained_on(model: GenerativeClassifier, table: Table, labels: Labels) -> bool:
-    """A model keeps no rows, so their statistics are compared with its own."""
-    learned, present = fitted(model), set(table.names)
-    if not np.array_equal(labels.counts, learned.summary.counts):
+    return recognising.was_trained_on(fitted(model), table, labels)
+
+
+def was_recalibrated_on(model: GenerativeClassifier, table: Table, labels: Labels) -> bool:
+    learned = fitted(model)
+    found = learned.recalibration
+    if found is None or found.rows != len(table):
         return False
-    return all(
-        _alike(kept, FAMILIES[family].summarise(table, columns, labels, learned.options), table, labels)
-        for (family, columns), kept in zip(learned.layout.blocks, learned.summary.blocks, strict=True)
-        if present.issuperset(columns)
-    )
-
-
-def _alike(kept: Any, found: Any, table: Table, labels: Labels) -> bool:
-    """Measurements by their moments, and any other family by the densities that its statistics give to some rows."""
-    if kept.continuous:
-        centre, spread = kept.units
-        one, other = (
-            b.without_rows().marginal.standardised(centre, np.where(spread > 0, spread, 1.0)) for b in (kept, found)
-        )
-        return all(np.allclose(a, b, atol=1e-6) for a, b in zip(vars(one).values(), vars(other).values(), strict=True))
-    estimation = Estimation(labels.classes, labels.counts, smoothing=1.0)
-    some = table.take(slice(_ROWS_TO_RECOGNISE))
-    one, other = (block.estimate(estimation) for block in (kept, found))
-    return np.allclose(one.log_density(one.encode(some)), other.log_density(other.encode(some)), rtol=1e-9)
+    return found.fingerprint == recognising.fingerprint(learned, table, labels)
 
 
 # Its densities

@@ -15,9 +15,10 @@ from scipy.special import log_softmax, softmax
 
 from bayesnb.core.arrays import Floats, Integers, log_mean_exp
 from bayesnb.core.errors import counted, listed, warn
-from bayesnb.core.labels import label_codes
+from bayesnb.core.labels import Labels, label_codes
 from bayesnb.core.table import Table
 from bayesnb.model.fitted import FittedModel
+from bayesnb.model.recognising import fingerprint, was_trained_on
 from bayesnb.prediction.recalibration import LOG_FLOOR, Recalibration
 from bayesnb.prediction.sets import Misses
 
@@ -38,6 +39,12 @@ def recalibrated(model: FittedModel, table: Table, y: Any) -> FittedModel:
             f"Every label is {listed(model.classes[codes[:1]])}, so the other classes are taken to be rare in the new "
             "population. If these rows were picked by their class, recalibrate on a fair sample instead."
         )
+    labels = Labels(model.classes, codes, None)
+    if was_trained_on(model, table, labels):
+        warn(
+            "These are the model's training rows, which it predicts too well, so the recalibrated model will be "
+            "overconfident. Recalibrate on rows that it has not seen."
+        )
     original = replace(model, recalibration=None).predictor()
     log_probability = original.stack(table, lambda scores: scores.log_probability(model.predictive or "mean"))
     regression = _Regression.of(np.maximum(log_probability, LOG_FLOOR), codes)
@@ -57,6 +64,7 @@ def recalibrated(model: FittedModel, table: Table, y: Any) -> FittedModel:
         intercept_draws=regression.intercepts(draws).T,
         shares=regression.probabilities(mode).mean(axis=0),
         rows=len(codes),
+        fingerprint=fingerprint(model, table, labels),
         predictive=model.predictive,
         pooled=model.pooled,
     )

@@ -36,6 +36,7 @@ class Recalibration:
     intercept_draws: Floats  # (K, S)
     shares: Floats  # (K,): the classes' mean probabilities in the new population.
     rows: int
+    fingerprint: str  # Of those rows.
     predictive: str | None
     pooled: bool
 

@@ -14,6 +14,8 @@ from sklearn.linear_model import LogisticRegression
 import bayesnb
 from bayesnb import BayesianClassifier, DataWarning, InputError, PlugInClassifier
 from bayesnb.cli import main
+from bayesnb.evaluation.dataset import Dataset
+from bayesnb.evaluation.internals import was_recalibrated_on
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")  # Few draws, for speed.
 QUICK = {"prior": "conjugate", "chains": 1, "draws": 400, "random_state": 0}
@@ -132,9 +134,19 @@ def test_a_row_that_the_plug_in_model_rules_out_gets_a_probability():
     model = PlugInClassifier().fit(X.assign(ward=X["ward"].where((y == "a") | (X["ward"] != "p"))), y)
     assert not model.predict_proba(X.assign(ward="p"))[:, 1].any()
     with pytest.warns(DataWarning, match="bear out little"):
-        local = model.recalibrated(X, y)
+        local = model.recalibrated(*site(300, [0.5, 0.5], 1))
     assert local.predict_proba(X).min() > 0.01
     assert np.isfinite(local.explain(X)["evidence"]).all()
+
+
+def test_rows_that_the_model_has_seen_are_recognised_in_any_order():
+    training, there = site(90, [0.5, 0.5], 0), site(90, [0.8, 0.2], 1)
+    model = PlugInClassifier().fit(*training)
+    with pytest.warns(DataWarning, match="the model's training rows"):
+        model.recalibrated(training[0][::-1], training[1][::-1])
+    local = model.recalibrated(there[0][::-1], there[1][::-1])
+    datasets = (Dataset.for_model(local, *rows) for rows in (there, training))
+    assert [was_recalibrated_on(local, data.table, data.coded) for data in datasets] == [True, False]
 
 
 def test_what_would_outdate_a_recalibration_says_so():
