@@ -10,8 +10,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesnb.core.text import is_free_text, some_of
-
 Key = TypeVar("Key")
 
 
@@ -101,22 +99,19 @@ def counting_rows(columns: Mapping[Key, np.ndarray]) -> list[Key]:
     return counting if alike < 3 else []
 
 
-def words_identify(name: str, distinct: list[str], rows: int) -> bool:
-    """Whether the distinct values of so many rows of text are codes of rows, or people's names."""
+def words_identify(name: str, some: Collection[str], distinct: int, rows: int, is_free_text: bool) -> bool:
+    """Whether text is codes of rows, or people's names, by ``some`` of its ``distinct`` values."""
     words = words_of(name)
-    some = some_of(distinct)
-    if _are_personal_names(some, len(distinct), rows):
+    if _are_personal_names(some, distinct, rows):
         return True
-    if words[-1] != "name" and is_free_text(distinct, rows):  # The "subject" of an email.
-        return False
     coded = all(any(map(str.isdigit, value)) for value in some)
-    if _is_named_so(words, len(distinct), rows, coded):
+    if is_free_text:  # The "subject" of an email is none.
+        return words[-1] == "name" and _is_named_so(words, distinct, rows, coded)
+    if _is_named_so(words, distinct, rows, coded) or (rows >= _FEWEST_UNAIDED and distinct >= 0.95 * rows):
         return True
-    if rows >= _FEWEST_UNAIDED and len(distinct) >= 0.95 * rows:
-        return not is_free_text(distinct, rows)
     # "P001" to "P060", five rows each or fewer: as categories, they could only be learned by heart.
     prefixes = {value.rstrip("0123456789") for value in some}
-    return coded and len(prefixes) == 1 and prefixes != {""} and len(distinct) >= max(_FEWEST_UNAIDED, rows / 5)
+    return coded and len(prefixes) == 1 and prefixes != {""} and distinct >= max(_FEWEST_UNAIDED, rows / 5)
 
 
 def names_individuals(name: str) -> bool:

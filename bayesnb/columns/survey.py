@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesnb.columns import times
 from bayesnb.columns.cells import GAPS, NUMERIC_GAPS, TRUTH, Declared, cleaned, is_stored_number
-from bayesnb.columns.column import Column
+from bayesnb.columns.column import Column, Kind
 from bayesnb.columns.identifiers import (
     Key,
     counting_rows,
@@ -67,10 +67,9 @@ class Survey:
         return self._of_strings(named)
 
     def _of_strings(self, named: bool) -> Column:
-        distinct = list(dict.fromkeys(map(self._text_of, self.counts)))
-        is_text = self.declared != "category" and is_free_text(distinct, self.counts.total())
-        not_gaps = tuple(sorted(GAPS.intersection(distinct) - {""}))
-        return Column("text" if is_text else "category", "string", named, not_gaps=not_gaps)
+        kind: Kind = "text" if self.declared != "category" and self._is_free_text else "category"
+        not_gaps = tuple(sorted(gap for gap in GAPS if gap and gap in self.counts))
+        return Column(kind, "string", named, not_gaps=not_gaps)
 
     def warn_of_doubt(self, column: Column) -> None:
         """Say so if the column may have been meant as another kind than the rules made it."""
@@ -240,7 +239,12 @@ class Survey:
                 return False
         elif self._share(self._readings) >= 0.8 and 1 < len(self._units) <= _MOST_UNITS:
             return False
-        return bool(rows) and words_identify(name, list(map(cleaned, self.values)), rows)
+        some = self._sample or some_of(list(map(cleaned, self.values)))  # Categories may be numbers.
+        return bool(rows) and words_identify(name, some, len(self.values), rows, self._is_free_text)
+
+    @cached_property
+    def _is_free_text(self) -> bool:
+        return is_free_text(list(dict.fromkeys(map(self._text_of, self.counts))), self.counts.total())
 
     @property
     def _is_boolean(self) -> bool:
