@@ -111,7 +111,9 @@ def as_trained(model: Any) -> dict[str, Any]:
             "This model was fitted on columns without names, which cannot be matched with a file's. "
             "Fit it on a data frame, or use it from Python."
         )
-    return {"columns": tuple(model.families_), "trained": fitted(model).layout.schema}
+    learned = fitted(model)
+    related = [column for relations in learned.relations for column in relations.columns]
+    return {"columns": tuple(model.families_), "trained": learned.layout.schema, "optional": related}
 
 
 def _require_known(data: str) -> None:

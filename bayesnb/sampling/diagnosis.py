@@ -43,6 +43,7 @@ class Diagnosis:
     traces: dict[str, Floats] = field(default_factory=dict, repr=False, compare=False)
     diverging: Any = field(default=None, repr=False, compare=False)
     energy: Any = field(default=None, repr=False, compare=False)
+    out_of_budget: bool = False  # Whether the sampler would have run on, but for the cost.
 
     @property
     def r_hat(self) -> float:
@@ -86,6 +87,12 @@ class Diagnosis:
     def advice(self) -> tuple[str, ...]:
         """Plain sentences: each fault with its remedy, or that there is none."""
         sentences = list(self._faults()) or [self._success()]
+        if self.out_of_budget:
+            sentences.append(
+                "NUTS was stopped at its budget, because each draw took so many steps. The rows barely determine "
+                f"{self.parameters.index[0]}: look there for a column that is seldom observed in a class, or nearly a "
+                "function of others. Leave it out, or use covariance='diagonal'."
+            )
         if self.discarded_divergences:
             sentences.append(
                 f"{self.discarded_divergences:,} earlier {'draw' if self.discarded_divergences == 1 else 'draws'} "
@@ -209,6 +216,7 @@ class Run:
 
     discarded_divergences: int = 0
     e_bfmi: float | None = None  # Of consecutive transitions. Thinning would inflate it.
+    out_of_budget: bool = False  # Whether it would have run on, but for the cost.
 
 
 def diagnose(
@@ -247,6 +255,7 @@ def diagnose(
         traces=traces,
         diverging=sample_stats.get("diverging"),
         energy=sample_stats.get("energy"),
+        out_of_budget=any(run.out_of_budget for run in runs),
     )
 
 

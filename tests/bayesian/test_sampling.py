@@ -197,6 +197,17 @@ def test_too_few_draws_warn_in_plain_words(gaussian_classes):
     assert not model.diagnose().ok
 
 
+def test_a_sampler_that_is_not_getting_there_stops_at_its_budget(gaussian_classes, monkeypatch):
+    monkeypatch.setattr("bayesnb.sampling.diagnosis.ESS", 10**6)
+    monkeypatch.setattr(chains, "STEPS_A_DRAW", 20)
+    with pytest.warns(SamplingWarning, match="stopped at its budget"):
+        model = BayesianClassifier(prior="independent", draws=501, random_state=0).fit(
+            *gaussian_classes(40, 2, classes=2)
+        )
+    assert model.idata_.sample_stats["n_steps"].shape == (4, 501)
+    assert 10 < model.idata_.sample_stats["n_steps"].mean() <= 20
+
+
 def test_sampling_goes_on_until_the_diagnostics_pass(gaussian_classes, monkeypatch):
     monkeypatch.setattr("bayesnb.sampling.diagnosis.ESS", 1400)
     model = BayesianClassifier(prior="independent", draws=501, random_state=0).fit(*gaussian_classes(40, 2, classes=2))

@@ -46,8 +46,6 @@ def arviz_tree(model: FittedModel, X: Any = None, y: Any = None) -> xr.DataTree:
 
     rng = np.random.default_rng(0)
     groups = inference_data(posterior, model.continuous_columns)
-    if not all(posterior.prior.proper and part.log_prior for part in posterior.continuous):
-        del groups["log_prior"]
     sources = {"posterior_predictive": posterior}
     if "constant_data" in groups:  # Factors are estimated, so no prior gives whole rows.
         for name in ("posterior", "constant_data"):

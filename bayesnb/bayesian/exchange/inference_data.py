@@ -68,8 +68,9 @@ def inference_data(posterior: Posterior, features: list[Name], correlations: boo
     }
     stats.update({name: (_SAMPLE, values) for name, values in posterior.sample_stats.items()})
     others = {"sample_stats": stats, "constant_data": factors}
-    groups = {"posterior": draws, "log_prior": log_prior}
-    return groups | {name: group for name, group in others.items() if group.data_vars}
+    if all(posterior.prior.proper and part.log_prior for part in posterior.continuous):
+        others["log_prior"] = log_prior
+    return {"posterior": draws} | {name: group for name, group in others.items() if group.data_vars}
 
 
 def published(model: FittedModel) -> dict[str, xr.Dataset]:

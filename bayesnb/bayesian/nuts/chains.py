@@ -35,6 +35,7 @@ _FAST: dict[Any, Any] = {
 _WARMUP = 150  # The coordinates are nearly right already, so only their scales and the step size are left to find.
 _WARMUP_OF_COUPLED = 300  # With hyperparameters, there is a dense metric to find too.
 MOST_THINNING = 8
+STEPS_A_DRAW = 255  # The budget of all runs together: as many as the first can take. Most fits need 7.
 _RETRIES = 3
 _SMALLER_STEP = 0.6  # Three retries then take the step to a fifth.
 _SHOWN_OTHERWISE = ("mean", "scale", "correlation", "tail")
@@ -57,8 +58,6 @@ def target_of(block: Block, room: int = 0) -> Target:
 
 
 def sample(block: Block, effort: Effort, device: Any, seed: int) -> Sampled:
-    """After divergences, start the draws again with a smaller step. If the draws are merely too correlated,
-    double each chain and keep every second draw, so that their number stays what the user asked for."""
     target = target_of(block, effort.room)
     rng = np.random.default_rng(seed)
     warmup = effort.warmup
@@ -70,21 +69,35 @@ def sample(block: Block, effort: Effort, device: Any, seed: int) -> Sampled:
         sampler.warm_up(warmup)
         record = _Record(block, sampler, effort.draws, rng)
         record.fill(0)
-        retries = _RETRIES
-        can_pass = effort.chains * effort.draws >= ENOUGH_TO_PASS
-        while True:
-            sampled, diagnosis = _diagnosed(record.sampled(), (effort.chains, effort.draws))
-            if diagnosis.divergences and retries:
-                sampler.step_size *= _SMALLER_STEP
-                record.discarded += diagnosis.divergences
-                retries -= 1
-                start = 0
-            elif can_pass and not diagnosis.ok and not diagnosis.divergences and record.thinning < MOST_THINNING:
-                start = record.thin()
-            else:
-                return sampled
-            bar.total += (effort.draws - start) * record.thinning
-            record.fill(start)
+        return _until_trusted(record, bar)
+
+
+def _until_trusted(record: "_Record", bar: Any) -> Sampled:
+    """After divergences, start the draws again with a smaller step. If the draws are merely too correlated,
+    double each chain and keep every second draw, so that their number stays what the user asked for."""
+    shape = (record.sampler.count, record.draws)
+    retries = _RETRIES
+    budget = STEPS_A_DRAW * record.draws - record.steps()
+    while True:
+        sampled, diagnosis = _diagnosed(record.sampled(), shape)
+        if diagnosis.divergences:
+            is_done = not retries
+        else:
+            is_done = diagnosis.ok or record.thinning == MOST_THINNING or np.prod(shape) < ENOUGH_TO_PASS
+        if is_done:
+            return sampled
+        budget -= record.steps() / (_SMALLER_STEP if diagnosis.divergences else 1)
+        if budget < 0:
+            return replace(sampled, run=replace(sampled.run, out_of_budget=True))
+        if diagnosis.divergences:
+            record.sampler.step_size *= _SMALLER_STEP
+            record.discarded += diagnosis.divergences
+            retries -= 1
+            start = 0
+        else:
+            start = record.thin()
+        bar.total += (record.draws - start) * record.thinning
+        record.fill(start)
 
 
 def _diagnosed(sampled: Sampled, shape: tuple[int, int]) -> tuple[Sampled, Diagnosis]:
@@ -127,6 +140,10 @@ class _Record:
             if name not in self.arrays:  # If threads race here, setdefault keeps the first array.
                 self.arrays.setdefault(name, np.empty((self.sampler.count, self.draws, *value.shape[1:]), value.dtype))
             self.arrays[name][chain, span] = value
+
+    def steps(self) -> float:
+        """The leapfrog steps behind a chain's draws, on average over the chains."""
+        return float(self.arrays["stats.n_steps"].sum(axis=1).mean())
 
     def thin(self) -> int:
         """Move every second draw to the first half, and return where the second half starts."""

@@ -18,6 +18,7 @@ class Hints:
 
     classes: Collection[str] = ()  # Without a target, the column that holds these becomes one.
     trained: Schema | None = None  # By which `columns` are read. None of its identifiers need be in this file.
+    optional: Collection[str] = ()  # Further `columns`, if the file has them.
     kept: Collection[str] = ()  # Features that are never set aside.
     carried: Collection[str] = ()  # Columns to put in the index too, as text, whatever else they are.
     groups: str | Literal[False] | None = None  # One of `id` that makes the groups, or that none does.

@@ -80,6 +80,9 @@ class Roles:
         """The options, with what the hints say of columns that the options do not mention."""
         if self.hints.absent == "gaps":
             options = self._without_absent(options)
+        unclaimed = set(map(folded, self.names)).difference(map(folded, options.expected_names))
+        further = [name for name in self.hints.optional if folded(name) in unclaimed]
+        options = replace(options, columns=(*options.columns, *further))
         taken = set(map(folded, options.expected_names))
         spare = {name: self.grid.head.cells[i] for i, name in enumerate(self.names) if folded(name) not in taken}
         if self.hints.classes and options.target is None:
