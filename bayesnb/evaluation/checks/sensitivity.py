@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import rel_entr, softmax
+from scipy.special import softmax
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.arrays import Floats
@@ -142,20 +142,9 @@ def _rare(variable: str, mean: float) -> bool:
 
 
 def _diagnostic(draws: Floats, log_density: Any) -> Floats:
-    """ArviZ's ``psense`` for (entries, S) draws at once: the cumulative Jensen-Shannon distance that each power
-    causes, for a doubling. Powers this near 1 give weights too even to need Pareto smoothing."""
-    order = np.argsort(draws, axis=1)
-    widths = np.diff(np.take_along_axis(draws, order, axis=1), axis=1)
-    ordered = np.take_along_axis(np.broadcast_to(log_density, draws.shape), order, axis=1)
-    below, total = np.arange(1, draws.shape[1]) / draws.shape[1], np.zeros(len(draws))
-    for power in _POWERS:
-        moved = np.cumsum(softmax((power - 1) * ordered, axis=1), axis=1)[:, :-1]
-        total += np.maximum(_distance(below, moved, widths), _distance(1 - below, np.maximum(1 - moved, 0), widths))
-    return total / np.log2(_POWERS[1] / _POWERS[0])
+    """ArviZ's, for (entries, S) draws. Powers this near 1 give weights too even to need Pareto smoothing."""
+    from arviz_stats.base import array_stats
 
-
-def _distance(one: Floats, other: Floats, widths: Floats) -> Floats:
-    """Between two distribution functions, which are constant over steps of the given ``widths``."""
-    middle = (one + other) / 2
-    divergence = np.vecdot(widths, rel_entr(one, middle) + rel_entr(other, middle)) / np.log(2)
-    return np.sqrt(np.maximum(divergence, 0) / np.vecdot(widths, one + other))
+    chains = draws[:, None]
+    weights = (np.broadcast_to(softmax((power - 1) * log_density), chains.shape) for power in _POWERS)
+    return np.asarray(array_stats.power_scale_sense(chains, *weights, *_POWERS))
