@@ -10,6 +10,7 @@ import sys
 import tempfile
 
 import numpy as np
+import pandas as pd
 from bench import show
 
 from bayesnb.evaluation.study.hierarchy import across_tables
@@ -31,18 +32,17 @@ def posterior(found):
 
 
 def calibration():
+    """Half of the trials have a true mean of −0.2, and half have none."""
     lines = []
     for tables, spread in [(1, 0.0), (3, 0.0), (3, 0.5), (8, 0.1), (30, 0.1)]:
-        rng = np.random.default_rng(tables)
-        line = [tables, spread]
-        for mean in (-0.2, 0.0):
-            models = [posterior(differences(rng, tables, FOLDS, mean, spread)) for _ in range(TRIALS)]
-            found = [model.to_dict() for model in models]
-            line.append(sum(each["lower"] < np.exp(mean) < each["upper"] for each in found))
-            line.append(sum(each["better"] > 0.95 for each in found))
-        lines.append([*line, sum(not model.diagnosis.ok for model in models) if tables > 1 else ""])
-    header = ["covered of 100, mean −0.2", "better > 0.95", "covered, mean 0", "better > 0.95", "not converged"]
-    show(["tables", "their spread", *header], lines)
+        rng, means = np.random.default_rng([tables, 1]), np.repeat([-0.2, 0.0], TRIALS)
+        models = [posterior(differences(rng, tables, FOLDS, mean, spread)) for mean in means]
+        found = pd.DataFrame([model.to_dict() for model in models])
+        covered = (found["lower"] < np.exp(means)) & (np.exp(means) < found["upper"])
+        false_claims = np.sum(found["better"][means == 0] > 0.95)
+        unconverged = sum(not model.diagnosis.ok for model in models) if tables > 1 else ""
+        lines.append([tables, spread, f"{covered.mean():.1%}", false_claims, unconverged])
+    show(["tables", "their spread", "mean covered", f"false 'better' in {TRIALS}", "not converged"], lines)
 
 
 def agreement():

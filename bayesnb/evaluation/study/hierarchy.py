@@ -2,7 +2,7 @@
 
     table i's estimate ~ Student-t(Jᵢ − 1, δᵢ, errorᵢ)      its correlated t-test, from ``paired``
     δᵢ ~ Student-t(ν, μ, τ)                                 its true log ratio, and that of a new table
-    μ ~ Normal(0, 2)      τ ~ HalfCauchy(0.25)      ν − 1 ~ Gamma(2, 0.1)
+    μ ~ Normal(0, 2)      τ ~ HalfCauchy(0.5)      ν − 1 ~ Gamma(2, 0.1)
 
 A Student-t is a normal whose precision has a gamma distribution. NUTS samples those precisions, with each δᵢ integrated
 out and μ standardised by its conditional posterior, which leaves none of a hierarchy's funnels.
@@ -27,7 +27,7 @@ from bayesnb.sampling.diagnosis import Diagnosis, Draws, Run, diagnose
 from bayesnb.sampling.sampler import Sampler
 
 MEAN_SPREAD = 2.0  # A plug-in fit on few rows can be fifty times worse, which is two of these.
-TABLE_SPREAD = 0.25  # Ratios often differ by a quarter from table to table, and the Cauchy tail allows far more.
+TABLE_SPREAD = 0.5  # Ratios often differ by half from table to table. A smaller scale is too sure of a few tables.
 TAIL_SHAPE, TAIL_RATE = 2.0, 0.1  # Juárez and Steel (2010): from very heavy tails to nearly normal ones.
 CHAINS, WARMUP, DRAWS = 2, 250, 1_000
 ATTEMPTS = 4  # Each after the first has a smaller step, and keeps fewer of its transitions.

@@ -41,7 +41,7 @@ def test_the_hierarchical_model_matches_integration_on_a_grid():
     mean = np.arange(-1200, 1201) * step
     spreads, tails = (
         prior.ppf((np.arange(count) + 0.5) / count)
-        for prior, count in ((stats.halfcauchy(scale=0.25), 60), (stats.gamma(2, loc=1, scale=10), 12))
+        for prior, count in ((stats.halfcauchy(scale=0.5), 60), (stats.gamma(2, loc=1, scale=10), 12))
     )
     errors = [stats.t.pdf(mean, table.degrees_of_freedom, table.estimate, table.error) for table in tables]
     density, better = np.zeros(len(mean)), 0.0
