@@ -125,7 +125,8 @@ def _rivals(
     model: BayesianClassifier, plug_in: PlugInClassifier, guests: dict[str, Any], seed: int, notes: list[str]
 ) -> dict[str, Rival]:
     """They depend on what the ``model`` of all rows chose. ``plug_in`` is given its covariance form."""
-    form, own = plug_in_form(model), internals.stated(model).form.name
+    form = plug_in_form(model)
+    own = internals.stated(model).form.name
     if form != own:
         notes.append(f"A {own} covariance has no maximum-likelihood estimate, so the plug-in rivals are {form}.")
     rivals = rivals_of(plug_in.set_params(covariance=form), guests, seed)

@@ -34,7 +34,8 @@ _PICTURES = {
 def write_demo(directory: str | PathLike[str], random_state: int = 0, **settings: Any) -> Path:
     """Write ``report.html``, ``summary.json``, ``bayes_table.csv`` and PNG pictures. Settings go to ``compare``."""
     require_count("random_state", random_state, 0)
-    folder, rows = make_folder(directory), three_classes(random_state)
+    folder = make_folder(directory)
+    rows = three_classes(random_state)
     X, y = rows.drop(columns="class"), rows["class"]
     # Bayes' rule, the ellipses and the densities are the stated model's, so its maps and intervals must be too.
     settings = {"evidence": "model"} | settings
@@ -46,7 +47,8 @@ def write_demo(directory: str | PathLike[str], random_state: int = 0, **settings
     }
     models = {"plug-in": PlugInClassifier(**shared).fit(X, y), "Bayesian": comparison.model}
 
-    table, panels = _bayes_rule(models, pd.DataFrame(THREE_POINTS, columns=X.columns)), _panels(models, X, y)
+    table = _bayes_rule(models, pd.DataFrame(THREE_POINTS, columns=X.columns))
+    panels = _panels(models, X, y)
     write_csv(table, folder / "bayes_table.csv")
     for name, grid in _PICTURES.items():
         with atomic(folder / f"{name}.png") as draft:

@@ -34,7 +34,7 @@ def target_of(y: Any, classes: NDArray[Any], counts: Any, positive: Any, cutoff:
     if cutoff is not None and not (isinstance(cutoff, Real) and 0 < float(cutoff) < 1):
         raise InputError(f"cutoff must be a risk between 0 and 1, such as 0.1 for 10%, not {cutoff!r}.")
     event = int(counts[1] <= counts[0]) if positive is None else _position(positive, classes)
-    return Target(classes, _order(y, classes), event, cutoff and float(cutoff), name)
+    return Target(classes, _order(y, classes), event, None if cutoff is None else float(cutoff), name)
 
 
 def _position(positive: Any, classes: NDArray[Any]) -> int:

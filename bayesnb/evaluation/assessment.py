@@ -83,7 +83,8 @@ class Assessment:
     # How well it predicts
 
     def _score(self, log_probability: Any) -> Scored:
-        scored, data = self._predicted.rows, self._data
+        scored = self._predicted.rows
+        data = self._data
         repeats = len(scored) / len(np.unique(scored))
         return Scored(
             log_probability, data.codes[scored], data.units(scored), self._target, self._predicted.fold, repeats
@@ -114,6 +115,9 @@ class Assessment:
         if self._own is None or self._data.by is None:
             return pd.DataFrame()
         table = by_subgroup(self._own, self._data.by[self._predicted.rows], self._predicted.rows)
+        failed = table["calibration"] == "miscalibrated"
+        if self._own.calibration() == "miscalibrated" and not failed.any():  # Each has too few rows to show it.
+            table["calibration"] = "unchecked"
         return table.assign(calibration=[predictive.as_shown(each, self._predicted) for each in table["calibration"]])
 
     @cached_property
@@ -162,7 +166,8 @@ class Assessment:
     @cached_property
     def prediction_sets(self) -> pd.DataFrame:
         """The coverage and size of 90% prediction sets, in all and by class. Only new rows can show them."""
-        if self._own is None or self._predicted.basis != NEW or not internals.stated(self.model).has_sets:
+        unseen = self._predicted.basis == NEW and not self._predicted.tuned
+        if self._own is None or not unseen or not internals.stated(self.model).has_sets:
             return pd.DataFrame()
         assert isinstance(self.model, BayesianClassifier)
         with quietly():
@@ -347,7 +352,9 @@ class Assessment:
         return dict(strict(opening | self._headline_numbers() | {"methods": self.methods, "versions": versions()}))
 
     def _headline_numbers(self) -> dict[str, Any]:
-        model, data, own = self.model, self._data, self._own
+        model = self.model
+        data = self._data
+        own = self._own
         prior = internals.stated(model).prior
         absorbed = (
             self.pooled

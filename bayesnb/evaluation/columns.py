@@ -14,7 +14,8 @@ _LEADING = 4  # Columns that get figures of their own.
 
 
 def described(model: GenerativeClassifier, data: Dataset) -> pd.DataFrame:
-    table, families = data.table, model.families_
+    table = data.table
+    families = model.families_
     present = set(table.names)
     names = [name for name in internals.stated(model).columns if name in present]
     found = pd.DataFrame({"column": names, "family": [families.get(name, "left out") for name in names]})

@@ -150,7 +150,8 @@ def _groups(table: TypedTable, given: Any) -> Integers | None:
 def _row_names(table: Table) -> pd.Index:
     """A frame's own index. Of one that was read from a file, only the identifiers that the user named: the others may
     be people's names, which must not stand beside a diagnosis. Rows are otherwise numbered."""
-    index, read = table.index, Schema.attached_to(table.data)
+    index = table.index
+    read = Schema.attached_to(table.data)
     hidden = [name for name in index.names if read and name in read.columns and name not in read.named_identifiers]
     if len(hidden) == index.nlevels:
         return pd.RangeIndex(len(table))

@@ -1,7 +1,7 @@
 """A fitted model's probabilities for labelled rows, made without each row wherever the model was trained on it."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from bayesnb.evaluation.folds.splits import make_folds
 from bayesnb.evaluation.notes import quietly
 
 NEW, HELD_OUT, LEFT_OUT, TRAINING = "new rows", "held-out rows", "leave-one-out", "training rows"
+WEIGHTS, RECALIBRATION = "weights", "recalibration"
 MOST_ROWS = 50_000  # That are scored. They hold 100 events even if only one row in 500 is one.
 REFITS = 10  # Of a plug-in model, which then trains on 90% of its rows.
 
@@ -27,41 +28,46 @@ REFITS = 10  # Of a plug-in model, which then trains on 90% of its rows.
 class Predicted:
     """(rows, K) log probabilities of the ``rows`` at these positions, on a ``basis`` that says how new those are.
 
-    ``fold`` tells apart the fits that made them. If ``tuned``, a pool's weights were learned from these very
-    predictions.
+    ``fold`` tells apart the fits that made them. ``tuned`` names a last step, if any, that learned from these very
+    predictions: a pool's ``WEIGHTS``, or a ``RECALIBRATION``.
     """
 
     basis: str
     rows: Integers
     log_probability: Floats
     fold: Integers | None = None
-    tuned: bool = False
+    tuned: str | None = None
 
 
 def predict(checked: Checked, class_prior: Any) -> Predicted:
-    model, data = checked.model, checked.data
-    rows = np.flatnonzero(data.codes >= 0)
+    model = checked.model
+    data = checked.data
+    rows: Integers = np.flatnonzero(data.codes >= 0)
+    if not len(rows):
+        return Predicted(NEW, rows, np.zeros((0, len(data.classes))))
     found = None
     if checked.trained_on and model.recalibration_ is None and not checked.lacks_groups:
         with quietly():
             found = _without_own_rows(checked, rows)
     if found is None:
         rows = at_most(rows, MOST_ROWS, np.random.default_rng(checked.seed))
-        if not len(rows):
-            return Predicted(NEW, rows, np.zeros((0, len(data.classes))))
         log_probability = model.predict_log_proba(data.table.take(rows), class_prior=class_prior)
-        return Predicted(TRAINING if checked.trained_on else NEW, rows, log_probability)
+        seen = internals.was_recalibrated_on(model, data.labelled.table, data.labelled.coded)
+        basis = TRAINING if checked.trained_on else NEW
+        return Predicted(basis, rows, log_probability, tuned=RECALIBRATION if seen else None)
     weights = fixed_class_weights(class_prior, model.classes_)
     if weights is None:
         return found
     with np.errstate(divide="ignore"):
         reweighted = log_softmax(found.log_probability + np.log(weights / model.class_weights_), axis=1)
-    return Predicted(found.basis, found.rows, reweighted, found.fold, found.tuned)
+    return replace(found, log_probability=reweighted)
 
 
 def _without_own_rows(checked: Checked, rows: Integers) -> Predicted | None:
     """``None`` where nothing can be held out."""
-    model, known, left_out = checked.model, checked.data.labelled, checked.leave_one_out
+    model = checked.model
+    known = checked.data.labelled
+    left_out = checked.leave_one_out
     if not isinstance(model, BayesianClassifier):
         with suppress(InputError):  # A class may be too small to estimate without some of its rows.
             folds = make_folds(known, REFITS, checked.seed, [])
@@ -76,5 +82,8 @@ def _without_own_rows(checked: Checked, rows: Integers) -> Predicted | None:
         return None
     subject = model if checked.pooled else internals.alone(model)
     return Predicted(
-        HELD_OUT, rows, internals.held_out(subject, known.table, known.coded, known.groups), tuned=checked.pooled
+        HELD_OUT,
+        rows,
+        internals.held_out(subject, known.table, known.coded, known.groups),
+        tuned=WEIGHTS if checked.pooled else None,
     )

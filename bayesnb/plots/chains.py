@@ -21,7 +21,8 @@ def plot_traces(draws: Floats, diverging: Any, axes: Sequence[Axes]) -> None:
     for ax, chains in zip(axes, np.moveaxis(draws, -1, 0), strict=True):
         for number, chain in enumerate(chains):
             ax.plot(shown, chain[shown], color=_CHAIN_COLOURS[number % 4], linewidth=0.35, alpha=0.8)
-        if diverging is not None and len(places := np.unique(np.nonzero(diverging)[1])):
+        if diverging is not None and diverging.any():
+            places = np.unique(np.nonzero(diverging)[1])
             ax.plot(places, np.full(len(places), 0.04), "|", color="black", transform=ax.get_xaxis_transform())
         style.few_ticks(ax, 2, 2)
     style.label(axes[-1], x="draw")
@@ -29,7 +30,8 @@ def plot_traces(draws: Floats, diverging: Any, axes: Sequence[Axes]) -> None:
 
 def plot_ranks(draws: Floats, worth: Floats, axes: Sequence[Axes]) -> None:
     """Each chain's share of draws in each tenth of the ranks, beside the 99% range for their effective number."""
-    count, edges = len(draws), np.linspace(0, 1, _RANK_BINS + 1)
+    count = len(draws)
+    edges = np.linspace(0, 1, _RANK_BINS + 1)
     for ax, chains, effective in zip(axes, np.moveaxis(draws, -1, 0), worth, strict=True):
         tenth = np.searchsorted(np.quantile(chains, edges[1:-1]), chains)
         # Chains that disagree have few effective draws, and must not widen their own band without limit.

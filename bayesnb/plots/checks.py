@@ -15,8 +15,10 @@ _MOST_CLASSES, _MOST_LEVELS = 8, 8
 
 def plot_histogram(histogram: Histogram, code: int, ax: Axes) -> None:
     """One class's observed rows, in its colour, behind the range of those that the model simulates."""
-    edges, (low, median, high) = histogram.edges, histogram.simulated
-    middle, width = (edges[:-1] + edges[1:]) / 2, np.diff(edges)
+    edges = histogram.edges
+    (low, median, high) = histogram.simulated
+    middle = (edges[:-1] + edges[1:]) / 2
+    width = np.diff(edges)
     outline = np.column_stack([middle - 0.45 * width, middle + 0.45 * width]).ravel()
     heights = np.column_stack([histogram.observed, np.zeros(len(middle))]).ravel()[:-1]
     ax.stairs(heights, outline, fill=True, color=style.class_colour(code), alpha=0.65)  # Bars, as one shape.
@@ -37,7 +39,8 @@ def plot_prior_ranges(ranges: pd.DataFrame, classes: np.ndarray, ax: Axes) -> No
     """One feature's central 50% and 90%, under the prior and in the classes that stray furthest beyond it."""
     observed = ranges[ranges["source"] == "observed"].nlargest(_MOST_CLASSES, "beyond_prior").sort_index()
     rows = pd.concat([ranges[ranges["source"] == "prior"], observed])
-    colours, place = [style.GREY, *map(style.class_colour, positions(observed["label"], classes))], range(len(rows))
+    colours = [style.GREY, *map(style.class_colour, positions(observed["label"], classes))]
+    place = range(len(rows))
     ax.axvspan(rows["lowest"].iloc[0], rows["highest"].iloc[0], color=style.PALE, alpha=0.4, linewidth=0)
     ax.hlines(place, rows["lowest"], rows["highest"], colors=colours, linewidth=1.2)
     ax.hlines(place, rows["lower"], rows["upper"], colors=colours, linewidth=5)
@@ -70,7 +73,8 @@ def plot_pareto_k(left_out: LeaveOneOut, ax: Axes) -> None:
     k = left_out.pareto_k
     k = np.where(np.isfinite(k), k, np.max(k, where=np.isfinite(k), initial=1.0))
     for code in np.unique(left_out.codes):
-        own, colour = left_out.codes == code, style.class_colour(code)
+        own = left_out.codes == code
+        colour = style.class_colour(code)
         many = len(k) > 500  # Thousands of vector markers would outweigh the rest of the page.
         ax.scatter(
             left_out.rows[own], k[own], s=8, color=colour, marker=style.class_marker(code), lw=0, rasterized=many

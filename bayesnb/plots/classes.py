@@ -30,8 +30,10 @@ def plot_discriminants(findings: Assessment, *, ax: Axes | None = None) -> Axes:
     classes = findings.model.classes_
     if "coordinate_1" not in table:
         raise InputError("This model has no direction that parts its classes, so there is none to draw.")
-    ax, codes = style.axes(ax), positions(table.get("label", table["prediction"]), classes)
-    x, plane = _reined(table["coordinate_1"].to_numpy()), "coordinate_2" in table
+    ax = style.axes(ax)
+    codes = positions(table.get("label", table["prediction"]), classes)
+    x = _reined(table["coordinate_1"].to_numpy())
+    plane = "coordinate_2" in table
     y = (
         _reined(table["coordinate_2"].to_numpy())
         if plane
@@ -44,21 +46,23 @@ def plot_discriminants(findings: Assessment, *, ax: Axes | None = None) -> Axes:
         ax.plot(x[codes == code], y[codes == code], ls="", markersize=size, mew=0, alpha=0.75, **look)
     marks = {}
     for name, look in _MARKS.items():
-        if name in table and (marked := table[name].eq(True).fillna(False).to_numpy(dtype=bool)).any():
+        marked = table[name].to_numpy(dtype=bool) if name in table else np.zeros(0, dtype=bool)
+        if marked.any():
             faint = 1.0 if marked.sum() < 60 else 0.45
             marks[name] = ax.plot(x[marked], y[marked], ls="", color=style.INK, alpha=faint, **look)[0]
     style.few_ticks(ax, 5, 5)
     style.class_key(ax, classes.tolist() if plane else [], marks)
     if plane:
         return style.label(ax, x="first discriminant coordinate", y="second")
-    style.name_rows(ax, [*classes, *["(no label)"] * bool((codes < 0).any())], 16)
+    style.name_rows(ax, [*classes, "(no label)"] if (codes < 0).any() else classes, 16)
     return style.label(ax, x="discriminant coordinate")
 
 
 def plot_importance(importance: pd.DataFrame, *, most: int = 12, ax: Axes | None = None) -> Axes:
     """The first ``most`` rows of a model's ``importance``, with their intervals if they have any."""
     require_count("most", most, 1)
-    table, ax = importance.head(most), style.axes(ax)
+    table = importance.head(most)
+    ax = style.axes(ax)
     ax.barh(range(len(table)), table["importance"], 0.62, color=style.OURS, alpha=0.45)
     if "lower" in table:
         ax.hlines(range(len(table)), table["lower"], table["upper"], color=style.OURS, linewidth=1.1)
@@ -82,7 +86,8 @@ def plot_column(values: pd.DataFrame, classes: np.ndarray, ax: Axes) -> None:
 
 def _spreads(by_class: list[pd.Series], codes: Integers, ax: Axes) -> None:
     ends = np.array([np.quantile(own.astype(float), [0.05, 0.25, 0.5, 0.75, 0.95]) for own in by_class])
-    place, colours = range(len(codes)), list(map(style.class_colour, codes))
+    place = range(len(codes))
+    colours = list(map(style.class_colour, codes))
     ax.hlines(place, ends[:, 0], ends[:, 4], colors=colours, linewidth=1.2)
     ax.hlines(place, ends[:, 1], ends[:, 3], colors=colours, linewidth=6)
     ax.plot(ends[:, 2], place, "o", color=style.INK, markerfacecolor="white", markersize=4, markeredgewidth=0.7)
@@ -91,12 +96,14 @@ def _spreads(by_class: list[pd.Series], codes: Integers, ax: Axes) -> None:
 
 def _shares(by_class: list[pd.Series], codes: Integers, ax: Axes) -> None:
     shares = pd.DataFrame([own.astype(str).value_counts(normalize=True) for own in by_class]).fillna(0.0)
-    levels, start = sorted(shares.sum().nlargest(len(_LEVEL_COLOURS)).index), np.zeros(len(codes))
+    levels = sorted(shares.sum().nlargest(len(_LEVEL_COLOURS)).index)
+    start = np.zeros(len(codes))
     parts = [(level, shares[level].to_numpy(), colour) for level, colour in zip(levels, _LEVEL_COLOURS, strict=False)]
     if len(levels) < shares.shape[1]:
         parts.append(("(others)", 1 - shares[levels].sum(axis=1).to_numpy(), style.PALE))
     for _, share, colour in parts:
-        ax.hlines(range(len(codes)), start, start := start + share, color=colour, linewidth=9)
+        ax.hlines(range(len(codes)), start, start + share, color=colour, linewidth=9)
+        start = start + share
     ax.set_xlim(0, 1)
     style.few_ticks(ax, 4, 0, percent="x")
     style.key(ax, [Patch(color=colour) for *_, colour in parts], [level for level, *_ in parts], handlelength=0.9)

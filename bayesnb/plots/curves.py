@@ -55,10 +55,11 @@ def _threshold_curves(findings: Any, table: pd.DataFrame, x: str, y: str, ax: Ax
 def plot_calibration(findings: Assessment, label: Any = None, *, ax: Axes | None = None) -> Axes:
     """How often a class was the true one, against its predicted risk, with 95% intervals for the first curve.
 
-    Of two classes, each classifier has a curve for the event. Of more, each class has one, or only ``label``.
+    Of two classes, each classifier has a curve for the event. Of more, each class has one. With a ``label``, only
+    that class's curve of the first classifier is drawn.
     """
     curves = list(by_classifier(findings.event_calibration))
-    if findings.positive is None:
+    if findings.positive is None or label is not None:
         curves = _by_class(curves[0][1], findings.model.classes_, label)
     ax = style.axes(ax)
     lines = [ax.plot(t["risk"], t["observed"], markersize=3.5, **look)[0] for _, t, look in curves]

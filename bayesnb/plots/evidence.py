@@ -29,12 +29,11 @@ def plot_explanation(
         if terms["evidence"].any()
         else terms
     )
-    names, values = terms["feature"].tolist(), terms["evidence"].to_numpy()
+    names = terms["feature"].tolist()
+    values = terms["evidence"].to_numpy()
     if len(names) > most + 1:
-        names, values = (
-            [*names[:most], f"({len(names) - most:,} others)"],
-            np.append(values[:most], values[most:].sum()),
-        )
+        names = [*names[:most], f"({len(names) - most:,} others)"]
+        values = np.append(values[:most], values[most:].sum())
 
     pair = terms[["prediction", "runner_up"]].iloc[0].tolist()
     favouring, opposing = map(style.class_colour, [0, 1] if classes is None else positions(pair, classes))

@@ -64,7 +64,8 @@ class _Plane:
 def plot_classes(X: Any, y: Any, *, model: GenerativeClassifier | None = None, ax: Axes | None = None) -> Axes:
     """The rows by class. A ``model`` adds each class's ellipse at two standard deviations: one, or one a draw."""
     plane = _Plane.of(X, model)
-    labels, ax = Labels.of(as_labels(y, len(plane.values))), style.axes(ax)
+    labels = Labels.of(as_labels(y, len(plane.values)))
+    ax = style.axes(ax)
     classes = labels.classes if model is None else model.classes_
     codes = positions(labels.classes, classes)[labels.codes]
     for k in range(len(classes)):
@@ -95,10 +96,12 @@ def plot_densities(
     The contours lie where a Gaussian's would at 1, 2 and 3 standard deviations. A Bayesian model's density is its
     posterior predictive one.
     """
-    plane, ax = _Plane.of(X, model), style.axes(ax)
+    plane = _Plane.of(X, model)
+    ax = style.axes(ax)
     logs = plane.scan(lambda grid: model.bayes_table(grid)["log_likelihood"], resolution)
     for k in range(logs.shape[-1]):
-        density, colour = logs[..., k], style.class_colour(k)
+        density = logs[..., k]
+        colour = style.class_colour(k)
         levels = density.max() - np.array([3, 2, 1, 0]) ** 2 / 2
         shades = [(*to_rgb(colour), alpha) for alpha in (0.12, 0.3, 0.55)]
         ax.contourf(density, levels, extent=plane.extent, colors=shades)
@@ -112,7 +115,8 @@ def plot_densities(
 
 def plot_decision_map(model: GenerativeClassifier, X: Any, *, resolution: int = 80, ax: Axes | None = None) -> Axes:
     """The most probable class's colour, which fades to white as its probability falls to that of a guess."""
-    plane, ax = _Plane.of(X, model), style.axes(ax)
+    plane = _Plane.of(X, model)
+    ax = style.axes(ax)
     probability = plane.probabilities(model, resolution)
     classes = probability.shape[-1]
     colours = np.array([to_rgb(style.class_colour(k)) for k in range(classes)])[probability.argmax(axis=-1)]
@@ -127,10 +131,12 @@ def plot_probability_map(
     model: GenerativeClassifier, X: Any, label: Any, *, resolution: int = 80, ax: Axes | None = None
 ) -> Axes:
     """The posterior probability of the class ``label``."""
-    plane, (code,) = _Plane.of(X, model), positions([label], model.classes_)
+    plane = _Plane.of(X, model)
+    (code,) = positions([label], model.classes_)
     if code < 0:
         raise InputError(f"label must be one of the model's classes, {listed(model.classes_)}, not {label!r}.")
-    ax, shades = style.axes(ax), LinearSegmentedColormap.from_list("class", ["white", style.class_colour(code)])
+    ax = style.axes(ax)
+    shades = LinearSegmentedColormap.from_list("class", ["white", style.class_colour(code)])
     image = plane.show(ax, plane.probabilities(model, resolution)[..., code], cmap=shades, vmin=0, vmax=1)
     _colour_bar(ax, image, f"probability of {style.short(label)}")
     return plane.frame(ax)
@@ -142,7 +148,8 @@ def plot_interval_width(
     """The width of the widest credible interval among the classes: how unsure the probabilities themselves are."""
     if not isinstance(model, BayesianClassifier):
         raise InputError("Only a BayesianClassifier has credible intervals. Pass one.")
-    plane, ax = _Plane.of(X, model), style.axes(ax)
+    plane = _Plane.of(X, model)
+    ax = style.axes(ax)
     width = plane.scan(lambda grid: np.diff(model.predict_interval(grid, prob)), resolution).max(axis=-1)
     image = plane.show(ax, width, cmap="Purples", vmin=0, vmax=1)
     _rows(ax, plane, style.GREY)

@@ -25,7 +25,8 @@ def plot_differences(comparison: Comparison, measure: str = "log_loss", *, ax: A
     rate is left out, since its distance would hide all the others.
     """
     require_choice("measure", measure, MEASURES)
-    table, ax = comparison.differences.query("measure == @measure"), style.axes(ax)
+    table = comparison.differences.query("measure == @measure")
+    ax = style.axes(ax)
     table = table[~table["rival"].isin([BASE_RATE] if comparison.pooled else [BASE_RATE, ALONE])]
     gains = table[["difference", "lower", "upper"]].to_numpy() * (1 if measure == "accuracy" else -1)
     reach = np.nan_to_num(np.abs(gains).max(axis=1), nan=np.inf, posinf=np.inf)
@@ -36,23 +37,20 @@ def plot_differences(comparison: Comparison, measure: str = "log_loss", *, ax: A
             ax.plot(ends, [position, position], color=colour, linewidth=1.6)
             ax.plot(gain, position, "o", color=colour, markerfacecolor="white" if outcome == "no gain" else colour)
         else:
-            size = "infinite" if np.isinf(gain) else f"{abs(gain):,.0f}"
-            words = "both infinite" if np.isnan(gain) else f"gain: {size} →" if gain > 0 else f"← loss: {size}"
             ground = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            ax.text(
-                0.5,
-                position,
-                words,
-                color=colour,
-                ha="center",
-                va="center",
-                bbox=ground,
-                transform=ax.get_yaxis_transform(),
-            )
+            centred: dict[str, Any] = {"ha": "center", "va": "center", "transform": ax.get_yaxis_transform()}
+            ax.text(0.5, position, _off_the_scale(gain), color=colour, bbox=ground, **centred)
     ax.axvline(0, color=style.INK, linewidth=0.8, zorder=1)
     style.few_ticks(ax, 2, 0)
     style.name_rows(ax, table["rival"])
     return style.label(ax, x=f"gain in {MEASURES[measure]}")
+
+
+def _off_the_scale(gain: float) -> str:
+    if np.isnan(gain):
+        return "both infinite"
+    size = "infinite" if np.isinf(gain) else f"{abs(gain):,.0f}"
+    return f"gain: {size} →" if gain > 0 else f"← loss: {size}"
 
 
 def plot_probabilities(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
@@ -60,14 +58,17 @@ def plot_probabilities(comparison: Comparison, *, ax: Axes | None = None) -> Axe
 
     Of many rows, those whose two probabilities differ most are drawn.
     """
-    if (plug_in := comparison.plug_in_rival) is None:
+    plug_in = comparison.plug_in_rival
+    if plug_in is None:
         raise InputError("No plug-in classifier could be fitted to these data, so there is none to draw.")
-    table, ax = comparison.probabilities, style.axes(ax)
+    table = comparison.probabilities
+    ax = style.axes(ax)
     table = table[table["label"] == table["class"]]
     table = table.loc[(table[plug_in] - table[BAYESIAN]).abs().nlargest(_MOST_POINTS).index]
     ax.plot([0, 1], [0, 1], color=style.PALE, zorder=0)
     for k, name in enumerate(comparison.model.classes_):
-        rows, colour = table[table["label"] == name], style.class_colour(k)
+        rows = table[table["label"] == name]
+        colour = style.class_colour(k)
         ax.vlines(rows[plug_in], rows["lower"], rows["upper"], color=colour, alpha=0.35, linewidth=0.8, zorder=0.5)
         ax.scatter(rows[plug_in], rows[BAYESIAN], s=14, color=colour, marker=style.class_marker(k), linewidths=0)
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
@@ -77,7 +78,8 @@ def plot_probabilities(comparison: Comparison, *, ax: Axes | None = None) -> Axe
 
 def plot_reliability(findings: Assessment, *, ax: Axes | None = None) -> Axes:
     """How often predictions are right, against how confident they are. The first classifier has 90% intervals."""
-    curves, ax = list(by_classifier(findings.reliability)), style.axes(ax)
+    curves = list(by_classifier(findings.reliability))
+    ax = style.axes(ax)
     lines = [ax.plot(t["confidence"], t["accuracy"], markersize=3.5, **look)[0] for _, t, look in curves]
     _, first, look = curves[0]
     ax.vlines(first["confidence"], first["lower"], first["upper"], color=look["color"], alpha=0.25, linewidth=4)
@@ -90,7 +92,8 @@ def plot_reliability(findings: Assessment, *, ax: Axes | None = None) -> Axes:
 
 def plot_risk_coverage(findings: Assessment, *, ax: Axes | None = None) -> Axes:
     """The error rate if only the most confident rows are answered, against the share answered."""
-    curves, ax = list(by_classifier(findings.risk_coverage)), style.axes(ax)
+    curves = list(by_classifier(findings.risk_coverage))
+    ax = style.axes(ax)
     flawless = min(t.loc[t["risk"] > 0, "coverage"].to_numpy().min(initial=0.9) for _, t, _ in curves)
     start = max(_FIRST_ROWS, flawless - 0.3 * (1 - flawless))  # Until here, every curve is noise or lies on the axis.
     shown = [t[t["coverage"] >= start] for _, t, _ in curves]

@@ -147,12 +147,14 @@ def key(ax: Axes, handles: Sequence[Any], names: Iterable[object], handlelength:
 def key_rows(ax: Axes) -> int:
     """The rows of the ``key`` above a plot, for which its figure must leave room."""
     made = ax.get_legend()
-    return int(name.removeprefix("rows-")) if made and (name := made.get_gid()) else 0
+    name = made.get_gid() if made else None
+    return int(name.removeprefix("rows-")) if name else 0
 
 
 def class_key(ax: Axes, classes: Sequence[Any], more: dict[str, Any] | None = None) -> None:
     """The classes, unless they are too many to tell apart, and then ``more`` symbols by name."""
-    classes, more = classes if len(classes) <= MOST_IN_LEGEND else [], more or {}
+    classes = classes if len(classes) <= MOST_IN_LEGEND else []
+    more = more or {}
     key(ax, [*_class_symbols(len(classes)), *more.values()], [*classes, *more], handlelength=0.8)
 
 

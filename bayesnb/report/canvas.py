@@ -66,7 +66,8 @@ def draw(
     """A figure of ``plot(*arguments, ax=…)``, whose plot is ``height`` high, labels aside."""
     with styled():
         figure = Figure((WIDTH, height))
-        plot(*arguments, ax=(ax := figure.add_subplot()), **options)
+        ax = figure.add_subplot()
+        plot(*arguments, ax=ax, **options)
         style.label(ax, title=title)
         _lay_out(figure, [ax], height)
     return figure
@@ -76,7 +77,8 @@ def draw_stacked(plot: Callable[..., Any], *arguments: Any, titles: list[str]) -
     """A figure of ``plot(*arguments, axes=…)``, with a panel for each title."""
     with styled():
         figure = Figure((WIDTH, len(titles)))
-        plot(*arguments, axes=(axes := list(figure.subplots(len(titles), squeeze=False)[:, 0])))
+        axes = list(figure.subplots(len(titles), squeeze=False)[:, 0])
+        plot(*arguments, axes=axes)
         for ax, title in zip(axes, titles, strict=True):
             style.label(ax, title=style.short(title, 42))
         _lay_out(figure, axes, 0.62)
@@ -92,7 +94,9 @@ def _lay_out(figure: Figure, axes: list[Axes], height: float) -> None:
     )
     left = max(widest + 0.16 + _LINE * bool(axes[0].get_ylabel()), 0.2)
     titled = any(ax.get_title("left") or ax.yaxis.get_major_formatter().get_offset() for ax in axes)
-    top, bottom, gap = 0.08 + _LINE * (titled + style.key_rows(axes[0])), 0.42, 0.46
+    top = 0.08 + _LINE * (titled + style.key_rows(axes[0]))
+    bottom = 0.42
+    gap = 0.46
     whole = top + bottom + len(axes) * (height + gap) - gap
     figure.set_size_inches(WIDTH, whole)
     if len(figure.axes) > len(axes):  # A colour bar.

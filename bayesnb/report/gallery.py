@@ -42,7 +42,8 @@ def _of_classes(assessment: Assessment) -> Named:
     if len(assessment.importance) > 1:
         height = _ROW * min(len(assessment.importance), _RANKED)
         yield "importance", draw(plots.plot_importance, assessment.importance, most=_RANKED, height=height)
-    effects, values = assessment.effects, assessment.important_values
+    effects = assessment.effects
+    values = assessment.important_values
     for number, feature in enumerate(_features(effects), start=1):
         yield f"effect_{number}", draw(plots.plot_effects, effects, feature, positive=assessment.positive, height=1.3)
     for number, feature in enumerate(_features(values), start=1):
@@ -65,6 +66,8 @@ def _of_predictions(findings: Assessment) -> Named:
     ]:
         if len(table):
             yield name, draw(plot, findings, height=1.9)
+    if isinstance(findings, Comparison) and findings.positive is not None and len(findings.event_calibration):
+        yield "own_calibration", draw(plots.plot_calibration, findings, findings.positive, height=1.9)
     if findings.positive is None and len(findings.event_calibration):
         labels = findings.event_calibration["label"].unique()[:MOST_CLASSES]
         for number, label in enumerate(labels, start=1):

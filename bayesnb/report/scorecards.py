@@ -67,10 +67,10 @@ def tiles(findings: Assessment) -> list[Tile]:
         calibration = Tile("Calibration", outcome, f"each of {len(lines)} classes against the rest")
     else:
         risk, observed = percentages(lines[0]["mean_risk"], lines[0]["observed"])
-        events = f"{counted(lines[0]['events'], 'event')}"
+        events = counted(lines[0]["events"], "event")
         aside = f"slope {slope.value}; {outcome}" if slope.interval else outcome
         calibration = Tile("Risk predicted : observed", f"{risk} : {observed}", aside)
-    at = f" at a cutoff of {100 * findings.cutoff:g}%" if findings.cutoff else ""
+    at = f" at {100 * findings.cutoff:g}% risk" if findings.cutoff else ""
     return [
         Tile("Rows scored", f"{summary['scored_rows']:,}", events),
         Tile("AUC", auc.value, f"95% interval {auc.interval}" if auc.interval else ""),

@@ -85,8 +85,9 @@ def cell(value: Any, column: str = "") -> str:
         return f"{int(number):,}"
     if column in ("label_probability", "tail_probability", "likelihood", "marginal") and 0 < number < 0.001:
         return f"{number:.0e}"
-    formatted = column in _FORMATS and np.isfinite(number)
-    return format(number, _FORMATS[column]) if formatted else "-" * (number == -np.inf) + figure(number)
+    if np.isinf(number):
+        return "infinite" if number > 0 else "-infinite"
+    return format(number, _FORMATS[column]) if column in _FORMATS else figure(number)
 
 
 def latex(table: pd.DataFrame) -> str:

@@ -50,6 +50,9 @@ def test_another_site_is_told_to_recalibrate_and_then_to_use_the_model(model):
 
     after = assess(model.recalibrated(X[:300], y[:300]), X[300:], y[300:])
     assert after.summary()["use"] == "yes"
+    own_rows = assess(after.model, X[:300], y[:300], positive="well")
+    assert own_rows.summary()["outcomes"]["calibration"] == "unchecked"
+    assert "rows that it was recalibrated on" in own_rows.verdict[1]
     assert "recalibrated on 300 labelled rows" in after.methods
     assert assess(model, X[300:], y[300:], class_prior={"ill": 0.06, "well": 0.94}).summary()["use"] == "yes"
 

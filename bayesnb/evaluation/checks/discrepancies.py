@@ -58,7 +58,8 @@ def main_axis(samples: Floats) -> Floats:
 
 
 def _standardised(samples: Floats) -> Floats:
-    ordered, trimmed = np.sort(samples, axis=1), samples.shape[1] // 20
+    ordered = np.sort(samples, axis=1)
+    trimmed = samples.shape[1] // 20
     tamed = np.clip(samples, ordered[:, [trimmed]], ordered[:, [-1 - trimmed]])
     return ratio(samples - tamed.mean(axis=1, keepdims=True), tamed.std(axis=1, keepdims=True))
 

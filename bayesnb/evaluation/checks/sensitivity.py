@@ -122,7 +122,8 @@ def _probability_shift(model: BayesianClassifier, log_prior: Floats, seed: int) 
 
 def _entries(posterior: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
     """The names, and the (entries, S) draws, of some entries of each variable that describes the classes."""
-    records, draws = [], []
+    records = []
+    draws = []
     for name, variable in posterior.data_vars.items():
         if name.rpartition("_")[2] in _JUDGED and variable.ndim == 4 and "shared" not in name:
             labels, entries = (variable[dim].to_numpy() for dim in variable.dims[2:])
@@ -146,5 +147,5 @@ def _diagnostic(draws: Floats, log_density: Any) -> Floats:
     from arviz_stats.base import array_stats
 
     chains = draws[:, None]
-    weights = (np.broadcast_to(softmax((power - 1) * log_density), chains.shape) for power in _POWERS)
-    return np.asarray(array_stats.power_scale_sense(chains, *weights, *_POWERS))
+    lower, upper = (np.broadcast_to(softmax((power - 1) * log_density), chains.shape) for power in _POWERS)
+    return np.asarray(array_stats.power_scale_sense(chains, lower, upper, *_POWERS))

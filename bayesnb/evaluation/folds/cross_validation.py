@@ -121,7 +121,8 @@ def _fold(bayesian: BayesianClassifier, rivals: dict[str, Rival], data: Dataset,
 
 def _predictions(model: BayesianClassifier, test: Dataset) -> FoldResult:
     """Those of the Bayesian classifier and of its variants, which need no fit of their own."""
-    classes, table = model.classes_, test.table
+    classes = model.classes_
+    table = test.table
     joint, joint_error = internals.joint_predictive(model, table)
     alone = {"mean": internals.alone(model, predictive="mean").predict_log_proba(table), "joint": joint}
     found = {

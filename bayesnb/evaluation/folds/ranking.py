@@ -37,11 +37,13 @@ def candidates(setting: Any, model: BayesianClassifier) -> dict[str, BayesianCla
 
 def rank(models: dict[str, BayesianClassifier], data: Dataset, seed: int) -> pd.DataFrame:
     """The best first. ``standard_error`` is that of ``behind_best``, a difference paired by row."""
-    records, losses = {}, {}
+    records = {}
+    losses = {}
     for name, candidate in models.items():
         try:
             with quietly():
-                found = leave_one_out(model := data.fit(candidate), data.labelled, seed)
+                model = data.fit(candidate)
+                found = leave_one_out(model, data.labelled, seed)
         except SingularClassError as error:
             records[name] = {"note": str(error)}
             continue

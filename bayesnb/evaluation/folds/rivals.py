@@ -157,7 +157,8 @@ def _penalty(X: Any, train: Dataset, seed: int) -> float:
     the coefficients, so a sample of many rows will do to choose it.
     """
     rows = np.sort(np.random.default_rng(seed).permutation(len(train))[:MOST_TUNING_ROWS])
-    X, some = X[rows], train.take(rows)
+    X = X[rows]
+    some = train.take(rows)
     folds = inner_folds(some, seed)
     if not folds:
         return 1.0

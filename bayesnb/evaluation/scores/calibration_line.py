@@ -55,7 +55,8 @@ class CalibrationLine:
 
     @classmethod
     def of(cls, log_odds: Floats, event: Mask, unit: Integers) -> "CalibrationLine":
-        mean_risk, observed = float(expit(log_odds).mean()), float(event.mean())
+        mean_risk = float(expit(log_odds).mean())
+        observed = float(event.mean())
         fewest = min(count_units(event, unit), count_units(~event, unit))
         if not fewest:
             return cls(mean_risk, observed, fewest)

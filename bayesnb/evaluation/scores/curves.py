@@ -38,7 +38,7 @@ def _thinned(points: dict[str, Floats]) -> pd.DataFrame:
 
 def thresholds(event: Mask, cutoff: float | None) -> Floats:
     """Those of a decision curve: each whole percentage, each tenth of one up to 5% for a rare event, and the cutoff."""
-    fine = np.arange(1, 50) / 1000 if event.mean() < _RARE else []
+    fine = np.arange(1, 50) / 1000 if event.mean() < _RARE else np.zeros(0)
     return np.unique([*(np.arange(1, 100) / 100), *fine, *([] if cutoff is None else [cutoff])])
 
 

@@ -154,7 +154,8 @@ class Scored:
 
     def rates(self, k: int) -> dict[str, Share]:
         """Of one class against the rest."""
-        actual, called = self.codes == k, self.called == k
+        actual = self.codes == k
+        called = self.called == k
         return {
             "sensitivity": share_of(called, actual, self.unit),
             "specificity": share_of(~called, ~actual, self.unit),
@@ -175,7 +176,8 @@ class Scored:
         return table.astype({"measure": str} | dict.fromkeys(["value", *_INTERVAL], float))
 
     def confusion(self) -> pd.DataFrame:
-        classes, order = self.target.classes, np.array(self.target.order)
+        classes = self.target.classes
+        order = np.array(self.target.order)
         rows = np.zeros((len(classes), len(classes)), dtype=int)
         np.add.at(rows, (self.codes, self.called), 1)
         fewest = 1 if len(classes) > _MOST_CLASSES_IN_FULL else 0

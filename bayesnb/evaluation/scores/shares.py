@@ -85,7 +85,8 @@ def fold_weights(event: Mask, fold: Integers) -> dict[int, float]:
 
 def average(shares: Sequence[Share]) -> Share:
     """The mean of those that are defined."""
-    if not (defined := [share for share in shares if not np.isnan(share.value)]):
+    defined = [share for share in shares if not np.isnan(share.value)]
+    if not defined:
         return _UNDEFINED
     values, influences, trials = map(np.array, zip(*defined, strict=True))
     most = min(len(defined) ** 2 / np.sum(1 / trials), influences.shape[1])

@@ -33,7 +33,8 @@ def _record(scored: Scored, tests: int) -> dict[str, Any]:
     estimates = {"auc": scored.auc.with_interval(), "accuracy": scored.accuracy.with_interval()}
     estimates |= {name: _mean(scored.by_row[name].to_numpy(), scored) for name in ("log_loss", "brier")}
     if event is not None:
-        line, happened = scored.lines[event], scored.codes == event
+        line = scored.lines[event]
+        happened = scored.codes == event
         record |= {"events": round(happened.sum() / scored.repeats), "mean_risk": line.mean_risk}
         estimates["observed"] = share_of(happened, np.ones_like(happened), scored.unit).with_interval()
         estimates |= {name: scored.rates(event)[name].with_interval() for name in ("sensitivity", "specificity")}

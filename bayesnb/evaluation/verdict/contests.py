@@ -1,5 +1,6 @@
 """The verdict on one classifier against another, in words that follow from the figures beside them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ def contest(first: Scored, second: Scored, design: Design) -> Contest:
     bounded, decides if it points the same way."""
     table = differences(first.by_row, second.by_row, design)
     table = table.assign(first=first.by_row.mean(), second=second.by_row.mean())
-    loss, brier = table.loc["log_loss"], table.loc["brier"]
+    loss = table.loc["log_loss"]
+    brier = table.loc["brier"]
     evidence = _evidence(loss)
     if loss["outcome"] != "no gain":
         if loss["lower"] <= 0 <= loss["upper"]:
@@ -118,4 +120,5 @@ def on_unlabelled(found: Contest, rows: int) -> Finding:
 
 def on_best_rival(found: Contest, best: str) -> Finding:
     remedy = f"If you need only class probabilities, prefer {best}."
-    return found.finding("best_rival", "The Bayesian classifier", f"the best of the others, {best}", worse=remedy)
+    finding = found.finding("best_rival", "The Bayesian classifier", f"the best of the others, {best}", worse=remedy)
+    return replace(finding, urgent=finding.outcome == "worse")

@@ -24,7 +24,8 @@ def on_use(
     if scored is None:
         return _no("without labels, nothing here shows how well it predicts", "Assess it on rows that have labels.")
     by_topic = {finding.topic: finding for finding in findings}
-    base_rate, calibration = by_topic["base_rate"], by_topic["calibration"]
+    base_rate = by_topic["base_rate"]
+    calibration = by_topic["calibration"]
     if base_rate.outcome == "unchecked":
         return _no(f"{base_rate.reason}, which cannot show how well it predicts", base_rate.remedy)
 
@@ -65,5 +66,8 @@ def in_order(use: Finding, findings: list[Finding]) -> list[Finding]:
     others = [finding for finding in findings if finding not in (*leading, *urgent)]
     advised = findings if use.outcome == "yes" else urgent
     advice = " ".join(dict.fromkeys(finding.remedy for finding in (use, *advised) if finding.remedy))
-    advice = advice or "Heed the novel and abstain columns of its predictions, and validate it again wherever it moves."
+    advice = (
+        advice
+        or "Heed the novel and abstain columns of its predictions, and validate it again on any other population."
+    )
     return [use, *leading, *urgent, *others, Finding("next", "", advice)]

@@ -65,7 +65,8 @@ def on_fit(checked: Checked, probabilities_stand: bool) -> Finding:
     if fit is None or fit.outcome == "unchecked":
         why = "the rows have no labels" if fit is None else "its classes have too few rows"
         return Finding("fit", "unchecked", f"The model's fit cannot be checked, because {why}.")
-    checks, worst = fit.checks, fit.checks.iloc[0]
+    checks = fit.checks
+    worst = fit.checks.iloc[0]
     if fit.outcome == "fits" and set(checks["check"]) == {"unusual rows"}:
         sentence = "No misfit was found, though counts and words are checked only for an excess of unusual rows."
         return Finding("fit", "fits", sentence)
@@ -88,7 +89,8 @@ def on_fit(checked: Checked, probabilities_stand: bool) -> Finding:
 
 def _flaw(check: pd.Series) -> str:
     owner = f"class {listed([check['label']])}"
-    feature, gap = check["feature"], check["gap"]
+    feature = check["feature"]
+    gap = check["gap"]
     if check["check"] == "correlation":
         return f"the correlation of {feature} in {owner} is {gap:.2f} away from the model's"
     if check["check"] == "unusual rows":
@@ -132,7 +134,8 @@ def on_novelty(novel: int, rows: int) -> Finding:
 def on_prior(checked: Checked) -> Iterator[Finding]:
     """Power scaling is local, and cannot move a prior so tight that nothing does. The share of each column's values
     beyond the prior's predictions exposes that one."""
-    sensitivity, beyond = checked.sensitivity, checked.prior_conflicts
+    sensitivity = checked.sensitivity
+    beyond = checked.prior_conflicts
     remedy = "Check that the prior says what you believe, or try a wider one."
     if beyond.max() > CONFLICT and not (sensitivity and sensitivity.outcome == "sensitive"):
         sentence = (

@@ -12,7 +12,7 @@ from bayesnb.core.labels import fixed_class_weights
 from bayesnb.evaluation import internals
 from bayesnb.evaluation.checks.checked import Checked
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.held_out import HELD_OUT, LEFT_OUT, NEW, TRAINING, Predicted
+from bayesnb.evaluation.held_out import HELD_OUT, LEFT_OUT, NEW, RECALIBRATION, TRAINING, WEIGHTS, Predicted
 from bayesnb.evaluation.names import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED
 from bayesnb.evaluation.scores.performance import Scored
 from bayesnb.evaluation.verdict.provenance import versions
@@ -40,6 +40,8 @@ _BASES = {
     HELD_OUT: "on the training rows, held out in folds from the fits that predicted them",
     LEFT_OUT: "on the training rows, each left out by importance sampling",
     TRAINING: "on the training rows themselves, which flatters it",
+    WEIGHTS: "on the training rows, held out in folds from each view but not from the views' weights",
+    RECALIBRATION: "on the rows that were used for recalibration",
     NEW: "on rows other than the training table",
 }
 
@@ -103,7 +105,9 @@ def _posterior(model: Any, stated: internals.Stated, found: Diagnosis) -> Iterat
 
 
 def _priors(model: Any, stated: internals.Stated) -> Iterator[str]:
-    prior, form, families = stated.prior, stated.form, set(model.families_.values())
+    prior = stated.prior
+    form = stated.form
+    families = set(model.families_.values())
     if model.class_prior is None:
         yield f"The class weights had a Dirichlet({prior.class_concentration:g}) prior."
     if model.continuous_columns_:
@@ -139,9 +143,7 @@ def _spelt(name: str) -> str:
 
 
 def of_scoring(predicted: Predicted, data: Dataset) -> str:
-    how = _BASES[predicted.basis]
-    if predicted.tuned:
-        how = "on the training rows, held out in folds from each view but not from the views' weights"
+    how = _BASES[predicted.tuned or predicted.basis]
     if predicted.basis == HELD_OUT:
         how += _kept_whole(data)
     elif data.groups is not None:

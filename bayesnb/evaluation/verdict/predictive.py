@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesnb.core.errors import counted, listed
 from bayesnb.evaluation.checks.checked import Checked
-from bayesnb.evaluation.held_out import HELD_OUT, LEFT_OUT, NEW, TRAINING, Predicted
+from bayesnb.evaluation.held_out import HELD_OUT, LEFT_OUT, NEW, RECALIBRATION, TRAINING, WEIGHTS, Predicted
 from bayesnb.evaluation.scores.calibration_line import FEWEST_EVENTS, CalibrationLine
 from bayesnb.evaluation.scores.performance import Scored
 from bayesnb.evaluation.scores.scoring import Design
@@ -23,13 +23,13 @@ _WHERE = {
     HELD_OUT: "On held-out rows",
     LEFT_OUT: "With each training row left out in turn",
     TRAINING: "On its own training rows, which flatter it",
+    WEIGHTS: "On training rows held out from its views, though not from their weights",
+    RECALIBRATION: "On the rows that it was recalibrated on",
 }
 
 
 def on_scores(scored: Scored, predicted: Predicted, checked: Checked) -> Finding:
-    where = _WHERE[predicted.basis]
-    if predicted.tuned:
-        where = "On training rows held out from its views, though not from their weights"
+    where = _WHERE[predicted.tuned or predicted.basis]
     accuracy, majority = percentages(scored.accuracy.value, scored.shares.max())
     at = "" if scored.target.cutoff is None else " at the cutoff"
     figures = f"accuracy{at} is {accuracy}, where always naming the commonest class gives {majority}"
@@ -39,20 +39,19 @@ def on_scores(scored: Scored, predicted: Predicted, checked: Checked) -> Finding
     left_out = checked.leave_one_out
     if predicted.basis == LEFT_OUT and left_out and left_out.unreliable:
         sentence += f" For {counted(left_out.unreliable, 'row')} that estimate is unreliable."
-    if predicted.basis == NEW and checked.model.recalibration_:
-        sentence += " If it was recalibrated on some of these same rows, its calibration is flattered."
     return Finding("scores", predicted.basis, sentence)
 
 
 def as_shown(calibration: str, predicted: Predicted) -> str:
-    """Rows from which a model, or its weights, learned can show that it is miscalibrated, but not that it is not."""
+    """Rows from which a model, or its last step, learned can show that it is miscalibrated, but not that it is not."""
     learned_from = predicted.basis == TRAINING or predicted.tuned
     return "unchecked" if calibration == "calibrated" and learned_from else calibration
 
 
 def on_calibration(scored: Scored, predicted: Predicted, fixed_weights: bool) -> Finding:
     """It quotes the event, or else the class whose calibration is most in doubt."""
-    outcome, lines = scored.calibration(), scored.lines
+    outcome = scored.calibration()
+    lines = scored.lines
     alike = [k for k, line in lines.items() if line.outcome(len(lines)) == outcome]
     worst = min(alike, key=lambda k: lines[k].p_value)
     line = lines[worst]
@@ -78,8 +77,8 @@ def on_calibration(scored: Scored, predicted: Predicted, fixed_weights: bool) ->
             opening = f"The risks may be {in_words(_faults(line))}, but not by enough, or surely enough, to correct"
         return Finding("calibration", outcome, f"{opening}: {figures}.")
     if outcome == "calibrated":
-        why = "these rows were used to fit it"
-        remedy = "To check its calibration, assess it on new rows, or run compare."
+        why = "the model was tuned to these very rows"
+        remedy = "To check its calibration, assess it on other rows."
     else:
         most = max(each.fewest for each in lines.values())
         units = "rows" if scored.units == round(len(scored) / scored.repeats) else "groups"
@@ -119,7 +118,8 @@ def on_own_base_rate(scored: Scored, predicted: Predicted) -> Finding:
 
 def on_cutoff(scored: Scored) -> Iterator[Finding]:
     """The outcome is that of its net benefit, against the better of treating all and treating none."""
-    event, cutoff = scored.target.event, scored.target.cutoff
+    event = scored.target.event
+    cutoff = scored.target.cutoff
     if event is None or cutoff is None or scored.shares.max() == 1 or scored.units < 2:
         return
     rates = scored.rates(event)
@@ -127,7 +127,8 @@ def on_cutoff(scored: Scored) -> Iterator[Finding]:
     worth = np.where(scored.codes == event, 100.0, -100 * cutoff / (1 - cutoff))  # Of treating each row.
     treat_all = worth.mean() > 0
     gains = worth * (scored.called == event) - (worth if treat_all else 0)
-    gain, margin = gains.mean(), Design(scored.unit, scored.unit, overlap=0.0).margin(gains)
+    gain = gains.mean()
+    margin = Design(scored.unit, scored.unit, overlap=0.0).margin(gains)
     benefit = with_interval(gain, gain - margin, gain + margin, null=0)
     sentence = (
         f"From a risk of {100 * cutoff:g}%, sensitivity is {sensitivity} and specificity {specificity}. The net "
