@@ -6,7 +6,9 @@ The stated model says which values to expect, and the model that predicts says w
 probabilities. So a column that the second has learned to discount is not worth much, whatever the first makes of it.
 """
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,24 +16,34 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import rel_entr
 
-from bayesnb.core.arrays import Floats, diagonal, ratio, spans
+from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, ratio, spans
 from bayesnb.core.errors import InputError, silenced
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.gaps import conditioned
 from bayesnb.model.fitted import FittedModel
 from bayesnb.prediction.predictor import Predictor, Scores
-from bayesnb.questions.edited import filled, gaps_of, quick_predictor
+from bayesnb.questions.edited import gaps_of, quick_predictor
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _POINTS = 14  # Values of a measurement that are tried, however many the classes.
-_SIMULATED = 2_000  # Rows of each class, for the frequencies of a discrete column's values.
+_SIMULATED = 2_000  # Rows of each class, for the frequencies of a discrete column's values,
+_SIMULATED_DRAWS = 100  # and the draws that those share, since each costs a step of Python's.
 _VALUES = 32  # Of each class, in a column of texts or of counts that seldom repeat.
 _NEGLIGIBLE = 1e-5  # The chance of a value, beside that of the row's likeliest, under which it is not tried.
-_WIDEST = 2_000
-_CELLS = 1 << 22
+_WIDEST = 2_000  # Numeric columns, whose covariance matrices are inverted.
+_CELLS = 1 << 22  # Of the edited rows that are predicted at a time.
 
 Choices = tuple[NDArray[Any], Floats]  # A column's values (V,), and the chance of each in each class (K, V).
+
+
+class _Trials(NamedTuple):
+    """Values to try in the gaps of one column: each with its row, and its chance among that row's."""
+
+    column: int
+    row: Integers
+    value: NDArray[Any]
+    chance: Floats
 
 
 def next_measurement(model: FittedModel, table: Table) -> pd.DataFrame:
@@ -44,26 +56,17 @@ def next_measurement(model: FittedModel, table: Table) -> pd.DataFrame:
             f"next_measurement takes at most {_WIDEST:,} numeric columns, and this model has {len(measured):,}. "
             "Fit a model to those that importance ranks first."
         )
-    gaps, predictor = gaps_of(table), quick_predictor(model)
+    gaps = gaps_of(table)
+    predictor = quick_predictor(model)
     found = np.where(gaps, 0.0, np.nan)
-    belief, choices = predictor.stack(table, _probability), _choices(model, table, gaps)
-    means, covariances, place = model.means(), model.covariances(), {name: j for j, name in enumerate(measured)}
-    wanting = np.flatnonzero(gaps.any(axis=1))
-    for span in spans(len(wanting), _CELLS // (len(model.classes) * _VALUES * len(table.names))):
-        rows = wanting[span]
-        centre, spread = _conditional(means, covariances, table.take(rows).numbers(measured))
-        for j, name in enumerate(table.names):
-            if not len(own := np.flatnonzero(gaps[rows, j])):
-                continue
-            if name in place:
-                values, chance = _quadrature(
-                    belief[rows[own]], centre[own, :, place[name]], spread[own, :, place[name]]
-                )
-            elif name in choices:
-                values, chance = np.tile(choices[name][0], (len(own), 1)), belief[rows[own]] @ choices[name][1]
-            else:
-                continue
-            found[rows[own], j] = _expected_change(predictor, table.take(rows[own]), name, values, chance)
+    waiting: list[_Trials] = []
+    for trials in _trials(model, table, gaps, predictor.stack(table, _probability)):
+        waiting.append(trials)
+        if sum(len(each.row) for each in waiting) * len(table.names) > _CELLS:
+            _add_information(found, predictor, table, waiting)
+            waiting = []
+    if waiting:
+        _add_information(found, predictor, table, waiting)
     return pd.DataFrame(found, table.index, table.data.columns if table.container == "frame" else None)
 
 
@@ -71,16 +74,61 @@ def _probability(scores: Scores) -> Floats:
     return scores.probability("mean")
 
 
-def _expected_change(predictor: Predictor, table: Table, column: Name, values: NDArray[Any], chance: Floats) -> Floats:
-    """(rows,): how far the class probabilities move, on average over each row's ``values`` (rows, V) of one column."""
-    row, node = np.nonzero(chance > _NEGLIGIBLE * chance.max(axis=1, keepdims=True))
+def _trials(model: FittedModel, table: Table, gaps: Mask, belief: Floats) -> Iterator[_Trials]:
+    """Of each column, for some rows at a time. ``belief`` (rows, K) holds the class probabilities so far."""
+    measured = model.continuous_columns
+    place = {name: j for j, name in enumerate(measured)}
+    means, covariances = model.means(), model.covariances()
+    choices = _choices(model, table, gaps)
+    wanting = np.flatnonzero(gaps.any(axis=1))
+    for span in spans(len(wanting), _CELLS // (len(model.classes) * _VALUES * len(table.names))):
+        rows = wanting[span]
+        centre, spread = _conditional(means, covariances, table.take(rows).numbers(measured))
+        for j in np.flatnonzero(gaps[rows].any(axis=0)).tolist():
+            name, own = table.names[j], gaps[rows, j]
+            if name in place:
+                values, chance = _quadrature(
+                    belief[rows[own]], centre[own, :, place[name]], spread[own, :, place[name]]
+                )
+            elif name in choices:
+                levels, by_class = choices[name]
+                chance = belief[rows[own]] @ by_class
+                values = np.broadcast_to(levels, chance.shape)
+            else:
+                continue
+            row, node = np.nonzero(chance > _NEGLIGIBLE * chance.max(axis=1, keepdims=True))
+            tried = chance[row, node]
+            yield _Trials(j, rows[own][row], values[row, node], tried / np.bincount(row, tried)[row])
+
+
+def _add_information(found: Floats, predictor: Predictor, table: Table, trials: list[_Trials]) -> None:
+    """How far the class probabilities move, on average over each gap's values.
+
+    Many columns' trials are predicted as one table, since reading a table costs a step of Python's for each column.
+    """
+    row = np.concatenate([each.row for each in trials])
+    column = np.repeat([each.column for each in trials], [len(each.row) for each in trials])
+    chance = np.concatenate([each.chance for each in trials])
+    rows = table.take(row)
+    frame = pd.DataFrame(rows.data).copy(deep=False)
+    for j in np.unique(column).tolist():
+        values = np.concatenate([each.value for each in trials if each.column == j])
+        name = table.names[j]
+        if values.dtype == object:
+            cells = rows.series(name).to_numpy(object, copy=True)
+        else:
+            cells = rows.numbers([name])[:, 0].astype(float)
+        cells[column == j] = values
+        frame.isetitem(j, pd.Series(cells, frame.index, cells.dtype))
     with silenced():
-        after = predictor.stack(filled(table.take(row), column, values[row, node]), _probability)
-    weight = chance[row, node] / np.bincount(row, chance[row, node])[row]
+        after = predictor.stack(replace(rows, data=frame), _probability)
+
     # Measured from the mean of the possible answers, which is the belief itself if one model gives both. Where two
     # do, this still is a mutual information: never negative, and never above the log of the number of classes.
-    expected = sparse.csr_array((weight, (row, np.arange(len(row))))) @ after
-    return np.bincount(row, weight * rel_entr(after, np.maximum(expected[row], 1e-300)).sum(axis=1)).clip(0)
+    gap, cell = pd.factorize(np.ravel_multi_index((row, column), found.shape))
+    expected = sparse.csr_array((chance, (gap, np.arange(len(gap))))) @ after
+    divergence = rel_entr(after, np.maximum(expected[gap], 1e-300)).sum(axis=1)
+    found.flat[cell] = np.bincount(gap, chance * divergence).clip(0)
 
 
 def _quadrature(belief: Floats, centre: Floats, spread: Floats) -> tuple[Floats, Floats]:
@@ -111,16 +159,19 @@ def _conditional(means: Floats, covariances: Floats, x: Floats) -> tuple[Floats,
     return centre.swapaxes(0, 1), (scale * np.sqrt(gaps.variance)).swapaxes(0, 1)
 
 
-def _choices(model: FittedModel, table: Table, gaps: NDArray[np.bool_]) -> dict[Name, Choices]:
+def _choices(model: FittedModel, table: Table, gaps: Mask) -> dict[Name, Choices]:
     """For the discrete columns that have gaps. Within a class, their values do not depend on the rest of the row."""
     wanted = {table.names[j] for j in np.flatnonzero(gaps.any(axis=0))}
-    rng, classes, found = np.random.default_rng(0), len(model.classes), {}
+    rng = np.random.default_rng(0)
+    classes = len(model.classes)
+    found = {}
     for (family, _), density in zip(model.fit.families, model.stated().densities, strict=True):
         if FAMILIES[family].continuous or wanted.isdisjoint(density.columns):
             continue
         each = _VALUES if FAMILIES[family].one_column else max(_VALUES, min(_SIMULATED, _CELLS // len(density.columns)))
         codes = np.arange(classes).repeat(each)
-        simulated = density.simulate(codes, rng.integers(density.draws, size=len(codes)), rng)
+        draws = rng.integers(density.draws, size=_SIMULATED_DRAWS)
+        simulated = density.simulate(codes, np.resize(draws, len(codes)), rng)
         for name, column in zip(density.columns, simulated.T, strict=True):
             if name in wanted:
                 values = np.reshape(column.toarray() if sparse.issparse(column) else column, (classes, each))
