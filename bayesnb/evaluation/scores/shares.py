@@ -5,36 +5,48 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 from scipy.stats import rankdata
 
 from bayesnb.core.arrays import Floats, Integers, Mask
 
 CONFIDENCE = 0.95
 Z = float(ndtri((1 + CONFIDENCE) / 2))
+_FEW_UNITS = 20  # Below it, Student's quantile exceeds the normal one by over 6%.
 
 
 class Share(NamedTuple):
     """``influence`` (units,) is each independent unit's part in the error of ``value``.
 
-    ``most_trials`` bounds what the estimate is worth, since a share near 0 or 1 hides its own variance.
+    A share near 0 or 1 hides its own variance, so its worth in trials is bounded: ``by_units``, as if the rows of a
+    unit were copies, and ``by_rows``, as if they were independent.
     """
 
     value: float
     influence: NDArray[Any]
-    most_trials: float
+    by_units: float
+    by_rows: float
 
     def with_interval(self) -> tuple[float, float, float]:
         """Wilson's interval, for the number of coin tosses that would have the same variance."""
         if np.isnan(self.value):
             return np.nan, np.nan, np.nan
-        variance = float(self.influence @ self.influence)
-        trials = min(self.value * (1 - self.value) / variance if variance > 1e-24 else np.inf, self.most_trials)
-        lower, upper = wilson(self.value, trials)
+        lower, upper = wilson(self.value, self._trials())
         return self.value, float(lower), float(upper)
 
+    def _trials(self) -> float:
+        variance = float(self.influence @ self.influence)
+        units = len(self.influence)
+        if variance < 1e-24:
+            return self.by_units
+        trials = self.value * (1 - self.value) / variance
+        if units < _FEW_UNITS and self.by_units < self.by_rows:
+            # Four hospitals are worth more than four tosses. It is their variance that is in doubt.
+            return float(min(trials * (Z / stdtrit(units - 1, (1 + CONFIDENCE) / 2)) ** 2, self.by_rows))
+        return min(trials, self.by_units)
 
-_UNDEFINED = Share(np.nan, np.zeros(0), 0.0)
+
+_UNDEFINED = Share(np.nan, np.zeros(0), 0.0, 0.0)
 
 
 def wilson(share: Any, trials: Any) -> tuple[Any, Any]:
@@ -48,7 +60,9 @@ def share_of(success: Mask, among: Mask, unit: Integers) -> Share:
     if not among.any():
         return _UNDEFINED
     value = float(success[among].mean())
-    return Share(value, np.bincount(unit, among * (success - value) / among.sum()), count_units(among, unit))
+    return Share(
+        value, np.bincount(unit, among * (success - value) / among.sum()), count_units(among, unit), among.sum()
+    )
 
 
 def area_under_roc(risk: Floats, event: Mask, unit: Integers, fold: Integers) -> Share:
@@ -73,7 +87,7 @@ def area_under_roc(risk: Floats, event: Mask, unit: Integers, fold: Integers) ->
     events, others = (count_units(side & (weight > 0), unit) for side in (event, ~event))
     bessel = np.where(event, events / max(events - 1, 1), others / max(others - 1, 1))
     influence = np.bincount(unit, weight * (placement - value) * np.sqrt(bessel))
-    return Share(value, influence, 4 / (1 / events + 1 / others))
+    return Share(value, influence, 4 / (1 / events + 1 / others), 4 / (1 / event.sum() + 1 / np.sum(~event)))
 
 
 def fold_weights(event: Mask, fold: Integers) -> dict[int, float]:
@@ -88,9 +102,16 @@ def average(shares: Sequence[Share]) -> Share:
     defined = [share for share in shares if not np.isnan(share.value)]
     if not defined:
         return _UNDEFINED
-    values, influences, trials = map(np.array, zip(*defined, strict=True))
-    most = min(len(defined) ** 2 / np.sum(1 / trials), influences.shape[1])
-    return Share(float(values.mean()), influences.mean(axis=0), most)
+    values, influences, by_units, by_rows = map(np.array, zip(*defined, strict=True))
+    by_units, by_rows = (len(defined) ** 2 / np.sum(1 / trials) for trials in (by_units, by_rows))
+    units = influences.shape[1]
+    is_grouped = any(share.by_units < share.by_rows for share in defined)
+    return Share(
+        float(values.mean()),
+        influences.mean(axis=0),
+        min(by_units, units),
+        by_rows if is_grouped else min(by_rows, units),
+    )
 
 
 def count_units(rows: Mask, unit: Integers) -> int:

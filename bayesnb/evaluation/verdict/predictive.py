@@ -145,11 +145,11 @@ def on_cutoff(scored: Scored) -> Iterator[Finding]:
 def on_subgroups(table: pd.DataFrame) -> Iterator[Finding]:
     if table.empty:
         return
-    sentence = f"Among {counted(len(table), 'subgroup')}"
+    sentence = f"Among {counted(len(table), 'subgroup')},"
     areas = table["auc"].dropna().sort_values()
     if len(areas) > 1:
         low, high = (f"{areas.iloc[end]:.2f} in {listed([areas.index[end]])}" for end in (0, -1))
-        sentence += f", the AUC runs from {low} to {high}, and"
+        sentence += f" the AUC runs from {low} to {high}, and"
     failed, passed = (table.index[table["calibration"] == each] for each in ("miscalibrated", "calibrated"))
     unchecked = len(table) - len(failed) - len(passed)
     rest = f"; {unchecked:,} could not be checked" if unchecked else ""
@@ -162,4 +162,4 @@ def on_subgroups(table: pd.DataFrame) -> Iterator[Finding]:
     elif len(passed):
         yield Finding("subgroups", "calibrated", f"{sentence} none is miscalibrated beyond chance{rest}.")
     else:
-        yield Finding("subgroups", "unchecked", f"{sentence} calibration could be checked in none.")
+        yield Finding("subgroups", "unchecked", f"{sentence} calibration could not be checked in any.")

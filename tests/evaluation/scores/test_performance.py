@@ -156,3 +156,10 @@ def test_the_event_is_called_from_the_cutoff():
         metrics.recall_score(event, called, average=None)
     )
     assert ours["accuracy", None] == found.scores()["accuracy"] == pytest.approx(metrics.accuracy_score(event, called))
+
+
+def test_a_few_large_sites_give_an_interval_that_is_neither_empty_nor_useless():
+    truth = scored(2, rows=200_000).auc.value
+    ends = np.array([scored(2, 400, seed, unit=np.arange(400) // 100).auc.with_interval()[1:] for seed in range(200)])
+    assert np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1])) >= 0.93
+    assert np.median(ends[:, 1] - ends[:, 0]) < 0.2
