@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from bayesnb.bayesian.exchange import user_draws
-from bayesnb.bayesian.pooling import cross_validated
+from bayesnb.bayesian.pooling import carried_over, cross_validated
 from bayesnb.bayesian.pooling.reading import diagnosis_of, weights_table, with_weights
 from bayesnb.bayesian.posteriors.block import Effort
 from bayesnb.bayesian.posteriors.inference import infer
@@ -140,9 +140,10 @@ class BayesianClassifier(GenerativeClassifier):
 
     def _as_set(self, model: FittedModel) -> FittedModel:
         require_choice("predictive", self.predictive, ["mean", "joint"])
-        if self.evidence == "pooled" and model.pool is None and not model.unpooled:
+        if self.evidence == "pooled" and model.pool is None and not model.pool_requested:
             raise InputError("This model was fitted without views to pool. Refit it, or set evidence='model'.")
         pooled = self._pools(posterior_of(model).prior, model.options.covariance) and model.pool is not None
+        pooled = pooled and self.predictive == "mean"  # The joint predictive is the stated model's.
         return replace(super()._as_set(model), predictive=self.predictive, pooled=pooled)
 
     def _published(self) -> dict[str, Any]:
@@ -169,12 +170,8 @@ class BayesianClassifier(GenerativeClassifier):
             warn("The unlabelled rows were not used: they enter only through pooled evidence. Set evidence='auto'.")
         if seen.summary.sample is not None:
             return cross_validated(model, pools, self._generator().spawn(1)[0])
-        if pools:
-            warn(
-                "Pooling needs a sample of the earlier rows, and a model file holds none. From here on the stated "
-                "model predicts alone. Call fit on the old and new rows together to pool again."
-            )
-        return replace(model, unpooled=pools)
+        assert seen.loaded is not None
+        return carried_over(seen.loaded, model, pools)
 
     def _generator(self) -> np.random.Generator:
         state = self.random_state
@@ -218,8 +215,8 @@ class BayesianClassifier(GenerativeClassifier):
     @property
     def unlabelled_gain_(self) -> float | None:
         """How far the unlabelled rows lowered the log loss of held-out labelled rows; ``None`` if none was used."""
-        model = fitted(self)
-        return model.pool.unlabelled_gain if model.pool and model.pooled else None
+        pool = fitted(self).pool_in_use
+        return pool.unlabelled_gain if pool else None
 
     def to_arviz(self, X: Any = None, y: Any = None) -> Any:
         """``idata_``, with draws from the prior too.
@@ -291,13 +288,26 @@ class BayesianClassifier(GenerativeClassifier):
         return fitted(self).predictor(class_prior).stack(self._table(X), bounds)
 
     @by_partition
-    def predict_set(self, X: Any, coverage: float = 0.9) -> Mask:
+    def predict_set(self, X: Any, coverage: float = 0.9, *, by_class: bool = True, class_prior: Any = None) -> Mask:
         """(rows, classes): true for the classes that cannot be ruled out, and always for the likeliest.
 
-        Sets like these held the true class of a share ``coverage`` of the training rows, each held out in turn. For
-        new rows that is approximate, and holds on average: not for each row, nor for each class.
+        Sets like these held the true class of a share ``coverage`` of each class's training rows, held out in turn.
+        For new rows that is approximate, and holds on average. ``by_class=False`` gives smaller sets, which reach it
+        only over all rows, and may seldom hold a rare class. ``class_prior`` replaces the class weights.
         """
-        return fitted(self).sets(self.predict_proba(X), coverage)
+        require_probability("coverage", coverage, closed=False)
+        model, table = fitted(self), self._table(X)
+        if model.sets_in_use is None:
+            raise InputError(
+                "Prediction sets are calibrated on held-out training rows, and this model has no scores of any: it is "
+                "from an old file or from your own draws, or has gained a class since it was saved. Fit it again."
+            )
+        population = fixed_class_weights(class_prior, model.classes)
+        probability = self._probabilities(table, model.predictor(), log=False)
+        members = model.sets_in_use.members(probability, coverage, by_class, population)
+        if population is not None:
+            probability = self._probabilities(table, model.predictor(class_prior), log=False)
+        return members | (probability == probability.max(axis=1, keepdims=True))
 
     @by_partition
     def next_measurement(self, X: Any) -> pd.DataFrame:

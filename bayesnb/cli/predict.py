@@ -12,7 +12,7 @@ from bayesnb.cli.data import reading_flags
 from bayesnb.cli.flags import Command, Flag, flag_group
 from bayesnb.cli.saved import Classes, absent_flag, chunks_for, file_flag, trusted_model, write_table
 from bayesnb.cli.settings import class_prior_flag
-from bayesnb.core.errors import warn
+from bayesnb.core.errors import InputError, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +26,8 @@ decision_flags = flag_group(
     Flag("--prob", "The mass of the credible intervals.  [default: 0.9]", type=float, metavar="P"),
     Flag("--novelty", "A row is novel below this tail probability.  [default: 0.01]", type=float, metavar="P"),
     Flag("--threshold", "Abstain unless some class is this probable.", type=float, metavar="P"),
-    Flag("--coverage", "Add sets of classes, which hold the true one this often.", type=float, metavar="P"),
+    Flag("--coverage", "Add sets of classes, which hold each true class this often.", type=float, metavar="P"),
+    Flag("--marginal-sets", "Smaller sets, which reach --coverage only over all rows.", is_flag=True),
     Flag("--costs", "A table with a row for each true class and a column for each decision.", metavar="FILE"),
     class_prior_flag("Class weights for a population unlike the training rows."),
 )
@@ -70,12 +71,20 @@ def predict(
 
 def _predictions(model: Any, chunks: Iterable["pd.DataFrame"], policy: dict[str, Any]) -> Iterator["pd.DataFrame"]:
     step, rows, novel = max(_CELLS_AT_ONCE // (4 * len(model.classes_) + 10), 1), 0, 0
-    coverage = policy.pop("coverage", None)
+    coverage, by_class = policy.pop("coverage", None), not policy.pop("marginal_sets", False)
+    if coverage is None and not by_class:
+        raise InputError("--marginal-sets needs --coverage, such as --coverage 0.9.")
+    if coverage is not None and not hasattr(model, "predict_set"):
+        raise InputError("A plug-in model has no prediction sets. Fit a Bayesian classifier, or leave --coverage out.")
     for chunk in chunks:
         for start in range(0, len(chunk), step):
-            piece = model.predict_table(chunk.iloc[start : start + step], **policy)
+            some = chunk.iloc[start : start + step]
+            piece = model.predict_table(some, **policy)
             rows, novel = rows + len(piece), novel + int(piece["novel"].sum())
-            yield piece if coverage is None else _with_sets(model, piece, coverage)
+            if coverage is not None:
+                sets = model.predict_set(some, coverage, by_class=by_class, class_prior=policy.get("class_prior"))
+                piece = _with_sets(piece, sets)
+            yield piece
     if novel > _MOSTLY * rows and policy.get("novelty", 0) < _MOSTLY / 2:
         warn(
             f"{novel:,} of {rows:,} rows are novel, unlike every class, so their probabilities mean little. "
@@ -83,12 +92,9 @@ def _predictions(model: Any, chunks: Iterable["pd.DataFrame"], policy: dict[str,
         )
 
 
-def _with_sets(model: Any, table: "pd.DataFrame", coverage: float) -> "pd.DataFrame":
+def _with_sets(table: "pd.DataFrame", sets: Any) -> "pd.DataFrame":
     """Each row's set after its prediction, for people, and a column for each class at the end, for programs."""
-    from bayesnb.estimator.classifier import fitted
-
-    columns = [name for name in table.columns if name.startswith("probability_")]
-    names, sets = [name.partition("_")[2] for name in columns], fitted(model).sets(table[columns].to_numpy(), coverage)
+    names = [name.partition("_")[2] for name in table.columns if name.startswith("probability_")]
     table.insert(1, "prediction_set", [" | ".join(compress(names, row)) for row in sets])
     return table.assign(**{f"in_set_{name}": held for name, held in zip(names, sets.T, strict=True)})
 

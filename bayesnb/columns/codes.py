@@ -14,16 +14,20 @@ from bayesnb.core.errors import listed, warn
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Name, Table
 
-_MOST_CODES = 60
+_MOST_CODES = 250
 _LEVEL = 0.01  # Of the test, shared among all of a table's columns.
 
 
-def warn_of_codes(table: Table, labels: Labels, whole: Sequence[Name]) -> None:
-    """Name those of the columns of ``whole`` numbers whose values seem to have no order."""
+def unordered(table: Table, labels: Labels, whole: Sequence[Name]) -> list[Name]:
+    """Those of the columns of ``whole`` numbers whose values seem to have no order."""
     step = max(1_000_000 // len(table), 1)
     blocks = (table.numbers(whole[start : start + step]) for start in range(0, len(whole), step))
     chances = [_chance_of_order(column, labels) for block in blocks for column in block.T]
-    if codes := [column for column, chance in zip(whole, chances, strict=True) if chance < _LEVEL / len(whole)]:
+    return [column for column, chance in zip(whole, chances, strict=True) if chance < _LEVEL / len(whole)]
+
+
+def warn_of_codes(table: Table, labels: Labels, whole: Sequence[Name]) -> None:
+    if codes := unordered(table, labels, whole):
         warn(
             f"Column {listed(codes)} is taken as a measurement, but its few whole numbers act like codes in no order. "
             f"If they are codes, pass family={{{codes[0]!r}: 'categorical'}} (--family {codes[0]}=categorical)."

@@ -53,6 +53,22 @@ def of_rows(table: Table, names: Sequence[Name]) -> Hashes:
     return total
 
 
+def of_ranks(table: Table, salt: Hashes) -> Hashes:
+    """Of each row's ranks within the columns of numbers, its other cells, and its ``salt``.
+
+    The columns' units, names and order play no part: a column is known by how its cells go with the salt.
+    """
+    if table.container == "sparse":
+        return mixed(of_rows(table, table.names) + salt)
+    total = salt.copy()
+    for name in table.names:
+        column = table.series(name)
+        is_number = table.kind(name) == "number"
+        cells = mixed(pd.factorize(column, sort=True)[0] + 1 if is_number else of_values(column))
+        total += mixed(cells ^ mixed(cells + salt).sum())
+    return mixed(total)
+
+
 def _of_numbers(numbers: NDArray[Any]) -> Hashes:
     numbers = numbers.astype(np.float64) + 0.0  # Which makes −0 into 0.
     numbers[np.isnan(numbers)] = np.nan

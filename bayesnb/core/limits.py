@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bayesnb.core.errors import InputError
 
+FEWEST_ROWS = 5  # Behind any number that cross-validation leaves in a model file: a published table's smallest cell.
 CLASSES = 10_000
 CORRELATED_COLUMNS = 5_000
 SAMPLED_CORRELATED_COLUMNS = 300

@@ -188,8 +188,11 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         settings = copy(self)  # As they are now, whatever they may be when the fit is needed.
         if earlier:
             del settings._learning
-        seen = Seen(layout, options, earlier.summary.merge(summary) if earlier else summary)
-        self._learning = Learning(seen, settings._learned)
+            summary = earlier.summary.merge(summary)
+        loaded = None
+        if earlier and options.sampled and earlier.summary.sample is None:
+            loaded = earlier if isinstance(earlier, FittedModel) else earlier.loaded
+        self._learning = Learning(Seen(layout, options, summary, loaded=loaded), settings._learned)
         return self
 
     def recalibrated(self, X: Any, y: Any) -> Self:

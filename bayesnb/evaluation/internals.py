@@ -116,7 +116,7 @@ def stated(model: GenerativeClassifier) -> Stated:
         prior=posterior and posterior.prior,
         own_draws=posterior is not None and isinstance(posterior.prior, UsersOwn),
         sampled=posterior is not None and bool(posterior.sampled),
-        has_sets=bool(learned.misses),
+        has_sets=learned.sets_in_use is not None,
         grouped=learned.layout.schema.grouped,
     )
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bayesnb.columns.gaps import Blanks
 from bayesnb.columns.schema import TypedTable
-from bayesnb.core.arrays import Floats, Mask
+from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError
 from bayesnb.core.labels import fixed_class_weights
 from bayesnb.core.records import saved
@@ -24,11 +24,10 @@ from bayesnb.families.interface import SummaryOptions
 from bayesnb.model.layout import Layout
 from bayesnb.model.redundancy import filled
 from bayesnb.model.summary import Summary
-from bayesnb.prediction.decisions import require_probability
 from bayesnb.prediction.novelty import Calibration
 from bayesnb.prediction.predictor import Predictor
 from bayesnb.prediction.recalibration import Recalibration
-from bayesnb.prediction.sets import Misses
+from bayesnb.prediction.sets import Sets
 
 
 class Fit(ABC):
@@ -60,27 +59,31 @@ class Pooling(ABC):
     def predictor(self, stated: Predictor) -> Predictor:
         """Of the pooled probabilities."""
 
+    def mean_weights(self) -> dict[str, float]:
+        return dict(zip(self.names, self.weights.mean(axis=1), strict=True))
+
 
 @dataclass(frozen=True)
 class Seen:
-    """The rows so far, as statistics."""
+    """The rows so far, as statistics. If the first came from a model file, ``loaded`` is the last model fitted."""
 
     layout: Layout
     options: SummaryOptions
     summary: Summary
+    loaded: "FittedModel | None" = field(default=None, kw_only=True)
 
     @property
     def classes(self) -> NDArray[Any]:
         return self.summary.classes
 
 
-@saved("Training", unsaved=("predictive", "pooled", "absent_as_gaps"))
+@saved("Training", unsaved=("loaded", "predictive", "pooled", "absent_as_gaps"))
 @dataclass(frozen=True)
 class FittedModel(Seen):
     """The rows' statistics, and what was learned from them.
 
     Two settings say how to read it: ``predictive``, how draws are averaged, which is ``None`` for a single estimate;
-    and ``pooled``, whether the ``pool`` is in use. ``misses`` are those of held-out rows, by the ``evidence`` setting.
+    and ``pooled``, whether the ``pool`` is in use.
     """
 
     fit: Fit
@@ -88,8 +91,8 @@ class FittedModel(Seen):
     pooled: bool = False
     pool: Pooling | None = None
     calibration: Calibration | None = None  # Of novelty.
-    unpooled: bool = False  # Whether a pool was asked for, and there was nothing to learn it from.
-    misses: dict[str, Misses] = field(default_factory=dict)
+    pool_requested: bool = False  # There may have been nothing to learn one from.
+    sets: dict[str, Sets] = field(default_factory=dict)  # For the "model" alone, and for "pooled" evidence.
     recalibration: Recalibration | None = None  # To another population than that of the training rows.
     absent_as_gaps: bool = False
     relations: tuple[Relations, ...] = ()  # By which columns that were left out fill the gaps of others.
@@ -101,6 +104,14 @@ class FittedModel(Seen):
         if not isinstance(X, Table):  # Those have been read before, or are of our own making.
             schema.warn_of_blanks(Blanks.of(table), chain(*blocks))
         return filled(table, self.relations)
+
+    @property
+    def pool_in_use(self) -> Pooling | None:
+        return self.pool if self.pooled else None
+
+    @property
+    def sets_in_use(self) -> Sets | None:
+        return self.recalibration.sets if self.recalibration else self.sets.get("pooled" if self.pooled else "model")
 
     @property
     def families(self) -> dict[Name, str]:
@@ -146,19 +157,7 @@ class FittedModel(Seen):
 
     def _as_trained(self, class_prior: Any) -> Predictor:
         stated = self.stated(class_prior)
-        return self.pool.predictor(stated) if self.pool and self.pooled and self.predictive != "joint" else stated
-
-    def sets(self, probability: Floats, coverage: float) -> Mask:
-        """(rows, K): the prediction sets of rows with these probabilities."""
-        require_probability("coverage", coverage, closed=False)
-        if not self.misses:
-            raise InputError(
-                "Prediction sets are calibrated on held-out training rows, and this model has no scores of any: it is "
-                "a plug-in model, an old file, or has changed since it was saved. Fit a Bayesian classifier anew."
-            )
-        return self.misses["pooled" if self.pooled and self.predictive != "joint" else "model"].sets(
-            probability, coverage
-        )
+        return self.pool_in_use.predictor(stated) if self.pool_in_use else stated
 
     def _weighted(self, predictor: Predictor, class_prior: Any) -> Predictor:
         weights = fixed_class_weights(class_prior, self.classes)

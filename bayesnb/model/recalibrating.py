@@ -20,7 +20,7 @@ from bayesnb.core.table import Table
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.recognising import fingerprint, was_trained_on
 from bayesnb.prediction.recalibration import LOG_FLOOR, Recalibration
-from bayesnb.prediction.sets import Misses
+from bayesnb.prediction.sets import Sets
 
 SHIFT_SPREAD = 0.7  # The odds between two classes then change by less than five times in nine populations of ten.
 SLOPE_FIRMNESS = 4.0  # The gamma's rate. Its 90% run from 0.5 to 2.3, and it keeps the slope above 0.
@@ -57,21 +57,21 @@ def recalibrated(model: FittedModel, table: Table, y: Any) -> FittedModel:
             f"These rows bear out little of the model's confidence: its log odds are multiplied by {mode[0]:.2g}. "
             "Check the columns' units and the labels, or fit a new model to this population."
         )
+    shares = regression.probabilities(mode).mean(axis=0)
+    sets = Sets.of(regression.held_out(mode, curvature), codes, np.ones(len(codes)), shares)
     recalibration = Recalibration(
         slope=float(mode[0]),
         intercepts=regression.intercepts(mode),
         slope_draws=draws[:, 0],
         intercept_draws=regression.intercepts(draws).T,
-        shares=regression.probabilities(mode).mean(axis=0),
+        shares=shares,
         rows=len(codes),
         fingerprint=fingerprint(model, table, labels),
         predictive=model.predictive,
         pooled=model.pooled,
+        sets=sets if model.predictive else None,
     )
-    if not model.predictive:
-        return replace(model, recalibration=recalibration)
-    misses = Misses.of(regression.held_out(mode, curvature), codes, np.ones(len(codes)))
-    return replace(model, recalibration=recalibration, misses=dict.fromkeys(("pooled", "model"), misses))
+    return replace(model, recalibration=recalibration)
 
 
 @dataclass(frozen=True)

@@ -36,11 +36,9 @@ class Summary:
     unlabelled: Sample | None = None
 
     @classmethod
-    def of(cls, table: Table, labels: Labels, layout: Layout, options: SummaryOptions, groups: Any = None) -> "Summary":
+    def of(cls, table: Table, labels: Labels, layout: Layout, options: SummaryOptions) -> "Summary":
         blocks = (FAMILIES[family].summarise(table, columns, labels, options) for family, columns in layout.blocks)
-        statistics = tuple(blocks)  # First, since that checks the cells.
-        sample = Sample.of(table, labels, used_columns(layout), groups) if options.sampled else None
-        return cls(labels.classes, labels.counts, statistics, sample)
+        return cls(labels.classes, labels.counts, tuple(blocks))
 
     def with_classes(self, others: NDArray[Any]) -> "Summary":
         """The same rows, among classes that include ``others``."""
@@ -53,7 +51,7 @@ class Summary:
         first, second = self.with_classes(other.classes), other.with_classes(self.classes)
         require_classes(first.classes, first.counts + second.counts, whole_table=False)
         blocks = tuple(a.merge(b) for a, b in zip(first.blocks, second.blocks, strict=True))
-        sample = self.sample.merge(other.sample) if self.sample and other.sample else None
+        sample = None if self.sample is None or other.sample is None else self.sample.merge(other.sample)
         unlabelled = self.unlabelled or other.unlabelled
         if self.unlabelled and other.unlabelled:
             unlabelled = self.unlabelled.merge(other.unlabelled)
@@ -107,35 +105,38 @@ class Examples:
     table: Table
     labels: Labels
     groups: NDArray[Any] | None
-    unlabelled: tuple[Table, Labels] | None
+    whole_table: bool
+    unlabelled: "Examples | None" = None
 
     @classmethod
     def of(
         cls, table: Table, y: Any, sample_weight: Any, groups: Any, options: SummaryOptions, whole_table: bool
     ) -> Self:
         weights, unlabelled = as_weights(sample_weight, len(table)), None
-        if options.unlabelled and (missing := pd.isna(y := as_labels(y, len(table)))).any():
+        groups = None if groups is None else as_groups(groups, len(table))
+        if options.unlabelled and (missing := pd.isna(as_labels(y, len(table)))).any():
             if whole_table and missing.all():
                 raise InputError("Every label is missing. Label some rows of each class.")
             weights = np.ones(len(table)) if weights is None else weights
             if (rows := missing & (weights > 0)).any():
-                unlabelled = table.take(rows), Labels(np.zeros(1), np.zeros(rows.sum(), dtype=int), weights[rows])
+                one_class = Labels(np.zeros(1), np.zeros(rows.sum(), dtype=int), weights[rows])
+                unlabelled = cls(table.take(rows), one_class, None if groups is None else groups[rows], whole_table)
             weights = np.where(missing, 0.0, weights)
-        if groups is not None:
-            groups = as_groups(groups, len(table))
-            groups = groups if weights is None else groups[weights > 0]
+        if groups is not None and weights is not None:
+            groups = groups[weights > 0]
         table, labels = training_rows(table, y, weights, whole_table)
         if options.sampled and whole_table:
             _warn_of_minus_one(labels, options.unlabelled and not unlabelled)
-        return cls(table, labels, groups, unlabelled)
+        return cls(table, labels, groups, whole_table, unlabelled)
 
     def summary(self, layout: Layout, options: SummaryOptions) -> Summary:
-        summary = Summary.of(self.table, self.labels, layout, options, self.groups)
-        return (
-            replace(summary, unlabelled=Sample.of(*self.unlabelled, used_columns(layout)))
-            if self.unlabelled
-            else summary
-        )
+        """Gathering statistics checks the cells, so that comes first, and is done for the unlabelled rows too."""
+        summary = Summary.of(self.table, self.labels, layout, options)
+        if not options.sampled:
+            return summary
+        sample = Sample.of(self.table, self.labels, used_columns(layout), self.groups, self.whole_table)
+        unlabelled = self.unlabelled.summary(layout, options).sample if self.unlabelled else None
+        return replace(summary, sample=sample, unlabelled=unlabelled)
 
 
 def _warn_of_minus_one(labels: Labels, expected: bool) -> None:

@@ -57,10 +57,6 @@ class Predictor:
             self, class_weight=self.class_weight[:, ::step], densities=densities, thinned_to=-(-self.draws // step)
         )
 
-    def ignoring_gaps(self) -> Self:
-        """Blind to which cells are gaps, as the stated model always is."""
-        return self
-
     def encode(self, table: Table) -> list[Any]:
         """What ``scores`` needs of a table, as items that can each be sliced by rows."""
         return [density.encode(table) for density in self.densities]

@@ -19,6 +19,7 @@ from bayesnb.families.interface import Evidence
 from bayesnb.prediction.centring import centred
 from bayesnb.prediction.explanation import RECALIBRATION
 from bayesnb.prediction.predictor import Predictor, Scores
+from bayesnb.prediction.sets import Sets
 
 # A smaller probability no longer shows in its complement. Without a floor, one row that a plug-in model wrongly rules
 # out would set the slope alone.
@@ -39,6 +40,7 @@ class Recalibration:
     fingerprint: str  # Of those rows.
     predictive: str | None
     pooled: bool
+    sets: Sets | None  # Calibrated on the new rows, for a Bayesian model.
 
     def predictor(self, original: Predictor, class_prior: Floats | None) -> "RecalibratedPredictor":
         weights = self.shares if class_prior is None else class_prior
@@ -61,9 +63,6 @@ class RecalibratedPredictor(Predictor):
     def thinned(self, most: int) -> Self:
         original = self.original.thinned(most)
         return replace(self, densities=original.densities, original=original)
-
-    def ignoring_gaps(self) -> Self:
-        return replace(self, original=self.original.ignoring_gaps())
 
     def encode(self, table: Table) -> list[Any]:
         return self.original.encode(table)

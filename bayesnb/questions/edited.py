@@ -15,8 +15,7 @@ DRAWS = 32  # A question takes hundreds of predictions a row, and its answer ave
 
 
 def quick_predictor(model: FittedModel) -> Predictor:
-    """Of few draws, and blind to which cells are gaps, since these gaps are not the user's."""
-    return model.predictor().ignoring_gaps().thinned(DRAWS)
+    return model.predictor().thinned(DRAWS)
 
 
 def gaps_of(table: Table) -> Mask:
@@ -25,10 +24,10 @@ def gaps_of(table: Table) -> Mask:
 
 
 def hidden(table: Table, cells: Mask) -> Table:
-    """The table with gaps in the given ``cells``."""
+    """The table with gaps in the given ``cells``, which unlike blank cells are no evidence."""
     data = table.data
     masked = data.mask(cells) if isinstance(data, pd.DataFrame) else np.where(cells, np.nan, data)
-    return Table(masked, table.names, table.container)
+    return Table(masked, table.names, table.container, cells if table.unasked is None else cells | table.unasked)
 
 
 def filled(table: Table, column: Name, values: Any) -> Table:
@@ -39,4 +38,4 @@ def filled(table: Table, column: Name, values: Any) -> Table:
         return Table(sparse.hstack(parts, format="csr"), table.names, table.container)
     frame = pd.DataFrame(table.data, copy=True)
     frame.isetitem(table.names.index(column), values)
-    return Table(frame, table.names, table.container)
+    return Table(frame, table.names, table.container, table.unasked)

@@ -112,7 +112,7 @@ def _split(predictor: Predictor, table: Table, truth: Floats, columns: pd.Index)
     for span in spans(len(table), _TERMS // 4 // max(len(columns), 1)):
         some = table.take(span)
         if isinstance(some.data, pd.DataFrame):
-            some = Table(some.data.reset_index(drop=True), some.names, some.container)
+            some = Table(some.data.reset_index(drop=True), some.names, some.container, some.unasked)
         terms, size = pd.concat(predictor.map(some, work)), len(some)
         pairs = terms[terms["feature"] == CLASS_WEIGHTS]
         terms = terms[~terms["feature"].isin([CLASS_WEIGHTS, AVERAGING, RECALIBRATION])]

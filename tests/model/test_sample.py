@@ -8,11 +8,21 @@ from bayesnb.core.table import Table
 from bayesnb.model.sample import MOST_ROWS, Sample
 
 
-def sample_of(X, y):
+def sample_of(X, y, whole_table=False):
     table = Table.of(X)
-    return Sample.of(table, Labels.of(y), sorted(table.names))
+    return Sample.of(table, Labels.of(y), sorted(table.names), whole_table=whole_table)
 
 
+def thinned(sample, y):
+    return sample.thinned(*np.unique(y, return_counts=True))
+
+
+@pytest.fixture(params=[100_000, 8_000], ids=["all in reserve", "past the reserve"])
+def reserve(request, monkeypatch):
+    monkeypatch.setattr("bayesnb.model.sample.RESERVE_ROWS", request.param)
+
+
+@pytest.mark.usefixtures("reserve")
 @pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, sparse.csr_array])
 def test_chunks_in_any_order_keep_the_same_rows_and_all_of_a_rare_class(container):
     rng = np.random.default_rng(0)
@@ -20,16 +30,28 @@ def test_chunks_in_any_order_keep_the_same_rows_and_all_of_a_rare_class(containe
     whole, merged = sample_of(container(X), y), sample_of(container(X[:0]), y[:0])
     for rows in np.array_split(rng.permutation(len(y)), 7):
         merged = merged.merge(sample_of(container(X[rows]), y[rows]))
-    assert np.array_equal(merged.key, whole.key)
+    (whole, _), (merged, _) = thinned(whole, y), thinned(merged, y)
+    assert set(merged.key) == set(whole.key)
     assert (len(whole.key), np.sum(whole.label == 1)) == (MOST_ROWS, 50)
     assert merged.table.cells((0, 1)).mean() == pytest.approx(0.5, abs=0.01)
 
 
+@pytest.mark.usefixtures("reserve")
+def test_units_names_and_order_do_not_decide_which_rows_are_kept():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame({"a": rng.random(12_000), "b": rng.choice(list("xyz"), 12_000)}), np.arange(12_000) % 2
+    order = rng.permutation(len(y))
+    other = pd.DataFrame({"kind": X["b"], "z": X["a"] * 1.8 + 32}).iloc[order]
+    first = thinned(sample_of(X, y, whole_table=True), y)[0].table.series("a")
+    second = thinned(sample_of(other, y[order], whole_table=True), y)[0].table.series("z")
+    assert np.array_equal(np.sort(first * 1.8 + 32), np.sort(second))
+
+
+@pytest.mark.usefixtures("reserve")
 def test_a_row_that_is_half_the_table_keeps_its_share():
-    X = np.random.default_rng(0).random((40_000, 2))
+    X, y = np.random.default_rng(0).random((40_000, 2)), np.zeros(40_000)
     X[::2] = 0
-    sample = sample_of(X, np.zeros(len(X)))
-    weight = sample.represented(np.zeros(MOST_ROWS, dtype=int), np.array([len(X)]))
+    sample, weight = thinned(sample_of(X, y), y)
     assert np.average(sample.table.data[:, 0] == 0, weights=weight) == pytest.approx(0.5, abs=0.02)
 
 

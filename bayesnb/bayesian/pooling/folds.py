@@ -1,4 +1,4 @@
-"""Put a sample's rows and columns in an order that depends only on what they hold, and deal the rows into folds.
+"""Put a sample's rows in an order that depends only on what they hold, and deal them into folds.
 
 Whatever is computed from them is then the same however the table was sorted, and in any units.
 """
@@ -12,166 +12,138 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from bayesnb.bayesian.pooling.views.coding import ranked, values_of
+from bayesnb.bayesian.pooling.contents import Contents
 from bayesnb.core import hashing
-from bayesnb.core.arrays import Floats, Integers, ratio, totals
+from bayesnb.core.arrays import Floats, Integers, Mask, ratio, totals
 from bayesnb.core.errors import warn
 from bayesnb.core.hashing import Hashes, mixed
 from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
-from bayesnb.families import FAMILIES
 from bayesnb.model.layout import Layout
-from bayesnb.model.sample import MOST_ROWS, Sample, used_columns
+from bayesnb.model.sample import MOST_ROWS, NO_GROUP, Sample, used_columns
 
 FOLDS = 10
-_BEYOND_CHANCE = 10  # Times the pairs of identical rows that chance would give.
-_FEWEST_DISTINCT = 12  # Fewer distinct rows are the cells of a small table of categories.
-_MOST_SHARED = 0.25  # If more of the repeated rows occur in several classes, they are no copies.
-_WORTH_A_WARNING = 0.25  # Of the rows.
+_WORTH_A_WARNING = 0.25  # The share of the rows that are copies.
 
 
 @dataclass(frozen=True)
 class Folded:
-    """A sample's rows, some of them in several pieces. ``row`` is each one's position in the sample.
-
-    ``labels`` hold the weights as given. In ``weight``, copies count once. A ``unit`` is held out whole.
-    """
+    """The rows to learn from. One that stands for several independent observations is here once for each."""
 
     table: Table
-    labels: Labels
-    columns: dict[Name, NDArray[Any]]  # Those that views read, less any that has the ranks of another.
-    row: Integers
-    weight: Floats
-    unit: Integers
-    fold: Integers
-    whole: bool  # Whether the sample is all the training rows.
-    grouped: bool
+    columns: dict[Name, NDArray[Any]]  # Those that views read.
+    labels: Labels  # With the weights as given.
+    weight: Floats  # In which copies count once.
+    key: Hashes  # As in the sample.
+    group: Hashes
+    unit: Integers  # The rows of one are held out together.
+    is_whole: bool  # Whether these are all the training rows.
 
     @classmethod
-    def of(cls, sample: Sample, layout: Layout, classes: NDArray[Any], counts: Floats) -> "Folded":
-        codes, contents = positions(sample.label, classes), _Contents(sample.table, layout)
-        weight, kept = sample.represented(codes, counts), sample.weight.sum() / counts.sum()
-        copied = contents.copied(codes, sample.weight, kept)
-        if copied and (copies := 1 - np.average(1 / sample.copies, weights=weight)) > _WORTH_A_WARNING:
-            warn(
-                f"{copies:.0%} of the rows repeat another row exactly, far more than chance allows, as after "
-                "oversampling. Copies are held out together, but the stated model counts each as new. Fit on the "
-                "original rows, and set class_prior if the classes should be balanced."
-            )
-        # Rows that repeat by chance are as independent as any, so they go to different folds.
-        share = np.ones(len(codes)) if copied else weight * min(1, MOST_ROWS / weight.sum()) + 1e-9
-        pieces = np.maximum(share, 1).astype(int)
-        row = np.repeat(np.arange(len(codes)), pieces)
-        of_class = _hash_sums(codes, mixed(contents.rows), len(classes))[codes[row]]
-        luck = mixed(contents.rows[row] + of_class + mixed(np.arange(len(row)) - np.searchsorted(row, row)))
-        order = np.lexsort((luck, of_class))
-        row, luck, of_class = row[order], luck[order], of_class[order]
+    def of(cls, reserve: Sample, layout: Layout, classes: NDArray[Any], counts: Floats) -> "Folded":
+        sample, weight = reserve.thinned(classes, counts)
+        codes, contents = positions(sample.label, classes), Contents(sample.table, layout)
+        sampled_share = sample.weight.sum() / counts.sum()
+        observations = contents.observations(sample, codes)
+        copied = contents.are_copies(codes, observations, sampled_share)
+        if copied:
+            _warn_of_copies(sample, weight)
+        independent = np.ones(len(codes)) if copied else observations * weight / sample.weight
+        pieces = np.maximum(independent * min(1, MOST_ROWS / independent.sum()) + 1e-9, 1).astype(int)
+        row = _shuffled_within_classes(np.repeat(np.arange(len(codes)), pieces), contents.rows, codes)
 
-        grouped = len(np.unique(sample.group)) > 1
-        if sample.group.any() and not grouped:
-            warn("groups puts all the rows in one group, so they are held out as if there were no groups.")
-        ties = [sample.group[row]] * grouped + [contents.rows[row]] * copied
-        unit = _units(len(row), ties)
-        if grouped and unit.max() < FOLDS - 1:  # A few copies would join the groups into too few.
-            unit = _units(len(row), ties[:1])
-        codes, weight = codes[row], (weight / pieces)[row]
-        if copied:  # Kish's effective number of rows, in each class.
-            weight = weight * np.minimum(1, ratio(totals(codes, weight), totals(codes, weight**2)))[codes]
-        labels = Labels(classes, codes, (sample.weight / pieces)[row])
-        columns = {name: values[row] for name, values in contents.columns.items()}
-        return cls(sample.table.take(row), labels, columns, row, weight, unit, unit % FOLDS, kept > 1 - 1e-9, grouped)
+        codes, weight, group = codes[row], (weight / pieces)[row], sample.group[row]
+        if copied or not np.array_equal(observations, sample.weight):
+            weight = _at_most_effective_size(weight, codes)
+        return cls(
+            table=sample.table.take(row),
+            columns={name: values[row] for name, values in contents.columns.items()},
+            labels=Labels(classes, codes, (sample.weight / pieces)[row]),
+            weight=weight,
+            key=sample.key[row],
+            group=group,
+            unit=_units(group, contents.rows[row] if copied else None),
+            is_whole=sampled_share > 1 - 1e-9,
+        )
 
     @property
     def codes(self) -> Integers:
         return self.labels.codes
 
     @property
-    def held(self) -> list[NDArray[np.bool_]]:
-        """The rows of each fold."""
+    def fold(self) -> Integers:
+        return self.unit % FOLDS
+
+    @property
+    def is_grouped(self) -> bool:
+        return len(np.unique(self.group)) > 1
+
+    @property
+    def folds(self) -> list[Mask]:
+        """The rows that each fold holds out."""
         return [self.fold == fold for fold in np.unique(self.fold)]
 
     @property
-    def importance(self) -> Floats:
-        """How much each held-out row counts. The classes have their given shares, and one that lies wholly in a
-        fold has none, since no model that left the fold out could know it."""
-        codes, classes = self.codes, len(self.labels.classes)
-        spread = np.bincount(np.unique(codes * FOLDS + self.fold) // FOLDS, minlength=classes) > 1
-        return self.weight * spread[codes] * min(1, MOST_ROWS / self.weight.sum())
+    def distinct(self) -> Integers:
+        """The position of each of the sample's rows, once."""
+        return np.sort(np.unique(self.key, return_index=True)[1])
 
-    def bootstrap(self, count: int, rng: np.random.Generator) -> Floats:
-        """(count, rows): Bayesian bootstrap weights of mean 1, which the rows of a unit share."""
-        alone = np.bincount(self.unit) == 1
-        rows = np.where(alone, np.maximum(totals(self.unit, self.weight), 1), 1)
-        return (rng.gamma(rows, size=(count, len(rows))) / rows)[:, self.unit]
+    @property
+    def importance(self) -> Floats:
+        """How much each held-out row counts. A class that lies wholly in one fold does not, since no model that left
+        the fold out could know it."""
+        classes_in_folds = np.unique(np.column_stack([self.codes, self.fold]), axis=0)[:, 0]
+        is_spread = np.bincount(classes_in_folds, minlength=len(self.labels.classes)) > 1
+        return self.weight * is_spread[self.codes] * min(1, MOST_ROWS / self.weight.sum())
 
 
 def repeats(layout: Layout, table: Table, labels: Labels) -> Integers | None:
     """A number for each set of identical rows, if rows repeat far more than chance allows."""
-    sample = Sample.of(table, labels, used_columns(layout))
-    kept = sample.weight.sum() / labels.counts.sum()
-    if not _Contents(sample.table, layout).copied(positions(sample.label, labels.classes), sample.weight, kept):
+    sample, _ = Sample.of(table, labels, used_columns(layout), whole_table=True).thinned(labels.classes, labels.counts)
+    codes, contents = positions(sample.label, labels.classes), Contents(sample.table, layout)
+    if not contents.are_copies(codes, contents.observations(sample, codes), sample.weight.sum() / labels.counts.sum()):
         return None
     return pd.factorize(hashing.of_rows(table, used_columns(layout)))[0]
 
 
-def read_by_views(table: Table, layout: Layout) -> dict[Name, NDArray[Any]]:
-    """Every column but texts and those of a sparse matrix."""
-    family = {column: name for name, columns in layout.blocks for column in columns if not FAMILIES[name].one_column}
-    names = [] if table.container == "sparse" else sorted(family, key=str)
-    numeric = set(layout.numeric)
-    numeric = {c for c in names if family[c] != "categorical" and (c in numeric or FAMILIES[family[c]].continuous)}
-    return values_of(table, names, numeric)
+def _warn_of_copies(sample: Sample, weight: Floats) -> None:
+    share = 1 - np.average(1 / sample.copies, weights=weight)
+    if share > _WORTH_A_WARNING:
+        warn(
+            f"{share:.0%} of the rows repeat another row exactly, far more than chance allows, as after "
+            "oversampling. Copies are held out together, but the stated model counts each as new. Fit on the "
+            "original rows, and set class_prior if the classes should be balanced."
+        )
 
 
-class _Contents:
-    """Hashes of ``cells`` (rows, columns) and of ``rows``, made from ranks within the columns."""
-
-    def __init__(self, table: Table, layout: Layout) -> None:
-        columns = read_by_views(table, layout)
-        ranks = np.reshape([ranked(values)[0] + 1 for values in columns.values()], (-1, len(table)))
-        others = [name for name in used_columns(layout) if name not in columns]
-        rest = hashing.of_rows(table, others) if others else np.zeros(len(table), dtype=np.uint64)
-        ranks, names = mixed(ranks), list(columns)
-        signature, first = np.unique(mixed(ranks ^ mixed(ranks.sum(axis=0) + rest)).sum(axis=1), return_index=True)
-        self.columns = {names[j]: columns[names[j]] for j in first}
-        self.cells = np.vstack([mixed(ranks[first] + signature[:, None]), rest]).T
-        self.rows = self.cells.sum(axis=1)
-
-    def copied(self, codes: Integers, weight: Floats, kept: float) -> bool:
-        """Whether identical rows of a class are far commoner than chance allows, in a share ``kept`` of the rows.
-
-        Chance is the larger of two guesses: that columns are independent; and that rows agree in all columns about as
-        readily as in all but one, which holds for dependent columns too.
-        """
-        row, label = pd.factorize(self.rows)[0], mixed(codes)
-        identical = _pairs(self.rows + label, weight)
-        observed = identical - weight.sum()
-        if observed <= 1e-6 or row.max() < _FEWEST_DISTINCT:
-            return False
-        classes_of_row = np.bincount(np.unique(row * (codes.max() + 1) + codes) // (codes.max() + 1))
-        if np.mean(classes_of_row[totals(row, weight) > 1] > 1) > _MOST_SHARED:
-            return False
-        everything = _pairs(label, weight)
-        agreeing = np.array([_pairs(column + label, weight) for column in self.cells.T])
-        nearly = sum(_pairs(self.rows - column + label, weight) - identical for column in self.cells.T)
-        independent = everything * np.prod(ratio(agreeing - identical, everything - identical))
-        dependent = ratio(np.asarray(nearly), np.sum(everything / agreeing - 1))
-        return bool(observed > _BEYOND_CHANCE * max(independent, dependent) / kept)
+def _shuffled_within_classes(row: Integers, hashes: Hashes, codes: Integers) -> Integers:
+    """The sorted positions ``row``, class by class, so that dealing them in turn gives each fold its share of each."""
+    of_class = np.zeros(codes.max() + 1, dtype=np.uint64)
+    np.add.at(of_class, codes, mixed(hashes))
+    of_class = of_class[codes[row]]
+    piece = np.arange(len(row)) - np.searchsorted(row, row)
+    return row[np.lexsort((mixed(hashes[row] + of_class + mixed(piece)), of_class))]
 
 
-def _pairs(key: Hashes, weight: Floats) -> Any:
-    """Ordered pairs of rows that share a key, each row with itself among them."""
-    return np.sum(np.bincount(pd.factorize(key)[0], weight) ** 2)
+def _at_most_effective_size(weight: Floats, codes: Integers) -> Floats:
+    """Scaled so that no class counts for more than Kish's effective number of its rows."""
+    return weight * np.minimum(1, ratio(totals(codes, weight), totals(codes, weight**2)))[codes]
 
 
-def _hash_sums(codes: Integers, hashes: Hashes, count: int) -> Hashes:
-    totals = np.zeros(count, dtype=np.uint64)
-    np.add.at(totals, codes, hashes)
-    return totals
+def _units(group: Hashes, copy_of: Hashes | None) -> Integers:
+    """A number for each set of rows that must be held out together, in order of appearance."""
+    ties = [] if copy_of is None else [copy_of]
+    if len(np.unique(group)) == 1:
+        if group[0] != NO_GROUP:
+            warn("groups puts all the rows in one group, so they are held out as if there were no groups.")
+        return _joined(len(group), ties)
+    group = np.where(group == NO_GROUP, mixed(np.arange(len(group))), group)  # A row that came with none is alone.
+    units = _joined(len(group), [group, *ties])
+    return units if units.max() >= FOLDS - 1 else _joined(len(group), [group])  # Copies would join too many groups.
 
 
-def _units(rows: int, ties: list[Hashes]) -> Integers:
-    """A number for each set of rows that any of the ``ties`` join, in order of appearance."""
+def _joined(rows: int, ties: list[Hashes]) -> Integers:
+    """The connected sets of rows, where two are linked if they have the same value in any of the ``ties``."""
     links = sparse.eye_array(rows, format="csr")
     for tie in ties:
         _, first, which = np.unique(tie, return_index=True, return_inverse=True)

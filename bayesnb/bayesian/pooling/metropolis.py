@@ -8,10 +8,14 @@ from scipy.special import gammaln, logsumexp, softmax
 
 from bayesnb.core.arrays import Floats, Integers, log_mean_exp
 
-_ADAPTATIONS, _TRIALS, _COMPONENTS = 4, 1_200, 4
-_TAILS = 4  # The proposals' degrees of freedom.
-_BURN_IN = 20
-_CUT = 12  # Of the largest importance weights.
+# With this much effort, the weights of the suite's tables pass their diagnostics.
+_ADAPTATIONS = 4  # Rounds of importance sampling,
+_TRIALS = 1_200  # of so many points,
+_COMPONENTS = 4  # for a mixture of so many.
+
+_TAILS = 4  # The proposals' degrees of freedom: their tails must be heavier than the target's.
+_BURN_IN = 20  # Draws. An independence sampler forgets its start at the first move.
+_CUT = 12  # Of the largest importance weights, so that none decides alone.
 
 
 class Metropolis:
@@ -49,10 +53,11 @@ class Metropolis:
 
 def _accepted(log_ratio: Floats, rng: np.random.Generator) -> Integers:
     """Which proposal each chain holds after each step, given their (chains, steps) log target over proposal."""
-    ratios, luck = log_ratio.ravel().tolist(), rng.standard_exponential(log_ratio.size).tolist()
+    ratios = log_ratio.ravel().tolist()
+    allowed_fall = rng.standard_exponential(log_ratio.size).tolist()  # Minus the log of a uniform number.
     held = list(range(log_ratio.size))
     for i in range(log_ratio.size):
-        if i % log_ratio.shape[1] and ratios[held[i - 1]] - ratios[i] > luck[i]:
+        if i % log_ratio.shape[1] and ratios[held[i - 1]] - ratios[i] > allowed_fall[i]:
             held[i] = held[i - 1]
     return np.reshape(held, log_ratio.shape)
 
@@ -66,10 +71,8 @@ class _Proposal:
     root: Floats
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        which, noise = (
-            rng.choice(len(self.share), count, p=self.share),
-            rng.standard_normal((count, self.mean.shape[1])),
-        )
+        which = rng.choice(len(self.share), count, p=self.share)
+        noise = rng.standard_normal((count, self.mean.shape[1]))
         noise *= np.sqrt(_TAILS / rng.chisquare(_TAILS, (count, 1)))
         return self.mean[which] + (noise @ self.root.mT)[which, np.arange(count)]
 
@@ -84,7 +87,7 @@ class _Proposal:
         return logsumexp(self._terms(u), axis=0) + constant
 
     def refitted(self, u: Floats, log_ratio: Floats, rng: np.random.Generator) -> "_Proposal":
-        """By steps of EM on importance-weighted draws. The largest weights are cut, so that none decides alone."""
+        """By steps of EM on importance-weighted draws."""
         weight = np.exp(np.minimum(log_ratio - np.quantile(log_ratio, 1 - _CUT / max(len(u), 2 * _TRIALS)), 0))
         weight /= weight.sum()
         overall, proposal = np.atleast_2d(np.cov(u.T, aweights=weight, ddof=0)) + 1e-9 * np.eye(u.shape[1]), self

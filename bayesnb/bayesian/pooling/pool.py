@@ -3,13 +3,15 @@
 The views v are the blocks of the stated model, and then those of ``views``.
 """
 
+from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
+from bayesnb.bayesian.pooling.error import ErrorProcess
 from bayesnb.bayesian.pooling.views.coding import Coding
-from bayesnb.bayesian.pooling.views.interface import View
+from bayesnb.bayesian.pooling.views.interface import CodedRows, View
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.records import saved
 from bayesnb.core.table import Table
@@ -19,35 +21,56 @@ from bayesnb.model.fitted import Pooling
 from bayesnb.prediction.centring import centred
 from bayesnb.prediction.predictor import Predictor, Scores, predictive_density
 
-_WEIGHT_DRAWS = 1_000  # That a probability is averaged over.
+_WEIGHT_DRAWS = 1_000  # That a probability is averaged over. More would cost time, and change its third digit.
 
 
-@saved("Pool")
 @dataclass(frozen=True)
-class Pool(Pooling):
-    """``bounds`` has an entry for each stated block: ``None``, or the (2, d) limits to which its numbers are held,
-    since far beyond the training rows its evidence is an extrapolation that no held-out row has tested.
+class Weighed(Pooling):
+    """All that gives the pooled probabilities.
 
-    Under draw s, a view moves by its B bootstrap deviations times ``multipliers[:, s]``. All views share them, and
-    they follow the stated model's draws, so errors that come from the same rows go together.
+    ``bounds`` has an entry for each stated block: ``None``, or the (2, d) limits to which its numbers are held, since
+    far beyond the training rows its evidence is an extrapolation that no held-out row has tested.
     """
 
     names: tuple[str, ...]
     bounds: tuple[Floats | None, ...]
-    coding: Coding | None
+    coding: Coding
     views: tuple[View, ...]
     weights: Floats  # (V, S)
-    multipliers: Floats  # (B, S)
-    unlabelled_gain: float | None = None  # In held-out log loss.
+    rows: float  # The total weight of the training rows when it was learned.
+    unlabelled_gain: float | None  # In held-out log loss.
 
     def predictor(self, stated: Predictor) -> "PooledPredictor":
         return PooledPredictor(stated.class_weight, stated.densities, stated.integrated, stated.exact_weight, pool=self)
 
+    def with_draws(self, draws: Any) -> Self:
+        """With the draws at these positions."""
+        return replace(self, weights=self.weights[:, draws])
+
+    @abstractmethod
+    def add_error(self, log_odds: Floats, scores: "PooledScores") -> None:
+        """Add, to the log odds (K, rows, S) under each draw of the weights, a draw of all else that is unknown."""
+
+
+@saved("Pool")
+@dataclass(frozen=True)
+class Pool(Weighed):
+    """Its error is the ``error`` process, and the deviations of each stated block's own draws, each times its scale."""
+
+    error: ErrorProcess
+    error_scale: float
+    block_scales: Floats  # (blocks,)
+
+    def add_error(self, log_odds: Floats, scores: "PooledScores") -> None:
+        error = self.error.draws(scores.coded, log_odds.shape[2])
+        log_odds[-len(error) :] += self.error_scale * error
+        for block in np.flatnonzero(self.block_scales).tolist():
+            log_odds += self.block_scales[block] * scores.deviations(block)
+
 
 @dataclass(frozen=True)
 class PooledPredictor(Predictor):
-    pool: Pool = field(kw_only=True)
-    heed_gaps: bool = True
+    pool: Weighed = field(kw_only=True)
 
     @property
     def draws(self) -> int:
@@ -57,92 +80,75 @@ class PooledPredictor(Predictor):
         return super().weights("joint")
 
     def thinned(self, most: int) -> Self:
-        step = -(-self.draws // most)
-        pool = replace(self.pool, weights=self.pool.weights[:, ::step], multipliers=self.pool.multipliers[:, ::step])
-        return replace(
-            super().thinned(most), integrated=tuple(each.thinned(most) for each in self.integrated), pool=pool
-        )
-
-    def ignoring_gaps(self) -> Self:
-        return replace(self, heed_gaps=False)
+        integrated = tuple(density.thinned(most) for density in self.integrated)
+        pool = self.pool.with_draws(slice(None, None, -(-self.draws // most)))
+        return replace(super().thinned(most), integrated=integrated, pool=pool)
 
     def encode(self, table: Table) -> list[Any]:
-        coding = self.pool.coding
-        return [*super().encode(table), coding.encode(table, self.heed_gaps) if coding else np.empty((len(table), 0))]
+        return [*super().encode(table), self.pool.coding.encode(table)]
 
     def scores(self, data: list[Any], table: Table, span: slice) -> Scores:
         return PooledScores(self, data, table, span)
 
 
 class PooledScores(Scores):
-    """The weights were learned from held-out predictive densities, so those give the probability. The draws add each
-    view's own uncertainty, and are centred so that they average to it."""
+    """The weights were learned from held-out predictive densities, so those give the probability. The draws add the
+    pool's error, and are centred so that they average to it."""
 
     def __init__(self, predictor: PooledPredictor, data: list[Any], table: Table, span: slice) -> None:
-        super().__init__(predictor, data[:-1], table, span)
-        self.pool = pool = predictor.pool
-        self._class_weight = predictor.weights("joint")[:, None]
-        self._entries = pool.coding.entries(data[-1]) if pool.coding else data[-1]
-        self._held = [x if ends is None else np.clip(x, *ends) for x, ends in zip(data, pool.bounds, strict=False)]
-
-    @cached_property
-    def _of_views(self) -> list[Floats]:
-        return [view.log_density(self._entries) for view in self.pool.views]
+        *of_blocks, encoded = data
+        super().__init__(predictor, of_blocks, table, span)
+        self.pool = predictor.pool
+        self.coded = CodedRows(self.pool.coding, self.pool.coding.entries(encoded))
+        self.mean_weights = self.pool.weights.mean(axis=1)
+        pairs = zip(of_blocks, self.pool.bounds, strict=True)
+        self._bounded = [x if bounds is None else np.clip(x, *bounds) for x, bounds in pairs]
 
     @cached_property
     def _of_blocks(self) -> list[tuple[Floats, Floats]]:
-        return [predictive_density(*block) for block in zip(self.predictor.integrated, self._held, strict=True)]
+        return [predictive_density(*block) for block in zip(self.predictor.integrated, self._bounded, strict=True)]
 
     @cached_property
     def _evidence(self) -> Floats:
         """(K, rows, V), less its mean over the classes."""
-        each = [*(whole for whole, _ in self._of_blocks), *(values[..., 0] for values in self._of_views)]
-        evidence = np.stack(each, axis=-1)
+        of_blocks = [whole for whole, _ in self._of_blocks]
+        evidence = np.stack([*of_blocks, *(view.log_density(self.coded) for view in self.pool.views)], axis=-1)
         return evidence - evidence.mean(axis=0)
 
-    def _logits(self, step: int) -> Floats:
-        logits = self._evidence @ self.pool.weights[:, ::step]
-        logits += np.log(self._class_weight)[..., None]
-        return logits
+    def _weighed(self, weights: Floats) -> Floats:
+        log_odds = self._evidence @ weights
+        log_odds += np.log(self.predictor.weights("joint"))[:, None, None]
+        return log_odds
 
     def log_odds(self, predictive: str) -> Floats:
-        return self._logits(-(-self.shape[2] // _WEIGHT_DRAWS))
+        return self._weighed(self.pool.weights[:, :: -(-self.shape[2] // _WEIGHT_DRAWS)])
 
     @cached_property
     def draw_probabilities(self) -> Floats:
-        logits, typical = self._logits(1), self.pool.weights.mean(axis=1)
-        logits += np.log(np.maximum(self.predictor.class_weight, 1e-100) / np.maximum(self._class_weight, 1e-100))[
-            :, None
-        ]
-        for density, data, weight in zip(self.predictor.densities, self._held, typical, strict=False):
-            drawn = self.log_density(density, data)
-            logits += weight * (drawn - drawn.mean(axis=-1, keepdims=True))
-        if self.pool.views:
-            logits += deviations(self._of_views, typical[len(self._held) :]) @ self.pool.multipliers
-        return centred(self.relative(logits), self.probability("mean"))
+        log_odds = self._weighed(self.pool.weights)
+        self.pool.add_error(log_odds, self)
+        return centred(self.relative(log_odds), self.probability("mean"))
+
+    def deviations(self, block: int) -> Floats:
+        """(K, rows, S): how far each draw of a stated block's parameters moves the pooled log odds."""
+        drawn = self.log_density(self.predictor.densities[block], self._bounded[block])
+        return self.mean_weights[block] * (drawn - drawn.mean(axis=-1, keepdims=True))
 
     def monte_carlo_error(self, predictive: str) -> Floats:
         """That of averaging over the weights, and that of the stated blocks' predictive densities."""
-        error = super().monte_carlo_error(predictive)
-        blocks = zip(self.pool.weights.mean(axis=1), self._of_blocks, strict=False)
+        blocks = zip(self.mean_weights, self._of_blocks, strict=False)
         shift = sum(weight * (without - whole[..., None]) for weight, (whole, without) in blocks)
-        return np.hypot(error, self.jackknife(np.log(self.probability(predictive))[..., None] + shift))
+        of_blocks = self.jackknife(np.log(self.probability(predictive))[..., None] + shift)
+        return np.hypot(super().monte_carlo_error(predictive), of_blocks)
 
     def evidence(self, first: Integers, second: Integers) -> list[Evidence]:
         """Each view's terms times its weight, added up for each feature."""
-        scorers = [
-            *zip(self.predictor.densities, self._held, strict=True),
-            *((v, self._entries) for v in self.pool.views),
-        ]
-        parts = [scorer.evidence(data, first, second) for scorer, data in scorers]
-        weighted = [
-            part._replace(value=w * part.value) for part, w in zip(parts, self.pool.weights.mean(axis=1), strict=True)
-        ]
-        return [Evidence.added(weighted)]
-
-
-def deviations(log_densities: list[Floats], weights: Floats) -> Floats:
-    """(K, rows, B): the views' weighted sum under each weighting of the bootstrap, scaled so that independent
-    standard normal multipliers give it the bootstrap's variance."""
-    total = np.tensordot(weights, [values[..., 1:] for values in log_densities], 1)
-    return (total - total.mean(axis=-1, keepdims=True)) / np.sqrt(total.shape[-1] - 1)
+        parts = []
+        for density, data, weight in zip(self.predictor.densities, self._bounded, self.mean_weights, strict=False):
+            part = density.evidence(data, first, second)
+            parts.append(part._replace(value=weight * part.value))
+        terms = np.zeros(self.coded.entries.shape)
+        for view, weight in zip(self.pool.views, self.mean_weights[len(parts) :], strict=True):
+            terms += weight * view.evidence(self.coded, first, second)
+        row, entry = np.nonzero(~np.isnan(self.coded.entries))
+        return [Evidence.added([*parts, Evidence(row, self.pool.coding.owner[entry], terms[row, entry])])]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.bayesian.pooling.learning import block_names
+from bayesnb.bayesian.pooling.held_out_blocks import block_names
 from bayesnb.bayesian.pooling.weights import diagnosed
 from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.model.fitted import FittedModel
@@ -15,18 +15,19 @@ from bayesnb.sampling.diagnosis import Diagnosis, worst_first
 
 def weights_table(model: FittedModel) -> pd.DataFrame:
     """The stated model alone gives each of its blocks the weight 1."""
-    names = model.pool.names if model.pool and model.pooled else block_names(model)
-    weights = model.pool.weights if model.pool and model.pooled else np.ones((len(names), 1))
+    pool = model.pool_in_use
+    names = pool.names if pool else block_names(model)
+    weights = pool.weights if pool else np.ones((len(names), 1))
     lower, upper = np.quantile(weights, [0.05, 0.95], axis=1)
     return pd.DataFrame({"weight": weights.mean(axis=1), "lower": lower, "upper": upper}, pd.Index(names, name="view"))
 
 
 def diagnosis_of(model: FittedModel) -> Diagnosis:
     """Of the stated model's parameters, and of the weights if they are in use."""
-    posterior = posterior_of(model)
-    if not (model.pool and model.pooled):
+    posterior, pool = posterior_of(model), model.pool_in_use
+    if pool is None:
         return posterior.diagnosis
-    stated, weights = posterior.diagnosis, diagnosed(model.pool.weights, model.pool.names, posterior.shape)
+    stated, weights = posterior.diagnosis, diagnosed(pool.weights, pool.names, posterior.shape)
     if stated.exact:  # Exact draws can fail only by being few, and then so do the weights.
         return weights
     return replace(stated, parameters=worst_first(pd.concat([stated.parameters, weights.parameters])))

@@ -8,15 +8,17 @@ from numpy.typing import NDArray
 from scipy import stats
 from scipy.special import ndtr, ndtri
 
-from bayesnb.bayesian.pooling.views.interface import Centred
+from bayesnb.bayesian.pooling.views.interface import centred
 from bayesnb.core.arrays import Floats, Integers, ratio
 from bayesnb.core.table import Name
 from bayesnb.families import FAMILIES
 from bayesnb.model.layout import Layout
 
-_ODDS = 19.0
-_DOUBT = 6.0  # At one column a row.
-_MOST_COLUMNS = 200
+# Chosen so that simulated Gaussian classes lose under 1% to pooling, and the suite of real tables loses nothing.
+_ODDS = 19.0  # Where the columns pass the test of normality.
+_DOUBT = 6.0  # In log odds, at one column a row.
+
+_MOST_COLUMNS = 200  # That are tested. More would cost time, and a wide table is doubted anyway.
 _BORROWED_ROWS = 5  # Of the pooled variance, in each class's.
 
 
@@ -36,14 +38,22 @@ def doubt(columns: int, rows: float) -> float:
 
 def _normality(x: Floats, codes: Integers) -> float:
     """Shapiro and Wilk's p for each column within the classes, combined so that one bad column shows, or many poor."""
-    seen, membership = ~np.isnan(x), 1.0 * (np.arange(codes.max() + 1)[:, None] == codes)
-    x, count = Centred.of(x, np.ones(len(x))).values, membership @ seen
+    x, seen, _ = centred(x, np.ones(len(x)))
+    membership = 1.0 * (np.arange(codes.max() + 1)[:, None] == codes)
+    count = membership @ seen
     residual: Floats = (x - ratio(membership @ x, count)[codes]) * seen
     squares, freedom = membership @ residual**2, np.maximum(count - 1, 0)
     pooled = ratio(squares.sum(axis=0), freedom.sum(axis=0))
     residual = ratio(residual, np.sqrt((squares + _BORROWED_ROWS * pooled) / (freedom + _BORROWED_ROWS))[codes])
     samples = [column[own] for column, own in zip(residual.T, (seen & (count[codes] > 1)).T, strict=True)]
-    p = np.array([1.0 if len(own) < 3 else stats.shapiro(own).pvalue if np.ptp(own) > 1e-9 else 0.0 for own in samples])
+    p = np.array([_shapiro(values) for values in samples])
+    # Stouffer's sum, allowing for the columns' correlations; then the smaller of it and Bonferroni's bound.
     unit = ratio(residual, np.linalg.norm(residual, axis=0))
     together = ndtr(ndtri(np.clip(p, 1e-100, 0.999)).sum() / np.sqrt(max(np.sum((unit.T @ unit) ** 4), 1)))
     return float(2 * min(len(p) * p.min(), together))
+
+
+def _shapiro(values: Floats) -> float:
+    if len(values) < 3:
+        return 1.0
+    return float(stats.shapiro(values).pvalue) if np.ptp(values) > 1e-9 else 0.0

@@ -14,6 +14,7 @@ If some views are trusted to be right, their log wᵥ ~ Normal(0, 0.35), and the
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -23,11 +24,13 @@ from bayesnb.bayesian.pooling.metropolis import Metropolis
 from bayesnb.core.arrays import Floats, Integers, outer, ratio, spans
 from bayesnb.sampling.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose
 
+# Chosen for the log loss on the suite of real tables. It moves by about 1% if any is a third larger or smaller.
 _TOTAL, _COMMON_SD, _OWN_SD = 0.65, 0.25, 1.1
 _MODEST = 3.0  # Nats.
-_TRUSTED_SD, _SIDELINED = 0.35, 0.05
-_MORE_TRIALS = 10_000
-_NEGLIGIBLE = 6.0  # In log posterior odds.
+
+_TRUSTED_SD, _SIDELINED = 0.35, 0.05  # Chosen on simulated Gaussian classes, which lose 5% without this part.
+_MORE_TRIALS = 10_000  # To fit the proposal again, after a failed diagnosis.
+_NEGLIGIBLE = 6.0  # A part of the prior whose log posterior odds are lower by so much is not drawn from.
 
 
 @dataclass(frozen=True)
@@ -130,30 +133,41 @@ class _Softplus:
         return self._posterior.log_density(log_weight) + jacobian.sum(axis=1)
 
 
-def draw_weights(
-    hypotheses: Sequence[tuple[float, WeightPosterior]], shape: tuple[int, int], rng: np.random.Generator
-) -> Floats:
-    """(V, chains · draws), from posteriors that differ in their priors, each with its log prior odds.
+class DrawnWeights(NamedTuple):
+    weights: Floats  # (V, chains · draws)
+    diagnosis: Diagnosis
+    trust: Floats  # (V,): the posterior probability that each view is simply right.
 
-    Each gives its share of the draws. Chains that fail the diagnostics run again, with better proposals, and
+
+def draw_weights(
+    mixture: Sequence[tuple[float, WeightPosterior]],
+    names: Sequence[object],
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+) -> DrawnWeights:
+    """From the posterior under each part of the prior's ``mixture``, which comes with its log prior odds.
+
+    Each part gives its share of the draws. Chains that fail the diagnostics run again, with better proposals, and
     are thinned more.
     """
-    rough = np.array([odds + posterior.log_mass_by_laplace() for odds, posterior in hypotheses])
-    kept = [hypotheses[h] for h in np.flatnonzero(rough > rough.max() - _NEGLIGIBLE).tolist()]
+    rough = np.array([odds + posterior.log_mass_by_laplace() for odds, posterior in mixture])
+    kept = [mixture[h] for h in np.flatnonzero(rough > rough.max() - _NEGLIGIBLE).tolist()]
     parts = [_Softplus(posterior, rng) for _, posterior in kept]
     belief = softmax([odds + part.sampler.log_mass for (odds, _), part in zip(kept, parts, strict=True)])
-    total = shape[0] * shape[1]
+    chains, total = shape[0], shape[0] * shape[1]
     which = rng.permutation(np.searchsorted(np.cumsum(belief)[:-1], (np.arange(total) + 0.5) / total))
-    drawn = np.empty((len(kept[0][1].evidence), total))
+    drawn = np.empty((len(names), total))
     for thinning in (3, 9, 27, 81):
         for h, part in enumerate(parts):
             count = np.sum(which == h)
-            drawn[:, which == h] = part.weight(part.sampler.draw(shape[0], -(-count // shape[0]), thinning)[:count]).T
-        if total < ENOUGH_TO_PASS or diagnosed(drawn, range(len(drawn)), shape).ok:
+            drawn[:, which == h] = part.weight(part.sampler.draw(chains, -(-count // chains), thinning)[:count]).T
+        diagnosis = diagnosed(drawn, names, shape)
+        if total < ENOUGH_TO_PASS or diagnosis.ok:
             break
         for part in parts:
             part.sampler.adapt(_MORE_TRIALS)
-    return drawn
+    trusted = [np.isin(np.arange(len(names)), posterior.trusted) for _, posterior in kept]
+    return DrawnWeights(drawn, diagnosis, belief @ np.array(trusted))
 
 
 def diagnosed(weights: Floats, names: Sequence[object], shape: tuple[int, int]) -> Diagnosis:

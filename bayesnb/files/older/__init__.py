@@ -7,10 +7,12 @@ record of format n to format n + 1, and the classes that today's fits no longer 
 from dataclasses import replace
 
 from bayesnb.bayesian import BayesianClassifier
+from bayesnb.core.errors import warn
 from bayesnb.core.records import Stored
 from bayesnb.families.discrete.words import OfWords
 from bayesnb.files.model_file import Contents
 from bayesnb.files.older import format_1, format_2, format_3
+from bayesnb.files.older.format_3_pool import BootstrapPool
 
 _UPGRADES = {1: format_1.UPGRADES, 2: format_2.UPGRADES, 3: format_3.UPGRADES}
 
@@ -39,3 +41,12 @@ def with_former_defaults(contents: Contents) -> Contents:
         settings["tokenizer"] = "letter_runs"
         model = replace(model, options=replace(model.options, tokenizer="letter_runs"))
     return Contents(contents.classifier, settings, model)
+
+
+def warn_of_faults(contents: Contents) -> None:
+    """Of those that only a new fit can mend."""
+    if isinstance(contents.model.pool, BootstrapPool):
+        warn(
+            "This model was fitted by bayesnb 0.1, whose pooled intervals are too narrow: one of 90% holds the truth "
+            "about 70% of the time. Its file may also give training rows away. Fit it again."
+        )

@@ -7,6 +7,7 @@ from bayesnb.columns.schema import Schema, listing
 from bayesnb.core.records import BY_KIND, Stored, Upgrade
 from bayesnb.families.discrete.categorical import Categorical
 from bayesnb.families.discrete.gammas import Gammas
+from bayesnb.files.older import format_3_pool
 from bayesnb.files.older.format_2_draws import Format2Gammas
 from bayesnb.model.layout import kind_of
 
@@ -40,7 +41,12 @@ def _with_types_of_categories(fields: Stored) -> Stored:
 
 
 def _training(fields: Stored) -> tuple[str, Stored]:
-    return "Training", _with_types_of_categories(fields)
+    fields = _with_types_of_categories(fields)
+    fields["sets"] = fields.pop("misses", {})
+    fields["pool_requested"] = fields.pop("unpooled", False)
+    if fields.get("pool"):
+        fields["pool"] = replace(fields["pool"], rows=float(fields["summary"].counts.sum()))
+    return "Training", fields
 
 
 def _sampled(fields: Stored) -> tuple[str, Stored]:
@@ -59,7 +65,7 @@ def _gammas(fields: Stored) -> tuple[str, Stored]:
     return BY_KIND[Format2Gammas if older else Gammas].tag, fields
 
 
-UPGRADES: dict[str, Upgrade] = {
+UPGRADES: dict[str, Upgrade] = format_3_pool.UPGRADES | {
     "Layout": _layout,
     "Training": _training,
     "Sampled": _sampled,

@@ -1,4 +1,4 @@
-"""Pooled evidence as a user meets it. The conjugate prior keeps these quick; the benchmarks use the default."""
+"""Pooled evidence as a user meets it. The conjugate prior keeps these quick; the slow run repeats them by default."""
 
 import warnings
 from pathlib import Path
@@ -11,14 +11,17 @@ from scipy import sparse
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from bayesnb import BayesianClassifier, DataWarning, InputError, assess, load
+from bayesnb import BayesianClassifier, DataWarning, InputError, assess
+from bayesnb.estimator.classifier import fitted
+from bayesnb.questions.edited import hidden
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
 
 
-def pooled(**settings):
-    quick = {"prior": "conjugate", "evidence": "pooled", "chains": 1, "draws": 300, "random_state": 0}
-    return BayesianClassifier(**quick | settings)
+@pytest.fixture(scope="module", params=["conjugate", pytest.param("hierarchical", marks=pytest.mark.slow)])
+def pooled(request):
+    quick = {"prior": request.param, "evidence": "pooled", "chains": 1, "draws": 300, "random_state": 0}
+    return lambda **settings: BayesianClassifier(**quick | settings)
 
 
 def untidy(rows, seed=0):
@@ -35,7 +38,7 @@ NEW, TRUTH = untidy(1000, seed=1)
 
 
 @pytest.fixture(scope="module")
-def model():
+def model(pooled):
     return pooled().fit(X, Y)
 
 
@@ -43,7 +46,7 @@ def loss(model, rows=NEW):
     return log_loss(TRUTH, model.predict_proba(rows))
 
 
-def test_pooling_beats_the_model_alone_and_switches_back(model):
+def test_pooling_beats_the_model_alone_and_switches_back(pooled, model):
     alone = pooled(evidence="model").fit(X, Y)
     assert loss(model) < 0.9 * loss(alone)
     switched = pooled().fit(X, Y).set_params(evidence="model")
@@ -59,7 +62,7 @@ def test_the_weights_are_drawn_shown_and_judged(model):
     weights = model.evidence_weights_
     assert_allclose(model.idata_.posterior["evidence_weight"].mean(["chain", "draw"]), weights["weight"])
     assert ((weights["lower"] > 0) & (weights["lower"] < weights["upper"])).all()
-    assert model.diagnose().parameters["variable"].eq("evidence_weight").sum() == len(weights) == 8
+    assert model.diagnose().parameters["variable"].eq("evidence_weight").sum() == len(weights) == 9
 
 
 def test_all_that_is_read_from_the_probabilities_agrees_with_them(model):
@@ -74,14 +77,14 @@ def test_all_that_is_read_from_the_probabilities_agrees_with_them(model):
     assert_allclose(terms.groupby("row")["evidence"].sum(), np.abs(np.diff(np.log(probability))[:, 0]), atol=1e-9)
 
 
-def test_class_weights_are_all_that_an_empty_row_has_and_can_be_replaced(model):
-    empty = NEW[:1].mask(np.ones((1, 5), dtype=bool))
+def test_class_weights_are_all_that_absent_columns_leave_and_can_be_replaced(model):
+    empty = hidden(fitted(model).table(NEW[:1]), np.ones((1, 5), dtype=bool))
     assert_allclose(model.predict_proba(empty)[0], model.class_weights_)
     assert_allclose(model.predict_proba(empty, class_prior=[0.1, 0.9])[0], [0.1, 0.9])
     assert_allclose(model.predict_interval(NEW[:3], class_prior=[0, 1])[:, 1], 1)
 
 
-def test_how_the_table_was_written_changes_nothing(model):
+def test_how_the_table_was_written_changes_nothing(pooled, model):
     def rewritten(rows):
         return rows.assign(amount=rows["amount"] * 1e6, a=rows["a"] * 1.8 + 1e5).iloc[:, ::-1]
 
@@ -90,8 +93,8 @@ def test_how_the_table_was_written_changes_nothing(model):
     assert_allclose(other.predict_proba(rewritten(NEW)), model.predict_proba(NEW), atol=0.01)
 
 
-def test_chunks_give_the_same_pool_past_the_bound_of_the_sample(monkeypatch):
-    monkeypatch.setattr("bayesnb.estimator.sample.MOST_ROWS", 150)
+def test_chunks_give_the_same_pool_past_the_bound_of_the_sample(pooled, monkeypatch):
+    monkeypatch.setattr("bayesnb.model.sample.MOST_ROWS", 150)
     rows, y = untidy(600)
     chunked = pooled()
     for chunk in np.array_split(np.argsort(y, kind="stable"), 5):
@@ -101,14 +104,14 @@ def test_chunks_give_the_same_pool_past_the_bound_of_the_sample(monkeypatch):
     assert loss(whole) < 0.5
 
 
-def test_fifty_copies_of_a_column_count_once(model):
+def test_fifty_copies_of_a_column_count_once(pooled, model):
     def copied(rows):
         return rows.assign(**{f"copy {j}": rows["colour"] + str(j) for j in range(50)})
 
     assert loss(pooled().fit(copied(X), Y), copied(NEW)) < 1.1 * loss(model)
 
 
-def test_repeated_rows_weights_and_groups_are_held_out_together(model):
+def test_repeated_rows_weights_and_groups_are_held_out_together(pooled, model):
     rows = np.repeat(np.arange(len(X)), 20)
     with pytest.warns(DataWarning, match="95% of the rows repeat"):
         repeated = pooled().fit(X.iloc[rows], Y[rows])
@@ -119,7 +122,7 @@ def test_repeated_rows_weights_and_groups_are_held_out_together(model):
     assert loss(pooled().fit(noisy, Y[rows], groups=rows)) < 0.8 * loss(pooled().fit(noisy, Y[rows]))
 
 
-def test_a_table_of_few_categories_repeats_rows_by_chance():
+def test_a_table_of_few_categories_repeats_rows_by_chance(pooled):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=2000)
     votes = pd.DataFrame(rng.random((2000, 6)) < np.where(y ^ (rng.random(2000) < 0.1), 0.85, 0.15)[:, None])
@@ -128,18 +131,18 @@ def test_a_table_of_few_categories_repeats_rows_by_chance():
         assert pooled().fit(votes, y).score(votes, y) > 0.85
 
 
-def test_shuffled_labels_give_about_the_base_rate():
+def test_shuffled_labels_give_about_the_base_rate(pooled):
     losses = [loss(pooled().fit(X, np.random.default_rng(seed).permutation(Y))) for seed in range(4)]
     assert np.mean(losses) == pytest.approx(np.log(2), rel=0.05)
 
 
-def test_gaps_that_tell_the_class_are_evidence():
+def test_gaps_that_tell_the_class_are_evidence(pooled):
     rng, y = np.random.default_rng(0), np.arange(200) % 2
     rows = pd.DataFrame({"x": rng.normal(size=200), "test": np.where(y, rng.choice(["a", "b"], 200), None)})
     assert pooled().fit(rows[:100], y[:100]).score(rows[100:], y[100:]) > 0.95
 
 
-def test_flags_and_codes_need_no_declaring():
+def test_flags_and_codes_need_no_declaring(pooled):
     def held_out(name, convert=lambda rows: rows):
         table = pd.read_csv(Path(__file__).parents[2] / "cases" / f"{name}.csv")
         rows, y = convert(table.iloc[:, :-1]), pd.factorize(table.iloc[:, -1])[0]
@@ -153,33 +156,13 @@ def test_flags_and_codes_need_no_declaring():
     assert np.mean(probability.argmax(axis=1) == y) >= 0.85
 
 
-def test_counts_that_come_in_bursts_are_weighed_down():
+def test_counts_that_come_in_bursts_are_weighed_down(pooled):
     rng, y = np.random.default_rng(0), np.arange(600) % 2
     counts = sparse.csr_array(10 * rng.poisson(np.exp(0.3 * rng.normal(size=(2, 30)))[y] / 3))
     assert 0.05 < pooled().fit(counts, y).evidence_weights_["weight"].item() < 0.15
 
 
-def test_a_file_keeps_the_pool_but_no_rows(model, tmp_path):
-    model.save(tmp_path / "model.nc")
-    loaded, content = load(tmp_path / "model.nc"), (tmp_path / "model.nc").read_bytes()
-    assert loaded.predict_table(NEW[:20]).equals(model.predict_table(NEW[:20]))
-    assert not any(value.tobytes() in content for value in X[["amount", "a", "b"]].to_numpy().ravel())
-    with pytest.warns(DataWarning, match="stated model predicts alone"):
-        assert loaded.partial_fit(X, Y).evidence_ == "model"
-    with pytest.raises(InputError, match="Fit a Bayesian classifier"):
-        loaded.predict_set(NEW)
-
-
-@pytest.mark.parametrize("evidence", ["pooled", "model"])
-def test_sets_cover_about_as_asked_and_are_never_empty(evidence):
-    model = pooled(evidence=evidence).fit(*untidy(600))
-    for coverage in (0.9, 0.97):
-        sets = model.predict_set(NEW, coverage)
-        assert sets[np.arange(len(NEW)), TRUTH].mean() == pytest.approx(coverage, abs=0.035)
-    assert model.predict_set(NEW, 0.05).sum(axis=1).tolist() == [1] * len(NEW)
-
-
-def test_unlabelled_rows_help_where_classes_are_clusters():
+def test_unlabelled_rows_help_where_classes_are_clusters(pooled):
     losses = []
     for seed in range(3):
         y = np.arange(1020) % 2
@@ -191,7 +174,7 @@ def test_unlabelled_rows_help_where_classes_are_clusters():
     assert semi.unlabelled_gain_ is not None
 
 
-def test_new_rows_need_no_column_that_was_left_out():
+def test_new_rows_need_no_column_that_was_left_out(pooled):
     with pytest.warns(DataWarning, match="Left out"):
         model = pooled().fit(X.assign(total=X["a"] + X["b"], site="north"), Y)
     rows = X.assign(total=X["a"] + X["b"]).drop(columns=model.dropped_columns_, errors="ignore")
@@ -199,12 +182,12 @@ def test_new_rows_need_no_column_that_was_left_out():
     assert assess(model, rows, Y).summary()["scored_on"] == "held-out rows"
 
 
-def test_labels_may_be_dates():
+def test_labels_may_be_dates(pooled):
     dates = np.array(["2020", "2021"], dtype="datetime64[ns]")
     assert pooled().fit(X, dates[Y]).score(NEW, dates[TRUTH]) > 0.7
 
 
-def test_minus_one_is_doubted_only_where_it_looks_like_a_mark():
+def test_minus_one_is_doubted_only_where_it_looks_like_a_mark(pooled):
     with pytest.warns(DataWarning, match="scikit-learn's mark"):
         pooled(evidence="model").fit(X, np.where(np.arange(len(X)) < 30, Y, -1))
     with warnings.catch_warnings():

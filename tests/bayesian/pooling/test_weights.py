@@ -18,7 +18,7 @@ def test_draws_have_the_moments_of_the_written_out_posterior(rows):
         (odds, WeightPosterior(evidence, y, np.ones(rows), np.array([1, 3]), trusted))
         for odds, trusted in ((0, ()), (-1, (0,)))
     ]
-    drawn = draw_weights(hypotheses, (4, 1000), rng)
+    drawn, diagnosis, trust = draw_weights(hypotheses, "ab", (4, 1000), rng)
 
     grid = np.stack(np.meshgrid(*[np.linspace(-10, 4, 170)] * 2), axis=-1).reshape(-1, 2)
     likelihood = log_softmax(np.tensordot(np.exp(grid), evidence, 1), axis=-1)[:, np.arange(rows), y].sum(axis=1)
@@ -29,7 +29,9 @@ def test_draws_have_the_moments_of_the_written_out_posterior(rows):
     sd = np.sqrt(mass @ (grid - mean) ** 2)
     assert_allclose((np.log(drawn).mean(axis=1) - mean) / sd, 0, atol=0.08)
     assert_allclose(np.log(drawn).std(axis=1), sd, rtol=0.08)
-    assert diagnosed(drawn, "ab", (4, 1000)).ok
+    assert diagnosis.ok
+    of_first = softmax([first.logpdf(grid) - 1, shared.logpdf(grid)], axis=0)[0]
+    assert_allclose(trust, [mass @ of_first, 0], atol=0.02)
 
 
 def test_a_weight_that_never_moves_fails():

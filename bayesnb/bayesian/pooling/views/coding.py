@@ -1,17 +1,18 @@
 """Columns of every kind as one matrix of entries, which depends on neither units nor origin.
 
     scores       a number's normal score: Φ⁻¹ of its rank, which removes skew and bounds outliers
-    indicators   of each level of a category or a flag, and of whether a column has a gap
+    indicators   of each level of a category or a flag, and of whether a column is blank
     codes        indicators of each value of a number that takes few
     hats         a number's share in each of a few overlapping bins of its score
 
-The entries of a gap, or of a level that training never saw, are NaN.
+The entries of a gap, or of a level that training never saw, are NaN. A coding goes into model files, so each of its
+knots and levels rests on at least ``FEWEST_ROWS`` rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,18 +20,35 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from bayesnb.core.arrays import Floats, Integers, Mask, totals
+from bayesnb.core.limits import FEWEST_ROWS
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 
-KNOTS = 33  # Quantiles kept of each number.
-LEVELS = 32  # The commonest are kept of each category.
-HATS, _HATS_REACH = 6, 2.0
-_WIDEST_WITH_HATS = 300  # Numeric columns.
+KNOTS = 33  # Of each number's curve of scores. They put a score within about 0.02 of that of its exact rank.
+HATS = 6  # Enough for an effect that rises and falls twice.
+_HATS_REACH = 2.0  # The score at which the outermost hat peaks.
+_ROWS_A_CODE = 4  # A number is also taken as a code if its values have this many rows each, on average.
+
+# These bound the width of the matrix, since a discriminant costs its square.
+_FEW_LEVELS, _MOST_LEVELS = 32, 256  # Kept of a category, and of a number that is known to act like a code.
 _MOST_INDICATORS = 1_500
-_ROWS_A_CODE = 4  # A number is also taken as a code if its values have this many rows each.
-_GAPS = 3  # In a column, for them to count as evidence.
+_WIDEST_WITH_HATS = 300  # Numeric columns.
 
 Levels = tuple[tuple[Name, tuple[Any, ...]], ...]
+
+
+class _Tally(NamedTuple):
+    """A column's distinct ``values``, in order, with the number of ``rows`` that hold each and their ``weight``."""
+
+    values: NDArray[Any]
+    rows: Integers
+    weight: Floats
+
+    @classmethod
+    def of(cls, column: NDArray[Any], weight: Floats) -> "_Tally":
+        which, values = ranked(column)
+        seen = which >= 0
+        return cls(values, np.bincount(which[seen], minlength=len(values)), totals(which[seen], weight[seen]))
 
 
 @saved("Coding")
@@ -46,29 +64,41 @@ class Coding:
     categories: Levels
     gaps: tuple[Name, ...]
     codes: Levels
+    tolerance: Floats  # (codes,): how far a number may lie from a code, and still be that code.
 
     @classmethod
-    def learn(cls, columns: dict[Name, NDArray[Any]], weight: Floats) -> "Coding":
-        """From the columns, as ``values_of`` gives them. No label is looked at."""
-        curves, categories, gaps, codes = {}, [], [], []
-        for name, values in columns.items():
-            which, distinct = ranked(values)
-            mass = totals(which[which >= 0], weight[which >= 0], len(distinct))
-            if len(distinct) and min(weight[which < 0].sum(), mass.sum()) >= _GAPS:
+    def learn(cls, columns: dict[Name, NDArray[Any]], weight: Floats, unordered: Collection[Name] = ()) -> "Coding":
+        """From the columns, as ``values_of`` gives them. The ``unordered`` numbers are codes, however many."""
+        curves: dict[Name, _Curve] = {}
+        categories: dict[Name, _Tally] = {}
+        codes: dict[Name, _Tally] = {}
+        gaps = []
+        for name, column in columns.items():
+            tally = _Tally.of(column, weight)
+            observed = tally.rows.sum()
+            if min(observed, len(column) - observed) >= FEWEST_ROWS:
                 gaps.append(name)
-            if len(distinct) > 2 and values.dtype.kind == "f":
-                curves[name] = _normal_scores(distinct, mass)
-                if len(distinct) <= min(LEVELS, mass.sum() / _ROWS_A_CODE):
-                    codes.append((name, distinct, mass))
-            elif len(distinct) >= 2:
-                categories.append((name, distinct, mass))
+            if column.dtype.kind != "f" or len(tally.values) <= 2:
+                categories[name] = tally
+            elif curve := _Curve.of(tally):
+                curves[name] = curve
+                if name in unordered or len(tally.values) <= min(_FEW_LEVELS, observed / _ROWS_A_CODE):
+                    codes[name] = tally
         if len(curves) > _WIDEST_WITH_HATS:
-            codes = []
-        most = int(np.clip(_MOST_INDICATORS // max(len(categories) + len(codes), 1), 4, LEVELS))
-        centre, spread = (np.array([curve[i] for curve in curves.values()]) for i in (0, 1))
-        knots, scores = (np.reshape([curve[i] for curve in curves.values()], (-1, KNOTS)) for i in (2, 3))
-        kept = _commonest(categories, most), tuple(gaps), _commonest(codes, most)
-        return cls(tuple(curves), centre, spread, knots, scores, *kept)
+            codes = {}
+        most = max(_MOST_INDICATORS // max(len(categories) + len(codes), 1), 4)
+        kept_codes = _common_levels(codes, min(most, _MOST_LEVELS))
+        return cls(
+            numbers=tuple(curves),
+            centre=np.array([curve.centre for curve in curves.values()]),
+            spread=np.array([curve.spread for curve in curves.values()]),
+            knots=np.reshape([curve.knots for curve in curves.values()], (-1, KNOTS)),
+            scores=np.reshape([curve.scores for curve in curves.values()], (-1, KNOTS)),
+            categories=_common_levels(categories, min(most, _FEW_LEVELS)),
+            gaps=tuple(gaps),
+            codes=kept_codes,
+            tolerance=np.array([np.median(np.diff(codes[name].values)) / 4 for name, _ in kept_codes]),
+        )
 
     @property
     def _factors(self) -> Levels:
@@ -76,7 +106,7 @@ class Coding:
 
     @property
     def _hats(self) -> int:
-        return HATS * (len(self.numbers) <= _WIDEST_WITH_HATS)
+        return HATS if len(self.numbers) <= _WIDEST_WITH_HATS else 0
 
     @cached_property
     def _sizes(self) -> Integers:
@@ -99,31 +129,49 @@ class Coding:
         of_factor = np.array([*(name for name, _ in self._factors), *self.numbers], dtype=object)
         return np.concatenate([np.array(self.numbers, dtype=object), of_factor[self.factor[self.factor >= 0]]])
 
-    def encode(self, table: Table, heed_gaps: bool = True) -> Floats:
+    def encode(self, table: Table) -> Floats:
         """(rows, numbers + factors): scores and positions among levels, which ``entries`` expands."""
         names = dict.fromkeys([*self.numbers, *(name for name, _ in self._factors)])
         numeric = {*self.numbers, *(name for name, levels in self.categories if isinstance(levels[0], float))}
         columns = values_of(table, list(names), numeric)
-        encoded = np.empty((len(self.numbers) + len(self._sizes), len(table)))
-        for j, name in enumerate(self.numbers):
-            encoded[j] = np.interp((columns[name] - self.centre[j]) / self.spread[j], self.knots[j], self.scores[j])
-        _, categories, gaps, codes = np.split(
-            encoded, np.cumsum([len(self.numbers), len(self.categories), len(self.gaps)])
-        )
-        for out, (name, levels) in zip([*categories, *codes], (*self.categories, *self.codes), strict=True):
-            out[:] = _position(columns[name], levels)
-        blank = np.all([pd.isna(values) for values in columns.values()], axis=0)  # Such a row says nothing at all.
-        for out, name in zip(gaps, self.gaps, strict=True):
-            out[:] = np.where(blank | (not heed_gaps), np.nan, pd.isna(columns[name]))
-        return encoded.T
+        encoded = [
+            np.interp((columns[name] - self.centre[j]) / self.spread[j], self.knots[j], self.scores[j])
+            for j, name in enumerate(self.numbers)
+        ]
+        encoded += [_level_position(columns[name], levels) for name, levels in self.categories]
+        encoded += list(self._blanks(table, columns))
+        encoded += [
+            _code_position(columns[name], levels, tolerance)
+            for (name, levels), tolerance in zip(self.codes, self.tolerance, strict=True)
+        ]
+        return np.reshape(encoded, (len(encoded), len(table))).T
+
+    def _blanks(self, table: Table, columns: dict[Name, NDArray[Any]]) -> Floats:
+        """(gaps, rows): 1 where a cell is blank, 0 where it is filled, and NaN where it was not asked for."""
+        blank = np.reshape([pd.isna(columns[name]) for name in self.gaps], (len(self.gaps), len(table))).astype(float)
+        if table.unasked is not None:
+            blank[table.unasked[:, [table.names.index(name) for name in self.gaps]].T] = np.nan
+        return blank
 
     def entries(self, encoded: Floats) -> Floats:
         """(rows, entries)."""
-        scores, level = encoded[:, : len(self.numbers)], encoded[:, len(self.numbers) :].repeat(self._sizes, axis=1)
-        own = np.arange(self._sizes.sum()) - np.repeat(np.cumsum(self._sizes) - self._sizes, self._sizes)
-        place = (np.clip(scores / _HATS_REACH, -1, 1) + 1) / 2 * (HATS - 1)
-        hats = place.repeat(self._hats, axis=1) - np.tile(np.arange(self._hats), len(self.numbers))
-        return np.hstack([scores, np.maximum(1 - np.abs(np.hstack([level - own, hats])), 0)])
+        scores = encoded[:, : len(self.numbers)]
+        level = encoded[:, len(self.numbers) :].repeat(self._sizes, axis=1)
+        own_level = np.arange(self._sizes.sum()) - np.repeat(np.cumsum(self._sizes) - self._sizes, self._sizes)
+        hat = ((np.clip(scores / _HATS_REACH, -1, 1) + 1) / 2 * (HATS - 1)).repeat(self._hats, axis=1)
+        own_hat = np.tile(np.arange(self._hats), len(self.numbers))
+        distance = np.abs(np.hstack([level - own_level, hat - own_hat]))
+        return np.hstack([scores, np.maximum(1 - distance, 0)])
+
+    def blanks_filled(self, entries: Floats) -> Floats:
+        """The plain entries, which come first, with zero for a blank cell that has an indicator to tell of it."""
+        plain = entries[:, self.plain]
+        owner = self.owner[self.plain]
+        for j, name in enumerate(self.gaps):
+            is_blank = np.flatnonzero(self.factor == len(self.categories) + j)[1]
+            cells = np.ix_(plain[:, is_blank] == 1, owner == name)
+            plain[cells] = np.nan_to_num(plain[cells])
+        return plain
 
     def unscored(self, entries: Floats) -> Floats:
         """The entries with each score turned back into its number, in sixths of the column's range."""
@@ -156,35 +204,81 @@ def _level(value: Any) -> str:
     return f"{float(value) + 0.0!r}" if isinstance(value, int | float | np.number | np.bool_) else str(value)
 
 
-def _normal_scores(values: Floats, mass: Floats) -> tuple[float, float, Floats, Floats]:
-    """A centre and a spread, knots in those units, and their scores, which have mean 0 and variance 1."""
-    share = mass / mass.sum()
-    scores = ndtri((share.cumsum() - share / 2).clip(1e-9, 1 - 1e-9))
-    scores -= share @ scores
-    scores /= np.sqrt(share @ scores**2) + 1e-9
-    centre, spread = float(share @ values), float(values[-1] - values[0])
-    knots = (values - centre) / spread
-    if len(values) <= KNOTS:
-        padded = np.minimum(np.arange(KNOTS), len(values) - 1)
-        return centre, spread, knots[padded], scores[padded]
-    # Evenly spaced in score, but for the stretches that tied values leave empty.
-    place = np.minimum(np.diff(scores, prepend=scores[:1]), (scores[-1] - scores[0]) / KNOTS).cumsum()
-    grid = np.arange(KNOTS) / (KNOTS - 1) * place[-1]
-    return centre, spread, np.interp(grid, place, knots), np.interp(grid, place, scores)
+class _Curve(NamedTuple):
+    """One number's part of a ``Coding``. Its scores have mean 0 and variance 1 over the training rows."""
+
+    centre: float
+    spread: float
+    knots: Floats
+    scores: Floats
+
+    @classmethod
+    def of(cls, tally: _Tally) -> "_Curve | None":
+        """A knot is the mean of a bin of values, and the line goes on past the outer ones. ``None`` for one bin."""
+        share = tally.weight / tally.weight.sum()
+        scores = ndtri((share.cumsum() - share / 2).clip(1e-9, 1 - 1e-9))
+        scores -= share @ scores
+        scores /= np.sqrt(share @ scores**2) + 1e-9
+        starts = _bins(scores, tally.rows)
+        if len(starts) < 2:
+            return None
+        centre = float(share @ tally.values)
+        mass = np.add.reduceat(share, starts)
+        knots = np.add.reduceat(share * (tally.values - centre), starts) / mass
+        levels = np.add.reduceat(share * scores, starts) / mass
+        slope = np.diff(knots) / np.diff(levels)
+        lowest = knots[0] + slope[0] * (scores[0] - levels[0])
+        highest = knots[-1] + slope[-1] * (scores[-1] - levels[-1])
+        padded = np.minimum(np.arange(KNOTS), len(knots) + 1)
+        knots = np.maximum.accumulate(np.concatenate([[lowest], knots, [highest]]))  # Against rounding.
+        levels = np.maximum.accumulate(np.concatenate([scores[:1], levels, scores[-1:]]))
+        spread = float(highest - lowest)
+        return cls(centre, spread, knots[padded] / spread, levels[padded])
 
 
-def _commonest(factors: list[tuple[Name, NDArray[Any], Floats]], most: int) -> Levels:
-    """Where some levels are left out, a last one, ``None``, stands for all others."""
-    return tuple(
-        (name, (*levels[np.sort(np.argsort(-mass, kind="stable")[:most])].tolist(), *[None] * (len(levels) > most)))
-        for name, levels, mass in factors
-    )
+def _bins(scores: Floats, rows: Integers) -> list[int]:
+    """Where each bin of sorted values starts. Bins are about equally wide in score, and none has too few rows."""
+    wanted: Any = np.arange(1, len(scores))
+    if len(scores) > KNOTS - 2:
+        # The stretches of score that tied values leave empty need no knots.
+        place = np.minimum(np.diff(scores, prepend=scores[0]), (scores[-1] - scores[0]) / KNOTS).cumsum()
+        wanted = np.searchsorted(place, (np.arange(1, KNOTS - 2) / (KNOTS - 2) + 1e-9) * place[-1])
+    before, total = (rows.cumsum() - rows).tolist(), int(rows.sum())
+    starts = [0]
+    for start in wanted.tolist():
+        if before[starts[-1]] + FEWEST_ROWS <= before[start] <= total - FEWEST_ROWS:
+            starts.append(start)
+    return starts
 
 
-def _position(values: NDArray[Any], levels: tuple[Any, ...]) -> Floats:
-    if len(levels) == 2 and values.dtype.kind == "f":  # A number that took two values may yet take others.
+def _common_levels(tallies: dict[Name, _Tally], most: int) -> Levels:
+    """Each column's commonest levels, if it has two. A last one, ``None``, stands for all that are left out."""
+    found = []
+    for name, tally in tallies.items():
+        commonest = np.argsort(-tally.rows, kind="stable")[:most]
+        kept = np.sort(commonest[tally.rows[commonest] >= FEWEST_ROWS])
+        levels = tally.values[kept].tolist()
+        if levels and tally.rows.sum() - tally.rows[kept].sum() >= FEWEST_ROWS:
+            levels.append(None)
+        if len(levels) >= 2:
+            found.append((name, tuple(levels)))
+    return tuple(found)
+
+
+def _level_position(values: NDArray[Any], levels: tuple[Any, ...]) -> Floats:
+    if values.dtype.kind == "f":  # A number that took two values may yet take others.
         return np.interp(values, levels, (0, 1))
-    named = [level for level in levels if level is not None]
-    position = pd.Index(named, dtype=values.dtype).get_indexer(pd.Index(values, dtype=values.dtype))
-    others = len(named) if levels[-1] is None else np.nan
-    return np.where(pd.isna(values), np.nan, np.where(position < 0, others, position))
+    named = pd.Index([level for level in levels if level is not None], dtype=object)
+    return _or_other(named.get_indexer(pd.Index(values, dtype=object)), values, levels)
+
+
+def _code_position(values: Floats, levels: tuple[Any, ...], tolerance: float) -> Floats:
+    """A number need only be near its code, so that rounding, as to float32, changes nothing."""
+    named = np.array([level for level in levels if level is not None])
+    nearest = np.searchsorted((named[1:] + named[:-1]) / 2, values)
+    return _or_other(np.where(np.abs(values - named[nearest]) <= tolerance, nearest, -1), values, levels)
+
+
+def _or_other(position: Integers, values: NDArray[Any], levels: tuple[Any, ...]) -> Floats:
+    other = len(levels) - 1 if levels[-1] is None else np.nan
+    return np.where(pd.isna(values), np.nan, np.where(position < 0, other, position))

@@ -11,11 +11,9 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import gammaln, softmax
 
-from bayesnb.bayesian.pooling.views.coding import Coding
-from bayesnb.bayesian.pooling.views.interface import CodedRows, View
+from bayesnb.bayesian.pooling.views.interface import CodedRows, TrainingRows, View, among_entries
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.records import saved
-from bayesnb.families.interface import Evidence
 
 _STRENGTHS = np.array([1.0, 4, 16, 64, 256, 4096])[:, None, None]
 
@@ -24,43 +22,31 @@ _STRENGTHS = np.array([1.0, 4, 16, 64, 256, 4096])[:, None, None]
 @dataclass(frozen=True)
 class Histograms(View):
     share: ClassVar[float] = 1.5
-    coding: Coding
-    used: Integers  # (D,)
-    log_frequency: Floats  # (K, D, draws)
+    used: Integers  # (d,)
+    log_frequency: Floats  # (K, d)
 
     @classmethod
-    def learn(cls, rows: CodedRows, bootstrap: Floats) -> Self | None:
+    def learn(cls, rows: TrainingRows) -> Self | None:
         used = np.flatnonzero(rows.coding.factor >= 0)
         if not len(used):
             return None
-        entries = np.nan_to_num(rows.entries[:, used])
         _, starts, column = np.unique(rows.coding.factor[used], return_index=True, return_inverse=True)
 
         def by_column(values: Floats) -> Floats:
             return np.add.reduceat(values, starts, axis=-1)
 
-        counts = rows.membership @ entries
+        counts = rows.membership @ np.nan_to_num(rows.entries[:, used])
         overall = counts.sum(axis=0) + 0.01
         prior = _STRENGTHS * overall / by_column(overall)[column]
         log_evidence = by_column(gammaln(counts + prior) - gammaln(prior))
         log_evidence -= gammaln(by_column(counts) + _STRENGTHS) - gammaln(_STRENGTHS)
         belief = softmax(log_evidence.sum(axis=1, keepdims=True), axis=0)[..., column]
+        frequency = np.sum(belief * (counts + prior) / (by_column(counts)[:, column] + _STRENGTHS), axis=0)
+        return cls(used, np.ascontiguousarray(np.log(frequency)))
 
-        def log_frequency(counts: Floats) -> Floats:
-            return np.log(np.sum(belief * (counts + prior) / (by_column(counts)[:, column] + _STRENGTHS), axis=0))
+    def log_density(self, rows: CodedRows) -> Floats:
+        return self.log_frequency @ np.nan_to_num(rows.entries[:, self.used]).T
 
-        tables = [counts, *(rows.membership * weights @ entries for weights in bootstrap)]
-        return cls(rows.coding, used, np.stack([log_frequency(table) for table in tables], axis=-1).copy())
-
-    @property
-    def draws(self) -> int:
-        return self.log_frequency.shape[-1]
-
-    def log_density(self, data: Floats) -> Floats:
-        return np.nan_to_num(data[:, self.used]) @ self.log_frequency
-
-    def evidence(self, data: Floats, first: Integers, second: Integers) -> Evidence:
-        share, table = data[:, self.used], self.log_frequency[..., 0]
-        row, entry = np.nonzero(share > 0)
-        value = share[row, entry] * (table[first[row], entry] - table[second[row], entry])
-        return Evidence(row, self.coding.owner[self.used][entry], value)
+    def terms(self, rows: CodedRows, first: Integers, second: Integers) -> Floats:
+        contrast = self.log_frequency[first] - self.log_frequency[second]
+        return among_entries(rows.entries[:, self.used] * contrast, self.used, rows)

@@ -6,10 +6,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import logsumexp
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.gaussian_process.kernels import RBF
 
 from bayesnb.bayesian.pooling.views import SEMI_SUPERVISED, VIEWS
 from bayesnb.bayesian.pooling.views.coding import Coding, values_of
-from bayesnb.bayesian.pooling.views.interface import CodedRows
+from bayesnb.bayesian.pooling.views.interface import CodedRows, TrainingRows
+from bayesnb.bayesian.pooling.views.metric import waves
+from bayesnb.bayesian.pooling.views.trees import ROWS_IN_LEAF
 from bayesnb.core.table import Table
 
 each_view = pytest.mark.parametrize("kind", dict.fromkeys((VIEWS | SEMI_SUPERVISED).values()))
@@ -30,12 +34,12 @@ def table_of(rows, seed, gaps=0.15):
 
 def coded(table, y, coding=None):
     coding = coding or Coding.learn(values_of(table, table.names, set(table.names[:3])), np.ones(len(y)))
-    return CodedRows(coding, coding.entries(coding.encode(table)), y, np.ones(len(y)), 3)
+    return TrainingRows(coding, coding.entries(coding.encode(table)), y, np.ones(len(y)), 3)
 
 
 @pytest.fixture(scope="module")
 def rows():
-    return coded(*table_of(150, 0))
+    return coded(*table_of(300, 0))
 
 
 @pytest.fixture(scope="module")
@@ -43,60 +47,70 @@ def new(rows):
     return coded(*table_of(90, 1), rows.coding)
 
 
-def estimate(kind, rows):
-    return kind.learn(rows, np.zeros((0, len(rows.codes))))
-
-
 @each_view
 def test_a_view_tells_new_rows_apart(kind, rows, new):
-    assert np.mean(estimate(kind, rows).log_density(new.entries)[..., 0].argmax(axis=0) == new.codes) > 0.5
+    assert np.mean(kind.learn(rows).log_density(new).argmax(axis=0) == new.codes) > 0.5
 
 
 @each_view
-def test_evidence_adds_up_to_the_log_ratio(kind, rows, new):
-    view, first, each = estimate(kind, rows), new.codes, np.arange(len(new.codes))
-    evidence, density = view.evidence(new.entries, first, (first + 1) % 3), view.log_density(new.entries)[..., 0]
-    expected = density[first, each] - density[(first + 1) % 3, each]
-    assert_allclose(np.bincount(evidence.row, evidence.value, len(each)), expected, atol=1e-8)
+def test_a_views_terms_are_most_of_its_log_ratio_and_its_evidence_is_all(kind, rows, new):
+    view, first, second, each = kind.learn(rows), new.codes, (new.codes + 1) % 3, np.arange(len(new.codes))
+    density, evidence = view.log_density(new), view.evidence(new, first, second)
+    expected = density[first, each] - density[second, each]
+    assert_allclose(evidence.sum(axis=1), expected, atol=1e-8)
+    assert not evidence[np.isnan(new.entries)].any()
+    assert np.corrcoef(np.nansum(view.terms(new, first, second), axis=1), expected)[0, 1] > 0.8
 
 
 @each_view
 def test_a_row_of_gaps_says_nothing(kind, rows):
-    view = kind.learn(rows, np.random.default_rng(0).exponential(size=(4, 150)))
-    assert_allclose(np.ptp(view.log_density(np.full_like(rows.entries[:1], np.nan)), axis=0), 0, atol=1e-9)
+    nothing = CodedRows(rows.coding, np.full_like(rows.entries[:1], np.nan))
+    assert_allclose(np.ptp(kind.learn(rows).log_density(nothing)), 0, atol=1e-9)
 
 
 @each_view
-def test_only_a_weighting_that_differs_moves_the_estimate(kind, rows, new):
-    bootstrap = np.vstack([np.ones(150), np.random.default_rng(0).exponential(size=150)])
-    view = kind.learn(rows, bootstrap)
-    density = view.log_density(new.entries)
-    assert view.draws == 3
-    assert_allclose(density[..., 0], estimate(kind, rows).log_density(new.entries)[..., 0], atol=1e-9)
-    assert_allclose(density[..., 1], density[..., 0], atol=1e-9)
-    assert np.abs(density[..., 2] - density[..., 0]).mean() > 0.02
+def test_a_class_with_no_rows_leaves_the_densities_finite(kind, rows, new):
+    assert np.isfinite(kind.learn(rows.take(rows.codes < 2)).log_density(new)).all()
 
 
 def test_the_shared_view_is_the_marginal_of_a_gaussian(rows, new):
-    view = estimate(VIEWS["shared"], rows)
+    view = VIEWS["shared"].learn(rows)
     covariance = view.loadings @ view.loadings.T + np.diag(view.noise)
-    for x, found in zip(new.entries[:20], view.log_density(new.entries[:20])[..., 0].T, strict=True):
+    for x, found in zip(new.entries[:20], view.log_density(new).T, strict=False):
         x, seen = x * view.scale - view.centre, ~np.isnan(x)
         normal = stats.multivariate_normal(cov=covariance[np.ix_(seen, seen)])
-        expected = normal.logpdf(x[seen] - view.mean[seen, :, 0].T)
+        expected = normal.logpdf(x[seen] - view.mean[seen].T)
         assert_allclose(found - found[0], expected - expected[0], atol=1e-8)
 
 
 def test_a_mixture_is_the_marginal_of_student_t_components(rows, new):
-    mixture = estimate(VIEWS["local clusters"], rows).mixtures[1]
-    for x, found in zip(new.entries[:12, mixture.used], mixture.log_density(new.entries[:12])[..., 0].T, strict=True):
-        seen = ~np.isnan(x)
+    mixture = VIEWS["clusters"].learn(rows).mixtures[1]
+    for x, found in zip(new.entries[:12, mixture.used], mixture.log_density(new.entries[:12]).T, strict=True):
+        if not (seen := ~np.isnan(x)).any():
+            continue
         logs = mixture.log_share + [
             stats.multivariate_t(mean[seen], np.linalg.inv(precision)[np.ix_(seen, seen)], df=5).logpdf(x[seen])
             for mean, precision in zip(mixture.mean, mixture.precision, strict=True)
         ]
         expected = np.array([logsumexp(own) for own in np.split(logs, mixture.starts[1:])])
         assert_allclose(found - found[0], expected - expected[0], atol=1e-8)
+
+
+def test_the_trees_predict_as_scikit_learns_forest_does(rows, new):
+    x, x_new = (np.nan_to_num(each.entries) for each in (rows, new))
+    plain = rows.coding.plain
+    forest = ExtraTreesClassifier(200, min_samples_leaf=ROWS_IN_LEAF, max_features=None, random_state=1)
+    expected = forest.fit(x[:, plain], rows.codes).predict_proba(x_new[:, plain])
+    found = np.exp(VIEWS["trees"].learn(rows).log_density(CodedRows(rows.coding, x_new))).T / 3
+    assert_allclose(found.sum(axis=1), 1, atol=1e-6)
+    assert np.abs(found - (0.95 * expected + 0.05 / 3)).mean() < 0.025
+
+
+def test_waves_approximate_the_gaussian_kernel():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(10, 3))
+    features = waves(points, rng.normal(size=(3, 20_000)) / 1.5)
+    assert_allclose(features @ features.T, RBF(1.5)(points), atol=0.02)
 
 
 def test_scores_are_normal_quantiles_of_ranks_from_few_knots():

@@ -1,0 +1,58 @@
+"""A fitted model's probabilities of its own training rows, each as if its fold had not been seen."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.bayesian.pooling.evidence import HeldOutEvidence, layout_in_use
+from bayesnb.bayesian.pooling.pool import Weighed
+from bayesnb.core.arrays import Floats, Mask
+from bayesnb.core.errors import silenced
+from bayesnb.core.labels import Labels
+from bayesnb.core.table import Table
+from bayesnb.core.threads import single_threaded_blas
+from bayesnb.model.fitted import FittedModel
+from bayesnb.model.sample import Sample, group_hashes, keys_of, used_columns
+from bayesnb.prediction.predictor import Predictor
+
+
+def held_out(model: FittedModel, table: Table, labels: Labels, groups: Any = None) -> Floats:
+    """(rows, K): log probabilities. With the same ``groups``, the folds are those of the fit.
+
+    The weights are not learned again. A row beyond the bounded sample is too small a part of the stated model's rows
+    to matter, and the views never saw it; if they saw its group, it is scored by those of that group's fold.
+    """
+    names, pool = used_columns(layout_in_use(model)), model.pool_in_use
+    with silenced(), single_threaded_blas():
+        evidence = HeldOutEvidence.of(model, Sample.of(table, labels, names, groups, whole_table=True))
+        folded, once = evidence.folded, evidence.folded.distinct
+        position = pd.Index(folded.key[once]).get_indexer(keys_of(table, labels, names, groups))
+        found = evidence.log_probability(pool.mean_weights() if pool else None)[once[position]]
+        left = position < 0
+        if left.any() and folded.is_grouped and isinstance(pool, Weighed):
+            group = group_hashes(groups, len(table))
+            for held in folded.folds:
+                rows = left & np.isin(group, folded.group[held])
+                found[rows] = _log_probability(_without(held, pool, evidence), table.take(rows))
+                left &= ~rows
+        if left.any():
+            found[left] = _log_probability(model.predictor(), table.take(left))
+    return found
+
+
+def _without(held: Mask, pool: Weighed, evidence: HeldOutEvidence) -> Predictor:
+    views, blocks = evidence.learner.views(held), len(pool.bounds)
+    kept = [v for v, name in enumerate(pool.names) if v < blocks or name in views]
+    of_fold = replace(
+        pool,
+        coding=evidence.learner.rows.coding,
+        views=tuple(views[pool.names[v]] for v in kept[blocks:]),
+        weights=pool.weights[kept],
+    )
+    return of_fold.predictor(evidence.model.stated())
+
+
+def _log_probability(predictor: Predictor, table: Table) -> Floats:
+    return predictor.stack(table, lambda scores: scores.log_probability("mean"))
