@@ -23,7 +23,7 @@ from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.gaps import conditioned
 from bayesnb.model.fitted import FittedModel
 from bayesnb.prediction.predictor import Predictor, Scores
-from bayesnb.questions.edited import gaps_of, quick_predictor
+from bayesnb.questions.edited import gaps_of, hidden, quick_predictor
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _POINTS = 14  # Values of a measurement that are tried, however many the classes.
@@ -57,6 +57,7 @@ def next_measurement(model: FittedModel, table: Table) -> pd.DataFrame:
             "Fit a model to those that importance ranks first."
         )
     gaps = gaps_of(table)
+    table = hidden(table, gaps)  # They have yet to be measured, so that they are blank says nothing.
     predictor = quick_predictor(model)
     found = np.where(gaps, 0.0, np.nan)
     waiting: list[_Trials] = []

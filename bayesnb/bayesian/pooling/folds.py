@@ -3,7 +3,7 @@
 Whatever is computed from them is then the same however the table was sorted, and in any units.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,9 @@ class Folded:
 
 def repeats(layout: Layout, table: Table, labels: Labels) -> Integers | None:
     """A number for each set of identical rows, if rows repeat far more than chance allows."""
+    present = set(table.names)  # New rows need not have the columns that a fit left out.
+    blocks = ((family, tuple(name for name in columns if name in present)) for family, columns in layout.blocks)
+    layout = replace(layout, blocks=tuple(blocks))
     sample, _ = Sample.of(table, labels, used_columns(layout), whole_table=True).thinned(labels.classes, labels.counts)
     codes, contents = positions(sample.label, labels.classes), Contents(sample.table, layout)
     if not contents.are_copies(codes, contents.observations(sample, codes), sample.weight.sum() / labels.counts.sum()):

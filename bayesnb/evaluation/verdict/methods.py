@@ -69,7 +69,8 @@ def of_model(checked: Checked, outcome: str | None, views: list[str], class_prio
     if views:
         yield (
             f"The evidence of {len(views)} views of the columns ({', '.join(views)}) was pooled "
-            "log-linearly, with weights learned from held-out training rows, so credible intervals are approximate."
+            "log-linearly, with weights learned from held-out training rows. Intervals for the probabilities are "
+            "approximate, and include the pool's own error, as a Gaussian process on the log odds."
         )
     if getattr(model, "unlabelled_gain_", None) is not None:
         unlabelled = len(checked.data) - len(checked.data.labelled)
