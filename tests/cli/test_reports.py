@@ -70,6 +70,22 @@ def test_report_matches_labels_however_they_are_spelt_and_keeps_unlabelled_rows(
     assert "Predicting kind in rows.csv" in Path("bayesnb-report/report.html").read_text("utf-8")
 
 
+def test_report_holds_out_the_groups_of_the_fit_and_takes_a_clinicians_flags():
+    rng, patient = np.random.default_rng(0), np.arange(30).repeat(4)
+    rows = pd.DataFrame(rng.normal(size=(30, 8))[patient] + 0.05 * rng.normal(size=(120, 8))).add_prefix("x")
+    rows.assign(bed=patient, ward=patient // 15, ill=rng.permutation(30)[patient] % 2).to_csv("rows.csv", index=False)
+    run("fit", "rows.csv", "--target", "ill", "--groups", "bed", "--drop", "ward", "--prior", "conjugate", "-o", "m.nc")
+    run(
+        "report", "m.nc", "rows.csv", "--target", "ill", "--by", "ward", "--cutoff", "0.3", "--class-prior", "0=.5,1=.5"
+    )
+    found = summary()
+    assert (found["use"], found["scored_on"], found["data"]["groups"]) == ("no", "held-out rows", 30)
+    assert [(each["subgroup"], each["rows"]) for each in found["subgroups"]] == [("0", 60), ("1", 60)]
+    assert "reached 0.3" in found["methods"]
+    assert "fixed at 0.5 for '0'" in found["methods"]
+    assert "not causal" in Path("bayesnb-report/report.html").read_text("utf-8")
+
+
 def test_a_report_never_replaces_its_input():
     Path("export").mkdir()
     Path("export/scores.csv").write_bytes(ORCHARD.read_bytes())

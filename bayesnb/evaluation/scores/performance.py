@@ -103,10 +103,13 @@ class Scored:
     def ranks_within_folds(self) -> bool:
         return any(self._ranked_within(k).any() for k in self.target.judged)
 
-    def _log_odds(self, k: int) -> Floats:
-        """They still differ where probabilities round to 1."""
-        others = np.delete(self.log_probability, k, axis=1)
-        return np.asarray(self.log_probability[:, k] - np.logaddexp.reduce(others, axis=1))
+    @cached_property
+    def _log_odds(self) -> Floats:
+        """(rows, K). The likeliest class's come from the others' probabilities, since its own may round to 1."""
+        logs = self.log_probability
+        likeliest = np.arange(logs.shape[1]) == logs.argmax(axis=1)[:, None]
+        others = np.logaddexp.reduce(np.where(likeliest, -np.inf, logs), axis=1, keepdims=True)
+        return logs - np.where(likeliest, others, np.log1p(-np.minimum(self._probability, 0.5)))
 
     @cached_property
     def _areas(self) -> dict[int, Share]:
@@ -125,7 +128,7 @@ class Scored:
 
     @cached_property
     def lines(self) -> dict[int, CalibrationLine]:
-        return {k: CalibrationLine.of(self._log_odds(k), self.codes == k, self.unit) for k in self.target.judged}
+        return {k: CalibrationLine.of(self._log_odds[:, k], self.codes == k, self.unit) for k in self.target.judged}
 
     def calibration(self, tests: int = 1) -> str:
         """One class can fail it, and it is "unchecked" only if all are. So many other ``tests`` share its level."""
