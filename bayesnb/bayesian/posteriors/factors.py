@@ -20,17 +20,20 @@ from bayesnb.bayesian.posteriors.projected import Projected
 from bayesnb.bayesian.posteriors.rowwise import Rowwise
 from bayesnb.bayesian.priors import Hierarchical, Prior, conjugate
 from bayesnb.bayesian.priors.interface import Conjugacy
+from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, outer
 from bayesnb.families.continuous.directions import Directions, mean_rows
 from bayesnb.families.continuous.factored import Factored
 from bayesnb.families.continuous.gaussian import Gaussian
 
+_COPIES = 12  # Numbers for each class and draw, at the measured peak of a fit and a prediction with 10,000 classes.
 MOST_HELD = 2_500  # Classes × factors², in a posterior whose draws are held: 80 MB for 4,000 draws.
 
 
 def factor_posterior(block: Block, directions: Directions, effort: Effort, seed: int) -> Projected:
     classes = len(block.classes)
     draws = effort.chains * effort.draws
+    limits.require_memory(_COPIES * classes * draws, f"{draws:,} draws for {classes:,} classes", "Ask for fewer draws.")
     noise = np.random.default_rng([seed, 1]).standard_normal((classes, draws))
     inner = _along(block, directions)
     if classes * len(inner.centre) ** 2 > MOST_HELD:

@@ -1,9 +1,11 @@
 """Find columns and directions in which data do not vary. Every test is relative, so units do not matter."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayesnb.core.arrays import Floats, Integers, Mask, outer, ratio
+from bayesnb.core.arrays import Floats, Integers, Mask, lower_inverse, outer, ratio
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.moments import Moments
 
@@ -24,6 +26,10 @@ def dependent(scatter: Floats) -> Mask:
     """
     d = len(scatter)
     correlation = ratio(scatter, outer(np.sqrt(np.diag(scatter))))
+    with suppress(np.linalg.LinAlgError):  # Usually there is none, which LAPACK shows far sooner than the loop.
+        inverse = lower_inverse(np.linalg.cholesky(correlation))
+        if np.all(np.vecdot(inverse, inverse) < REDUNDANT**-2):  # Each is (1 + |coefficients|²) / residual variance.
+            return np.zeros(d, dtype=bool)
     root = np.zeros((d, d))
     kept: list[int] = []
     for j in range(d):
