@@ -171,7 +171,9 @@ class Assessment:
             return pd.DataFrame()
         assert isinstance(self.model, BayesianClassifier)
         with quietly():
-            sets = self.model.predict_set(self._data.table.take(self._predicted.rows), COVERAGE)
+            sets = self.model.predict_set(
+                self._data.table.take(self._predicted.rows), COVERAGE, class_prior=self._class_prior
+            )
         return self._own.set_coverage(sets)
 
     # The rows

@@ -80,10 +80,5 @@ def _without_own_rows(checked: Checked, rows: Integers) -> Predicted | None:
         return Predicted(LEFT_OUT, rows[left_out.rows], left_out.log_probability)
     if own_draws:
         return None
-    subject = model if checked.pooled else internals.alone(model)
-    return Predicted(
-        HELD_OUT,
-        rows,
-        internals.held_out(subject, known.table, known.coded, known.groups),
-        tuned=WEIGHTS if checked.pooled else None,
-    )
+    log_probability = internals.held_out(model, known.table, known.coded, known.groups)
+    return Predicted(HELD_OUT, rows, log_probability, tuned=WEIGHTS if checked.pooled else None)

@@ -37,8 +37,7 @@ class Checked:
 
     @property
     def pooled(self) -> bool:
-        model = self.model
-        return isinstance(model, BayesianClassifier) and model.evidence_ == "pooled" and model.predictive != "joint"
+        return isinstance(self.model, BayesianClassifier) and self.model.evidence_ == "pooled"
 
 
 def _lacks_groups(model: GenerativeClassifier, data: Dataset, trained_on: bool) -> bool:

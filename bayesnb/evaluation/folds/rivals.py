@@ -144,10 +144,9 @@ def logistic(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Dataset
     if not blocks:
         raise InputError("No column can be used.")
     encoder = make_union(*blocks)
-    X = encoder.fit_transform(train.table)
-    X, new = _compact(X, encoder.transform(test.table))
+    X = _stored_well(encoder.fit_transform(train.table))
     model = LogisticRegression(C=_penalty(X, train, seed), max_iter=1000).fit(X, train.codes)
-    return _log_probability(model, new, test)
+    return _log_probability(model, encoder.transform(test.table), test)
 
 
 def _penalty(X: Any, train: Dataset, seed: int) -> float:
@@ -181,16 +180,11 @@ def _log_probability(model: LogisticRegression, X: Any, data: Dataset) -> Floats
     return among(data, data.classes[model.classes_], scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
 
 
-def _compact(X: Any, new: Any) -> tuple[Any, Any]:
-    """The same regression in less time. Under a ridge penalty the coefficients lie in the span of the rows."""
-    if sparse.issparse(X):
-        if X.nnz < 0.1 * np.prod(X.shape):
-            return sparse.csr_array(X), new
-        X, new = X.toarray(), new.toarray()
-    if X.shape[1] <= 2 * len(X):
-        return X, new
-    basis = np.linalg.qr(X.T)[0]
-    return X @ basis, new @ basis
+def _stored_well(X: Any) -> Any:
+    """One-hot categories make the whole matrix sparse, even where most of it is measurements."""
+    if not sparse.issparse(X):
+        return X
+    return sparse.csr_array(X) if X.nnz < 0.1 * np.prod(X.shape) else X.toarray()
 
 
 def _encoder(plug_in: PlugInClassifier, family: str, columns: tuple[Name, ...], table: Table) -> Any:

@@ -45,7 +45,7 @@ def on_use(
             "Use the model, with care: it beats the base rate, but these rows cannot show that its risks are right."
         )
         return Finding("use", "yes", sentence, calibration.remedy)
-    sentence = "Use the model on rows like these: it beats the base rate, and its risks need no recalibration."
+    sentence = "Use the model on rows like these: it beats the base rate, and its risks pass the test of calibration."
     return Finding("use", "yes", sentence)
 
 

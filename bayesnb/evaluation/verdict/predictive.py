@@ -56,7 +56,8 @@ def on_calibration(scored: Scored, predicted: Predicted, fixed_weights: bool) ->
     worst = min(alike, key=lambda k: lines[k].p_value)
     line = lines[worst]
     risk, observed = percentages(line.mean_risk, line.observed)
-    level = f"the mean predicted risk of {listed([scored.target.classes[worst]])} is {risk} against {observed} observed"
+    label = listed([scored.target.classes[worst]])
+    level = f"the mean predicted risk of {label} is {risk} against {observed} observed"
     figures = level if len(lines) == 1 else f"at worst, {level}"
     if np.isfinite(line.slope).all():
         figures += f", and the calibration slope is {with_interval(*line.slope, null=1)}, where 1 is ideal"
@@ -66,7 +67,7 @@ def on_calibration(scored: Scored, predicted: Predicted, fixed_weights: bool) ->
         sentence = f"The risks are {faults}: {figures}."
         if fixed_weights:
             sentence += " If these rows are not from the population that class_prior describes, that is to be expected."
-        reason = f"its risks are {faults}"
+        reason = f"its risks are {faults}" if len(lines) == 1 else f"its risks of {label} are {faults}"
         if line.intercept.lower > 0 or line.intercept.upper < 0:
             reason += f" ({risk} predicted, {observed} observed)"
         remedy = f"Recalibrate it on labelled rows that it was not trained on, {RECALIBRATE}. Check it on others."
