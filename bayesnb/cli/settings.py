@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import fields
+from importlib import import_module
 from typing import Any
 
 import click
@@ -55,7 +56,8 @@ def with_prior_fields(settings: dict[str, Any]) -> dict[str, Any]:
     if given := settings.pop("prior_field", None):
         from bayesnb.bayesian.priors import PRIORS
 
-        prior = PRIORS[name := settings.get("prior", "hierarchical")]
+        name = settings.get("prior", "hierarchical")
+        prior = PRIORS[name]
         for field in given:
             require_choice(f"A field of the {name} prior", field, [each.name for each in fields(prior)])
         settings["prior"] = prior(**given)
@@ -79,6 +81,15 @@ def _choice(*names: str) -> dict[str, Any]:
     return {"type": click.Choice(names)}
 
 
+def _registered(module: str, registry: str) -> dict[str, Any]:
+    """A choice among a registry's names. It is imported only when the flag is given, so that --help stays quick."""
+
+    def check(context: click.Context, flag: click.Parameter, name: str | None) -> Any:
+        return name and click.Choice(list(getattr(import_module(module), registry))).convert(name, flag, context)
+
+    return {"callback": check, "metavar": "NAME"}
+
+
 def seed_flag() -> Flag:
     words = "The same seed gives the same answer.  [default: 0]"
     return Flag("--seed --random-state random_state", words, type=click.IntRange(0, 2**32 - 1), metavar="N")
@@ -96,8 +107,8 @@ model_flags = flag_group(
     ),
     Flag(
         "--covariance",
-        "diagonal is naive Bayes; auto is full, or factor for a wide table.  [default: auto]",
-        **_choice("auto", "full", "diagonal", "tied", "factor"),
+        "full, diagonal (naive Bayes), tied or factor. auto is full, or factor for a wide table.  [default: auto]",
+        **_registered("bayesnb.families.continuous.forms", "FORMS"),
     ),
     class_prior_flag("Fix the class weights.  [default: learned]"),
     Flag("--tokenizer", "A regular expression that matches a word.", metavar="REGEX"),
@@ -105,8 +116,8 @@ model_flags = flag_group(
     Flag("--shrinkage", "Plug-in: from 0 to 1, towards a diagonal.  [default: 0]", type=float, metavar="S"),
     Flag(
         "--prior",
-        "Bayesian.  [default: hierarchical]",
-        **_choice("hierarchical", "independent", "conjugate", "jeffreys"),
+        "Bayesian: hierarchical, independent, conjugate or jeffreys.  [default: hierarchical]",
+        **_registered("bayesnb.bayesian.priors", "PRIORS"),
     ),
     Flag(
         "--prior-field",
