@@ -44,15 +44,14 @@ def inference_data(posterior: Posterior, features: list[Name], correlations: boo
         draws.update(_means_and_scales(posterior, pd.Index(features, dtype=object), on_demand=bool(factors)))
     if correlations and not factors:
         draws.update(_correlations(posterior))
-    for position, ((family, _), part) in enumerate(zip(posterior.families, posterior.parts, strict=True)):
+    for part in posterior.parts:
         if isinstance(part, Continuous):
             draws.update(_other_variables(posterior, part, correlations))
             for name, values in part.log_prior.items():
                 log_prior[posterior.prefix(part) + name] = _SAMPLE, values.reshape(shape)
             exact += part.exact
             continue
-        repeats = sum(name == family for name, _ in posterior.families[:position])
-        prefix = f"{family}_{repeats + 1}" if repeats else family
+        prefix = posterior.name_of(part)
         for variable in part.variables():
             name = f"{prefix}_{variable.name}"
             draws.coords[f"{prefix}_entry"] = _coordinate(variable.entries)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesnb.bayesian.posteriors.nearly_empty import prior_of_nearly_empty
 from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
 from bayesnb.bayesian.priors import Conjugate, Hierarchical, Independent, Prior, Shape, degrees_of_freedom
 from bayesnb.bayesian.priors.hierarchical import SIZE_DF
@@ -17,6 +18,7 @@ from bayesnb.core.arrays import Floats, outer
 from bayesnb.core.table import Name
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.elliptical import Elliptical
+from bayesnb.families.continuous.forms.form import DIAGONAL
 from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.model.fitted import FittedModel
 
@@ -33,13 +35,16 @@ def prior_densities(model: FittedModel, draws: int, rng: np.random.Generator) ->
         if isinstance(block, Gaussian)
         for column, *units in zip(block.columns, *block.units, strict=True)
     }
-    for family, columns in model.fit.families:
-        if FAMILIES[family].continuous:
-            centre, spread = prior.units(columns, names, *np.array([observed[c] for c in columns]).T)
-            own = prior.class_centres(model.classes, columns, names, centre)
-            sets = (1, len(columns)) if form.correlated else (len(columns), 1)
-            shape = Shape(len(model.classes), *sets, form.tied, FAMILIES[family].needs_rows)
-            densities.append(draw_prior(prior, columns, (centre if own is None else own, spread), shape, draws, rng))
+    continuous = [(family, columns) for family, columns in model.fit.families if FAMILIES[family].continuous]
+    for position, (family, columns) in enumerate(continuous):
+        centre, spread = prior.units(columns, names, *np.array([observed[c] for c in columns]).T)
+        own = prior.class_centres(model.classes, columns, names, centre)
+        units = (centre if own is None else own, spread)
+        is_nearly_empty = family in dict(continuous[:position])
+        own_prior, own_form = (prior_of_nearly_empty(prior), DIAGONAL) if is_nearly_empty else (prior, form)
+        sets = (1, len(columns)) if own_form.correlated else (len(columns), 1)
+        shape = Shape(len(model.classes), *sets, own_form.tied, FAMILIES[family].needs_rows)
+        densities.append(draw_prior(own_prior, columns, units, shape, draws, rng))
     return densities
 
 

@@ -181,6 +181,8 @@ class _Given:
         known |= {"feature": list(self.columns), "feature_2": list(self.columns)}
         if "pair" in dims:
             known["pair"] = [PAIR.format(a, b) for i, a in enumerate(self.columns) for b in self.columns[i + 1 :]]
+            if "pair" in values.coords and set(values["pair"].to_numpy()) < set(known["pair"]):
+                values = values.reindex(pair=known["pair"], fill_value=0.0)  # Those of different blocks.
         for dim in (dim for dim in known if dim in dims and dim in values.coords):
             labels = pd.Index(map(str, values[dim].to_numpy().tolist()))
             if labels.is_unique and (order := labels.get_indexer(pd.Index(map(str, known[dim])))).min() >= 0:

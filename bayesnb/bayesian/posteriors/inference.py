@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesnb.bayesian.posteriors import nearly_empty
 from bayesnb.bayesian.posteriors.block import Block, Effort
 from bayesnb.bayesian.posteriors.continuous import block_posterior
 from bayesnb.bayesian.posteriors.factors import factor_posterior
@@ -12,7 +13,7 @@ from bayesnb.core.errors import SamplingWarning, warn
 from bayesnb.core.table import Name
 from bayesnb.families import family_of
 from bayesnb.families.continuous.gaussian import Gaussian
-from bayesnb.families.interface import ConjugateFamily, Density
+from bayesnb.families.interface import ConjugateFamily, Density, Family
 from bayesnb.model.summary import Summary
 
 
@@ -34,20 +35,22 @@ def infer(
     else:
         class_weight, mean_weight = fixed[None], fixed
 
-    blocks = sorted(summary.blocks, key=lambda block: block.continuous)
+    blocks: list[tuple[Family, Prior]] = []
+    for family in sorted(summary.blocks, key=lambda block: block.continuous):
+        blocks += nearly_empty.split(family, prior) if isinstance(family, Gaussian) else [(family, prior)]
     parts: list[Continuous | Density] = []
-    for family, seed in zip(blocks, rng.integers(1 << 62, size=len(blocks)).tolist(), strict=True):
+    for (family, own_prior), seed in zip(blocks, rng.integers(1 << 62, size=len(blocks)).tolist(), strict=True):
         if isinstance(family, ConjugateFamily):
             parts.append(family.posterior(prior.strength, draws, seed))
             continue
         assert isinstance(family, Gaussian)
-        block = Block.of(family, summary, prior, names)
+        block = Block.of(family, summary, own_prior, names)
         if directions := family.directions():
             parts.append(factor_posterior(block, directions, effort, seed))
         else:
             parts.append(block_posterior(block, effort, seed))
 
-    families = tuple((family_of(family), family.columns) for family in blocks)
+    families = tuple((family_of(family), family.columns) for family, _ in blocks)
     shape = (effort.chains, effort.draws)
     posterior = Posterior(families, dropped, summary.classes, prior, shape, class_weight, mean_weight, tuple(parts))
     if posterior.sampled and not posterior.diagnosis.ok:

@@ -14,7 +14,6 @@ from bayesnb.bayesian.priors import Prior
 from bayesnb.core.arrays import Floats
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
-from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.forms import FORMS, Form
 from bayesnb.families.interface import Density
 from bayesnb.model.fitted import Fit, FittedModel
@@ -57,10 +56,16 @@ class Posterior(Fit):
     def continuous_blocks(self) -> list[Any]:
         return [part.described for part in self.continuous]
 
+    def name_of(self, part: Continuous | Density) -> str:
+        """Its family's, with a number if an earlier block has that family too."""
+        position = next(i for i, other in enumerate(self.parts) if other is part)
+        family, _ = self.families[position]
+        earlier = sum(name == family for name, _ in self.families[:position])
+        return f"{family}_{earlier + 1}" if earlier else family
+
     def prefix(self, part: Continuous) -> str:
-        """With Gaussian and Student-t blocks side by side, each one's names start with its family's."""
-        family = next(name for (name, _), other in zip(self.families, self.parts, strict=True) if other is part)
-        return f"{family}_" if sum(FAMILIES[name].continuous for name, _ in self.families) > 1 else ""
+        """With several continuous blocks, each one's variables start with its name."""
+        return f"{self.name_of(part)}_" if len(self.continuous) > 1 else ""
 
     def variables_of(self, part: Continuous) -> tuple[dict[str, Draws], dict[str, Any]]:
         """A continuous block's free variables, and the names along their dimensions."""

@@ -130,9 +130,9 @@ class Gaussian(Family):
 
     def directions(self, most: int = limits.CORRELATED_COLUMNS) -> Directions | None:
         """Those in which the form gives the classes a covariance matrix, unless they are the columns themselves."""
-        assert self.rows is not None
         if self.form.find_directions is None:
             return None
+        assert self.rows is not None
         d = len(self.columns)
         rows = self.standardised_rows(*self.units)
         cases = len(self.distinct) + len(self.rows)
@@ -164,11 +164,11 @@ class Gaussian(Family):
         others = "other columns" if self.order_free else "the columns before it"
         for j in np.flatnonzero(redundant):
             reasons[varying.columns[j]] = f"it is redundant, a linear function of {others}"
-        return varying._select(np.flatnonzero(~redundant)), reasons
+        return varying.select(np.flatnonzero(~redundant)), reasons
 
     def _varying(self) -> Self:
         centre, spread = self.units
-        return self._select(np.flatnonzero(~degeneracy.constant(centre, spread**2)))
+        return self.select(np.flatnonzero(~degeneracy.constant(centre, spread**2)))
 
     @cached_property
     def _redundant(self) -> Mask:
@@ -215,7 +215,8 @@ class Gaussian(Family):
         place = {column: j for j, column in enumerate(self.columns)}
         return [place[column] for column in columns]
 
-    def _select(self, keep: Integers) -> Self:
+    def select(self, keep: Integers) -> Self:
+        """The statistics of some of the columns."""
         if len(keep) == len(self.columns):
             return self
         return replace(
