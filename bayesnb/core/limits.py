@@ -7,10 +7,11 @@ from pathlib import Path
 from bayesnb.core.errors import InputError
 
 FEWEST_ROWS = 5  # Behind any number that cross-validation leaves in a model file: a published table's smallest cell.
+# docs/large-data.md gives the cost of a fit at each of these.
 CLASSES = 10_000
 CORRELATED_COLUMNS = 5_000
-SAMPLED_CORRELATED_COLUMNS = 300
-MEMORY_SHARE = 0.75
+SAMPLED_CORRELATED_COLUMNS = 150
+MEMORY_SHARE = 0.75  # The rest is for the user's own data and other programs.
 
 FACTOR = "Use the Bayesian classifier with covariance='factor' (--covariance factor), which takes any width."
 DIAGONAL = "Use the plug-in classifier with covariance='diagonal' (--covariance diagonal), which holds the least."
