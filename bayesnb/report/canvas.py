@@ -92,7 +92,7 @@ def _lay_out(figure: Figure, axes: list[Axes], height: float) -> None:
         (_LETTER * style.width(text) + _CAPITAL * sum(c.isupper() or c in "%mw" for c in text) for text in ticks),
         default=0,
     )
-    left = max(widest + 0.16 + _LINE * bool(axes[0].get_ylabel()), 0.2)
+    left = max(widest + 0.19 + _LINE * bool(axes[0].get_ylabel()), 0.2)
     titled = any(ax.get_title("left") or ax.yaxis.get_major_formatter().get_offset() for ax in axes)
     top = 0.08 + _LINE * (titled + style.key_rows(axes[0]))
     bottom = 0.42
@@ -105,7 +105,7 @@ def _lay_out(figure: Figure, axes: list[Axes], height: float) -> None:
     figure.subplots_adjust(left / WIDTH, bottom / whole, 1 - 0.2 / WIDTH, 1 - top / whole, hspace=gap / height)
     for ax in axes:  # With their places fixed, the labels need not measure the ticks.
         ax.xaxis.set_label_coords(0.5, -0.23 / height)
-        ax.yaxis.set_label_coords(-(widest + 0.14) / (WIDTH - left - 0.2), 0.5)
+        ax.yaxis.set_label_coords(-(widest + 0.17) / (WIDTH - left - 0.2), 0.5)
 
 
 def _tick_labels(axis: Axis) -> list[str]:
