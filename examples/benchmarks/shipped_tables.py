@@ -19,18 +19,25 @@ import bayesnb
 WORK = Path("bayesnb-study")
 KEPT = ("gain_plug_in.svg", "differences.csv")  # Of the export.
 
+
+def named(load):
+    """One of scikit-learn's tables, with its columns' and classes' names."""
+    bunch = load(as_frame=True)
+    return bunch.data.rename(columns=str), bunch.target_names[bunch.target].tolist()
+
+
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s")
     logging.getLogger("bayesnb").setLevel(logging.INFO)
     penguins = load_penguins().drop(columns="year")
     patients, progression = datasets.load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     tables = {
-        "iris": datasets.load_iris(return_X_y=True),
-        "wine": datasets.load_wine(return_X_y=True),
+        "iris": named(datasets.load_iris),
+        "wine": named(datasets.load_wine),
         "penguins": (penguins.drop(columns="species"), penguins["species"]),
         "diabetes": (patients, np.where(progression > progression.median(), "faster", "slower")),
-        "breast cancer": datasets.load_breast_cancer(return_X_y=True),
-        "digits": datasets.load_digits(return_X_y=True),
+        "breast-cancer": named(datasets.load_breast_cancer),
+        "digits": named(datasets.load_digits),
     }
     study = bayesnb.study(tables, sizes=[20, 50, 100, 200, 350], folder=WORK)
     folder, export = study.write(sys.argv[1]), study.export(WORK / "export")
