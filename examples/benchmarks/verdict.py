@@ -2,7 +2,7 @@
 
 python verdict.py [calibration] [leaks] [labels] [--prior conjugate]
 
-Each part takes a few minutes under the conjugate prior, and "leaks" a quarter of an hour under the default.
+Each part takes a few minutes under the conjugate prior. The default prior adds a run of NUTS to every fit.
 """
 
 import argparse
