@@ -30,7 +30,10 @@ def machine_memory() -> int:
 def require_memory(numbers: float, purpose: str, remedy: str) -> None:
     """Refuse to hold so many float64 numbers if they would not fit."""
     needed = 8 * numbers
-    if needed > 1 << 26 and needed > (allowed := MEMORY_SHARE * machine_memory()):
+    if needed < 1 << 26:  # Any machine has this much, so it is not asked.
+        return
+    allowed = MEMORY_SHARE * machine_memory()
+    if needed > allowed:
         raise InputError(
             f"{purpose} would need about {needed / 1e9:,.1f} GB of memory, and the limit on this machine is "
             f"{allowed / 1e9:,.1f} GB. {remedy}"

@@ -47,7 +47,8 @@ class Estimation:
 
     def require_observed(self, count: Floats, columns: tuple[Name, ...]) -> None:
         """Refuse a class that has rows but, by ``count`` (K, d), no value in one of the columns."""
-        if (unobserved := (count == 0) & (self.counts[:, None] > 0)).any():
+        unobserved = (count == 0) & (self.counts[:, None] > 0)
+        if unobserved.any():
             k, j = np.argwhere(unobserved)[0]
             raise SingularClassError(
                 f"Class {listed([self.classes[k]])} has no plug-in fit: column {columns[j]!r} is never observed in it. "

@@ -45,7 +45,8 @@ class Surprise:
     def log_tail(self) -> Floats:
         """(K, rows): the log of the chance that a new row of the class is at least this surprising."""
         mean, variance, third = np.moveaxis(self.cumulants, -1, 0)
-        varies, excess = variance > 1e-12, self.value - mean
+        varies = variance > 1e-12
+        excess = self.value - mean
         sd = np.sqrt(np.where(varies, variance, 1.0))
         shape = 4 / np.clip(third / sd**3, 0.01, None) ** 2
         smooth = log_gamma_tail(shape, np.maximum(shape + excess / sd * np.sqrt(shape), 0.0))
@@ -76,7 +77,9 @@ def log_gamma_tail(shape: Floats, x: Floats) -> Floats:
     """log P(Gamma(``shape``) > x). Where that underflows, it is the signed root of the deviance taken as normal."""
     with np.errstate(divide="ignore", invalid="ignore"):
         log_tail = np.log(gammaincc(shape, x))
-        if (far := log_tail < -700).any():
-            a, x = np.broadcast_to(shape, far.shape)[far], np.minimum(x[far], 1e300)
+        far = log_tail < -700
+        if far.any():
+            a = np.broadcast_to(shape, far.shape)[far]
+            x = np.minimum(x[far], 1e300)
             log_tail[far] = np.minimum(log_ndtr(-np.sqrt(2 * (x - a - a * np.log(x / a)))), -700)
     return log_tail

@@ -89,7 +89,8 @@ def decide(
     if unseen:
         table["unseen"] = np.sum(unseen, axis=0)
     tail = tail[scores.span]
-    novel, unsure = tail < policy.novelty, probability.max(axis=0) < (policy.threshold or 0.0)
+    novel = tail < policy.novelty
+    unsure = probability.max(axis=0) < (policy.threshold or 0.0)
     reasons = ["", f"no class reaches probability {policy.threshold}", "novel: unlike the rows of every class"]
     reason = np.array([*reasons, f"{reasons[2]}; {reasons[1]}"], dtype=object)[unsure + 2 * novel]
     return table | {"tail_probability": tail, "novel": novel, "abstain": novel | unsure, "reason": reason}

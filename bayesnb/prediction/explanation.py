@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from bayesnb.families.interface import Evidence
 from bayesnb.prediction.predictor import Scores
 
-CLASS_WEIGHTS, AVERAGING = "(class weights)", "(averaging over draws)"
+CLASS_WEIGHTS = "(class weights)"
+AVERAGING = "(averaging over draws)"
 RECALIBRATION = "(recalibration)"
 
 
@@ -23,8 +24,9 @@ def explain(scores: Scores, classes: NDArray[Any], predictive: str) -> pd.DataFr
     first, second = np.argsort(-log_probability, axis=0, kind="stable")[:2]
     rows = np.arange(len(first))
     parts = scores.evidence(first, second)
-    for part, (density, data) in zip(parts, scores.blocks, strict=True) if scores.zeros is not None else ():
-        if (zeros := density.zeros(data)) is not None:
+    for part, (density, data) in zip(parts, scores.blocks, strict=False):  # Only plug-in fits have zeros.
+        zeros = density.zeros(data)
+        if zeros is not None:
             certain = np.isinf(log_probability[second, rows]) & (zeros[second, rows] > zeros[first, rows])
             part.value[certain[part.row] & part.decisive] = np.inf
 

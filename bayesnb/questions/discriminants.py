@@ -21,7 +21,8 @@ from bayesnb.model.fitted import FittedModel
 from bayesnb.questions.edited import DRAWS
 
 _WIDEST = 1_000  # Measurements whose covariance is formed. More are scored as any other block is.
-_SIMULATED, _FEWEST = 2_000, 50  # Rows in all, and of each class, that give the moments of a log density.
+_SIMULATED = 2_000  # Rows that give the moments of a log density, to about 2%,
+_FEWEST = 50  # and the fewest of each class.
 _CELLS = 1 << 22
 _LOG_ZERO = -7.0  # Stands in for the log of a probability of zero.
 
@@ -31,7 +32,8 @@ Moments = tuple[Floats, Floats, Floats]  # Scores (rows, K), their mean in each 
 def discriminant_coordinates(model: FittedModel, table: Table) -> Floats:
     """(rows, at most K − 1), the best first. The mean of the classes is at zero, and gaps draw a row towards it."""
     predictor = model.stated().thinned(DRAWS)
-    weight, linear = predictor.weights("mean"), 0 < len(model.continuous_columns) <= _WIDEST
+    weight = predictor.weights("mean")
+    linear = 0 < len(model.continuous_columns) <= _WIDEST
     blocks = [_linear(model, table, weight)] if linear else []
     for (family, _), density in zip(model.fit.families, predictor.densities, strict=True):
         if not (linear and FAMILIES[family].continuous):
@@ -51,9 +53,11 @@ def discriminant_coordinates(model: FittedModel, table: Table) -> Floats:
 
 
 def _linear(model: FittedModel, table: Table, weight: Floats) -> Moments:
-    covariance, means = np.tensordot(weight, model.covariances(), 1), model.means()
+    covariance = np.tensordot(weight, model.covariances(), 1)
+    means = model.means()
     scale = np.sqrt(np.diag(covariance))
-    correlation, offsets = covariance / np.outer(scale, scale), (means - weight @ means) / scale
+    correlation = covariance / np.outer(scale, scale)
+    offsets = (means - weight @ means) / scale
     for (family, _), density in zip(model.fit.families, model.stated().densities, strict=True):
         if FAMILIES[family].continuous:
             density.encode(table)  # Refuses what a prediction would.
@@ -69,14 +73,17 @@ def _linear(model: FittedModel, table: Table, weight: Floats) -> Moments:
 def _logarithmic(density: Density, table: Table, weight: Floats) -> Moments:
     def scored(rows: Table) -> Floats:
         """Less their mean over the classes, so that what is merely common or rare plays no part."""
-        data, pieces = density.encode(rows), [np.zeros((0, len(weight)))]
+        data = density.encode(rows)
+        pieces = [np.zeros((0, len(weight)))]
         for span in spans(len(rows), _CELLS // max(len(weight) * DRAWS, len(density.columns))):
-            logs, zeros = log_mean_exp(density.log_predictive(data[span])), density.zeros(data[span])
+            logs = log_mean_exp(density.log_predictive(data[span]))
+            zeros = density.zeros(data[span])
             logs = logs if zeros is None else logs + _LOG_ZERO * zeros
             pieces.append((logs - weight @ logs).T)
         return np.concatenate(pieces)
 
-    rng, each = np.random.default_rng(0), max(_FEWEST, min(_SIMULATED, _CELLS // len(density.columns)) // len(weight))
+    rng = np.random.default_rng(0)
+    each = max(_FEWEST, min(_SIMULATED, _CELLS // len(density.columns)) // len(weight))
     means, within = np.zeros((2, len(weight), len(weight)))
     for k in np.flatnonzero(weight):
         with silenced():

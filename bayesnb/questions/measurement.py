@@ -86,7 +86,8 @@ def _trials(model: FittedModel, table: Table, gaps: Mask, belief: Floats) -> Ite
         rows = wanting[span]
         centre, spread = _conditional(means, covariances, table.take(rows).numbers(measured))
         for j in np.flatnonzero(gaps[rows].any(axis=0)).tolist():
-            name, own = table.names[j], gaps[rows, j]
+            name = table.names[j]
+            own = gaps[rows, j]
             if name in place:
                 values, chance = _quadrature(
                     belief[rows[own]], centre[own, :, place[name]], spread[own, :, place[name]]

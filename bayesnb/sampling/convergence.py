@@ -20,7 +20,8 @@ _TAILS = np.array([0.05, 0.95])
 def e_bfmi(energy: Floats) -> float:
     """The smallest, among chains, of how far one step moves the energy against how far it ranges."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        steps, deviations = np.diff(energy, axis=1), energy - energy.mean(axis=1, keepdims=True)
+        steps = np.diff(energy, axis=1)
+        deviations = energy - energy.mean(axis=1, keepdims=True)
         return float(np.min(np.sum(steps**2, axis=1) / np.sum(deviations**2, axis=1)))
 
 
@@ -65,11 +66,13 @@ def _blom_scores(size: int) -> Any:
 def _normal_scores(ordered: Floats, order: Any) -> Any:
     """The normal scores of sorted draws, put back in their places. Ties share their mean rank."""
     size = ordered.shape[1]
-    table, same = _blom_scores(size), np.zeros((len(ordered), size), dtype=bool)
+    table = _blom_scores(size)
+    same = np.zeros((len(ordered), size), dtype=bool)
     np.equal(ordered[:, 1:], ordered[:, :-1], out=same[:, 1:])
     scores = np.empty(ordered.size, dtype=np.float32)
     scores[order] = table[::2]
-    if len(tied := np.flatnonzero(same)):
+    tied = np.flatnonzero(same)
+    if len(tied):
         tied = np.union1d(tied - 1, tied)
         first = np.flatnonzero(~same.ravel()[tied])
         run = np.diff(first, append=len(tied))
@@ -79,7 +82,8 @@ def _normal_scores(ordered: Floats, order: Any) -> Any:
 
 def _r_hat(chains: Any) -> Floats:
     """Of normal scores, whose chains' means are too small for raw squares to lose precision."""
-    length, means = chains.shape[-1], chains.mean(axis=-1).astype(np.float64)
+    length = chains.shape[-1]
+    means = chains.mean(axis=-1).astype(np.float64)
     within = np.mean(np.vecdot(chains, chains) - length * means**2, axis=-1) / (length - 1)
     return np.sqrt(means.var(axis=-1, ddof=1) / within + (length - 1) / length)
 
@@ -91,18 +95,22 @@ def _ess(chains: Any) -> Floats:
     """
     parameters, count, length = chains.shape
     means = chains.mean(axis=-1, keepdims=True)
-    centred, going = chains - means, np.arange(parameters)
+    centred = chains - means
+    going = np.arange(parameters)
 
     def autocovariance(lag: int) -> Floats:
         return np.vecdot(centred[..., lag:], centred[..., : length - lag]).mean(axis=1, dtype=np.float64) / length
 
     variance = autocovariance(0)
-    within, total = variance * length / (length - 1), variance + means[..., 0].var(axis=1, ddof=1)
-    time, least = np.full(parameters, -1.0), np.full(parameters, np.inf)
+    within = variance * length / (length - 1)
+    total = variance + means[..., 0].var(axis=1, ddof=1)
+    time = np.full(parameters, -1.0)
+    least = np.full(parameters, np.inf)
     for lag in range(0, length - 2, 2):
         even, odd = (1 - (within[going] - autocovariance(lag + i)) / total[going] for i in (0, 1))
         even = even if lag else np.ones(parameters)
-        least[going] = np.minimum(least[going], pair := even + odd)
+        pair = even + odd
+        least[going] = np.minimum(least[going], pair)
         more = (pair > 0) & (lag + 2 < length - 2)
         time[going] += np.where(more, 2 * least[going], np.where(pair >= 0, even, np.maximum(even, 0.0)))
         if not more.all():

@@ -17,7 +17,8 @@ class Metric(NamedTuple):
     scale: Any
 
     def apply(self, z: Array) -> Array:
-        if not (coupled := len(self.dense)):
+        coupled = len(self.dense)
+        if not coupled:
             return self.scale * z
         return jnp.concatenate([self.dense @ z[:coupled], self.scale * z[coupled:]])
 

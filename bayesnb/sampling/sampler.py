@@ -54,7 +54,8 @@ class Sampler:
             z, along_z = (
                 np.concatenate([r[name] for r in records], axis=1)[:, length // 4 :] for name in ("z", "gradient")
             )
-            positions, gradients = self.metric.positions(z), self.metric.gradients(along_z)
+            positions = self.metric.positions(z)
+            gradients = self.metric.gradients(along_z)
             if window < _EARLY_WINDOWS and self.target.provisional:
                 chains = self.values(positions[:, -min(SEGMENT, -(-length // 2)) :])
                 self.target = self.target.refined(jax.tree.map(lambda *parts: np.concatenate(parts), *chains))
@@ -70,7 +71,8 @@ class Sampler:
         A transition of step size zero, from a state of enormous potential, moves to the same position with its
         true potential and gradient. That saves compiling the gradient a second time.
         """
-        size, coupled = self.target.size, self.target.coupled
+        size = self.target.size
+        coupled = self.target.coupled
         self.metric = Metric(np.eye(coupled), np.eye(coupled), np.ones(size - coupled))
         keys = self.rng.integers(1 << 32, size=(self.count, 2), dtype=np.uint32)
         positions = self.rng.uniform(-1, 1, (self.count, size))

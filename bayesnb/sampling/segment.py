@@ -20,12 +20,14 @@ from bayesnb.core.arrays import Floats
 from bayesnb.core.threads import cores
 from bayesnb.sampling.metric import Metric
 
-SEGMENT = 125  # Draws that one compiled call can return.
-ACCEPTANCE = 0.8
+SEGMENT = 125  # Draws that one compiled call returns: an eighth of the default, so that progress shows.
+ACCEPTANCE = 0.8  # The usual target, as in Stan and NumPyro.
 # Where long steps are accepted the posterior is nearly normal, and a path of seven ends at a nearly independent
 # draw. Longer steps or paths gain nothing, and NUTS can miss the U-turn of a path that comes full circle.
-LONG_STEP, LONGEST_STEP = 0.4, 0.55
-_SHORT_DEPTH, TREE_DEPTH = 3, 8  # With long steps, and otherwise.
+LONG_STEP = 0.4
+LONGEST_STEP = 0.55
+_SHORT_DEPTH = 3  # Of a tree of long steps: that path of seven.
+TREE_DEPTH = 8  # Otherwise. A posterior that needs longer paths than 255 steps is better reported than waited for.
 _GENERATOR = "threefry2x32"  # JAX's default, named so that a user's own setting cannot change the draws.
 STATISTICS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate")
 # The cores are busy with chains, and the matrices are small, so XLA's own threads would only add overhead.
@@ -116,7 +118,8 @@ def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[
     def transition(i: Array, carry: Any) -> Any:
         (z, gradient, potential, key), tuning, record = carry
         angle = jnp.where(plan.adapt & (i > 0), jnp.minimum(jnp.exp(tuning[0]), LONGEST_STEP), plan.step_size)
-        kick, drift = 2 * jnp.tan(angle / 2), jnp.full(len(z), jnp.cos(angle / 2) ** 2)
+        kick = 2 * jnp.tan(angle / 2)
+        drift = jnp.full(len(z), jnp.cos(angle / 2) ** 2)
         short_path = (angle >= LONG_STEP) | (angle == 0)
         state = start._replace(
             i=jnp.where(short_path, 0, 1),  # NumPyro picks a tree depth by whether i is in its own warm-up.

@@ -92,7 +92,8 @@ def _codes(y: Any, table: Table, model: FittedModel) -> Integers:
     """Each row's class, and -1 where its label is missing."""
     labels = as_labels(y, len(table))
     codes = positions(labels, model.classes)
-    if len(unknown := pd.unique(labels[(codes < 0) & ~pd.isna(labels)])):
+    unknown = pd.unique(labels[(codes < 0) & ~pd.isna(labels)])
+    if len(unknown):
         raise InputError(
             f"y holds {listed(unknown)}, but the model's classes are {listed(model.classes)}. Leave those rows out."
         )
@@ -107,7 +108,8 @@ def _log_likelihood(model: FittedModel, table: Table, codes: Integers) -> xr.Dat
     values = np.empty((chains * draws, len(table)))
 
     def fill(scores: Scores) -> None:
-        joint, known = scores.log_joint(), codes[scores.span]
+        joint = scores.log_joint()
+        known = codes[scores.span]
         own = joint[known, np.arange(len(known))]
         own[known < 0] = np.logaddexp.reduce(joint[:, known < 0], axis=0)
         values[:, scores.span] = own.T
@@ -140,7 +142,8 @@ def _rows(
     for column in (None, *columns):
         simulated = [found[column] for found in replicates.values()]
         if column is None:
-            observed, levels = np.where(codes < 0, np.nan, codes), [str(label) for label in model.classes]
+            observed = np.where(codes < 0, np.nan, codes)
+            levels = [str(label) for label in model.classes]
         else:
             observed, simulated, levels = _as_numbers(table, column, simulated)
         name = _unused("y" if column is None else str(column), taken)
@@ -194,7 +197,7 @@ def _as_numbers(table: Table, column: Name, simulated: list[Any]) -> tuple[Float
         if simulated[0].dtype == bool:
             return np.sign(observed), [values.astype(int) for values in simulated], []
         return observed, simulated, []
-    values = [None if pd.isna(v) else v if isinstance(v, Real | np.bool_) else str(v) for v in series.tolist()]
+    values = [None if pd.isna(value) else _level(value) for value in series.tolist()]
     found = {value for array in (np.array(values, dtype=object), *simulated) for value in pd.unique(array.ravel())}
     levels = pd.Index(sorted(found - {None}, key=lambda level: (isinstance(level, str), level)), dtype=object)
     observed, *simulated = (
@@ -202,6 +205,10 @@ def _as_numbers(table: Table, column: Name, simulated: list[Any]) -> tuple[Float
         for array in (np.array(values, dtype=object), *simulated)
     )
     return np.where(observed < 0, np.nan, observed), simulated, [str(level) for level in levels]
+
+
+def _level(value: Any) -> Any:
+    return value if isinstance(value, Real | np.bool_) else str(value)
 
 
 def _unused(name: str, taken: set[str]) -> str:

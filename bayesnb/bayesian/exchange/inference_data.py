@@ -101,7 +101,8 @@ def _correlations(posterior: Posterior) -> dict[str, xr.DataArray]:
     """Those within each block. Blocks are uncorrelated."""
     blocks = []
     for part in posterior.continuous:
-        if (matrices := getattr(part.density, "correlation", None)) is not None:
+        matrices = getattr(part.density, "correlation", None)
+        if matrices is not None:
             by_class = np.broadcast_to(matrices, (len(matrices), len(posterior.classes), *matrices.shape[2:]))
             blocks.append(_pairs(_by_chain(by_class, posterior.shape), ("class", "pair"), part.axes))
     return {"correlation": xr.concat(blocks, "pair")} if blocks else {}
@@ -139,7 +140,8 @@ def _factors(posterior: Posterior) -> xr.Dataset:
     factors = xr.Dataset()
     for part in posterior.continuous:
         if isinstance(part, Projected):
-            density, prefix = part.density, posterior.prefix(part)
+            density = part.density
+            prefix = posterior.prefix(part)
             feature, factor, other = (prefix + dim for dim in ("feature", "factor", "factor_2"))
             variables = {
                 f"{prefix}loading": ((feature, factor), density.unit[:, None] * density.basis),

@@ -25,7 +25,9 @@ from bayesnb.model.fitted import FittedModel
 
 def prior_densities(model: FittedModel, draws: int, rng: np.random.Generator) -> list[Elliptical]:
     """Draws from the prior of each continuous block; none if it is improper, or lies along estimated directions."""
-    prior, names, form = posterior_of(model).prior, model.layout.names, form_of(model)
+    prior = posterior_of(model).prior
+    names = model.layout.names
+    form = form_of(model)
     if not prior.proper or form.find_directions:
         return []
     densities = []

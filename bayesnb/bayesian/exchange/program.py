@@ -31,7 +31,8 @@ class Columns(NamedTuple):
 
 def numpyro_program(model: FittedModel) -> tuple[Callable[..., None], tuple[Any, ...]]:
     """``(program, args)``. The arguments are the count of each class, and the statistics of the continuous columns."""
-    posterior, summary = posterior_of(model), model.summary
+    posterior = posterior_of(model)
+    summary = model.summary
     order = pd.Index(model.continuous_columns)
     if form_of(model).find_directions:
         raise InputError(

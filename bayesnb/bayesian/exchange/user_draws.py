@@ -47,25 +47,29 @@ def as_part(density: Any, sample_stats: dict[str, Any] | None = None) -> Sampled
 def with_draws(model: FittedModel, draws: Any) -> FittedModel:
     """The ``model``'s columns, classes and statistics, under the given ``draws``. Discrete blocks are independent of
     the continuous ones, so they keep their exact posteriors, drawn as often as the user's."""
-    columns, posterior = tuple(model.continuous_columns), posterior_of(model)
+    columns = tuple(model.continuous_columns)
+    posterior = posterior_of(model)
     if not columns:
         raise InputError("with_draws takes the parameters of Gaussian or Student-t columns, and this model has none.")
     given = _Given(draws, model.classes.tolist(), columns)
-    count, rng = int(np.prod(given.shape)), np.random.default_rng(0)
+    count = int(np.prod(given.shape))
+    rng = np.random.default_rng(0)
     if "class_weight" in given.values:
         weight = given.class_weight()
         mean_weight = weight.mean(axis=0)
-    elif len(weight := posterior.class_weight) > 1:
+    elif len(posterior.class_weight) > 1:
         weight = rng.dirichlet(model.summary.counts + posterior.prior.class_concentration, count)
         mean_weight = posterior.exact_weight
     else:
+        weight = posterior.class_weight
         mean_weight = weight[0]
 
     statistics = {kept.columns: kept for kept, _ in (block.informative() for block in model.summary.blocks)}
     blocks: list[tuple[tuple[str, Any], Any]] = []
     for (family, names), part in zip(posterior.families, posterior.parts, strict=True):
         if not FAMILIES[family].continuous:
-            if given.shape != posterior.shape and isinstance(block := statistics[names], ConjugateFamily):
+            block = statistics.get(names)
+            if given.shape != posterior.shape and isinstance(block, ConjugateFamily):
                 part = block.posterior(posterior.prior.strength, count, int(rng.integers(1 << 62)))
             blocks.append(((family, names), part))
     density = given.density(correlated=form_of(model).correlated and len(columns) > 1)
@@ -101,7 +105,8 @@ class _Given:
             )
         if stray := [name for name in self.values if str(name).endswith("_degrees_of_freedom")]:
             raise InputError(f"with_draws makes one block of all continuous columns, so it cannot use {listed(stray)}.")
-        self.classes, self.columns = classes, columns
+        self.classes = classes
+        self.columns = columns
         shape = self._array("mean").shape
         self.leading = shape[:-2]
         if shape[-2:] != (len(classes), len(columns)) or len(shape) not in (3, 4) or np.prod(self.leading) < 2:
@@ -117,7 +122,8 @@ class _Given:
 
     def density(self, correlated: bool) -> Elliptical:
         K, d = len(self.classes), len(self.columns)
-        mean, scale = self._flat("mean", (K, d)), self._flat("scale", (K, d), (1, d), (d,), positive=True)
+        mean = self._flat("mean", (K, d))
+        scale = self._flat("scale", (K, d), (1, d), (d,), positive=True)
         correlation = self._correlation() if correlated or "correlation" in self.values else None
         df = None
         if "degrees_of_freedom" in self.values:
@@ -163,7 +169,8 @@ class _Given:
 
     def _flat(self, name: str, *shapes: tuple[int, ...], positive: bool = False) -> Floats:
         """(S, K, …), or (S, 1, …) if the classes share it. The first of its allowed ``shapes`` is the full one."""
-        values, allowed = self._array(name), [(*self.leading, *shape) for shape in shapes]
+        values = self._array(name)
+        allowed = [(*self.leading, *shape) for shape in shapes]
         if values.shape not in allowed:
             shared = f", or {allowed[-1]} if the classes share it" if len(shapes) > 1 else ""
             raise InputError(f"{name} has shape {values.shape}, but beside mean it must be {allowed[0]}{shared}.")
@@ -185,8 +192,9 @@ class _Given:
                 values = values.reindex(pair=known["pair"], fill_value=0.0)  # Those of different blocks.
         for dim in (dim for dim in known if dim in dims and dim in values.coords):
             labels = pd.Index(map(str, values[dim].to_numpy().tolist()))
-            if labels.is_unique and (order := labels.get_indexer(pd.Index(map(str, known[dim])))).min() >= 0:
-                values = values.isel({dim: order})
+            wanted = pd.Index(map(str, known[dim]))
+            if labels.is_unique and wanted.isin(labels).all():
+                values = values.isel({dim: labels.get_indexer(wanted)})
             elif values[dim].to_numpy().tolist() != list(range(len(labels))):  # Which is ArviZ's way to name none.
                 raise InputError(f"{name}'s {dim} holds {listed(labels)}, but the model's are {listed(known[dim])}.")
         if dims:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def _until_trusted(record: "_Record", bar: Any) -> Sampled:
         if diagnosis.divergences:
             is_done = not retries
         else:
-            is_done = diagnosis.ok or record.thinning == MOST_THINNING or np.prod(shape) < ENOUGH_TO_PASS
+            is_done = diagnosis.ok or record.thinning == MOST_THINNING or prod(shape) < ENOUGH_TO_PASS
         if is_done:
             return sampled
         budget -= record.steps() / (_SMALLER_STEP if diagnosis.divergences else 1)
@@ -162,7 +163,8 @@ class _Record:
         values["mean"] = block.origin + block.spread * values["mean"].reshape(*values["mean"].shape[:2], -1)
         if "class_df" in values:
             self.integrated = True
-            df, scatter = values.pop("class_df"), values.pop("class_scatter")
+            df = values.pop("class_df")
+            scatter = values.pop("class_scatter")
             values["covariance"] = draw_inverse_wishart(df, scatter, rng)
             if not block.family.needs_rows:
                 kept = slice(-span.start % self.stride, None, self.stride)
@@ -170,7 +172,8 @@ class _Record:
         elif "covariance" not in values:
             values["covariance"] = values.pop("shared_covariance")
         for prefix in ("", "shared_"):
-            if (covariance := values.pop(f"{prefix}covariance", None)) is not None:
+            covariance = values.pop(f"{prefix}covariance", None)
+            if covariance is not None:
                 scale = np.sqrt(diagonal(covariance))
                 values[f"{prefix}scale"] = scale.reshape(*scale.shape[:2], -1) * block.spread
                 if scale.shape[-1] > 1:
@@ -179,7 +182,8 @@ class _Record:
         return values
 
     def sampled(self) -> Sampled:
-        block, arrays = self.block, self.arrays
+        block = self.block
+        arrays = self.arrays
         flat = {name: values.reshape(-1, *values.shape[2:]) for name, values in arrays.items()}
         df = 1 + np.exp(flat["tail"]) if "tail" in flat else None
         density = Elliptical(block.family.columns, flat["mean"], flat["scale"], flat.get("correlation"), df)

@@ -124,7 +124,8 @@ def row_weight(log_w: Array, frequency: Array, df: Array, columns: int, weighted
 
     A row of frequency f stands for f rows, whose weights matter only through their mean; w is that mean.
     """
-    f, a = frequency, df[:, None] / 2
+    f = frequency
+    a = df[:, None] / 2
     shape = a + columns / 2
     density = f * (a * jnp.log(a) - log_gamma(a) - a * jnp.exp(log_w) + shape * log_w)
     if not weighted:

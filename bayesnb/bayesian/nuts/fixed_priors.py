@@ -48,7 +48,8 @@ class ConjugateTarget(_WishartTarget):
         return around(data, (data.scatter + scatter) / rows[..., None, None])
 
     def model(self, trace: Trace) -> None:
-        prior, b = self.prior, self.data.shape.size
+        prior = self.prior
+        b = self.data.shape.size
         df, scatter = prior.wishart(b)
         covariance = trace.wishart(df, scatter)
         mean = trace.mean_given(covariance, np.inf, prior.mean_rows)

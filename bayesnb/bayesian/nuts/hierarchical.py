@@ -39,7 +39,8 @@ class HierarchicalTarget(Reparameterised):
         return self.approximation.hierarchy
 
     def own_shapes(self) -> ParameterShapes:
-        shape, rows = self.data.shape, self.data.rows
+        shape = self.data.shape
+        rows = self.data.rows
         learned: dict[str, tuple[int, ...]] = {"learned": (len(self.prior.hyperpriors(shape.size, shape.tied)),)}
         if shape.heavy_tails and not shape.tied:
             learned["log_size"] = (shape.classes - 1,)
@@ -53,7 +54,8 @@ class HierarchicalTarget(Reparameterised):
         return replace(shapes, others=shapes.others | {"row_weight": rows.frequency.shape})
 
     def model(self, trace: Trace) -> None:
-        prior, shape = self.prior, self.data.shape
+        prior = self.prior
+        shape = self.data.shape
         learned, tuning = self._hyperparameters(trace)
         eta = 0.5 + learned.get("concentration", 0.5)
         trace.values |= learned | ({"concentration": eta} if shape.size > 1 else {})
@@ -108,7 +110,8 @@ class HierarchicalTarget(Reparameterised):
     def _collapsed(self, trace: Trace, wishart: densities.InverseWishart, log_growth: Array, mean_sd: Array) -> Array:
         """The means, and the likelihood with the covariances integrated out. ``log_growth`` (K, B) is how much larger
         each class's prior covariance is than the approximation's."""
-        data, guess = self.data, self.guess
+        data = self.data
+        guess = self.guess
         row_weight = gaps = None
         shift: Any = np.zeros(data.shape.classes)
         if data.shape.heavy_tails:
@@ -120,7 +123,9 @@ class HierarchicalTarget(Reparameterised):
             trace.values["_scatter"] = moments.scatter
 
         # With Σ integrated out, a class's mean is Student-t, and this is about its scale along the class's axes.
-        b, df, axes = data.shape.size, wishart.df, self.approximation.axes
+        b = data.shape.size
+        df = wishart.df
+        axes = self.approximation.axes
         usual_df = b + 1 + jnp.exp(guess.logs[-1])
         borrowed = (1 - guess.own_share) * (df / usual_df * jnp.exp(log_growth))[..., None]
         spread = self.approximation.variance * (borrowed + guess.own_share * jnp.exp(shift)[:, None, None])
@@ -140,7 +145,8 @@ class HierarchicalTarget(Reparameterised):
         If a class's covariance and all its rows' weights grow together, the rows cannot tell. The weights follow the
         covariance's prior as far as it holds them more tightly than their own prior does.
         """
-        data, tail = self.data, trace.tail_df
+        data = self.data
+        tail = trace.tail_df
         assert data.rows is not None
         held = data.columns * df / (df + data.statistics.count[:, 0])
         shift = held / (held + tail) * log_growth

@@ -43,7 +43,9 @@ def from_statistics(prior: Hierarchical, data: Data) -> Approximation:
     """Around the hyperparameters' prior medians."""
     classes, _, b = data.shape.means
     logs = np.log([each.median for each in prior.hyperpriors(b, data.shape.tied).values()])
-    tail, scatter, row_weight = data.tail, data.scatter, None
+    tail = data.tail
+    scatter = data.scatter
+    row_weight = None
     if data.rows is not None and not data.has_gaps and not data.shape.tied:
         # The rows' weights start equal. A rough fit's own weights can be far off with few rows.
         row_weight = np.ones(data.rows.frequency.shape)
@@ -75,8 +77,10 @@ def tuned_for(names: list[str]) -> Floats:
 
 
 def _around(prior: Hierarchical, data: Data, point: _Point) -> Approximation:
-    b, count = data.shape.size, data.statistics.count
-    shared, scatter = point.shared, point.scatter
+    b = data.shape.size
+    count = data.statistics.count
+    shared = point.shared
+    scatter = point.scatter
     priors = prior.hyperpriors(b, data.shape.tied)
     usual = tuned_for(list(priors)) @ point.logs
     concentrations, poolings = np.exp(usual[:, None, None, None] + approximation.NODES)

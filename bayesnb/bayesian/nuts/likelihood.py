@@ -106,7 +106,8 @@ class Data:
             assert self.rows is not None
             rows = self.rows.centred
             w = self.rows.frequency if row_weight is None else self.rows.frequency * row_weight
-            if (where := self.rows.gaps) is not None:
+            where = self.rows.gaps
+            if where is not None:
                 cell = where.row * rows.shape[-1] + where.column
                 filled = rearranged(jnp.ravel(gaps * where.real), jnp.maximum(where.source, 0), cell.ravel())
                 rows = rows + jnp.where(where.source >= 0, filled, 0.0).reshape(rows.shape)
@@ -141,7 +142,8 @@ class Data:
             distance = jnp.sum((residual**2 + rows.observed * self.floor.reshape(-1, 1, d)) * precision, axis=-1)
             log_dets = jnp.sum(rows.observed * covariance.log_det[:, None, :], axis=-1)
         else:
-            whitener, log_dets = covariance.whitener[:, 0], covariance.log_det
+            whitener = covariance.whitener[:, 0]
+            log_dets = covariance.log_det
             if rows.gaps is not None:
                 residual, correction = _marginalise(residual, whitener, rows.gaps)
                 log_dets = log_dets + correction
@@ -196,9 +198,11 @@ def _padded(rows: Rows, mean: Floats, correlated: bool, room: int) -> PaddedRows
     members = groups(rows.codes, classes)
     largest = max(map(len, members))
     n = _rounded_up(room if largest <= room <= max(2 * largest, _CHEAP_ROWS) else largest, 32)
-    values, frequency = np.zeros((classes, n, d)), np.zeros((classes, n))
+    values = np.zeros((classes, n, d))
+    frequency = np.zeros((classes, n))
     for k, index in enumerate(members):
-        values[k, : len(index)], frequency[k, : len(index)] = rows.values[index], rows.weights[index]
+        values[k, : len(index)] = rows.values[index]
+        frequency[k, : len(index)] = rows.weights[index]
     centred = np.dstack([np.nan_to_num(values - mean[:, None]), np.ones((classes, n))])
     missing = np.isnan(values).reshape(-1, d)
     gaps = None

@@ -34,7 +34,8 @@ rearranged.defvjp(
 def strictly_lower(entries: Array, b: int) -> Array:
     """b (b − 1) / 2 entries, put below the diagonal."""
     below = np.tri(b, k=-1)
-    source, place = np.maximum(below.cumsum() - 1, 0).astype(np.int32), np.flatnonzero(below).astype(np.int32)
+    source = np.maximum(below.cumsum() - 1, 0).astype(np.int32)
+    place = np.flatnonzero(below).astype(np.int32)
     return rearranged(entries, source, place).reshape(*entries.shape[:-1], b, b) * below
 
 

@@ -157,7 +157,8 @@ class Trace:
     def lkj(self, prefix: str, tuning: Array, concentration: Any, median: Any, sd: Any) -> tuple[Covariance, Array]:
         """A covariance with log-normal scales and LKJ correlations, and the log prior of the latter, which is left
         to be added."""
-        frame, curvature = self.approximation.frame, self.approximation.curvature
+        frame = self.approximation.frame
+        curvature = self.approximation.curvature
         assert frame is not None
         b = self.data.shape.size
         own_rows = None if curvature is None else (b - 1 + 2 * concentration, curvature)
@@ -174,7 +175,8 @@ class Trace:
 
     def mean_given(self, covariance: Covariance, prior_sd: Any, prior_rows: Any = 0.0) -> Array:
         """The class means, in coordinates that suit a prior which has this sd, or is worth so many rows."""
-        count, axes = self.data.statistics.count, self.approximation.axes
+        count = self.data.statistics.count
+        axes = self.approximation.axes
         rows = count + prior_rows
         noise = applied(axes.mT, applied(covariance.root, self.u["mean"]))
         centre = self.data.statistics.mean * (count / (rows + 1e-100))[..., None]

@@ -119,7 +119,8 @@ class Block:
         else:
             floor = self.prior.floor * (constant[:, None, :, None] * np.eye(len(self.centre)))
             complete = self.family.moments.standardised(self.centre, self.spread)
-            (rows, scatter), total = complete.pooled(self.tied), complete.total()
+            rows, scatter = complete.pooled(self.tied)
+            total = complete.total()
             freedom = rows[:, 0] - (np.sum(complete.count > 0) if self.tied else 1)
             overall = ratio(total.scatter[0, 0], total.count[0, 0])
             for g in range(len(floor)):

@@ -78,17 +78,22 @@ class NormalInverseWishart:
     @cached_property
     def sample(self) -> tuple[Elliptical, dict[str, Floats]]:
         """The draws, and their log prior densities."""
-        mean, covariance = np.empty((self.draws, *self.location.shape)), np.empty((self.draws, *self.scatter.shape))
+        mean = np.empty((self.draws, *self.location.shape))
+        covariance = np.empty((self.draws, *self.scatter.shape))
         log_prior: dict[str, Floats] = {"mean": np.empty(self.draws), "covariance": np.empty(self.draws)}
-        c, b, (mean_rows, covariance_rows) = cholesky(self.scatter), self.scatter.shape[-1], self.prior
+        c = cholesky(self.scatter)
+        b = self.scatter.shape[-1]
+        mean_rows, covariance_rows = self.prior
         c_inverse = lower_inverse(c)
 
         def draw(span: slice) -> None:
             rng: Any = np.random.RandomState([*divmod(self.seed, 1 << 32), span.start])
             a = bartlett(np.broadcast_to(self.df, covariance[span].shape[:-2]), b, rng)
-            root, whitener = c @ lower_inverse(a), a @ c_inverse
+            root = c @ lower_inverse(a)
+            whitener = a @ c_inverse
             noise = (root @ rng.standard_normal((*mean[span].shape, 1)))[..., 0]
-            mean[span], covariance[span] = self.location + noise / np.sqrt(self.rows)[..., None], root @ root.mT
+            mean[span] = self.location + noise / np.sqrt(self.rows)[..., None]
+            covariance[span] = root @ root.mT
             log_root = np.log(np.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
             distance = np.square(whitener @ mean[span][..., None]).sum(axis=(-2, -1))
             trace = np.square(whitener).sum(axis=(-2, -1))

@@ -101,7 +101,8 @@ def _closed_form(block: Block, directions: Directions, draws: int = 1, seed: int
 def _empirical_bayes(block: Block, prior: Hierarchical, variance: Floats) -> Conjugacy:
     """With its hyperparameters at estimates, the hierarchical prior is a conjugate one. The shared covariance is
     diag(``variance``), the means' spread goes by its moments, and the pooling is at its posterior mode."""
-    moments, q = block.moments, len(variance)
+    moments = block.moments
+    q = len(variance)
     freedom = np.maximum(moments.count - 1, 0)
     lengths = np.linalg.eigvalsh(moments.scatter[:, 0] / outer(np.sqrt(variance)))
     median, sd = prior.hyperpriors(q, tied=False)["pooling"]

@@ -33,7 +33,8 @@ def infer(
         class_weight: Floats = rng.dirichlet(concentration, draws)
         mean_weight = concentration / concentration.sum()
     else:
-        class_weight, mean_weight = fixed[None], fixed
+        class_weight = fixed[None]
+        mean_weight = fixed
 
     blocks: list[tuple[Family, Prior]] = []
     for family in sorted(summary.blocks, key=lambda block: block.continuous):

@@ -31,9 +31,7 @@ def split(family: Gaussian, prior: Prior) -> list[tuple[Gaussian, Prior]]:
     if not few.any():
         return [(family, prior)]
     apart = replace(family.select(np.flatnonzero(few)), form=DIAGONAL, joint=None, rows=None)
-    warn(
-        f"Column {listed(apart.columns)} has too few values to relate to the others, so it is taken as independent."
-    )
+    warn(f"Column {listed(apart.columns)} has too few values to relate to the others, so it is taken as independent.")
     return [(family.select(np.flatnonzero(~few)), prior), (apart, prior_of_nearly_empty(prior))]
 
 

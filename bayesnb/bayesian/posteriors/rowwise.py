@@ -35,8 +35,10 @@ class Rowwise:
     def of(cls, exact: NormalInverseWishart, freedom: float = np.inf) -> "Rowwise":
         """Where the prior's scatter is an estimate with so many degrees of ``freedom``, its error E is drawn too. That
         adds mₖᵀ E z to a log density, with the class mean m and the row z whitened, and |z|² about q."""
-        rng, (classes, _, q) = np.random.default_rng(exact.seed), exact.location.shape
-        df, shape = np.broadcast_to(exact.df, (classes, exact.draws)), (classes, exact.draws)
+        rng = np.random.default_rng(exact.seed)
+        classes, _, q = exact.location.shape
+        df = np.broadcast_to(exact.df, (classes, exact.draws))
+        shape = (classes, exact.draws)
         rest = -2 * rng.standard_gamma((q - 1) / 2, shape) / exact.rows
         for i in range(1, q):
             rest += np.log(rng.chisquare(df - i))
@@ -60,7 +62,8 @@ class Rowwise:
         return self.exact.integrated
 
     def thinned(self, most: int) -> Self:
-        step, names = -(-self.draws // most), ("stretch", "shift", "rest", "marginal")
+        step = -(-self.draws // most)
+        names = ("stretch", "shift", "rest", "marginal")
         return replace(self, **{name: getattr(self, name)[:, ::step] for name in names})
 
     @cached_property

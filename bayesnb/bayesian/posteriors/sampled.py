@@ -87,7 +87,8 @@ def continuous_variables(density: Elliptical, shape: tuple[int, int]) -> dict[st
     """The free parameters of a density, by chain and draw. What the classes share appears once."""
     variables = {}
     for name, dims in (("mean", ("feature",)), ("scale", ("feature",)), ("correlation", ("feature", "feature_2"))):
-        if (values := getattr(density, name)) is not None:
+        values = getattr(density, name)
+        if values is not None:
             values = values.reshape(*shape, *values.shape[1:])
             shared = values.shape[2] == 1
             variables[name] = Draws(values[:, :, 0], dims) if shared else Draws(values, ("class", *dims))

@@ -42,8 +42,10 @@ def with_chosen_tails(block: Family, family: Any, table: Table, labels: Labels) 
 
 def heavy_tail_evidence(block: StudentT) -> float:
     """How much likelier the held-out distances are under the best Student-t tails than under Gaussian ones."""
-    rows, moments = block.standardised_rows(*block.units), block.moments.standardised(*block.units)
-    count, d = moments.count[:, 0], len(block.columns)
+    rows = block.standardised_rows(*block.units)
+    moments = block.moments.standardised(*block.units)
+    count = moments.count[:, 0]
+    d = len(block.columns)
     pooled = moments.scatter[:, 0].sum(axis=0)
     borrowed = d / count.sum()  # Each class borrows d rows' worth of the pooled covariance, and a ridge.
     ridge = np.diag(diagonal(pooled) / count.sum() + 1e-3) * d / (d + count.sum())

@@ -5,7 +5,9 @@ import numpy as np
 
 from bayesnb.core.arrays import Floats
 
-MEDIAN, SHARED_SD, OWN_SD = 7.0, 1.0, 0.5
+MEDIAN = 7.0  # Of ν − 1. With the next two, 95% of the prior lies between ν = 2 and 64: from very heavy to Gaussian.
+SHARED_SD = 1.0
+OWN_SD = 0.5  # A class seldom has the rows to show tails of its own.
 LINE = (
     f"log(ν_k − 1) ~ Normal(t, {OWN_SD:g}), t ~ Normal(log {MEDIAN:g}, {SHARED_SD:g})",
     "degrees of freedom, mostly shared among the classes",

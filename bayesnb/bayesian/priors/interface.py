@@ -149,7 +149,8 @@ _FINITE = "The prior's centre must be finite, and its spread finite and positive
 def _by_column(setting: str, given: Any, columns: tuple[Name, ...], names: tuple[Name, ...], default: Floats) -> Floats:
     if given is None:
         return default
-    if isinstance(given, Mapping | pd.Series) and (stray := [name for name in dict(given) if name not in names]):
+    stray = [name for name in dict(given) if name not in names] if isinstance(given, Mapping | pd.Series) else []
+    if stray:
         raise InputError(f"The prior's {setting} names no column: {listed(stray)}.{suggestion(stray[0], names)}")
     try:
         if isinstance(given, Mapping | pd.Series):

@@ -26,7 +26,8 @@ class Jeffreys(Prior):
     strength: float | None = 0.5
 
     def program(self, shape: Shape) -> tuple[Any, Any]:
-        b, supports = shape.size, dist.constraints
+        b = shape.size
+        supports = dist.constraints
         mean = sample("mean", dist.ImproperUniform(supports.real, (), ()), shape.means)
         covariance = sample(
             "covariance", dist.ImproperUniform(supports.positive_definite, (), (b, b)), shape.covariances
@@ -40,7 +41,8 @@ class Jeffreys(Prior):
     def require_rows(self, classes: NDArray[Any], count: Floats, shape: Shape) -> None:
         needed = 1 if shape.tied else shape.size + 1
         remedy = "Use prior='hierarchical' or 'conjugate', which need none."
-        if (few := count.min(axis=1) < needed).any():
+        few = count.min(axis=1) < needed
+        if few.any():
             raise SingularClassError(
                 f"Jeffreys' prior needs at least {needed} rows in every class, and class {listed(classes[few])} has "
                 f"{count.min():g}. {remedy}"

@@ -41,7 +41,8 @@ def dependent(scatter: Floats) -> Mask:
             coefficients = solve_triangular(known, projection, lower=True, trans="T", check_finite=False)
         residual = correlation[j, j] - projection @ projection
         if residual > max(REDUNDANT**2, 8 * _EPSILON * (1 + coefficients @ coefficients)):
-            root[rank, :rank], root[rank, rank] = projection, np.sqrt(residual)
+            root[rank, :rank] = projection
+            root[rank, rank] = np.sqrt(residual)
             kept.append(j)
     return ~np.isin(np.arange(d), kept)
 
@@ -65,10 +66,12 @@ def fingerprints(X: Floats, most: int) -> tuple[int, ...]:
     """Hashes of the distinct rows, up to ``most`` of them: enough to count distinct rows across chunks."""
     multipliers = np.arange(1, 2 * X.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     found: set[int] = set()
-    start, size = 0, 2 * most
+    start = 0
+    size = 2 * most
     while start < len(X) and len(found) < most:
         bits = np.ascontiguousarray(X[start : start + size] + 0.0, dtype=np.float64).view(np.uint64)
         mixed = (bits ^ (bits >> np.uint64(32))) * multipliers
         found.update(np.unique((mixed ^ (mixed >> np.uint64(29))).sum(axis=1) >> np.uint64(32)).tolist())
-        start, size = start + size, min(4 * size, 1 << 16)
+        start = start + size
+        size = min(4 * size, 1 << 16)
     return tuple(sorted(found)[:most])

@@ -57,8 +57,8 @@ class ContinuousDensity(Density):
 
 def require_finite(X: NDArray[Any], table: Table, columns: tuple[Name, ...]) -> None:
     """Refuse infinite values. NaN is a gap, and is allowed."""
-    if X.dtype.kind == "f" and (infinite := np.isinf(X)).any():
-        row, column = np.argwhere(infinite)[0]
+    if X.dtype.kind == "f" and np.isinf(X).any():
+        row, column = np.argwhere(np.isinf(X))[0]
         raise InputError(
             f"Column {columns[column]!r} is infinite (inf) in {table.row(row)}. Correct the value, or make it a "
             "gap (NaN)."

@@ -26,7 +26,8 @@ class Directions:
 def mean_rows(mean: Floats, count: Floats, size: int) -> float:
     """1 / the variance among classes, by its moments, of the means (K, …) of rows that have unit variance in ``size``
     dimensions. That variance is taken to be at least its own standard error."""
-    freedom, total = np.sum(count > 0) - 1, count.sum()
+    freedom = np.sum(count > 0) - 1
+    total = count.sum()
     if not freedom:  # A fold of very few rows can hold one class.
         return 1.0
     excess = count @ np.sum((mean - count @ mean / total) ** 2, axis=1) / size - freedom

@@ -34,7 +34,8 @@ class Distances:
         self.centre = mean.mean(axis=0)  # (K, d)
         self.unit = np.exp(np.log(self.scale).mean(axis=0))  # (K, d)
         if shared:
-            self.centre, self.unit = self.centre.mean(axis=0, keepdims=True), self.unit.mean(axis=0, keepdims=True)
+            self.centre = self.centre.mean(axis=0, keepdims=True)
+            self.unit = self.unit.mean(axis=0, keepdims=True)
 
     @property
     def products(self) -> int:
@@ -127,7 +128,8 @@ class Distances:
     @cached_property
     def expansion(self) -> tuple[Floats, Floats]:
         """The coefficients (K, T, S) of ``terms``, and the log roots (K, S)."""
-        d, products = self.d, self.products
+        d = self.d
+        products = self.products
         coefficients = np.empty((self.classes, products + d + 2, self.draws))
         log_root = np.empty((self.classes, self.draws))
 
@@ -142,8 +144,10 @@ class Distances:
                 linear = -2 * (shift[..., None, :] @ relative)[..., 0, :]
                 root = -np.log(diagonal(whitener)).sum(axis=-1)
             else:
-                relative, shift = self.unit / self.scale[draws], offset / self.scale[draws]
-                square, linear = relative**2, -2 * shift * relative
+                relative = self.unit / self.scale[draws]
+                shift = offset / self.scale[draws]
+                square = relative**2
+                linear = -2 * shift * relative
                 root = np.log(self.scale[draws]).sum(axis=-1)
             constants = np.stack([np.sum(shift**2, axis=-1), root + d * _LOG_ROOT_TWO_PI], axis=-1)
             coefficients[:, :, draws] = np.concatenate([square, linear, constants], axis=-1).transpose(1, 2, 0)
@@ -161,7 +165,8 @@ class Distances:
     @cached_property
     def _by_column(self) -> Floats:
         """(4, K, d, S): each column's own coefficients of z², z and 1, and its log scale."""
-        relative, shift = self.unit / self.scale, (self.mean - self.centre) / self.scale
+        relative = self.unit / self.scale
+        shift = (self.mean - self.centre) / self.scale
         parts = [relative**2, -2 * shift * relative, shift**2, np.log(self.scale)]
         return np.ascontiguousarray(np.stack(parts).transpose(0, 2, 3, 1))
 
@@ -186,12 +191,14 @@ class Distances:
     @cached_property
     def _precision(self) -> tuple[Floats, Floats]:
         """Λ (d, d, K, S) and Λ (mean − centre) (d, K, S), in units of ``unit``."""
-        precision, pull = np.empty((self.d, self.d, self.classes, self.draws)), np.empty(self.mean.T.shape)
+        precision = np.empty((self.d, self.d, self.classes, self.draws))
+        pull = np.empty(self.mean.T.shape)
         for draws in spans(self.draws, 256):
             whitener = self._whitener(draws)
             block = (whitener.mT @ whitener) * outer(self.unit)
             offset = (self.mean[draws] - self.centre) / self.unit
-            precision[..., draws], pull[..., draws] = block.T, (block @ offset[..., None])[..., 0].T
+            precision[..., draws] = block.T
+            pull[..., draws] = (block @ offset[..., None])[..., 0].T
         return precision, pull
 
     def _by_gaps(self, x: NDArray[Any], gaps: Mask) -> tuple[Floats, Floats]:

@@ -80,7 +80,8 @@ class Elliptical(ContinuousDensity):
 
     def along(self, vectors: Floats, draws: Integers, lags: Integers) -> tuple[Floats, Floats]:
         """The mean and the variance (draws, K, vectors) of x · v, for each row v of ``vectors``."""
-        scale, d = self.scale[draws], len(self.columns)
+        scale = self.scale[draws]
+        d = len(self.columns)
         covariance = outer(scale) * (np.eye(d) if self.correlation is None else self.correlation[draws])
         return self.mean[draws] @ vectors.T, np.tensordot(covariance, outer(vectors), ((2, 3), (1, 2)))
 
@@ -162,7 +163,8 @@ class Elliptical(ContinuousDensity):
         """
         mean, scale, correlation = self._centre
         z = (x - mean[:, None, seen]) / scale[:, None, seen]
-        pulled, log_root = z, np.log(scale[:, seen])
+        pulled = z
+        log_root = np.log(scale[:, seen])
         if correlation is not None:
             lengths, axes = np.linalg.eigh(correlation[:, seen][:, :, seen])
             lengths = np.maximum(lengths, 1e-300)[:, None, :]
@@ -171,7 +173,8 @@ class Elliptical(ContinuousDensity):
         distances = z * pulled
         if self.degrees_of_freedom is None:
             return -distances / 2 - log_root[:, None, :] - np.log(2 * np.pi) / 2
-        df, size = np.median(self.degrees_of_freedom, axis=0)[:, None, None], len(seen)
+        df = np.median(self.degrees_of_freedom, axis=0)[:, None, None]
+        size = len(seen)
         total = distances.sum(axis=-1, keepdims=True)
         radial = ratio(distances, total) * (df + size) / 2 * np.log1p(total / df)
         return student_t_constant(df, size) / size - radial - log_root[:, None, :]

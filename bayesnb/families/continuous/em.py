@@ -53,7 +53,9 @@ def maximise(
     df = np.full(classes, 30.0)
     for iteration in range(iterations):
         whitener = lower_inverse(np.linalg.cholesky(covariance))
-        shift, scatter, log_likelihood = np.zeros((classes, d)), np.zeros((classes, d, d)), 0.0
+        shift = np.zeros((classes, d))
+        scatter = np.zeros((classes, d, d))
+        log_likelihood = 0.0
         for k, member in enumerate(members):
             gaps = conditioned((member.values - mean[k])[None], (whitener[k].T @ whitener[k])[None], member.weights)
             assert gaps.scatter is not None

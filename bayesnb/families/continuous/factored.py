@@ -99,7 +99,8 @@ class Factored(ContinuousDensity):
         return covariances
 
     def parameters(self, draws: Integers, columns: Integers) -> tuple[Floats, Floats]:
-        (mean, variance), outside = self.leading.along(self.basis[columns], draws, columns), self._outside[columns]
+        mean, variance = self.leading.along(self.basis[columns], draws, columns)
+        outside = self._outside[columns]
         mean = mean + np.sqrt(outside) * self.error[:, (draws[:, None] + columns) % self.draws].swapaxes(0, 1)
         return self.centre[columns] + self.unit[columns] * mean, self.unit[columns] * np.sqrt(variance + outside)
 
@@ -117,7 +118,9 @@ class Factored(ContinuousDensity):
         return np.linalg.inv(self.covariance)
 
     def _split(self, x: NDArray[Any]) -> _Split:
-        (d, q), z, missing = self.basis.shape, ((x - self.centre) / self.unit)[None], np.isnan(x)
+        d, q = self.basis.shape
+        z = ((x - self.centre) / self.unit)[None]
+        missing = np.isnan(x)
         constant = np.full((1, len(x)), (q - d) / 2 * _LOG_TWO_PI - np.log(self.unit).sum())
         hidden: Floats = np.zeros((1, 1))
         if missing.any():
@@ -129,7 +132,8 @@ class Factored(ContinuousDensity):
         return _Split(z, factors, remainder, constant, hidden)
 
     def log_density(self, data: NDArray[Any]) -> Floats:
-        split, q = self._split(data), self.basis.shape[1]
+        split = self._split(data)
+        q = self.basis.shape[1]
         density = self.leading.log_density(split.factors if len(split.factors) > 1 else split.factors[0])
         fixed = split.constant - split.remainder / 2
         if split.hidden.any():
@@ -144,7 +148,8 @@ class Factored(ContinuousDensity):
 
     def tail(self, data: NDArray[Any]) -> Floats:
         """Of the whole distance at the posterior mean, which is taken as F because the variances are estimates."""
-        split, observed = self._split(data), np.sum(~np.isnan(data), axis=1)
+        split = self._split(data)
+        observed = np.sum(~np.isnan(data), axis=1)
         size = np.where(observed > 0, observed, np.nan)
         return fdtrc(size, self.freedom, (self._typical_distance(split) + split.remainder) / size)
 
@@ -155,11 +160,16 @@ class Factored(ContinuousDensity):
     def evidence(self, data: NDArray[Any], first: Integers, second: Integers) -> Evidence:
         """As under a full covariance: a feature has its term of zᵀ Σ⁻¹ z, and its entry of the matrix logarithm of Σ.
         What gaps change in log |Σ| is divided evenly."""
-        split, seen, rows, q = self._split(data), ~np.isnan(data), np.arange(len(data)), self.basis.shape[1]
-        whole, shares = np.linalg.slogdet(self.covariance).logabsdet[:, None] / 2 - split.constant, []
+        split = self._split(data)
+        seen = ~np.isnan(data)
+        rows = np.arange(len(data))
+        q = self.basis.shape[1]
+        whole = np.linalg.slogdet(self.covariance).logabsdet[:, None] / 2 - split.constant
+        shares = []
         pulls = (split.factors - self.location[:, None, :]) @ (self._precision - np.eye(q))
         for k in (first, second):
-            z, log_root = split.z[k % len(split.z), rows] - self._mean[k], seen * self._log_roots[k]
+            z = split.z[k % len(split.z), rows] - self._mean[k]
+            log_root = seen * self._log_roots[k]
             log_root += ratio(whole[k, rows] - log_root.sum(axis=1), seen.sum(axis=1))[:, None]
             shares.append(-z * (z + pulls[k, rows] @ self.basis.T) / 2 - log_root)
         row, column = np.nonzero(seen)
@@ -182,6 +192,7 @@ class Factored(ContinuousDensity):
         return axes, np.sqrt(np.maximum(1 - lengths**2, 0.0)) - 1
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Floats:
-        (axes, change), z = self._remainder_root, rng.standard_normal((len(codes), len(self.columns)))
+        axes, change = self._remainder_root
+        z = rng.standard_normal((len(codes), len(self.columns)))
         z += (z @ axes * change) @ axes.T + self.leading.simulate(codes, draw, rng) @ self.basis.T
         return self.centre + self.unit * z

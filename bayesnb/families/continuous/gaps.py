@@ -57,21 +57,28 @@ class ConditionedOnFactors(NamedTuple):
 def conditioned_on_factors(residual: Floats, basis: Floats, precision: Floats) -> ConditionedOnFactors:
     """Under Σ = U Ψ Uᵀ + (I − U Uᵀ), for an orthonormal ``basis`` U (d, q) and Ψ⁻¹ = ``precision`` (C or 1, q, q).
 
-    Then Λ = I − U (I − Ψ⁻¹) Uᵀ. Let the gaps' rows of U be Q R, with Q orthonormal. Λ_mm differs from I only within
-    Q, where it is I − R Rᵀ + R Ψ⁻¹ Rᵀ: no larger than the gaps, nor than q. So the cost is linear in the columns.
+    Then Λ = I + U A Uᵀ, with A = Ψ⁻¹ − I. Where there are more gaps than factors, Woodbury's identity replaces Λ_mm by
+    the q × q matrix I + A U_mᵀ U_m, which has the same determinant. So the cost is linear in the columns.
     """
     q = basis.shape[1]
     gaps = np.isnan(residual[0])
     residual = np.where(gaps, 0.0, residual)
-    pull = residual @ basis @ (precision - np.eye(q))  # At the gaps, Λ r is U times this.
+    a = precision - np.eye(q)
+    pull = residual @ basis @ a  # At the gaps, Λ r is U_m times this.
     log_determinant, hidden = np.zeros((2, *residual.shape[:2]))
     for rows, columns in batches(gaps, len(precision)):
-        axes, r = np.linalg.qr(basis[columns.T])
-        of_factors = r @ precision[:, None] @ r.mT
-        block = np.eye(r.shape[1]) - r @ r.mT + of_factors
-        mean, covariance, log_determinant[:, rows] = _conditional(block, r @ pull[:, rows.T].mT)
-        residual[:, rows.T[:, None, :], columns.T[:, :, None]] = axes @ mean
-        hidden[:, rows] = np.sum(covariance * of_factors, axis=(-2, -1))[:, None]
+        u = basis[columns.T]  # (P, m, q)
+        if len(columns) > q:
+            gram = u.mT @ u
+            of_factors = gram @ precision[:, None]
+            mean, inverse, log_determinant[:, rows] = _conditional(np.eye(q) + a[:, None] @ gram, pull[:, rows.T].mT)
+            mean = u @ mean
+        else:
+            of_factors = u @ precision[:, None] @ u.mT
+            block = np.eye(len(columns)) - u @ u.mT + of_factors
+            mean, inverse, log_determinant[:, rows] = _conditional(block, u @ pull[:, rows.T].mT)
+        residual[:, rows.T[:, None, :], columns.T[:, :, None]] = mean
+        hidden[:, rows] = np.sum(inverse * of_factors, axis=(-2, -1))[:, None]
     return ConditionedOnFactors(residual, log_determinant, hidden)
 
 
@@ -105,7 +112,8 @@ def quadratic_forms(columns: Iterator[Floats], vectors: Floats) -> tuple[Floats,
     This is Cholesky's algorithm with the many matrices along the last axes, where LAPACK would take one at a time.
     """
     m = len(vectors)
-    root, log_root = np.empty((m, m, *vectors.shape[2:])), np.zeros(vectors.shape[2:])
+    root = np.empty((m, m, *vectors.shape[2:]))
+    log_root = np.zeros(vectors.shape[2:])
     for j, column in enumerate(columns):
         if j:
             column = column - np.einsum("ki...,k...->i...", root[:j, j:], root[:j, j])

@@ -156,7 +156,7 @@ class Gaussian(Family):
 
     def _without_degenerate(self) -> tuple[Self, dict[Name, str]]:
         varying = self._filled()._varying()
-        observed = dict(zip(self.columns, self.marginal.count.any(axis=0), strict=True))
+        observed = dict(zip(self.columns, self.marginal.count.sum(axis=0) > 0, strict=True))
         for column in varying.columns:
             del observed[column]
         reasons = {column: "it is constant" if seen else "it is empty" for column, seen in observed.items()}
@@ -286,7 +286,8 @@ class Gaussian(Family):
                 raise self._singular(estimation, int(smallest.argmin()), "EM heads for a singular covariance")
         elif self.joint and estimation.shrinkage < 1e-10:
             for k, matrix in enumerate(covariance[:, 0]):
-                if (lost := degeneracy.dependent(matrix)).any():
+                lost = degeneracy.dependent(matrix)
+                if lost.any():
                     raise self._singular(estimation, k, self._lost_rank(lost, float(count[k].item())))
         return covariance
 

@@ -108,9 +108,11 @@ def _by_column(x: Floats, weights: Floats | None) -> Moments:
     w = np.ones(len(x)) if weights is None else weights
     gaps = np.isnan(x) if np.isnan(w @ x).any() else None
     if gaps is None:
-        count, first = np.full(x.shape[1], w.sum()), x[0].copy()
+        count = np.full(x.shape[1], w.sum())
+        first = x[0].copy()
     else:
-        count, first = w @ ~gaps, np.nan_to_num(x[gaps.argmin(axis=0), np.arange(x.shape[1])])
+        count = w @ ~gaps
+        first = np.nan_to_num(x[gaps.argmin(axis=0), np.arange(x.shape[1])])
         np.copyto(x, first, where=gaps)
     x -= first
     shift = ratio(w @ x, count)

@@ -27,7 +27,7 @@ _FEW = 5  # With fewer degrees of freedom, a column is judged by its spread in a
 # The same for a class's covariance. On real tables the shared one caught more of a new class than a class's own at 8
 # rows a class, and no more at 15.
 _OWN_SHAPE = 10
-_AMPLE = 3  # Degrees of freedom for each column.
+_AMPLE = 3  # Degrees of freedom for each column, from which Hotelling's exact test is used as it is.
 _BORROWED = 2.0 ** np.arange(-4, 7)  # The choices of what Ψ is worth, in rows.
 _ALLOWANCE = 6.0  # A normal 1% limit set from N rows needs 1 + 4 / N times the variance, and a skewed one more.
 _CONSTANT = 1e-3  # Of the overall variance: that of a column which is constant in every class.
@@ -107,7 +107,8 @@ class _Ridge(NamedTuple):
 
 def _by_class(scatter: Floats, freedom: Floats, tied: bool) -> list[_Ridge]:
     """``scatter`` (K, d, d) is in units of the columns' spread within classes."""
-    pooled, total = scatter.sum(axis=0), freedom.sum()
+    pooled = scatter.sum(axis=0)
+    total = freedom.sum()
     identity = np.eye(scatter.shape[-1])
     shared = _hotelling(pooled, total) or _ridge(pooled, total, identity, total)
     if tied:
@@ -146,7 +147,8 @@ def _ridge(scatter: Floats, N: float, target: Floats, total: float) -> _Ridge:
     ridge = m[evidence.argmax()] * size
     leaving = N + (d < N)  # The rows of which one is left out. With a new one there are N + 1.
     w = lengths / (lengths + ridge * N / leaving)
-    mean, square = w.sum() / leaving, w @ w / leaving
+    mean = w.sum() / leaving
+    square = w @ w / leaving
     precision = mean * (1 - mean) * (leaving + 2) / max(2 * (square - mean**2), 1e-9 * mean**2) - 1
     # So far as Ψ counts, that mean and variance are estimates from N rows, and need Student's allowance. And the
     # columns' spreads, which are in Ψ, fit the rows that gave them better than they fit a new one.

@@ -17,7 +17,7 @@ from bayesnb.core.records import Stored, saved
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.continuous.elliptical import Elliptical
 
-_CHUNK = 1 << 17
+_CHUNK = 1 << 17  # Numbers at a time, which fit a core's cache.
 
 
 @saved("Rounded")
@@ -44,15 +44,18 @@ class Rounded:
 
         entries = np.concatenate(in_parallel(relative, spans(len(scale), _CHUNK // typical.size)))
         low, high = entries.min(axis=0), entries.max(axis=0)
-        entries -= (middle := (low + high) / 2)
+        middle = (low + high) / 2
+        entries -= middle
         kind = np.int8 if np.all((high - low) / 254 <= entries[:1000].std(axis=0) / 16) else np.int16
-        entries *= ratio(np.ones_like(low), step := (high - low) / (2 * np.iinfo(kind).max))
+        step = (high - low) / (2 * np.iinfo(kind).max)
+        entries *= ratio(np.ones_like(low), step)
         return cls(typical, middle.astype(float) + (i == j), step.astype(float), np.rint(entries).astype(kind))
 
     def parameters(self, memory: Floats | None = None) -> dict[str, Any]:
         """``scale`` and ``correlation``, the second in the given ``memory`` if there is one."""
         correlation = np.empty((len(self.codes), *self.typical.shape)) if memory is None else memory
-        scale, (i, j) = np.empty(correlation.shape[:-1]), np.tril_indices(self.typical.shape[-1])
+        scale = np.empty(correlation.shape[:-1])
+        i, j = np.tril_indices(self.typical.shape[-1])
 
         def fill(draws: slice) -> None:
             root = np.zeros(correlation[draws].shape)

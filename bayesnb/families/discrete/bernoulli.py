@@ -63,7 +63,8 @@ class Bernoulli(Counts):
         return self._density(self._outcomes + estimation.smoothing, np.full(2, estimation.smoothing), None)
 
     def _pseudo_counts(self, outcomes: Floats) -> Floats:
-        either, rows = rising_sum(outcomes), rising_sum(outcomes.sum(axis=-1))
+        either = rising_sum(outcomes)
+        rows = rising_sum(outcomes.sum(axis=-1))
         return np.repeat(best_strength(lambda a: either(a) - rows(2 * a)), 2)
 
     def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
@@ -121,7 +122,8 @@ class BernoulliDensity(DiscreteDensity):
     @cached_property
     def absence_moments(self) -> "_Sum":
         """The mean and variance of log (1 − θ), counted where an entry is absent."""
-        absent, both = self.concentration[..., 0], self.concentration.sum(axis=-1)
+        absent = self.concentration[..., 0]
+        both = self.concentration.sum(axis=-1)
         moments = np.moveaxis((log_gamma_cumulants(absent) - log_gamma_cumulants(both))[:2], 0, -1)
         return _Sum(moments, np.zeros(moments.shape))
 
@@ -154,7 +156,8 @@ class BernoulliDensity(DiscreteDensity):
         items = Evidence(row, names[entry], log_probability[one] - log_probability[other], zero[other] & ~zero[one])
         if len(names) <= _ITEMISED:
             return items
-        rows, whole = np.arange(len(data)), self._at_mean(data)
+        rows = np.arange(len(data))
+        whole = self._at_mean(data)
         value = whole[rows, first] - whole[rows, second] - np.bincount(row, items.value, len(data))
         itemised = np.bincount(row, items.decisive, len(data)) > 0  # If none is decisive, an absence may be.
         absences = Evidence(rows, np.full(len(data), ABSENT, object), value, ~itemised)
@@ -191,7 +194,8 @@ class BernoulliDensity(DiscreteDensity):
     def variables(self) -> list[Variable]:
         if not self._held or not self.entries:
             return []
-        absent, present = self._held.absent, self._held.absent + self._held.difference
+        absent = self._held.absent
+        present = self._held.absent + self._held.difference
         log_prior = np.sum(self.strength[0] * absent + self.strength[1] * present, axis=(0, 1))
         return [Variable("probability", np.exp(present).T, [str(entry) for entry in self.entries], log_prior)]
 
@@ -200,7 +204,8 @@ class _Sum:
     """Σᵥ (``present`` or ``absent``)[v] over a row's observed entries, at the cost of its presences and gaps."""
 
     def __init__(self, absent: Floats, present: Floats) -> None:
-        self.absent, self.difference = np.ascontiguousarray(absent), present - absent
+        self.absent = np.ascontiguousarray(absent)
+        self.difference = present - absent
         self.all_absent = absent.sum(axis=0)
 
     def __call__(self, data: Cells) -> Floats:

@@ -73,8 +73,10 @@ class Categorical(Counts):
 
     def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
         if strength is None:
-            membership, cells = _membership(self.levels), rising_sum(self.total)
-            rows, sizes = membership.T @ self.total.T, membership.sum(axis=0)[:, None]
+            membership = _membership(self.levels)
+            cells = rising_sum(self.total)
+            rows = membership.T @ self.total.T
+            sizes = membership.sum(axis=0)[:, None]
             strength = best_strength(lambda a: cells(a) - log_rising(a * sizes, rows).sum()).item()
         concentration = np.add(self.total.T, strength, order="C")
         gammas = Gammas.of(concentration, _names(self.columns, self.levels), draws, seed)
@@ -174,7 +176,8 @@ class CategoricalDensity(DiscreteDensity):
     @cached_property
     def _cumulants(self) -> Floats:
         """(V, K, 3): those of the surprise of each level's column."""
-        probability, surprise = np.exp(self._log_probability), -self._mean[0]
+        probability = np.exp(self._log_probability)
+        surprise = -self._mean[0]
         mean = np.add.reduceat(probability * surprise, self._starts)[self._owner]
         central = (np.add.reduceat(probability * (surprise - mean) ** order, self._starts) for order in (2, 3))
         return np.stack([mean, *(moment[self._owner] for moment in central)], axis=-1)
@@ -186,7 +189,8 @@ class CategoricalDensity(DiscreteDensity):
         return self._surprise(self._read(table)[0])  # Without a second warning of unseen levels.
 
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
-        chosen, starts = np.empty((len(codes), len(self.columns)), dtype=int), self._starts
+        chosen = np.empty((len(codes), len(self.columns)), dtype=int)
+        starts = self._starts
         for k, s, rows in self.sharing(codes, draw):
             logs = self.gammas.of_draw(k, s) if self.gammas else self._log_probability[:, k]
             # Laid end to end, column j's chances fill the interval from j to j + 1.

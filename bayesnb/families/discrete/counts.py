@@ -157,7 +157,8 @@ def refuse(wrong: Mask, values: sparse.csr_array, table: Table, columns: tuple[N
     if wrong.any():
         first = int(wrong.argmax())
         row = int(np.searchsorted(values.indptr, first, side="right")) - 1
-        column, value = columns[values.indices[first]], values.data[first]
+        column = columns[values.indices[first]]
+        value = values.data[first]
         raise InputError(f"Column {column!r} holds {value:g} in {table.row(row)}, but {remedy}.")
 
 
@@ -168,7 +169,8 @@ def vanishing_smoothing(count: Floats, total: Floats, outcomes: Any, smoothing: 
     """
     if smoothing > 0:
         return np.log((count + smoothing) / (total + smoothing * outcomes)), np.zeros(count.shape, dtype=bool)
-    numerator, denominator = np.where(count > 0, count, 1.0), np.where(total > 0, total, np.maximum(outcomes, 1))
+    numerator = np.where(count > 0, count, 1.0)
+    denominator = np.where(total > 0, total, np.maximum(outcomes, 1))
     return np.log(numerator / denominator), (count == 0) & (total > 0)
 
 

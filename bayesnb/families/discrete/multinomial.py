@@ -69,7 +69,8 @@ class Multinomial(Counts):
 
     def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
         if strength is None:
-            entries, tokens = rising_sum(self.total), rising_sum(self.total.sum(axis=1))
+            entries = rising_sum(self.total)
+            tokens = rising_sum(self.total.sum(axis=1))
             strength = best_strength(lambda a: entries(a) - tokens(a * self.total.shape[1])).item()
         concentration = np.add(self.total.T, strength, order="C")
         return self._density(concentration, strength, Gammas.of(concentration, self.entries, draws, seed))
@@ -140,7 +141,8 @@ class MultinomialDensity(DiscreteDensity):
             return np.zeros((len(self.length), len(data), self.draws))
         if self.gammas.held is None:
             return self.gammas.log_density(self, data)
-        density, normaliser = product(data.values, self.gammas.held), self._held_normaliser
+        density = product(data.values, self.gammas.held)
+        normaliser = self._held_normaliser
         if data.gaps is not None:
             normaliser = np.empty(density.shape)
             for gaps, rows in patterns(data.gaps.toarray() > 0):
@@ -233,5 +235,6 @@ class MultinomialDensity(DiscreteDensity):
     def variables(self) -> list[Variable]:
         if self.gammas is None or self.gammas.held is None or not self.entries:
             return []
-        logs, names = self.gammas.held - self._held_normaliser, [str(entry) for entry in self.entries]
+        logs = self.gammas.held - self._held_normaliser
+        names = [str(entry) for entry in self.entries]
         return [Variable("probability", np.exp(logs).T, names, self.strength * logs.sum(axis=(0, 1)))]

@@ -50,7 +50,8 @@ class Poisson(Counts):
     def estimate(self, estimation: Estimation) -> Density:
         exposure = np.broadcast_to(self.exposure, self.total.shape)
         estimation.require_observed(exposure, self.columns)
-        shape, rate = (self.total + estimation.smoothing).T.copy(), np.where(exposure > 0, exposure, 1.0).T.copy()
+        shape = (self.total + estimation.smoothing).T.copy()
+        rate = np.where(exposure > 0, exposure, 1.0).T.copy()
         return PoissonDensity(self.columns, shape, rate, estimation.smoothing, np.zeros(len(shape)), None)
 
     def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
@@ -62,7 +63,8 @@ class Poisson(Counts):
             return np.sum(log_rising(a, self.total) + a * np.log(a) - (a + self.total) * np.log(a + expected))
 
         strength = best_strength(log_evidence).item() if strength is None else strength
-        shape, rate = (self.total + strength).T.copy(), (exposure + strength / overall).T.copy()
+        shape = (self.total + strength).T.copy()
+        rate = (exposure + strength / overall).T.copy()
         gammas = Gammas.of(shape, self.columns, draws, seed)
         return PoissonDensity(self.columns, shape, rate, strength, strength / overall, gammas)
 
@@ -155,7 +157,8 @@ class PoissonDensity(DiscreteDensity):
         they are many."""
         pieces = []
         for span in spans(len(self.columns), 256):
-            shape, rate = self._positive[span, :, None], self.rate[span, :, None]
+            shape = self._positive[span, :, None]
+            rate = self.rate[span, :, None]
             reach = 10 * np.sqrt(shape * (rate + 1)) / rate + 8
             counts = np.floor(np.maximum(shape / rate - reach, 0)) + np.ceil(reach / 32) * np.arange(65)
             log_chance = log_rising(shape, counts) - gammaln(counts + 1) - counts * np.log1p(rate)

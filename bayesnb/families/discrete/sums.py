@@ -54,8 +54,10 @@ def by_row(row: Integers, values: Floats, rows: int) -> Floats:
 
 def draw_sums(mean: Floats, variance: Floats, terms: Terms, keys: Integers, seed: int, draws: int) -> Floats:
     """(K, rows, S), given each sum's ``mean`` and ``variance`` (rows, K), and a key for each entry."""
-    (rows, classes), (row, entry, loading, skew) = mean.shape, terms
-    streams, entry_hash = _streams(draws), mixed(keys[entry].astype(np.uint64) ^ np.uint64(seed))
+    rows, classes = mean.shape
+    row, entry, loading, skew = terms
+    streams = _streams(draws)
+    entry_hash = mixed(keys[entry].astype(np.uint64) ^ np.uint64(seed))
     dominant = loading**2 > _DOMINANT * variance[row]
     lesser = np.where(dominant, 0.0, loading)
     rest = np.maximum(variance - by_row(row, loading**2 * dominant, rows), 0.0)
@@ -63,7 +65,8 @@ def draw_sums(mean: Floats, variance: Floats, terms: Terms, keys: Integers, seed
     spread = np.sqrt(rest / (1 + 2 * bend**2))
 
     # A count sketch. Its last coordinate is for the entries that a row does not show, which all rows nearly share.
-    bucket, sign = (entry_hash % _BUCKETS).astype(int), np.where(entry_hash >> 63, 1.0, -1.0)
+    bucket = (entry_hash % _BUCKETS).astype(int)
+    sign = np.where(entry_hash >> 63, 1.0, -1.0)
     sketch = by_row(row * (_BUCKETS + 1) + bucket, lesser * sign[:, None], rows * (_BUCKETS + 1))
     sketch = sketch.reshape(rows, _BUCKETS + 1, classes)
     unshown = variance - by_row(row, loading**2, rows)
@@ -94,7 +97,8 @@ def _start(hashes: Hashes, k: int) -> Integers:
 def _streams(draws: int) -> Floats:
     """A row of standardised, shuffled quantiles for each of ``_SHAPES``, and a last one for the normal."""
     rank = np.argsort(mixed(np.arange(_PERIOD, dtype=np.uint64)))
-    normal, knots = ndtri((np.arange(_PERIOD) + 0.5) / _PERIOD), np.linspace(-4.1, 4.1, 165)
+    normal = ndtri((np.arange(_PERIOD) + 0.5) / _PERIOD)
+    knots = np.linspace(-4.1, 4.1, 165)
     at_knots = np.log(gammaincinv(_SHAPES[:, None], ndtr(knots)))
     quantiles = np.stack([*(np.interp(normal, knots, values) for values in at_knots), normal])
     quantiles -= quantiles.mean(axis=1, keepdims=True)

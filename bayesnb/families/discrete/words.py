@@ -89,7 +89,8 @@ class OfWords(Counts):
 
 
 def _documents(table: Table, column: Name, tokenizer: Tokenizer) -> list[list[str] | None]:
-    split, texts = splitter(tokenizer), table.series(column)
+    split = splitter(tokenizer)
+    texts = table.series(column)
     return [
         None if gap else [str(word) for word in split(text.decode() if isinstance(text, bytes) else str(text))]
         for text, gap in zip(texts.tolist(), texts.isna().tolist(), strict=True)

@@ -6,7 +6,7 @@ from bayesnb.core.records import saved
 from bayesnb.families.continuous.forms.factor import FACTOR
 from bayesnb.families.continuous.forms.form import FULL, Form
 
-MOST_ENTRIES = 15_000  # Classes × columns².
+MOST_ENTRIES = 15_000  # Classes × columns². The default number of draws then fills about 1 GB.
 MOST_COLUMNS_FOR_FEW_ROWS = 64  # In a table with no more rows than columns.
 
 

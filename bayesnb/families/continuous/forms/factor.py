@@ -21,7 +21,7 @@ from bayesnb.families.continuous.rows import Rows
 
 MOST_FACTORS = 256
 _SIZES = (1, 2, 4, 8, 12, 16, 24, 32)  # Few, because NUTS is compiled for each.
-_ROUNDS = 3
+_ROUNDS = 3  # Of finding the axes, and from them the noise. Each costs an eigendecomposition.
 _DOUBT_ROWS = 20  # A column's share of noise is drawn towards the columns' mean share, as if by so many rows.
 _LEAST_NOISE = 1e-3  # As a share of a column's variance within classes.
 
@@ -46,7 +46,8 @@ FACTOR = Factor("factor", "each class has its own covariance in a few leading di
 
 
 def _directions(rows: Rows, marginal: Moments, cases: float, most: int) -> Directions:
-    (classes, d), count = marginal.count.shape, marginal.count.mean(axis=1)
+    classes, d = marginal.count.shape
+    count = marginal.count.mean(axis=1)
     cases = min(rows.weights.sum(), cases)
     n = max(cases - np.sum(count > 0), 1.0)
     weights = rows.weights * cases / rows.weights.sum() / n  # With these, sums of squares are variances.
@@ -54,17 +55,24 @@ def _directions(rows: Rows, marginal: Moments, cases: float, most: int) -> Direc
     axes = _Axes.of(rows, weights, marginal, n, _factors(n, d, most - parting))
 
     # Outside the axes, the class means are shrunk towards their centre, by as much as noise explains.
-    basis, variance, mean, doubt, slope = axes.basis, axes.variance, axes.mean, np.zeros(classes), 1.0
+    basis = axes.basis
+    variance = axes.variance
+    mean = axes.mean
+    doubt = np.zeros(classes)
+    slope = 1.0
     if outside := d - len(variance):
         inside = mean @ basis @ basis.T
         worth = count + mean_rows(mean - inside, count, outside)
         centre = (count / worth) @ (mean - inside) / np.sum(count / worth)
-        offset, doubt = (count / worth)[:, None] * (mean - inside - centre), 1 / worth
+        offset = (count / worth)[:, None] * (mean - inside - centre)
+        doubt = 1 / worth
         _, more = _principal_axes(offset * np.sqrt(count)[:, None], min(parting, outside) * offset.any())
         # Real remainders are not round. The axes, with about 2q degrees of freedom, hid some of that in these rows.
         excess = weights @ (axes.residual @ more) ** 2 + axes.lacking @ more**2 - 1
         stretched = 1 + np.maximum(excess, 0) / max(1 - 2 * len(variance) / n, 0.5) ** 2
-        basis, variance, mean = np.hstack([basis, more]), np.r_[variance, stretched], inside + centre + offset
+        basis = np.hstack([basis, more])
+        variance = np.r_[variance, stretched]
+        mean = inside + centre + offset
         slope = len(stretched) / stretched.sum() if len(stretched) else 1.0
 
     scores = axes.residual @ basis
@@ -87,7 +95,9 @@ class _Axes(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, weights: Floats, marginal: Moments, n: float, q: int) -> "_Axes":
         """Each round finds the axes, and from them each column's noise and each gap's conditional mean."""
-        (classes, d), gaps, within = marginal.count.shape, np.isnan(rows.values), marginal.scatter.sum(axis=0).ravel()
+        classes, d = marginal.count.shape
+        gaps = np.isnan(rows.values)
+        within = marginal.scatter.sum(axis=0).ravel()
         # One more row, at the overall variance, keeps a column that is constant within classes from ruling alone.
         noise = total = (within + 1) / (np.maximum(marginal.count - 1, 0).sum(axis=0) + 1)
         mean = marginal.mean[..., 0]
@@ -98,7 +108,8 @@ class _Axes(NamedTuple):
             varying = residual if within.any() else np.nan_to_num(rows.values)  # With one row a class.
             lengths, basis = _principal_axes(varying * np.sqrt(weights)[:, None] / unit, q)
             variance, rest = _new_variances(lengths * within.any(), basis.shape[1], n, d)
-            variance, outside = variance + lacking @ basis**2, d - len(variance)
+            variance = variance + lacking @ basis**2
+            outside = d - len(variance)
             rest = rest + lacking @ (1 - np.sum(basis**2, axis=1)) / outside if outside else variance.min()
             if not rounds_left:
                 break
