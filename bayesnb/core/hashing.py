@@ -1,5 +1,6 @@
 """64-bit hashes of cells, which add up to hashes of rows. They follow a value, and not the type that holds it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -60,12 +61,14 @@ def of_ranks(table: Table, salt: Hashes) -> Hashes:
     """
     if table.container == "sparse":
         return mixed(of_rows(table, table.names) + salt)
-    total = salt.copy()
+    total, signatures = salt.copy(), Counter[int]()
     for name in table.names:
         column = table.series(name)
         is_number = table.kind(name) == "number"
         cells = mixed(pd.factorize(column, sort=True)[0] + 1 if is_number else of_values(column))
-        total += mixed(cells ^ mixed(cells + salt).sum())
+        signature = mixed(cells + salt).sum()
+        signatures[int(signature)] += 1  # Only the columns of a symmetric design are told apart by their order.
+        total += mixed(mixed(cells ^ signature) + np.uint64(signatures[int(signature)]))
     return mixed(total)
 
 

@@ -22,6 +22,7 @@ from bayesnb.core.records import saved
 _FLOOR = 1e-15  # A probability nearer to 0 or 1 is rounding.
 _BORROWED_ROWS = 3  # Of the variance within all classes, in that of each class's scores.
 _TAIL = 1.25  # Log odds have a longer lower tail than a normal. With 1, the suite's worst classes had 83% for 90%.
+_TIED = 0.05  # Log odds so close differ by Monte Carlo error, and would be tied in a table of a few categories.
 _REACH = 40.0  # The normal quantile at which the plot ends.
 
 
@@ -52,7 +53,7 @@ class Sets:
         """(rows, K), from ``probability`` under the ``shares``, for a population with this ``class_prior``."""
         population = self.shares if class_prior is None else class_prior
         thresholds = self._by_class(coverage) if by_class else self._over_all(coverage, population)
-        return (_log_odds(probability) >= thresholds - 1e-9) & (population > 0)
+        return (_log_odds(probability) >= thresholds - _TIED) & (population > 0)
 
     def _plots(self) -> list[tuple[Floats, Floats]]:
         return list(zip(*(np.split(axis, self.starts[1:-1]) for axis in (self.quantile, self.score)), strict=True))
@@ -73,7 +74,7 @@ class Sets:
 
         reach = np.abs(self.score).max() + np.abs(shift).max() + 1
         threshold = brentq(excess_of_misses, -reach, reach) if excess_of_misses(reach) > 0 else reach
-        return np.where(known, threshold - 1e-9 - shift, -np.inf)
+        return np.where(known, threshold - shift, -np.inf)
 
 
 def _log_odds(probability: Floats) -> Floats:

@@ -60,3 +60,11 @@ def test_a_value_is_the_same_in_any_type_of_column():
     kinds = [[1, 0, None], pd.array([True, False, None]), np.array([1.0, -0.0, None], dtype=object)]
     first, *others = (sample_of(pd.DataFrame({"x": values}), y).key for values in kinds)
     assert all(np.array_equal(first, other) for other in others)
+
+
+def test_a_full_factorial_is_sampled_evenly():
+    X = (np.arange(1 << 14)[:, None] >> np.arange(14)) % 2
+    y = 1 * (X.sum(axis=1) > 7)
+    sample, _ = thinned(sample_of(X, y), y)
+    ones = sample.table.data.sum(axis=1)[sample.label == 1]
+    assert ones.mean() == pytest.approx(X.sum(axis=1)[y == 1].mean(), abs=0.1)

@@ -41,14 +41,18 @@ class Contents:
     def __init__(self, table: Table, layout: Layout) -> None:
         columns = read_by_views(table, layout)
         names = list(columns)
-        ranks = mixed(np.reshape([ranked(values)[0] + 1 for values in columns.values()], (-1, len(table))))
+        positions = np.reshape([ranked(values)[0] for values in columns.values()], (-1, len(table)))
+        ranks = mixed(positions + 1)
         rest = _of_the_rest(table, [name for name in used_columns(layout) if name not in columns])
-        # A column is known by how its ranks go with the rest of each row.
-        signatures = mixed(ranks ^ mixed(ranks.sum(axis=0) + rest)).sum(axis=1)
-        signatures, first = np.unique(signatures, return_index=True)
-        self.columns = {names[j]: columns[names[j]] for j in first}
-        self.cells = np.vstack([mixed(ranks[first] + signatures[:, None]), rest]).T
+        _, kept = np.unique(mixed(ranks + mixed(np.arange(len(table)))).sum(axis=1), return_index=True)
+        # A column is known by how its ranks go with the rest of each row. In a symmetric design, names break the ties.
+        signatures = mixed(ranks[kept] ^ mixed(ranks.sum(axis=0) + rest)).sum(axis=1)
+        kept = kept[np.lexsort((kept, signatures))]
+        self.columns = {names[j]: columns[names[j]] for j in kept}
+        self.cells = np.vstack([mixed(ranks[kept] + mixed(np.arange(len(kept)))[:, None]), rest]).T
         self.rows = self.cells.sum(axis=1)
+        # Rows that are all blank, or all zero, are alike for having nothing in them, and are no copies.
+        self.is_empty = np.all(positions <= 0, axis=0) & (rest == 0)
 
     def observations(self, sample: Sample, codes: Integers) -> Floats:
         """How many observations each distinct row may stand for.
@@ -67,6 +71,7 @@ class Contents:
         as readily as in all but one, which holds for dependent columns too.
         """
         row, label = pd.factorize(self.rows)[0], mixed(codes)
+        observations = np.where(self.is_empty, np.minimum(observations, 1), observations)
         identical = _pairs(self.rows + label, observations)
         observed = identical - observations.sum()
         if observed <= 1e-6:
@@ -101,8 +106,10 @@ def _of_the_rest(table: Table, names: list[Name]) -> Hashes:
     """Of the texts, or of a sparse matrix's counts."""
     if table.container == "sparse":
         return hashing.of_rows(table, names)
-    texts = [mixed(hashing.of_values(table.series(name))) for name in names]
-    return np.sum(np.reshape(texts, (-1, len(table))).astype(np.uint64), axis=0)
+    total = np.zeros(len(table), dtype=np.uint64)
+    for name in names:
+        total += mixed(hashing.of_values(table.series(name))) * table.series(name).notna().to_numpy()
+    return total
 
 
 def _pairs(key: Hashes, weight: Floats) -> Any:

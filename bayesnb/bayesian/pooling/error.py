@@ -28,12 +28,11 @@ from bayesnb.core.limits import FEWEST_ROWS
 from bayesnb.core.records import saved
 from bayesnb.core.threads import cached_property
 
-# These were chosen for the interval score on the suite of real tables, with labels drawn from known rules. a and b
-# grow with the variance of the log odds and with the root of the classes, since a rule that says more has more to get
-# wrong.
-_LINEAR, _LINEAR_GROWTH = 6.0, 1.5
-_LOCAL, _LOCAL_GROWTH = 0.2, 0.2
-_LENGTH_SCALE = 0.9  # ℓ. Two rows lie about 1.4 apart.
+# These were chosen for the interval score on the suite of real tables with labels drawn from known rules, and on
+# simulated curved rules. a and b are for two classes, and grow with the root of their number.
+_LINEAR = 10.0
+_LOCAL, _LOCAL_GROWTH = 0.1, 1.75  # b grows with the curvature found, since where some was found more was missed.
+_LENGTH_SCALE = 0.7  # ℓ. Two rows lie about 1.4 apart.
 _FOCUS = 0.3
 _SURE = 6.0  # Log odds beyond which a row counts as no surer.
 
@@ -73,7 +72,6 @@ class ErrorProcess:
         """From the rows' ``held_out`` probabilities (rows, K)."""
         metric = Metric.learn(rows, _FOCUS)
         points = np.nan_to_num(metric.points(rows))
-        spread = np.clip(logit(held_out), -_SURE, _SURE).var(axis=0) @ held_out.mean(axis=0)
         of_rows = (held_out * (1 - held_out)).T * rows.weight / _design_effect(folded, held_out)
         of_rows = of_rows[1:] if rows.classes == 2 else of_rows
 
@@ -85,8 +83,8 @@ class ErrorProcess:
         affordable = np.clip(_FUNCTIONS_OF_ALL_CLASSES // len(of_rows), _FEWEST_FUNCTIONS, _MOST_FUNCTIONS)
         return cls(
             metric=metric,
-            linear=float((_LINEAR + _LINEAR_GROWTH * spread) * np.sqrt(rows.classes / 2)),
-            local=float((_LOCAL + _LOCAL_GROWTH * spread) * np.sqrt(rows.classes / 2)),
+            linear=float(_LINEAR * np.sqrt(rows.classes / 2)),
+            local=float((_LOCAL + _LOCAL_GROWTH * _curvature(points, held_out)) * np.sqrt(rows.classes / 2)),
             loadings=np.array(loadings),
             remainder=np.array(remainder),
             centres=np.array([points[cell].mean(axis=0) for cell in cells]),
@@ -135,6 +133,17 @@ def _with_intercept(points: Floats) -> Floats:
 
 def _kernel(points: Floats, centres: Floats) -> Floats:
     return np.exp(-cdist(points, centres, "sqeuclidean") / (2 * _LENGTH_SCALE**2))
+
+
+def _curvature(points: Floats, held_out: Floats) -> float:
+    """The variance of the held-out log odds that a ridge regression on the points leaves."""
+    log_odds = np.clip(logit(held_out), -_SURE, _SURE)
+    log_odds -= log_odds.mean(axis=0)
+    axes, lengths, _ = np.linalg.svd(points, full_matrices=False)
+    fitted_share = lengths**2 / (lengths**2 + 1)
+    residual = log_odds - axes * fitted_share @ (axes.T @ log_odds)
+    freedom = len(points) - 1 - np.sum(fitted_share * (2 - fitted_share))
+    return float(np.sum(residual**2, axis=0) @ held_out.mean(axis=0) / max(freedom, 1))
 
 
 def _cells(points: Floats) -> list[Integers]:

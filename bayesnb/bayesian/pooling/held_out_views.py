@@ -53,11 +53,14 @@ class ViewLearner:
         rows = replace(self.rows.take(known), fold=held is not None)
         views = {name: kind.learn(rows) for name, kind in VIEWS.items()}
         if self.unlabelled:
-            held_groups = np.setdiff1d(self.folded.group[~known], np.uint64(NO_GROUP))
-            allowed = ~np.isin(self.unlabelled_group, held_groups if self.folded.is_grouped else [])
-            rows = self.unlabelled.beside(known, allowed)
+            rows = self.unlabelled.beside(known, self.allowed_without(~known))
             views |= {name: kind.learn(rows) for name, kind in SEMI_SUPERVISED.items()}
         return {name: view for name, view in views.items() if view}
+
+    def allowed_without(self, held: Mask) -> Mask:
+        """The unlabelled rows that share no group with the ``held`` ones."""
+        groups = self.folded.group[held & (self.folded.group != NO_GROUP) & self.folded.is_grouped]
+        return ~np.isin(self.unlabelled_group, groups)
 
     def held_out(self) -> dict[str, Floats]:
         """Each view's (rows, K) log densities of the rows, as learned without their folds."""

@@ -1,0 +1,83 @@
+"""The pool's error: its draws against a Gaussian process written out, and its intervals against known truths."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
+
+from bayesnb import BayesianClassifier
+from bayesnb.bayesian.pooling import error as module
+from bayesnb.bayesian.pooling.views.interface import CodedRows
+from bayesnb.estimator.classifier import fitted
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
+
+
+def drawn_by_a_rule(rows, seed):
+    """Skewed amounts, a flag and a category; a curved rule gives their true probabilities, and so their labels."""
+    rng = np.random.default_rng(seed)
+    z, flag, kind = rng.normal(size=(rows, 4)), rng.random(rows) < 0.4, rng.integers(3, size=rows)
+    slopes = rng.normal(0, 0.7, 4)
+    truth = expit(z @ slopes + np.sin(2 * z[:, 0]) + flag * z[:, 1] + rng.normal(0, 0.7, 3)[kind])
+    X = pd.DataFrame(np.exp(z)).assign(flag=flag, kind=np.array(list("abc"))[kind]).rename(columns=str)
+    return X, 1 * (rng.random(rows) < truth), truth
+
+
+@pytest.fixture(scope="module")
+def model(quick):
+    X, y, _ = drawn_by_a_rule(100, 0)
+    return quick().fit(X, y)
+
+
+def test_the_draws_have_the_covariance_of_the_written_out_processes(model, monkeypatch):
+    monkeypatch.setattr(module, "_LARGEST", 1e6)
+    monkeypatch.setattr(module, "_FREQUENCIES", 1000)
+    pool = fitted(model).pool
+    error = replace(pool.error, functions=3000)
+    table = fitted(model).table(drawn_by_a_rule(6, 1)[0])
+    rows = CodedRows(pool.coding, pool.coding.entries(pool.coding.encode(table)))
+    z, (loadings,), (remainder,) = np.nan_to_num(error.metric.points(rows)), error.loadings, error.remainder
+
+    design, identity = np.c_[z, np.ones(6)], np.eye(len(loadings))
+    information = loadings @ loadings.T + remainder * (identity - loadings @ np.linalg.pinv(loadings))
+    linear = design @ np.linalg.solve(identity / error.linear + information, design.T)
+    peer = GaussianProcessRegressor(
+        error.local * RBF(module._LENGTH_SCALE), alpha=1 / error.information[0], optimizer=None
+    )
+    _, local = peer.fit(error.centres, np.zeros(len(error.centres))).predict(z, return_cov=True)
+    assert_allclose(np.cov(error.draws(rows, 6000)[0]), linear + local, atol=0.08 * np.diag(linear + local).max())
+
+
+def test_a_draw_is_one_function_of_the_row_in_every_call(model):
+    X = drawn_by_a_rule(40, 1)[0]
+    together = model.predict_proba_draws(X)
+    assert_allclose(model.predict_proba_draws(X[7:8])[:, 0], together[:, 7], atol=1e-9)
+    nudged = model.predict_proba_draws(X.assign(**{"2": X["2"] * 1.02}))
+    assert np.std(nudged - together, axis=0).mean() < 0.1 * np.std(together, axis=0).mean()
+
+
+@pytest.mark.parametrize("prior", ["conjugate", pytest.param("hierarchical", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("rows", "widest"), [(50, 0.7), (300, 0.5)])
+def test_intervals_hold_the_truth_as_often_as_they_say(quick, prior, rows, widest):
+    covered, width = [], []
+    for seed in range(6):
+        X, y, truth = drawn_by_a_rule(rows + 200, seed)
+        lower, upper = quick(prior=prior).fit(X[:rows], y[:rows]).predict_interval(X[rows:])[:, 1].T
+        covered.append((lower <= truth[rows:]) & (truth[rows:] <= upper))
+        width.append(upper - lower)
+    assert 0.86 < np.mean(covered) < 0.97
+    assert np.mean(width) < widest
+
+
+def test_visits_of_one_patient_narrow_the_intervals_no_more_than_one_row_does(quick):
+    X, y, _ = drawn_by_a_rule(160, 0)
+    patient = np.arange(300) // 5
+    visits = X.iloc[patient].assign(**{"3": X["3"].to_numpy()[patient] + np.random.default_rng(0).normal(0, 0.01, 300)})
+    models = quick().fit(X[:60], y[:60]), quick().fit(visits, y[patient], groups=patient)
+    once, five_times = (np.diff(model.predict_interval(X[60:])).mean() for model in models)
+    assert five_times > 0.85 * once

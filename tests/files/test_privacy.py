@@ -1,0 +1,89 @@
+"""Try to read training rows back from a model file. The search finds them in a file of release 0.1.0."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.spatial.distance import cdist
+from sklearn.datasets import load_wine
+
+from bayesnb import BayesianClassifier, load
+from bayesnb.bayesian.pooling.views.clusters import Clusters
+from bayesnb.bayesian.pooling.views.discriminants import Discriminant
+from bayesnb.bayesian.pooling.views.trees import Trees
+from bayesnb.estimator.classifier import fitted
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning", "ignore:This model was fitted by")
+
+OLD = Path(__file__).parents[1] / "released" / "0.1.0" / "wine.nc"
+
+
+def entries_of(model, X):
+    coding = fitted(model).pool.coding
+    return coding.entries(coding.encode(fitted(model).table(X)))
+
+
+def rows_in_clusters(model, X, y):
+    """How many rows are a cluster's mean, once its pull of half a row towards its class's mean is undone."""
+    entries, codes = entries_of(model, X), np.searchsorted(model.classes_, y)
+    found = np.zeros(len(X), dtype=bool)
+    for view in fitted(model).pool.views:
+        for mixture in view.mixtures if isinstance(view, Clusters) else ():
+            x = entries[:, mixture.used]
+            centre = np.nanmean(x, axis=0)
+            for k, means in enumerate(np.split(mixture.mean, mixture.starts[1:])):
+                own = x[codes == k]
+                class_mean = centre + np.nansum(own - centre, axis=0) / (np.sum(~np.isnan(own), axis=0) + 1)
+                found |= cdist(x, 1.5 * means - 0.5 * class_mean, "chebyshev").min(axis=1) < 1e-6
+    return found.sum()
+
+
+def arrays_in(path):
+    with xr.open_datatree(path, engine="h5netcdf", decode_cf=False) as tree:
+        return {name: each.to_numpy() for name, each in tree["model"].data_vars.items()}
+
+
+def values_in_knots(model, X):
+    """How many of the values that only one row has are knots of the normal scores."""
+    coding, found = fitted(model).pool.coding, 0
+    for name, centre, spread, knots in zip(coding.numbers, coding.centre, coding.spread, coding.knots, strict=True):
+        values = X[name].dropna().drop_duplicates(keep=False).to_numpy()
+        found += np.sum(np.abs(values[:, None] - centre - spread * knots).min(axis=1) < 1e-9 * spread)
+    return found
+
+
+def test_the_search_finds_rows_in_an_old_file():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    model = load(OLD)
+    assert rows_in_clusters(model, X, y) >= 3
+    assert values_in_knots(model, X) >= 13
+
+
+@pytest.mark.parametrize("prior", ["conjugate", pytest.param("hierarchical", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rows", [178, 37])
+def test_no_row_can_be_read_back(prior, rows, tmp_path):
+    rng, (X, y) = np.random.default_rng(0), load_wine(return_X_y=True, as_frame=True)
+    X = (X * rng.uniform(0.999, 1.001, X.shape)).assign(cellar=rng.choice(list("abcdefghijkl"), len(X)))
+    X, y = X.sample(rows, random_state=0), y.sample(rows, random_state=0)
+    BayesianClassifier(prior=prior, evidence="pooled", chains=1, draws=50).fit(X, y).save(tmp_path / "model.nc")
+    model, arrays = load(tmp_path / "model.nc"), arrays_in(tmp_path / "model.nc")
+
+    assert rows_in_clusters(model, X, y) == 0
+    assert values_in_knots(model, X) == 0
+    assert not [
+        name for name, array in arrays.items() if rows in array.shape and "pool" in name and "views" not in name
+    ]
+    numbers = np.concatenate([array.ravel() for array in arrays.values() if array.dtype.kind == "f"])
+    assert not np.isin(X.drop(columns="cellar").to_numpy(), numbers).any()
+
+    pool = fitted(model).pool
+    (trees,) = (view for view in pool.views if isinstance(view, Trees))
+    assert trees.weight.sum(axis=1).min() > 3 - 1e-4
+    points = np.nan_to_num(entries_of(model, X)[:, pool.error.metric.used] - pool.error.metric.centre)
+    assert cdist(points * pool.error.metric.scale, pool.error.centres).min() > 0.05
+    assert len(pool.error.centres) <= rows // 5
+    assert all(view.loadings.shape[1] <= rows // 5 for view in pool.views if isinstance(view, Discriminant))
+    counts = X["cellar"].value_counts()
+    assert all(counts[level] >= 5 for _, levels in pool.coding.categories for level in levels if level is not None)
+    assert len(fitted(model).sets["pooled"].score) <= rows // 5 + 2 * 3  # Each class's plot has two ends.
