@@ -98,7 +98,7 @@ class ErrorProcess:
         points = np.nan_to_num(self.metric.points(rows))
         frequencies, weights = self._functions
         features = np.hstack([_with_intercept(points), waves(points, frequencies), _kernel(points, self.centres)])
-        errors = _LARGEST * np.tanh(features @ weights[..., : -(-count // 2)] / _LARGEST)
+        errors = levelled(features @ weights[..., : -(-count // 2)])
         both_signs = np.stack([errors, -errors], axis=-1).reshape(*errors.shape[:2], 2 * errors.shape[2])
         return both_signs[..., np.arange(count) % both_signs.shape[2]]
 
@@ -125,6 +125,15 @@ class ErrorProcess:
         observed = root * waves(self.centres, frequencies) @ prior + rng.standard_normal((len(root), self.functions))
         covariance = np.eye(len(root)) + root * _kernel(self.centres, self.centres) * root.T
         return np.sqrt(self.local) * np.vstack([prior, -root * cho_solve(cho_factor(covariance), observed)])
+
+
+def levelled(errors: Floats) -> Floats:
+    return _LARGEST * np.tanh(errors / _LARGEST)
+
+
+def contrast_variance(log_odds: Floats) -> Floats:
+    """The variance along the last axis of (K, …) log odds between two classes, on average over the pairs."""
+    return 2 * np.var(log_odds - log_odds.mean(axis=0), axis=-1).sum(axis=0) / (len(log_odds) - 1)
 
 
 def _with_intercept(points: Floats) -> Floats:

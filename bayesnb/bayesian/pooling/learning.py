@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesnb.bayesian.pooling.error import ErrorProcess
+from bayesnb.bayesian.pooling.error import ErrorProcess, contrast_variance
 from bayesnb.bayesian.pooling.evidence import HeldOutEvidence
 from bayesnb.bayesian.pooling.held_out_views import WORTH_A_THREAD
 from bayesnb.bayesian.pooling.pool import Pool
@@ -27,6 +27,11 @@ from bayesnb.prediction.sets import Sets
 _ERROR_IF_TRUSTED = 0.1  # What is left of the error process's variance.
 _INFLATION_IF_TRUSTED = 1.25  # Of the stated model's deviations, which the pool's mean does not quite follow.
 _NEGLIGIBLE_TRUST = 0.05  # Below it those deviations are not worth their time.
+
+# The error variance of a text's log odds, and its growth with their own variance. Chosen on short messages whose labels
+# were drawn from logistic regressions on their words.
+_UNREAD, _UNREAD_GROWTH = 2.5, 0.1
+_SILENT = 0.05  # The variance of log odds under which a block seems to say nothing, and its error fades too.
 
 
 def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) -> FittedModel:
@@ -56,10 +61,7 @@ def _pool(evidence: HeldOutEvidence, rng: np.random.Generator) -> Pool:
     if not drawn.diagnosis.ok:
         warn(f"Sampling diagnostics failed. {drawn.diagnosis}", SamplingWarning)
     views, coding = learner.views(), learner.rows.coding
-
-    # The error process cannot see a block, such as a text, of whose columns the coding has none.
-    read, trust = set(coding.owner), drawn.trust[0] * (drawn.trust[0] > _NEGLIGIBLE_TRUST)
-    unread = [read.isdisjoint(columns) for _, columns in blocks]
+    trust = drawn.trust[0] if drawn.trust[0] > _NEGLIGIBLE_TRUST else 0.0
     return Pool(
         names=tuple(names),
         bounds=_bounds(evidence),
@@ -70,7 +72,8 @@ def _pool(evidence: HeldOutEvidence, rng: np.random.Generator) -> Pool:
         unlabelled_gain=_unlabelled_gain(evidence) if learner.unlabelled else None,
         error=_error(evidence, drawn.weights, int(rng.integers(1 << 32))),
         error_scale=float(np.sqrt(1 - trust * (1 - _ERROR_IF_TRUSTED))),
-        block_scales=np.maximum(unread, _INFLATION_IF_TRUSTED * np.sqrt(trust)),
+        stated_scale=float(_INFLATION_IF_TRUSTED * np.sqrt(trust)),
+        unread=_unread(evidence, drawn.weights),
     )
 
 
@@ -81,6 +84,15 @@ def _error(evidence: HeldOutEvidence, weights: Floats, seed: int) -> ErrorProces
     mean_weights = dict(zip(evidence.of_all, weights.mean(axis=1), strict=True))
     probability = np.exp(evidence.log_probability(mean_weights, counts / counts.sum()))
     return ErrorProcess.learn(rows, evidence.folded, probability, weights.shape[1], seed)
+
+
+def _unread(evidence: HeldOutEvidence, weights: Floats) -> Floats:
+    """For each block, the variance of its error if the coding has none of its columns, and otherwise zero."""
+    read = set(evidence.learner.rows.coding.owner)
+    is_unread = [read.isdisjoint(columns) for _, columns in evidence.model.fit.families]
+    spread = np.array([contrast_variance(density.T) for density in evidence.of_blocks.values()])
+    spread *= weights[: len(spread)].mean(axis=1) ** 2
+    return np.where(is_unread, _UNREAD * spread / (spread + _SILENT) + _UNREAD_GROWTH * spread, 0.0)
 
 
 def _bounds(evidence: HeldOutEvidence) -> tuple[Floats | None, ...]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesnb.bayesian.pooling.error import ErrorProcess
+from bayesnb.bayesian.pooling.error import ErrorProcess, contrast_variance, levelled
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.interface import CodedRows, View
 from bayesnb.core.arrays import Floats, Integers
@@ -55,17 +55,28 @@ class Weighed(Pooling):
 @saved("Pool")
 @dataclass(frozen=True)
 class Pool(Weighed):
-    """Its error is the ``error`` process, and the deviations of each stated block's own draws, each times its scale."""
+    """Its error is the ``error`` process times its scale, and the deviations of some stated blocks' own draws.
+
+    Where the stated model may be simply right, those of every block count, times ``stated_scale``. A block that the
+    process cannot see, such as a text, has an ``unread`` variance: that of its error as a model. Its deviations are
+    stretched to hold that too, so rows that share words still err together.
+    """
 
     error: ErrorProcess
     error_scale: float
-    block_scales: Floats  # (blocks,)
+    stated_scale: float
+    unread: Floats  # (blocks,)
 
     def add_error(self, log_odds: Floats, scores: "PooledScores") -> None:
         error = self.error.draws(scores.coded, log_odds.shape[2])
         log_odds[-len(error) :] += self.error_scale * error
-        for block in np.flatnonzero(self.block_scales).tolist():
-            log_odds += self.block_scales[block] * scores.deviations(block)
+        for block, unread in enumerate(self.unread):
+            if unread:
+                deviations = scores.deviations(block)
+                stretch = np.sqrt(1 + unread / (contrast_variance(deviations) + 1e-12))
+                log_odds += levelled(stretch[:, None] * (deviations - deviations.mean(axis=0)))
+            elif self.stated_scale:
+                log_odds += self.stated_scale * scores.deviations(block)
 
 
 @dataclass(frozen=True)

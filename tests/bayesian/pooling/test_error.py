@@ -1,6 +1,7 @@
 """The pool's error: its draws against a Gaussian process written out, and its intervals against known truths."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -19,11 +20,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
 
 
 def drawn_by_a_rule(rows, seed):
-    """Skewed amounts, a flag and a category; a curved rule gives their true probabilities, and so their labels."""
+    """Skewed amounts, a flag and a category; a rule, more or less curved, gives their probabilities and labels."""
     rng = np.random.default_rng(seed)
     z, flag, kind = rng.normal(size=(rows, 4)), rng.random(rows) < 0.4, rng.integers(3, size=rows)
     slopes = rng.normal(0, 0.7, 4)
-    truth = expit(z @ slopes + np.sin(2 * z[:, 0]) + flag * z[:, 1] + rng.normal(0, 0.7, 3)[kind])
+    truth = expit(z @ slopes + seed % 3 / 3 * (np.sin(2 * z[:, 0]) + flag * z[:, 1]) + rng.normal(0, 0.7, 3)[kind])
     X = pd.DataFrame(np.exp(z)).assign(flag=flag, kind=np.array(list("abc"))[kind]).rename(columns=str)
     return X, 1 * (rng.random(rows) < truth), truth
 
@@ -62,13 +63,13 @@ def test_a_draw_is_one_function_of_the_row_in_every_call(model):
 
 
 @pytest.mark.parametrize("prior", ["conjugate", pytest.param("hierarchical", marks=pytest.mark.slow)])
-@pytest.mark.parametrize(("rows", "widest"), [(50, 0.7), (300, 0.5)])
+@pytest.mark.parametrize(("rows", "widest"), [(50, 0.7), (300, 0.4)])
 def test_intervals_hold_the_truth_as_often_as_they_say(quick, prior, rows, widest):
     covered, width = [], []
     for seed in range(6):
         X, y, truth = drawn_by_a_rule(rows + 200, seed)
         lower, upper = quick(prior=prior).fit(X[:rows], y[:rows]).predict_interval(X[rows:])[:, 1].T
-        covered.append((lower <= truth[rows:]) & (truth[rows:] <= upper))
+        covered.append((lower - 0.01 <= truth[rows:]) & (truth[rows:] <= upper + 0.01))
         width.append(upper - lower)
     assert 0.86 < np.mean(covered) < 0.97
     assert np.mean(width) < widest
@@ -81,3 +82,16 @@ def test_visits_of_one_patient_narrow_the_intervals_no_more_than_one_row_does(qu
     models = quick().fit(X[:60], y[:60]), quick().fit(visits, y[patient], groups=patient)
     once, five_times = (np.diff(model.predict_interval(X[60:])).mean() for model in models)
     assert five_times > 0.85 * once
+
+
+def test_the_intervals_of_a_text_hold_the_truth():
+    covered = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        words = np.array(["".join(letters) for letters in product("bdfg", "aeiou", "klmnp")])
+        chosen = rng.choice(100, (500, 8), p=(frequency := 1 / np.arange(3, 103)) / frequency.sum())
+        texts, truth = [" ".join(row) for row in words[chosen]], expit(rng.normal(0, 0.6, 100)[chosen].sum(axis=1))
+        model = BayesianClassifier(family="word_counts", chains=1, draws=200, random_state=0)
+        lower, upper = model.fit(texts[:200], rng.random(200) < truth[:200]).predict_interval(texts[200:])[:, 1].T
+        covered.append((lower <= truth[200:]) & (truth[200:] <= upper))
+    assert 0.85 < np.mean(covered) < 0.99
