@@ -9,7 +9,7 @@ from bayesnb import BayesianClassifier, assess, compare
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds.splits import make_folds
 
-POOLED = {"prior": "conjugate", "evidence": "pooled", "draws": 50}
+POOLED = {"prior": "conjugate", "evidence": "pooled", "draws": 200}
 FOLDS = StratifiedKFold(2, shuffle=True, random_state=0)
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.core.errors.SamplingWarning")
