@@ -54,7 +54,7 @@ def centred_normal(value: Array, covariance: Array) -> Array:
 @jax.custom_jvp
 def log_gamma(x: Array) -> Array:
     """Of positive numbers, by Stirling's series at x + 8. XLA's own compiles to a dozen kernels at each use,
-    and makes a default fit of wine a fifth slower."""
+    and makes a compiled default fit of wine a fifth slower, though ``compare wine`` hardly moves."""
     y = x + 8
     q = x * (x + 7)  # Then x (x + 1) … (x + 7) = q (q + 6) (q + 10) (q + 12).
     r = 1 / y

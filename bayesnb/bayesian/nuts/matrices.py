@@ -1,6 +1,7 @@
 """Stacks of small matrices in JAX, where its own operations are measurably slower or can hang.
 
-The figures are the cost, to a default fit of wine, of using JAX's own in place of ours.
+The figures are how much longer a compiled default fit of wine takes with JAX's own in place of ours. A study, which is
+mostly such fits, pays that in full. ``compare wine`` from a cold start moves by under a second in 29.
 """
 
 from collections.abc import Callable
