@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
-from bayesnb.core.arrays import Floats, Integers, diagonal, groups, lower_inverse, outer, ratio
+from bayesnb.core.arrays import Floats, Integers, groups, lower_inverse, outer, ratio
 from bayesnb.families.continuous.gaps import conditioned
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
@@ -23,7 +23,6 @@ class Solution:
     covariance: Floats  # (K, d, d); for Student-t, the scale matrix
     degrees_of_freedom: Floats | None  # (K,)
     expected: Moments  # Of complete Gaussian rows that would give the same estimate.
-    log_likelihood: float  # Up to a constant that Gaussian and Student-t fits share.
     change: Floats  # (K,): the last step, in units of each class's own spread.
 
 
@@ -35,12 +34,11 @@ def maximise(
     heavy_tails: bool,
     tolerance: float,
     iterations: int,
-    noise: Floats | float = 0.0,
 ) -> Solution:
     """Run EM on standardised rows, from each class's observed means and unit variances.
 
     ``covariance_of`` is the M step: it turns expected moments into (K or 1, d, d) covariances, and may tie,
-    shrink or refuse them. ``noise`` is a covariance, (K, d, d), by which every row is taken to be blurred.
+    shrink or refuse them.
     The degrees of freedom maximise the observed likelihood at each step (ECME), which is far faster than EM.
     """
     d = rows.values.shape[1]
@@ -49,30 +47,24 @@ def maximise(
     observed = [np.sum(~np.isnan(member.values), axis=1) for member in members]
     mean = rows.moments(classes, joint=False).mean[..., 0]
     covariance: Floats = np.tile(np.eye(d), (classes, 1, 1))
-    noise = np.broadcast_to(noise, covariance.shape)
     df = np.full(classes, 30.0)
     for iteration in range(iterations):
         whitener = lower_inverse(np.linalg.cholesky(covariance))
         shift = np.zeros((classes, d))
         scatter = np.zeros((classes, d, d))
-        log_likelihood = 0.0
         for k, member in enumerate(members):
             gaps = conditioned((member.values - mean[k])[None], (whitener[k].T @ whitener[k])[None], member.weights)
             assert gaps.scatter is not None
             residual = gaps.residual[0]
-            log_determinant = gaps.log_determinant[0] - 2 * np.log(diagonal(whitener[k])).sum()
-            distance = np.square(residual @ whitener[k].T).sum(axis=1) + np.sum(whitener[k] @ noise[k] * whitener[k])
+            distance = np.square(residual @ whitener[k].T).sum(axis=1)
             weights = member.weights
-            radial = -distance / 2
             if heavy_tails and len(member):
                 if iteration:
                     df[k] = _best_degrees_of_freedom(distance, observed[k], member.weights)
-                radial = _student_t(distance, observed[k], df[k])
                 weights = weights * (df[k] + observed[k]) / (df[k] + distance)
-            log_likelihood += member.weights @ (radial - log_determinant / 2)
             shift[k] = ratio(weights @ residual, weights.sum())
             scatter[k] = (residual.T * weights) @ residual + gaps.scatter[0]
-            scatter[k] += weights.sum() * (noise[k] - outer(shift[k]))
+            scatter[k] -= weights.sum() * outer(shift[k])
         mean = mean + shift
         expected = Moments(count[:, None], mean[:, None], scatter[:, None])
         updated = np.broadcast_to(covariance_of(expected), covariance.shape)
@@ -81,7 +73,7 @@ def maximise(
         covariance = updated
         if iteration and change.max() < tolerance:
             break
-    return Solution(mean, covariance, df if heavy_tails else None, expected, float(log_likelihood), change)
+    return Solution(mean, covariance, df if heavy_tails else None, expected, change)
 
 
 def _student_t(distance: Floats, observed: Integers, df: float) -> Floats:
