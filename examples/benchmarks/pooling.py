@@ -29,17 +29,19 @@ def simulated(kind: str, rows: int, d: int, seed: int) -> tuple[np.ndarray, np.n
 
 
 def against_the_truth(kind: str, rows: int, d: int, tables: int, settings: dict) -> list[str]:
-    """Expected log loss, and the coverage of 90% intervals, pooled and alone."""
+    """Expected log loss, and the coverage and score of 90% intervals as the suite judges them, pooled and alone."""
     found = []
     for seed in range(tables):
         X, y, truth = simulated(kind, rows + 200, d, seed)
         model, new, truth = BayesianClassifier(**settings).fit(X[:rows], y[:rows]), X[rows:], truth[rows:]
         for evidence in ("pooled", "model"):
             lower, upper = model.set_params(evidence=evidence).predict_interval(new)[:, 0].T
+            miss = np.maximum(np.maximum(lower - truth[:, 0], truth[:, 0] - upper), 0)
             loss = -np.sum(truth * model.predict_log_proba(new), axis=1).mean()
-            found.append([loss, np.mean((lower <= truth[:, 0]) & (truth[:, 0] <= upper))])
-    (pooled, covered), (alone, covered_alone) = np.reshape(found, (-1, 2, 2)).mean(axis=0)
-    return [kind, rows, d, f"{pooled:.3f}", f"{pooled / alone:.3f}", f"{covered:.0%}", f"{covered_alone:.0%}"]
+            found.append([loss, np.mean(upper - lower + 20 * miss), np.mean(miss <= 0.01), np.mean(miss == 0)])
+    pooled, alone = np.reshape(found, (-1, 2, 4)).mean(axis=0)
+    ratios = [f"{ratio:.3f}" for ratio in pooled[:2] / alone[:2]]
+    return [kind, rows, d, *ratios, *(f"{each[2]:.0%} ({each[3]:.0%})" for each in (pooled, alone))]
 
 
 def awkward(name: str, settings: dict) -> list[str]:
@@ -100,7 +102,7 @@ if __name__ == "__main__":
     parser.add_argument("--tables", type=int, default=30, help="simulated for each line")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    settings = {"chains": 2, "draws": 250, "random_state": 0}
+    settings = {"chains": 2, "draws": 125, "random_state": 0}
     if "truth" in options.parts:
         cases = [
             ("Gaussian", 60, 3),
@@ -109,7 +111,7 @@ if __name__ == "__main__":
             ("log-normal", 60, 3),
             ("two clusters", 60, 3),
         ]
-        header = ["classes", "rows", "columns", "log loss", "over the model's", "coverage", "the model's"]
+        header = ["classes", "rows", "columns", "log loss", "interval score", "coverage (exactly)", "the model's"]
         show(header, [against_the_truth(*case, options.tables, settings) for case in cases])
     if "awkward" in options.parts:
         header = ["table", "log loss", "50 copies of a column", "rows × 20", "shuffled, over the base rate"]

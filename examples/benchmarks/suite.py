@@ -30,21 +30,27 @@ QUICK = {"chains": 2, "draws": 125, "random_state": 0}
 
 
 def sets_of(name: str, sets: np.ndarray, y: np.ndarray) -> dict:
-    return {f"{name} coverage": sets[np.arange(len(y)), y].mean(), f"{name} size": sets.sum(axis=1).mean()}
+    held = sets[np.arange(len(y)), y]
+    worst = min((held[y == k].mean() for k in np.unique(y) if np.sum(y == k) >= 15), default=np.nan)
+    return {f"{name} coverage": held.mean(), f"{name} worst class": worst, f"{name} size": sets.sum(axis=1).mean()}
 
 
 def default(X, y, new, truth) -> dict:
     model = BayesianClassifier(random_state=0).fit(X, y)
-    probability, novel = model.predict_proba(new), model.predict_table(new[:300])["novel"].mean()
-    found = {"ok": model.diagnose().ok, "novel": novel, "loss": score.log_loss(probability, truth)}
-    found |= sets_of("our", fitted(model).sets(probability, 0.9), truth)
-    return found | {"alone": score.log_loss(model.set_params(evidence="model").predict_proba(new), truth)}
+    return {"ok": model.diagnose().ok, "novel": model.predict_table(new[:300])["novel"].mean()}
+
+
+def sets(X, y, new, truth) -> dict:
+    model = BayesianClassifier(**QUICK).fit(X, y)
+    found = sets_of("by class:", model.predict_set(new), truth)
+    return found | sets_of("marginal:", model.predict_set(new, by_class=False), truth)
 
 
 def views(X, y, new, truth) -> dict:
     """The pool is learned again without each view, around the same posterior."""
     model = BayesianClassifier(**QUICK).fit(X, y)
     found = {"all views": score.log_loss(model.predict_proba(new), truth)}
+    found["without pooling"] = score.log_loss(copy(model).set_params(evidence="model").predict_proba(new), truth)
     for name in list(VIEWS):
         with patch.dict(VIEWS):
             del VIEWS[name]
@@ -79,7 +85,7 @@ def semi(X, y, new, truth) -> dict:
     return {"with unlabelled over without": both / labelled}
 
 
-PARTS = {"default": default, "views": views, "mapie": mapie, "semi": semi}
+PARTS = {"default": default, "sets": sets, "views": views, "mapie": mapie, "semi": semi}
 
 
 def summarise(results: pd.DataFrame) -> None:
@@ -87,8 +93,8 @@ def summarise(results: pd.DataFrame) -> None:
         print(f"\n{rows} rows")
         for name, values in part.drop(columns="part").dropna(axis=1, how="all").items():
             values = values.dropna().astype(float).droplevel("rows")
-            if name.startswith("without") or name == "alone":
-                values = (values + 0.02) / (part["loss" if name == "alone" else "all views"].droplevel("rows") + 0.02)
+            if name.startswith("without"):
+                values = (values + 0.02) / (part["all views"].droplevel("rows") + 0.02)
             geometric = np.exp(np.log(values + 1e-12).mean())
             print(
                 f"{name}: {len(values)} tables, mean {values.mean():.3f}, geometric {geometric:.3f}, median "
@@ -99,7 +105,7 @@ def summarise(results: pd.DataFrame) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--part", nargs="+", default=["default", "views"], choices=[*PARTS, "none"])
+    parser.add_argument("--part", nargs="+", default=["default", "sets", "views"], choices=[*PARTS, "none"])
     parser.add_argument("--rows", nargs="+", type=int, default=[50, 400])
     parser.add_argument("--wide", action="store_true", help="the five wide tables instead; give it its own log")
     parser.add_argument("--split", type=int, default=0)
