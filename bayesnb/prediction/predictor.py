@@ -188,13 +188,13 @@ class Scores:
 
     # The stated model's densities, whatever the log odds
 
-    def _log_density(self, density: Density, data: Any) -> Floats:
+    def log_density(self, density: Density, data: Any) -> Floats:
         """One block's log p(x | y, θ) under the predictor's draws, without the factors that are zero."""
         return density.log_density(data)[..., :: -(-density.draws // self.shape[2])]
 
     def log_joint(self) -> Floats:
         """log p(x, y | θ), as a new array."""
-        densities = (self._log_density(*block) for block in self.blocks)
+        densities = (self.log_density(*block) for block in self.blocks)
         joint = next(densities) if self.blocks else np.zeros(self.shape)
         for density in densities:
             joint += density
