@@ -151,7 +151,8 @@ def of_forecast(forecast: pd.DataFrame) -> str:
     lead = "Four times the rows should lower the Bayesian classifier's log loss by about"
     if len(fourfold) > MOST_NAMED:
         least, most = fourfold["gain"].min(), fourfold["gain"].max()
-        return f"{lead} {fourfold['gain'].median():.0%} on the median table; tables range from {least:z.0%} to {most:z.0%}."
+        median = fourfold["gain"].median()
+        return f"{lead} {median:.0%} on the median table; tables range from {least:z.0%} to {most:z.0%}."
     gains = (
         f"{at.gain:z.0%} ({at.gain_lower:z.0%} to {at.gain_upper:z.0%})" + f" on {at.table}" * (len(fourfold) > 1)
         for at in fourfold.itertuples()
