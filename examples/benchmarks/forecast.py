@@ -22,7 +22,7 @@ from bayesnb.evaluation.study.forecast import forecast
 from bayesnb.evaluation.study.journal import Journal
 from bayesnb.evaluation.study.ladder import FOLDS, Ladder, default_sizes
 
-KNOWN, AHEAD = 100, 400
+KNOWN, AHEAD, FEWEST = 100, 400, 440
 
 
 def losses(ladder, sizes, entries, journal):
@@ -55,7 +55,7 @@ if __name__ == "__main__":
     journal, rng, found = Journal(options.folder), np.random.default_rng(options.seed), {}
     for path in sorted(shared("suite", "tables").glob("*.csv")):
         X = bayesnb.read_table(path)
-        if len(X) >= 1.1 * AHEAD:
+        if len(X) >= FEWEST:
             found[path.stem] = one_table(X.drop(columns="class"), X["class"], entries, journal, rng)
             print(path.stem, {name: round(float(value), 3) for name, value in found[path.stem].items()}, flush=True)
 
