@@ -89,6 +89,11 @@ class Trees(View):
         return weight / weight.sum(axis=1, keepdims=True)
 
     @cached_property
+    def _changes(self) -> Floats:
+        """(nodes, K): from p(k) at the roots."""
+        return self._shares - self._shares[0]
+
+    @cached_property
     def _right_if_blind(self) -> Mask:
         """(nodes,): each node sends all its gaps one way, drawn in proportion to its training rows."""
         total = self.weight.sum(axis=1)
@@ -97,27 +102,33 @@ class Trees(View):
     def _descent(self, x: Floats) -> Iterator[_Step]:
         row = np.repeat(np.arange(len(x)), len(self.roots))
         node = np.tile(self.roots, len(x))
+        cells, children = x.ravel(), self.children.ravel().astype(np.intp)  # Flat arrays are the quickest to index.
         while (splits := self.entry[node] >= 0).any():
             row, node = row[splits], node[splits]
-            value = x[row, self.entry[node]]
-            blind = np.isnan(value)
-            right = np.where(blind, self._right_if_blind[node], value > self.threshold[node])
-            child = self.children[node, right.astype(np.intp)]
+            value = cells[row * x.shape[1] + self.entry[node]]
+            blind, right = np.isnan(value), value > self.threshold[node]
+            right[blind] = self._right_if_blind[node[blind]]
+            child = children[2 * node + right]
             yield _Step(row, node, child, blind)
             node = child
 
     def _gain(self, x: Floats) -> Floats:
         """(rows, K): p(k | x) − p(k), as the sum of what each split on a row's paths changed.
 
-        A split on a gap changes nothing on average, so it is left out. That marginalises the gap over the forest.
+        A split on a gap changes nothing on average, so it is left out. That marginalises the gap over the forest. The
+        other changes cancel along each stretch of a path, but for the nodes at its two ends.
         """
-        gain = np.zeros((len(x), self.weight.shape[1]))
+        rows, nodes, signs = [], [], []
         for row, node, child, blind in self._descent(x):
-            ones, shape = (~blind).astype(np.float64), (len(x), len(self.weight))
-            ends = np.searchsorted(row, np.arange(len(x) + 1))
-            gain += sparse.csr_array((ones, child, ends), shape) @ self._shares
-            gain -= sparse.csr_array((ones, node, ends), shape) @ self._shares
-        return gain / len(self.roots)
+            ends = self.entry[child] < 0
+            rows += [row[ends], row[blind], row[blind]]
+            nodes += [child[ends], node[blind], child[blind]]
+            signs += [np.ones(ends.sum()), np.ones(blind.sum()), -np.ones(blind.sum())]
+        if not rows:
+            return np.zeros((len(x), self.weight.shape[1]))
+        cells = np.concatenate(rows), np.concatenate(nodes)
+        counts = sparse.coo_array((np.concatenate(signs), cells), (len(x), len(self.weight)))
+        return counts @ self._changes / len(self.roots)
 
     def _read(self, rows: CodedRows) -> Floats:
         return rows.coding.blanks_filled(rows.entries)[:, self.used]
