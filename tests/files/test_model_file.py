@@ -3,6 +3,7 @@
 import datetime
 import hashlib
 import re
+import warnings
 from decimal import Decimal
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 
-from bayesnb import BayesianClassifier, Conjugate, InputError, PlugInClassifier, load
+from bayesnb import BayesianClassifier, Conjugate, DataWarning, InputError, PlugInClassifier, load
 from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.core.records import BY_TAG
 from bayesnb.estimator.classifier import fitted
@@ -28,7 +29,7 @@ RELEASED = sorted((Path(__file__).parents[1] / "models").glob("format-*/*.nc"))
 def test_released_files_open_whole(path):
     model, rows = load(path), pd.read_csv(path.parent / "rows.csv")
     expected, table = pd.read_csv(path.with_suffix(".csv")), model.predict_table(rows)
-    assert path.parent.name == "format-3" or getattr(model, "evidence", "model") == "model"
+    assert path.parent.name >= "format-3" or getattr(model, "evidence", "model") == "model"
     assert table["prediction"].tolist() == expected["prediction"].tolist()
     numbers = expected.drop(columns=["reason", "tail_probability"]).select_dtypes("float").columns
     # Novelty may be corrected.
@@ -60,7 +61,7 @@ def test_released_files_hold_every_tag():
 
     load(RELEASED[0])  # Which imports all that can be saved.
     ours = {tag for tag, record in BY_TAG.items() if record.kind.__module__.startswith("bayesnb.")}
-    assert set().union(*map(tags, RELEASED)) == ours
+    assert set().union(*map(tags, RELEASED)) >= ours
 
 
 def test_released_files_cover_every_prior_family_and_covariance():
@@ -206,3 +207,19 @@ def test_foreign_newer_and_absent_files_are_refused(saved, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             load(tmp_path / name)
+
+
+def test_a_pool_of_format_3_warns_once_and_keeps_its_sets():
+    folder = Path(__file__).parents[1] / "models" / "format-3"
+    rows = pd.read_csv(folder / "rows.csv")
+    with pytest.warns(DataWarning, match="intervals are too narrow") as said:
+        model = load(folder / "pooled-sampled.nc")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "This model")
+        model.predict_interval(rows)
+        marginal = model.predict_set(rows, by_class=False)
+    assert len(said) == 1
+    with pytest.warns(DataWarning, match="not in each class"):
+        assert np.array_equal(model.predict_set(rows), marginal)
+    with pytest.raises(InputError, match="Fit it again"):
+        model.predict_set(rows, class_prior="uniform")
