@@ -13,6 +13,7 @@ FIGURE = HERE.parents[1] / "docs" / "sampling.png"
 JOBS = [
     ["sampling", "--figure", FIGURE],
     ["main_job"],
+    ["study_job"],
     ["first_fit"],
     ["first_fit", "--shapes"],
     ["wide"],
