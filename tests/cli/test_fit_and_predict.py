@@ -308,6 +308,9 @@ def test_evidence_groups_and_coverage_reach_the_library():
     pd.testing.assert_frame_equal(bayesnb.load("model.nc").evidence_weights_, model.evidence_weights_)
     result = predictions("predict model.nc pots.csv --coverage 0.99")
     np.testing.assert_array_equal(result.filter(like="in_set_"), model.predict_set(rows, 0.99))
+    marginal = predictions("predict model.nc pots.csv --coverage 0.99 --marginal-sets --class-prior uniform")
+    expected = model.predict_set(rows, 0.99, by_class=False, class_prior="uniform")
+    np.testing.assert_array_equal(marginal.filter(like="in_set_"), expected)
     assert "versicolor | virginica" in set(result["prediction_set"])
     run("fit iris -o model.nc --method plug-in")
     assert "Fit a Bayesian classifier" in run("predict model.nc iris --coverage 0.9", 2).stderr

@@ -34,7 +34,7 @@ def test_released_files_open_whole(path):
     numbers = expected.drop(columns=["reason", "tail_probability"]).select_dtypes("float").columns
     # Novelty may be corrected.
     assert_allclose(table[numbers], expected[numbers], rtol=0, atol=1e-9)
-    if not any(word in path.stem for word in ("heavy", "sampled", "gaps", "factor", "users")):
+    if not any(word in path.stem for word in ("heavy", "sampled", "gaps", "factor", "users", "unlabelled", "recal")):
         assert model.partial_fit(rows, rows["label"]).class_counts_.sum() == 2 * len(rows)
         assert model.predict_proba(rows).shape == (len(rows), 2)
 

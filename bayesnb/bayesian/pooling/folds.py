@@ -140,7 +140,8 @@ def _units(group: Hashes, copy_of: Hashes | None) -> Integers:
         if group[0] != NO_GROUP:
             warn("groups puts all the rows in one group, so they are held out as if there were no groups.")
         return _joined(len(group), ties)
-    group = np.where(group == NO_GROUP, mixed(np.arange(len(group))), group)  # A row that came with none is alone.
+    alone = ~mixed(np.arange(len(group)))  # For a row that came with no group.
+    group = np.where(group == NO_GROUP, alone, group)
     units = _joined(len(group), [group, *ties])
     return units if units.max() >= FOLDS - 1 else _joined(len(group), [group])  # Copies would join too many groups.
 

@@ -80,7 +80,9 @@ def _continuous(model: FittedModel, density: Density, integrated: Any, rows: Fol
     slope = ratio(*(np.abs(values - np.median(values, axis=0)).mean() for values in (matched, seen[some])))
     if rows.is_whole:
         return slope * unseen + np.median(matched - slope * seen[some], axis=0)
-    return real + slope * (unseen - seen) * rows.labels.counts.sum() / model.summary.counts.sum()
+    # More rows of the same groups flatter a model no less.
+    share = 1.0 if rows.is_grouped else rows.labels.counts.sum() / model.summary.counts.sum()
+    return real + slope * (unseen - seen) * share
 
 
 def _predictive(density: Any, x: Floats) -> Floats:

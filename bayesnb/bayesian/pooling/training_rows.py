@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
 from bayesnb.bayesian.pooling.evidence import HeldOutEvidence, layout_in_use
 from bayesnb.bayesian.pooling.pool import Weighed
@@ -22,21 +23,25 @@ def held_out(model: FittedModel, table: Table, labels: Labels, groups: Any = Non
     """(rows, K): log probabilities. With the same ``groups``, the folds are those of the fit.
 
     The weights are not learned again. A row beyond the bounded sample is too small a part of the stated model's rows
-    to matter, and the views never saw it; if they saw its group, it is scored by those of that group's fold.
+    to matter, and the views never saw it. But both may have seen its group. It is then scored by the views of that
+    group's fold, and the stated model's evidence is corrected as it was for the group's rows in the sample.
     """
     names, pool = used_columns(layout_in_use(model)), model.pool_in_use
     with silenced(), single_threaded_blas():
         evidence = HeldOutEvidence.of(model, Sample.of(table, labels, names, groups, whole_table=True))
         folded, once = evidence.folded, evidence.folded.distinct
         position = pd.Index(folded.key[once]).get_indexer(keys_of(table, labels, names, groups))
-        found = evidence.log_probability(pool.mean_weights() if pool else None)[once[position]]
-        left = position < 0
-        if left.any() and folded.is_grouped and isinstance(pool, Weighed):
-            group = group_hashes(groups, len(table))
-            for held in folded.folds:
-                rows = left & np.isin(group, folded.group[held])
-                found[rows] = _log_probability(_without(held, pool, evidence), table.take(rows))
-                left &= ~rows
+        of_sample = evidence.log_probability(pool.mean_weights() if pool else None)
+        found, left = of_sample[once[position]], position < 0
+        group = group_hashes(groups, len(table))
+        for held in folded.folds if left.any() and folded.is_grouped else ():
+            predictor = _without(held, pool, evidence) if isinstance(pool, Weighed) else model.predictor()
+            flattery = _log_probability(predictor, folded.table.take(held)) - of_sample[held]
+            of_groups = pd.DataFrame(np.nan_to_num(flattery)).groupby(folded.group[held]).mean()
+            rows = left & np.isin(group, folded.group[held])
+            corrected = _log_probability(predictor, table.take(rows)) - of_groups.loc[group[rows]].to_numpy()
+            found[rows] = log_softmax(corrected, axis=1)
+            left &= ~rows
         if left.any():
             found[left] = _log_probability(model.predictor(), table.take(left))
     return found

@@ -82,7 +82,7 @@ def test_unlabelled_rows_are_checked(quick, family, cell, cause):
 def test_rows_beyond_the_sample_are_held_out_with_their_groups(quick, monkeypatch):
     monkeypatch.setattr("bayesnb.model.sample.MOST_ROWS", 200)
     rng, groups = np.random.default_rng(0), np.arange(1000) // 10
-    X, y = rng.normal(size=(100, 3))[groups] + rng.normal(0, 0.01, (1000, 3)), groups % 2
+    X, y = rng.normal(size=(100, 10))[groups] + rng.normal(0, 0.01, (1000, 10)), groups % 2
     leaky = fitted(quick().fit(X, y))  # Its weights favour the views that recognise a group.
     assert np.mean(held_out(leaky, leaky.table(X), Labels.of(y)).argmax(axis=1) == y) > 0.75
     assert np.mean(held_out(leaky, leaky.table(X), Labels.of(y), groups).argmax(axis=1) == y) < 0.62
