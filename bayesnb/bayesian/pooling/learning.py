@@ -25,7 +25,7 @@ from bayesnb.prediction.sets import Sets
 # Where the stated model is simply right, its posterior has most of the error. On simulated Gaussian classes these gave
 # the coverage that is asked for, at about the interval score of that model alone.
 _ERROR_IF_TRUSTED = 0.1  # What is left of the error process's variance.
-_INFLATION_IF_TRUSTED = 1.25  # Of the stated model's deviations, which the pool's mean does not quite follow.
+_INFLATION, _MOST_INFLATION = 5.0, 0.5  # Of its deviations, for each column a row: few rows lean on the prior.
 _NEGLIGIBLE_TRUST = 0.05  # Below it those deviations are not worth their time.
 
 # The error variance of a text's log odds, and its growth with their own variance. Chosen on short messages whose labels
@@ -62,6 +62,7 @@ def _pool(evidence: HeldOutEvidence, rng: np.random.Generator) -> Pool:
         warn(f"Sampling diagnostics failed. {drawn.diagnosis}", SamplingWarning)
     views, coding = learner.views(), learner.rows.coding
     trust = drawn.trust[0] if drawn.trust[0] > _NEGLIGIBLE_TRUST else 0.0
+    inflation = min(_INFLATION * len(coding.numbers) / learner.rows.weight.sum(), _MOST_INFLATION)
     return Pool(
         names=tuple(names),
         bounds=_bounds(evidence),
@@ -72,7 +73,7 @@ def _pool(evidence: HeldOutEvidence, rng: np.random.Generator) -> Pool:
         unlabelled_gain=_unlabelled_gain(evidence) if learner.unlabelled else None,
         error=_error(evidence, drawn.weights, int(rng.integers(1 << 32))),
         error_scale=float(np.sqrt(1 - trust * (1 - _ERROR_IF_TRUSTED))),
-        stated_scale=float(_INFLATION_IF_TRUSTED * np.sqrt(trust)),
+        stated_scale=float((1 + inflation) * np.sqrt(trust)),
         unread=_unread(evidence, drawn.weights),
     )
 
