@@ -117,7 +117,7 @@ def test_a_second_run_of_the_same_shape_compiles_nothing_but_what_was_damaged():
     first = cache_after()
     assert first
     assert cache_after("--seed", "2") == first
-    damaged = min(Path("cache").glob("*-cache"), key=lambda path: path.stat().st_size)
+    damaged = max(Path("cache").glob("*-cache"), key=lambda path: path.stat().st_size)
     damaged.write_bytes(b"damaged")
     assert cache_after().keys() == first.keys()
     assert damaged.stat().st_size > 100
