@@ -78,6 +78,8 @@ def write(path: str | PathLike[str], contents: Contents, groups: Mapping[str, xr
 def _storable(group: xr.Dataset) -> xr.Dataset:
     """Names as other programs see them. The document keeps the true ones."""
     texts = {name: axis for name, axis in group.coords.items() if axis.dtype.kind in "OU" and axis.ndim == 1}
+    attributes = {name: value for name, value in group.attrs.items() if not isinstance(value, str) or value}
+    group = group.drop_attrs(deep=False).assign_attrs(attributes)  # h5netcdf 1.7 cannot write an empty string.
     return group.assign_coords(
         {name: (axis.dims, np.array([storable(str(x)) for x in axis.values], object)) for name, axis in texts.items()}
     )
