@@ -1,4 +1,4 @@
-"""The time of a default fit in a new process with an empty cache, beside release 9ad13ad, and of a second fit of the
+"""The time of a default fit in a new process with an empty cache, beside an earlier release's, and of a second fit of the
 same shape, beside CatBoost's default. The clock covers ``fit`` alone, which loads JAX.
 
 python first_fit.py                 five of the suite's tables at 400 rows, evenly spaced in size
@@ -70,7 +70,7 @@ def in_new_process(who: str, name: str) -> dict:
 
 def against_peers(names: list[str]) -> None:
     if "BAYESNB_RELEASE" not in os.environ:
-        sys.exit("Skipped: set BAYESNB_RELEASE to a checkout of release 9ad13ad.")
+        sys.exit("Skipped: set BAYESNB_RELEASE to a checkout of an earlier release.")
     rows = []
     for name in names:
         ours, release = in_new_process("twice", name), in_new_process("release", name)

@@ -82,6 +82,6 @@ if __name__ == "__main__":
         )
         lines.append([name, *apart(arguments)])
         if released and "--release" in sys.argv:
-            lines.append(["the same, release 9ad13ad", *apart(arguments, PYTHONPATH=os.environ["BAYESNB_RELEASE"])])
+            lines.append(["the same, earlier release", *apart(arguments, PYTHONPATH=os.environ["BAYESNB_RELEASE"])])
     show(["table", "fit, s", "peak MB", "accuracy", "file, MB"], lines)
     print(environment())

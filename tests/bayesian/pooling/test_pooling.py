@@ -1,4 +1,4 @@
-"""Pooled evidence as a user meets it. The conjugate prior keeps these quick; the slow run repeats them by default."""
+"""Pooled evidence as a user meets it. The conjugate prior keeps these quick; the slow run repeats most by default."""
 
 import warnings
 from pathlib import Path
@@ -123,13 +123,13 @@ def test_repeated_rows_weights_and_groups_are_held_out_together(pooled, model):
     assert loss(pooled().fit(noisy, Y[rows], groups=rows)) < 0.8 * loss(pooled().fit(noisy, Y[rows]))
 
 
-def test_a_table_of_few_categories_repeats_rows_by_chance(pooled):
+def test_a_table_of_few_categories_repeats_rows_by_chance(quick):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=2000)
     votes = pd.DataFrame(rng.random((2000, 6)) < np.where(y ^ (rng.random(2000) < 0.1), 0.85, 0.15)[:, None])
     with warnings.catch_warnings():
         warnings.simplefilter("error", DataWarning)
-        assert pooled().fit(votes, y).score(votes, y) > 0.85
+        assert quick().fit(votes, y).score(votes, y) > 0.85
 
 
 def test_shuffled_labels_give_about_the_base_rate(pooled):
@@ -143,12 +143,12 @@ def test_gaps_that_tell_the_class_are_evidence(pooled):
     assert pooled().fit(rows[:100], y[:100]).score(rows[100:], y[100:]) > 0.95
 
 
-def test_flags_and_codes_need_no_declaring(pooled):
+def test_flags_and_codes_need_no_declaring(quick):
     def held_out(name, convert=lambda rows: rows):
         table = pd.read_csv(Path(__file__).parents[2] / "cases" / f"{name}.csv")
         rows, y = convert(table.iloc[:, :-1]), pd.factorize(table.iloc[:, -1])[0]
         folds = StratifiedKFold(5, shuffle=True, random_state=0)
-        return y, cross_val_predict(pooled(), rows, y, cv=folds, method="predict_proba")
+        return y, cross_val_predict(quick(), rows, y, cv=folds, method="predict_proba")
 
     assert log_loss(*held_out("flags")) == pytest.approx(
         log_loss(*held_out("flags", lambda r: r.astype(bool))), rel=0.05
@@ -157,10 +157,10 @@ def test_flags_and_codes_need_no_declaring(pooled):
     assert np.mean(probability.argmax(axis=1) == y) >= 0.85
 
 
-def test_counts_that_come_in_bursts_are_weighed_down(pooled):
+def test_counts_that_come_in_bursts_are_weighed_down(quick):
     rng, y = np.random.default_rng(0), np.arange(600) % 2
     counts = sparse.csr_array(10 * rng.poisson(np.exp(0.3 * rng.normal(size=(2, 30)))[y] / 3))
-    assert 0.05 < pooled().fit(counts, y).evidence_weights_["weight"].item() < 0.15
+    assert 0.05 < quick().fit(counts, y).evidence_weights_["weight"].item() < 0.15
 
 
 def test_unlabelled_rows_help_where_classes_are_clusters(pooled):
@@ -183,15 +183,15 @@ def test_new_rows_need_no_column_that_was_left_out(pooled):
     assert assess(model, rows, Y).summary()["scored_on"] == "held-out rows"
 
 
-def test_labels_may_be_dates(pooled):
+def test_labels_may_be_dates(quick):
     dates = np.array(["2020", "2021"], dtype="datetime64[ns]")
-    assert pooled().fit(X, dates[Y]).score(NEW, dates[TRUTH]) > 0.7
+    assert quick().fit(X, dates[Y]).score(NEW, dates[TRUTH]) > 0.7
 
 
-def test_minus_one_is_doubted_only_where_it_looks_like_a_mark(pooled):
+def test_minus_one_is_doubted_only_where_it_looks_like_a_mark(quick):
     with pytest.warns(DataWarning, match="scikit-learn's mark"):
-        pooled(evidence="model").fit(X, np.where(np.arange(len(X)) < 30, Y, -1))
+        quick(evidence="model").fit(X, np.where(np.arange(len(X)) < 30, Y, -1))
     with warnings.catch_warnings():
         warnings.simplefilter("error", DataWarning)
-        pooled().fit(X, 2 * Y - 1)
-        pooled().fit(X, np.arange(len(X)) % 3 - 1)
+        quick().fit(X, 2 * Y - 1)
+        quick().fit(X, np.arange(len(X)) % 3 - 1)
