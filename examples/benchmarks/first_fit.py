@@ -1,4 +1,4 @@
-"""The time of a default fit in a new process with an empty cache, beside an earlier release's, and of a second fit of the
+"""The time of a default fit in a new process with an empty cache, beside an earlier release, and of a refit of the
 same shape, beside CatBoost's default. The clock covers ``fit`` alone, which loads JAX.
 
 python first_fit.py                 five of the suite's tables at 400 rows, evenly spaced in size
