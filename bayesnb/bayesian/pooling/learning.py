@@ -41,9 +41,9 @@ def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) 
         evidence = HeldOutEvidence.of(model, model.summary.sample)
         pool = _pool(evidence, rng) if pooled and evidence.of_blocks else None
         sets = {"model": _sets(evidence, None)} | ({"pooled": _sets(evidence, pool)} if pool else {})
+        rows = evidence.folded
         with silenced():
-            rows, unsampled = evidence.folded, replace(model, options=replace(model.options, sampled=False))
-            calibration = calibrate(unsampled, rows.table, rows.codes, rows.weight, rows.fold % 5)
+            calibration = calibrate(model, rows.table, rows.codes, rows.weight, rows.fold % 5)
     return replace(model, pool=pool, sets=sets, calibration=calibration, pool_requested=pooled)
 
 
