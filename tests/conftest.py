@@ -6,6 +6,20 @@ import pandas as pd
 import pytest
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_spare_cores():
+    """The tests themselves fill the cores, so a comparison starts workers only under ``one_worker``."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bayesnb.core.workers.MOST_WORKERS", 0)
+        yield
+
+
+@pytest.fixture
+def one_worker(monkeypatch):
+    monkeypatch.setattr("bayesnb.core.workers.MOST_WORKERS", 1)
+    monkeypatch.setattr("bayesnb.core.workers.cores", lambda: 2)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of public data sets and baselines, which are not ours to distribute."""

@@ -1,9 +1,6 @@
 """``compare`` and ``assess``: from the user's arguments to findings that can be reported."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -15,25 +12,23 @@ from bayesnb.api.results import Assessment, Comparison
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, warn
 from bayesnb.core.labels import fixed_class_weights
-from bayesnb.core.threads import cores, single_threaded_blas
 from bayesnb.estimator.classifier import GenerativeClassifier
 from bayesnb.evaluation import internals
 from bayesnb.evaluation.arguments import target_of, with_design, without_time
 from bayesnb.evaluation.checks.checked import check
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds.cross_validation import Each, cross_validate
 from bayesnb.evaluation.folds.ranking import candidates, rank
-from bayesnb.evaluation.folds.rivals import Rival, plug_in_form, refitted, rivals_of, with_gaussian_classes
+from bayesnb.evaluation.folds.rivals import plug_in_form
+from bayesnb.evaluation.folds.schedule import fit_and_cross_validate
 from bayesnb.evaluation.folds.splits import make_folds, with_repeats_grouped
 from bayesnb.evaluation.held_out import predict
-from bayesnb.evaluation.names import COMPETITORS, GAUSSIAN
+from bayesnb.evaluation.names import COMPETITORS
 from bayesnb.evaluation.notes import Noted, stage
 from bayesnb.evaluation.study.of_comparison import study_of, training_shares
 from bayesnb.plug_in import PlugInClassifier
 
 FOLD_DRAWS = 2_000  # In all chains: the fewest at which NUTS runs on until its diagnostics pass.
 FOLD_CHAINS = 2  # Fewer, longer chains need less warm-up, and their R-hat is less often too high by chance.
-_OVERLAPPED_CELLS = 100_000
 
 
 def compare(
@@ -93,13 +88,11 @@ def compare(
         data = with_repeats_grouped(with_design(data, X, by, time), bayesian.family, notes)
         target = target_of(y, data.classes, data.counts, positive, cutoff)
         folds = make_folds(data, cv, seed, notes)
-        stage(f"Fitting the Bayesian classifier to all {len(data):,} rows.")
-        model = data.fit(bayesian)
-        rivals = _rivals(model, plug_in, guests, seed, notes)
-        with overlapping(len(data) * len(data.table.names) <= _OVERLAPPED_CELLS and not guests) as each:
-            checking = each(check, [model], [data], [True], [seed])  # On a thread, it runs beside the folds.
-            whole = cross_validate(in_folds, rivals, data, folds, each)
-            checked = next(checking)
+        checked, whole = fit_and_cross_validate(bayesian, in_folds, plug_in, guests, data, folds)
+        form, own = plug_in_form(checked.model), internals.stated(checked.model).form.name
+        if form != own:
+            notes.append(f"A {own} covariance has no maximum-likelihood estimate, so the plug-in rivals are {form}.")
+        plug_in.set_params(covariance=form)
         study = study_of(whole, shares, in_folds, plug_in, guests) if shares else None
         order = rank(ranked, data, seed) if ranked else None
     used = {
@@ -119,37 +112,6 @@ def compare(
     if failed:
         warn(f"Sampling diagnostics failed in {failed} of the fits to folds. See fold_diagnostics.", SamplingWarning)
     return comparison
-
-
-def _rivals(
-    model: BayesianClassifier, plug_in: PlugInClassifier, guests: dict[str, Any], seed: int, notes: list[str]
-) -> dict[str, Rival]:
-    """They depend on what the ``model`` of all rows chose. ``plug_in`` is given its covariance form."""
-    form = plug_in_form(model)
-    own = internals.stated(model).form.name
-    if form != own:
-        notes.append(f"A {own} covariance has no maximum-likelihood estimate, so the plug-in rivals are {form}.")
-    rivals = rivals_of(plug_in.set_params(covariance=form), guests, seed)
-    gaussian = with_gaussian_classes(model)
-    return rivals if gaussian is None else {GAUSSIAN: partial(refitted, gaussian)} | rivals
-
-
-@contextmanager
-def overlapping(wanted: bool) -> Iterator[Each]:
-    """A ``map`` that starts its work at once on a few threads, or else the plain one.
-
-    A fit leaves a core idle while it diagnoses or pools, and another job can have it. That is for small
-    tables, whose fits take little memory and soon end if the run is interrupted, and only for our own classifiers.
-    """
-    if not wanted or cores() < 2:
-        yield map
-        return
-    pool = ThreadPoolExecutor(max(2, cores() // FOLD_CHAINS))
-    try:
-        with single_threaded_blas():
-            yield pool.map
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def assess(
@@ -193,6 +155,7 @@ def assess(
         trained_on = data.trained(model)
         if trained_on:
             data = with_repeats_grouped(data, model.family, notes)
+        stage("Checking the model against the rows.")
         checked = check(model, data, trained_on, random_state)
         if checked.lacks_groups:
             warn("The model was fitted with groups, so holding its rows out needs them. Pass groups (--groups).")

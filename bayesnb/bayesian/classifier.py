@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from sklearn.base import clone
 from bayesnb.bayesian.exchange import user_draws
 from bayesnb.bayesian.pooling import carried_over, cross_validated
 from bayesnb.bayesian.pooling.reading import diagnosis_of, weights_table, with_weights
-from bayesnb.bayesian.posteriors.block import Effort
+from bayesnb.bayesian.posteriors.block import Effort, Room
 from bayesnb.bayesian.posteriors.inference import infer
 from bayesnb.bayesian.posteriors.posterior import Posterior, posterior_of
 from bayesnb.bayesian.posteriors.tails import with_chosen_tails
@@ -34,6 +34,13 @@ from bayesnb.questions.measurement import next_measurement
 from bayesnb.sampling.diagnosis import Diagnosis
 
 LARGE_MONTE_CARLO_ERROR = 0.05
+
+
+class _Part(NamedTuple):
+    """How a fit to part of a table, such as a fold, differs from a user's own."""
+
+    room: Room = Room()
+    until_sampled: bool = False
 
 
 class BayesianClassifier(GenerativeClassifier):
@@ -75,7 +82,7 @@ class BayesianClassifier(GenerativeClassifier):
     """
 
     _tag = "BayesianClassifier"
-    _room = 0  # See ``for_parts_of``.
+    _part = _Part()  # See ``for_parts_of``.
 
     def __init__(
         self,
@@ -114,8 +121,8 @@ class BayesianClassifier(GenerativeClassifier):
 
     def __sklearn_clone__(self) -> Self:
         copy: Self = super().__sklearn_clone__()
-        if self._room:
-            copy._room = self._room
+        if self._part != _Part():
+            copy._part = self._part
         return copy
 
     def _check_settings(self) -> None:
@@ -165,13 +172,18 @@ class BayesianClassifier(GenerativeClassifier):
         return self._fit(X, y, sample_weight, groups)
 
     def _learned(self, seen: Seen, rows: tuple[Table, Labels] | None = None) -> FittedModel:
-        model, pools = super()._learned(seen, rows), self._pools(as_prior(self.prior), self.covariance)
-        if seen.summary.unlabelled and not pools:
+        model = super()._learned(seen, rows)
+        return model if self._part.until_sampled else self._completed(model, seen.loaded)
+
+    def _completed(self, model: FittedModel, loaded: FittedModel | None = None) -> FittedModel:
+        """The stated ``model``, with all that is learned by holding rows out."""
+        pools = self._pools(as_prior(self.prior), self.covariance)
+        if model.summary.unlabelled and not pools:
             warn("The unlabelled rows were not used: they enter only through pooled evidence. Set evidence='auto'.")
-        if seen.summary.sample is not None:
+        if model.summary.sample is not None:
             return cross_validated(model, pools, self._generator().spawn(1)[0])
-        assert seen.loaded is not None
-        return carried_over(seen.loaded, model, pools)
+        assert loaded is not None
+        return carried_over(loaded, model, pools)
 
     def _generator(self) -> np.random.Generator:
         state = self.random_state
@@ -184,7 +196,16 @@ class BayesianClassifier(GenerativeClassifier):
         return summary.map(lambda block: chosen(block) if getattr(block, "form", None) == FORMS["full"] else block)
 
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Posterior:
-        effort = Effort(int(self.chains), int(self.draws), self.warmup, self.progress, self.device, self._room)
+        if len(summary.classes) > limits.BAYESIAN_CLASSES:
+            raise InputError(
+                f"The target has {len(summary.classes):,} classes, and the Bayesian classifier takes at most "
+                f"{limits.BAYESIAN_CLASSES:,}. Merge rare classes, or use the plug-in classifier (--method plug-in) "
+                f"with a tied covariance, which takes {limits.CLASSES:,}."
+            )
+        room, until_sampled = self._part
+        effort = Effort(
+            int(self.chains), int(self.draws), self.warmup, self.progress, self.device, room, not until_sampled
+        )
         fixed = fixed_class_weights(self.class_prior, summary.classes)
         return infer(summary, dropped, names, as_prior(self.prior), fixed, effort, self._generator())
 
@@ -267,18 +288,16 @@ class BayesianClassifier(GenerativeClassifier):
         return log_probability.copy() if log else np.exp(log_probability)
 
     def predict_proba_draws(self, X: Any, *, class_prior: Any = None) -> Floats:
-        """(draws, rows, classes): the class probabilities under each draw."""
-        table, predictor, draws = (
-            self._table(X),
-            fitted(self).predictor(class_prior),
-            int(np.prod(posterior_of(fitted(self)).shape)),
-        )
+        """(draws, rows, classes): the class probabilities under each draw. A pool predicts from about 1,000 of the
+        draws, evenly spaced, and each of those stands here for the ones up to the next."""
+        table, predictor = self._table(X), fitted(self).predictor(class_prior)
+        draws = int(np.prod(posterior_of(fitted(self)).shape))
         numbers = 2 * draws * len(table) * len(self.classes_)
         limits.require_memory(
             numbers, "Every draw for every row", "Pass fewer rows at a time, or use predict_interval."
         )
         probabilities = predictor.stack(table, lambda scores: scores.draw_probabilities).transpose(2, 0, 1)
-        return probabilities if len(probabilities) == draws else probabilities.repeat(draws, axis=0)
+        return probabilities.repeat(draws // len(probabilities), axis=0)
 
     @by_partition
     def predict_interval(self, X: Any, prob: float = 0.9, *, class_prior: Any = None) -> Floats:
@@ -319,9 +338,26 @@ class BayesianClassifier(GenerativeClassifier):
             return next_measurement(fitted(self), self._table(X))
 
 
-def for_parts_of(classifier: BayesianClassifier, counts: Floats | Integers) -> BayesianClassifier:
-    """An unfitted copy for parts of a table with these class ``counts``, such as its folds. Its fits leave room for
-    the largest class, and so share the sampler that was compiled for the whole table."""
+def for_parts_of(
+    classifier: BayesianClassifier, counts: Floats | Integers, whole: BayesianClassifier | None = None
+) -> BayesianClassifier:
+    """An unfitted copy for parts of a table with these class ``counts``, such as its folds. Its fits share a compiled
+    sampler: they leave the room that the fit to the ``whole`` table took, or else room for its largest class."""
+    taken = [block.room for block in posterior_of(fitted(whole)).sampled if block.room] if whole else []
     copy: BayesianClassifier = clone(classifier)
-    copy._room = int(counts.max())
+    copy._part = _Part(taken[0] if taken else Room(int(counts.max())))
     return copy
+
+
+def until_sampled(classifier: BayesianClassifier) -> BayesianClassifier:
+    """An unfitted copy whose ``fit`` ends with the stated model. The rest needs no JAX, and is for ``completed``."""
+    copy: BayesianClassifier = clone(classifier)
+    copy._part = copy._part._replace(until_sampled=True)
+    return copy
+
+
+def completed(sampled: BayesianClassifier) -> BayesianClassifier:
+    """What a whole ``fit`` would have given."""
+    copy: BayesianClassifier = clone(sampled)
+    copy._part = copy._part._replace(until_sampled=False)
+    return holding(copy, sampled._completed(sampled._learning.result()))

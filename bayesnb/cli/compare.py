@@ -61,14 +61,17 @@ def compare(
       bayesnb compare votes.xlsx --target party --covariance diagonal --strict
     """
     collect_rarely()
-    target = target_of(data, target, reading)
-    settings = with_prior_fields(settings)
-    reading = reading | {"carried": [design[flag] for flag in ("by", "time") if flag in design]}
-    if "time" in design:
-        columns = columns | {"drop": (*columns.get("drop", ()), design["time"])}
-    with open_training(data, target, design.pop("groups", None), settings, columns, reading) as table:
-        rows = table.joined(console.chunks(table))
-    folder = prepare_folder(output, [data], export)
-    settings = {"random_state": 0, "progress": console.shows_progress} | settings
-    comparison = bayesnb.compare(rows.drop(columns=target), rows[target], **design, **settings)
-    deliver(console, comparison, data, folder, export)
+    from bayesnb.core.workers import spare_cores
+
+    with spare_cores("bayesnb.api.comparing"):  # They load while this process does, and help with the report too.
+        target = target_of(data, target, reading)
+        settings = with_prior_fields(settings)
+        reading = reading | {"carried": [design[flag] for flag in ("by", "time") if flag in design]}
+        if "time" in design:
+            columns = columns | {"drop": (*columns.get("drop", ()), design["time"])}
+        with open_training(data, target, design.pop("groups", None), settings, columns, reading) as table:
+            rows = table.joined(console.chunks(table))
+        folder = prepare_folder(output, [data], export)
+        settings = {"random_state": 0, "progress": console.shows_progress} | settings
+        comparison = bayesnb.compare(rows.drop(columns=target), rows[target], **design, **settings)
+        deliver(console, comparison, data, folder, export)

@@ -1,5 +1,7 @@
 """How a run ends: with an exit code and at most one message, never a traceback."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -38,6 +40,7 @@ class Program(click.Group):
 
     def invoke(self, context: click.Context) -> Any:
         keep_compilations()
+        atexit.register(gc.freeze)  # Or Python walks all that JAX made once more on its way out, for over a second.
         console = context.ensure_object(Console)
         if isinstance(sys.stdout, io.TextIOWrapper):  # As on standard error: its encoding may lack a label's letters.
             sys.stdout.reconfigure(errors="backslashreplace")

@@ -56,12 +56,19 @@ def prepare_folder(output: str, inputs: Sequence[str], export: bool = False) -> 
 
 
 def deliver(console: Console, results: "Results", data: str, folder: Path, export: bool) -> None:
-    """The report is written even when --strict then fails the run, since it says what went wrong."""
+    """The verdict comes first, since figures take seconds. The report is written even if nobody reads the verdict,
+    and even when --strict then fails the run, since it says what went wrong."""
     results.source = None if data == "-" else Path(data).name
+    unprinted = None
+    try:
+        console.result(results.verdict, results.summary())
+    except OSError as error:
+        unprinted = error
     results.write(folder)
     if export:
         console.say(f"Exported the tables and figures to {results.export(folder / _EXPORTS)}.")
-    console.result(results.verdict, results.summary())
+    if unprinted:
+        raise unprinted
     console.say(f"Wrote {folder / 'report.html'} and {folder / 'summary.json'}.")
     if console.strict and not results.ok:
         raise DiagnosticsFailed

@@ -9,6 +9,7 @@ from bayesnb.core.errors import InputError
 FEWEST_ROWS = 5  # Behind any number that cross-validation leaves in a model file: a published table's smallest cell.
 # docs/large-data.md gives the cost of a fit at each of these.
 CLASSES = 10_000
+BAYESIAN_CLASSES = 2_000  # Past it, the rows that are held out grow with the classes, and their cost with the square.
 CORRELATED_COLUMNS = 5_000
 SAMPLED_CORRELATED_COLUMNS = 150
 MEMORY_SHARE = 0.75  # The rest is for the user's own data and other programs.

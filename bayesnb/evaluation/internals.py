@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.bayesian import BayesianClassifier, pooling
-from bayesnb.bayesian.classifier import for_parts_of
+from bayesnb.bayesian.classifier import completed, for_parts_of, until_sampled
 from bayesnb.bayesian.exchange.prior_draws import prior_densities
 from bayesnb.bayesian.exchange.user_draws import UsersOwn
 from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
@@ -28,7 +28,7 @@ from bayesnb.model.layout import lay_out, training_table
 from bayesnb.model.summary import Summary, training_rows
 from bayesnb.plug_in import Estimate, PlugInClassifier
 
-__all__ = ["GenerativeClassifier", "for_parts_of", "splitter"]
+__all__ = ["GenerativeClassifier", "completed", "for_parts_of", "splitter", "until_sampled"]
 
 # Before a fit
 
@@ -68,10 +68,13 @@ def check_columns(model: GenerativeClassifier, table: Table, labels: NDArray[Any
     Summary.of(table, Labels.of(labels), layout, options).informative(layout.left_out)
 
 
+def measured_columns(model: GenerativeClassifier, table: Table) -> int:
+    return sum(len(columns) for family, columns in blocks_of(table, model.family) if is_continuous(family))
+
+
 def plug_in_form_for(model: BayesianClassifier, table: Table, counts: Integers) -> str:
     """The covariance form that a fit would choose or, where that has no maximum-likelihood estimate, the diagonal."""
-    measured = sum(len(columns) for family, columns in blocks_of(table, model.family) if is_continuous(family))
-    form = FORMS[model.covariance].resolved(len(counts), counts.sum(), measured).plug_in
+    form = FORMS[model.covariance].resolved(len(counts), counts.sum(), measured_columns(model, table)).plug_in
     return form.name if form else "diagonal"
 
 

@@ -27,7 +27,7 @@ class Noted:
         self._caught = self._catcher.__enter__()
         warnings.simplefilter("always", UserWarning)
         warnings.filterwarnings("ignore", "The least populated class")  # The folds' own note says it better.
-        warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model._logistic")
+        warnings.filterwarnings("ignore", "lbfgs failed to converge", ConvergenceWarning)
 
     def __exit__(self, *failure: Any) -> None:
         self._catcher.__exit__(*failure)

@@ -28,6 +28,7 @@ from bayesnb.prediction.novelty import Calibration
 from bayesnb.prediction.predictor import Predictor
 from bayesnb.prediction.recalibration import Recalibration
 from bayesnb.prediction.sets import Sets
+from bayesnb.sampling.diagnosis import Diagnosis
 
 
 class Fit(ABC):
@@ -54,6 +55,7 @@ class Pooling(ABC):
     names: tuple[str, ...]
     weights: Floats  # (views, S)
     unlabelled_gain: float | None
+    diagnosis: Diagnosis | None  # Of the weights, if the fit that drew them is at hand.
 
     @abstractmethod
     def predictor(self, stated: Predictor) -> Predictor:
@@ -156,8 +158,8 @@ class FittedModel(Seen):
         return self.recalibration.predictor(self._as_trained(None), fixed_class_weights(class_prior, self.classes))
 
     def _as_trained(self, class_prior: Any) -> Predictor:
-        stated = self.stated(class_prior)
-        return self.pool_in_use.predictor(stated) if self.pool_in_use else stated
+        stated = self.fit.predictor
+        return self._weighted(self.pool_in_use.predictor(stated) if self.pool_in_use else stated, class_prior)
 
     def _weighted(self, predictor: Predictor, class_prior: Any) -> Predictor:
         weights = fixed_class_weights(class_prior, self.classes)

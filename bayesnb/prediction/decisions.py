@@ -55,11 +55,19 @@ def cost_matrix(costs: Any, classes: NDArray[Any]) -> Floats | None:
 
 
 def quantiles(scores: Scores, levels: list[float]) -> Floats:
-    """(K, rows, levels): quantiles over draws of each class probability. One sort is quicker than partitions."""
-    ordered = np.sort(scores.draw_probabilities, axis=-1)
-    position = np.asarray(levels) * (ordered.shape[-1] - 1)
-    below, above = ordered[..., np.floor(position).astype(int)], ordered[..., np.ceil(position).astype(int)]
-    return below + (above - below) * (position % 1)
+    """(K, rows, levels): quantiles over draws of each class probability, at rising ``levels``.
+
+    NumPy partitions at one place in a third of the time of a sort, and at several in more than a sort's.
+    """
+    draws = scores.draw_probabilities.copy()
+    found, start = [], 0
+    for position in np.multiply(levels, draws.shape[-1] - 1):
+        place = int(position)
+        draws[..., start:].partition(place - start)
+        below, above = draws[..., place], draws[..., place + (position > place) :].min(axis=-1)
+        found.append(below + (above - below) * (position % 1))
+        start = place
+    return np.stack(found, axis=-1)
 
 
 def decide(
@@ -77,8 +85,8 @@ def decide(
         table["expected_cost"] = expected_cost[choice, rows]
 
     if predictive:
-        bounds = quantiles(scores, [0.5, (1 - policy.prob) / 2, (1 + policy.prob) / 2])
-        for name, (median, lower, upper) in zip(names, bounds.transpose(0, 2, 1), strict=True):
+        bounds = quantiles(scores, [(1 - policy.prob) / 2, 0.5, (1 + policy.prob) / 2])
+        for name, (lower, median, upper) in zip(names, bounds.transpose(0, 2, 1), strict=True):
             table |= {f"median_{name}": median, f"lower_{name}": lower, f"upper_{name}": upper}
         total = entr(scores.probability("mean")).sum(axis=0)
         aleatoric = np.minimum(entr(scores.draw_probabilities).sum(axis=0).mean(axis=-1), total)

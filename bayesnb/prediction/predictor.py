@@ -23,6 +23,8 @@ Result = TypeVar("Result")
 _BLOCK = 1 << 20  # Numbers in a block of scores. With fewer, threads spend their time passing Python's lock around.
 _IN_FLIGHT = 1 << 24  # Numbers in all the blocks that threads work on at once.
 _UNDERFLOW = 1e-190  # Above this, the draws that underflow cannot matter to a mean.
+# Enough to average a pooled probability to its third digit, and to place the ends of a 90% interval to 2% of its width.
+FEW_DRAWS = 1_000
 BATCHES = 20  # Runs of consecutive draws, long enough to be nearly independent, for Monte Carlo errors.
 
 
@@ -56,6 +58,14 @@ class Predictor:
         return replace(
             self, class_weight=self.class_weight[:, ::step], densities=densities, thinned_to=-(-self.draws // step)
         )
+
+    @cached_property
+    def few(self) -> "Predictor":
+        """Every n-th draw, for the largest n that divides their number and leaves ``FEW_DRAWS``. It is kept, and so
+        are the tables that its densities build."""
+        step = max(n for n in range(1, max(self.draws // FEW_DRAWS, 1) + 1) if self.draws % n == 0)
+        integrated = tuple(density.thinned(FEW_DRAWS) for density in self.integrated)
+        return replace(self.thinned(self.draws // step), integrated=integrated)
 
     def encode(self, table: Table) -> list[Any]:
         """What ``scores`` needs of a table, as items that can each be sliced by rows."""
@@ -121,7 +131,7 @@ class Scores:
         """(K, rows, any number of draws), as a new array: each draw's log p(k | x), up to a term that the classes
         share. The probability is the mean of their softmax."""
         if predictive == "joint":
-            return self._with_class_weights(self._predictive_density[0][..., None])
+            return self._with_class_weights(self._predictive_density[..., None])
         return self.log_joint()
 
     def evidence(self, first: Integers, second: Integers) -> list[Evidence]:
@@ -153,7 +163,9 @@ class Scores:
     def monte_carlo_error(self, predictive: str) -> Floats:
         """(K, rows): the standard error of ``probability``, by batch means or, for a ratio, the jackknife."""
         if predictive == "joint":
-            return self.jackknife(self._with_class_weights(self._predictive_density[1]))
+            nothing = np.zeros((*self.shape[:2], BATCHES))
+            without = sum((block.without_batches() for block in self._predictive_densities), nothing)
+            return self.jackknife(self._with_class_weights(without))
         odds, reciprocal = self._odds(predictive)
         batches = _batch_means(odds * reciprocal)
         return batches.std(axis=-1) / np.sqrt(max(batches.shape[-1] - 1, 1))
@@ -206,7 +218,7 @@ class Scores:
 
     def log_predictive_density(self) -> Floats:
         """(K, rows): log p(x | y, training rows)."""
-        density = self._predictive_density[0]
+        density = self._predictive_density
         return density if self.zeros is None else np.where(self.zeros > 0, -np.inf, density)
 
     @cached_property
@@ -227,35 +239,35 @@ class Scores:
         return np.where(self.predictor.class_weight[:, :1] > 0, self.zeros, np.inf)
 
     @cached_property
-    def _predictive_density(self) -> tuple[Floats, Floats]:
-        """log p(x | y, training rows) (K, rows), and the same without each batch of draws (K, rows, batches).
-
-        Blocks are independent under the posterior, so the mean of their product is the product of their means.
-        """
-        whole = np.zeros(self.shape[:2])
-        without = np.zeros((*self.shape[:2], BATCHES))
+    def _predictive_densities(self) -> list["PredictiveDensity"]:
         densities = self.predictor.integrated or self.predictor.densities
-        for density, (_, data) in zip(densities, self.blocks, strict=True):
-            of_block, of_block_without = predictive_density(density, data)
-            whole += of_block
-            without += of_block_without
-        return whole, without
+        return [PredictiveDensity(density, data) for density, (_, data) in zip(densities, self.blocks, strict=True)]
+
+    @property
+    def _predictive_density(self) -> Floats:
+        """(K, rows). Blocks are independent under the posterior, so the mean of their product is the product of
+        their means."""
+        return sum((block.whole for block in self._predictive_densities), np.zeros(self.shape[:2]))
 
     def _with_class_weights(self, log_density: Floats) -> Floats:
         return log_density + np.log(self.predictor.weights("joint"))[:, None, None]
 
 
-def predictive_density(density: Any, data: Any) -> tuple[Floats, Floats]:
-    """One block's log p(x | y, training rows) (K, rows), and the same without each batch of draws."""
-    values = density.log_predictive(data)
-    if values.shape[-1] < BATCHES:
-        mean = log_mean_exp(values)
-        return mean, np.broadcast_to(mean[..., None], (*mean.shape, BATCHES))
-    top = np.nan_to_num(values.max(axis=-1, keepdims=True), neginf=0.0)
-    values -= top
-    relative = np.exp(values, out=values)
-    others = _batch_means(relative) @ (1 - np.eye(BATCHES)) / (BATCHES - 1)
-    return top[..., 0] + np.log(relative.mean(axis=-1)), top + np.log(np.maximum(others, np.finfo(float).tiny))
+class PredictiveDensity:
+    """One block's log p(x | y, training rows): ``whole`` (K, rows), the logarithm of a mean over draws."""
+
+    def __init__(self, density: Any, data: Any) -> None:
+        values = density.log_predictive(data)
+        self._top = np.nan_to_num(values.max(axis=-1, keepdims=True), neginf=0.0)
+        self._relative = np.exp(values - self._top)
+        self.whole = self._top[..., 0] + np.log(self._relative.mean(axis=-1))
+
+    def without_batches(self) -> Floats:
+        """(K, rows, batches): the same without each batch of draws, for its Monte Carlo error."""
+        if self._relative.shape[-1] < BATCHES:
+            return np.broadcast_to(self.whole[..., None], (*self.whole.shape, BATCHES))
+        others = _batch_means(self._relative) @ (1 - np.eye(BATCHES)) / (BATCHES - 1)
+        return self._top + np.log(np.maximum(others, np.finfo(float).tiny))
 
 
 def _batch_means(values: Floats) -> Floats:

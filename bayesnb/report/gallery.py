@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from bayesnb import plots
 from bayesnb.core.labels import positions
+from bayesnb.core.workers import running_workers
 from bayesnb.evaluation import Assessment, Comparison
 from bayesnb.evaluation.scores.scoring import MEASURES
 from bayesnb.plots import chains, checks
@@ -27,11 +28,23 @@ _ROW = 0.2  # Inches, of a chart with named rows.
 def figures(findings: object) -> dict[str, Figure]:
     assert isinstance(findings, Assessment)
     with styled():
-        found = dict(_of_classes(findings)) | dict(_of_predictions(findings)) | dict(_of_subgroups(findings))
-        found |= _of_comparison(findings) if isinstance(findings, Comparison) else ()
-        found |= _of_checks(findings)
-        found |= _of_chains(findings.diagnosis) if findings.diagnosis else ()
-    return found
+        return dict(in_turn(findings))
+
+
+def in_turn(findings: Assessment) -> Named:
+    """Those of the classes come last, so that a worker can compute their tables meanwhile."""
+    ahead = running_workers().start(_slow_tables, findings)
+    yield from _of_predictions(findings)
+    yield from _of_subgroups(findings)
+    yield from _of_comparison(findings) if isinstance(findings, Comparison) else ()
+    yield from _of_checks(findings)
+    yield from _of_chains(findings.diagnosis) if findings.diagnosis else ()
+    findings.importance, findings.effects = ahead.result()
+    yield from _of_classes(findings)
+
+
+def _slow_tables(findings: Assessment) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return findings.importance, findings.effects
 
 
 def _of_classes(assessment: Assessment) -> Named:

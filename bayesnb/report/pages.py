@@ -1,7 +1,9 @@
 """Fill the templates. Everything that goes into one is escaped, and an unknown name in one is an error."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -14,7 +16,7 @@ from bayesnb.evaluation import Comparison, internals
 from bayesnb.plots.style import class_colour, short
 from bayesnb.report import scorecards, tables
 from bayesnb.report.canvas import data_url, styled
-from bayesnb.report.gallery import figures
+from bayesnb.report.gallery import in_turn
 from bayesnb.sampling import diagnosis
 
 # For each topic of the verdict: its heading, and the section that holds its figures.
@@ -40,20 +42,19 @@ _TOPICS = {
 
 def page(findings: Any, example: pd.DataFrame | None = None, more_figures: dict[str, Figure] | None = None) -> str:
     """The whole report. The demo adds its ``example`` and that section's figures."""
-    with styled():
-        drawn = figures(findings) | (more_figures or {})
+    drawn = chain(in_turn(findings), (more_figures or {}).items())
     return filled("report.html", drawn, **_subjects(findings), example=example)
 
 
 def notebook(findings: Any) -> str:
     """The verdict and the scores, with no figure, so that showing a result is instant."""
-    return filled("notebook.html", {}, **_subjects(findings))
+    return filled("notebook.html", (), **_subjects(findings))
 
 
-def filled(template: str, drawn: dict[str, Figure], **subjects: Any) -> str:
+def filled(template: str, drawn: Iterable[tuple[str, Figure]], **subjects: Any) -> str:
     """The template finds the figures in ``images``. If there are ``classes``, tables give each its colour."""
     with styled():
-        images = {name: data_url(figure) for name, figure in drawn.items()}
+        images = {name: data_url(figure) for name, figure in drawn}
     text = _environment().get_template(template).render({"classes": [], "images": images} | subjects)
     return "".join(f"{tables.printable(line)}\n" for line in text.split("\n") if line.strip())
 

@@ -40,7 +40,7 @@ def figures(study: Study) -> dict[str, Figure]:
 def page(study: Study) -> str:
     differences = study.differences.set_index(["classifier", "rival"])
     headline = {pair: _readable(differences.loc[[pair]]) for pair in _pairs(study).values()}
-    return filled("study.html", figures(study), study=study, summary=study.summary(), headline=headline)
+    return filled("study.html", figures(study).items(), study=study, summary=study.summary(), headline=headline)
 
 
 def _readable(differences: pd.DataFrame) -> pd.DataFrame:

@@ -17,7 +17,17 @@ from bayesnb.core.arrays import Floats, spans
 from bayesnb.core.errors import InputError
 from bayesnb.core.threads import in_parallel, single_threaded_blas
 from bayesnb.sampling.metric import Metric
-from bayesnb.sampling.segment import LONGEST_STEP, SEGMENT, STATISTICS, TREE_DEPTH, Chain, Plan, Target, compiled
+from bayesnb.sampling.segment import (
+    LONGEST_STEP,
+    SEGMENT,
+    STATISTICS,
+    TREE_DEPTH,
+    Chain,
+    Plan,
+    Target,
+    angle_of,
+    compiled,
+)
 
 _WINDOWS = (0.1, 0.15, 0.2, 0.35, 0.2)  # Shares of the warm-up. The last only settles the step size.
 _COMPILING = threading.Lock()  # Or fits on several threads would each compile the same shape.
@@ -118,7 +128,7 @@ class Sampler:
                 "tree_depth": depth,
                 "reached_max_treedepth": depth == TREE_DEPTH,
                 "acceptance_rate": acceptance.mean(axis=(2, 3)),
-                "step_size": np.full(depth.shape, self.step_size),
+                "step_size": np.full(depth.shape, angle_of(self.step_size)),
             }
             yield span, self.metric.positions(z[:, :, -1]), record
 

@@ -22,11 +22,13 @@ from bayesnb.sampling.metric import Metric
 
 SEGMENT = 125  # Draws that one compiled call returns: an eighth of the default, so that progress shows.
 ACCEPTANCE = 0.8  # The usual target, as in Stan and NumPyro.
-# Where long steps are accepted the posterior is nearly normal, and a path of seven ends at a nearly independent
-# draw. Longer steps or paths gain nothing, and NUTS can miss the U-turn of a path that comes full circle.
-LONG_STEP = 0.4
-LONGEST_STEP = 0.55
-_SHORT_DEPTH = 3  # Of a tree of long steps: that path of seven.
+# Where long steps are accepted the posterior is nearly normal, and a path of three ends about a quarter turn from its
+# start, at a nearly independent draw. That gives 1.5 to 2 times the effective draws a step of a path to its U-turn.
+LONG_STEP = 0.6
+LONGEST_STEP = 0.9
+# Fifteen steps of this size come full circle, where NUTS can miss the U-turn. At the upper end, seven reach it.
+_RESONANT = (0.38, 0.46)
+_SHORT_DEPTH = 2  # Of a tree of long steps: that path of three.
 TREE_DEPTH = 8  # Otherwise. A posterior that needs longer paths than 255 steps is better reported than waited for.
 _GENERATOR = "threefry2x32"  # JAX's default, named so that a user's own setting cannot change the draws.
 STATISTICS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate")
@@ -84,6 +86,12 @@ class Plan(NamedTuple):
     adapt: bool = False
 
 
+def angle_of(step_size: Any) -> Any:
+    """The step that is taken in place of this one."""
+    low, high = _RESONANT
+    return step_size + (step_size > low) * (step_size < high) * (high - step_size)
+
+
 def _kinetic_energy(drift: Array, momentum: Array) -> Array:
     """|p|² / 2, but with the gradient ``drift`` · p, which is the velocity at which a leapfrog step moves.
 
@@ -117,7 +125,8 @@ def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[
 
     def transition(i: Array, carry: Any) -> Any:
         (z, gradient, potential, key), tuning, record = carry
-        angle = jnp.where(plan.adapt & (i > 0), jnp.minimum(jnp.exp(tuning[0]), LONGEST_STEP), plan.step_size)
+        tuned = jnp.minimum(jnp.exp(tuning[0]), LONGEST_STEP)
+        angle = angle_of(jnp.where(plan.adapt & (i > 0), tuned, plan.step_size))
         kick = 2 * jnp.tan(angle / 2)
         drift = jnp.full(len(z), jnp.cos(angle / 2) ** 2)
         short_path = (angle >= LONG_STEP) | (angle == 0)

@@ -3,6 +3,7 @@ same shape, beside CatBoost's default. The clock covers ``fit`` alone, which loa
 
 python first_fit.py                 five of the suite's tables at 400 rows, evenly spaced in size
 python first_fit.py --all           all thirty, in about a quarter of an hour
+python first_fit.py --predict       also predict_table on 10,000 rows, drawn from the training rows
 python first_fit.py --shapes        generated tables of awkward shapes, without the peers
 python first_fit.py --diagnostics   whether the defaults pass on all thirty at 50 and 400 rows, in one process
 """
@@ -18,7 +19,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
-from bench import environment, gaussian_classes, peak_memory, shared, show
+from bench import environment, gaussian_classes, peak_memory, seconds, shared, show
 
 SHAPES = {  # Rows, columns, classes, and the share of cells missing.
     "200 × 20, 3 classes": (200, 20, 3, 0),
@@ -45,7 +46,7 @@ def timed(model, X, y) -> list[float]:
     return [time.perf_counter() - wall, time.process_time() - processor]
 
 
-def measure(who: str, name: str) -> dict:
+def measure(who: str, name: str, predict: bool) -> dict:
     X, y = training_rows(name)
     if who == "catboost":
         from score import catboost
@@ -57,28 +58,34 @@ def measure(who: str, name: str) -> dict:
 
     model = BayesianClassifier(random_state=0)
     found = {"first": timed(model, X, y), "ok": model.diagnose().ok, "peak": peak_memory()}
+    if predict:
+        rows = X.sample(10_000, replace=True, random_state=0, ignore_index=True)
+        found["predict"] = seconds(lambda: model.predict_table(rows))[0]
     return found | ({"again": timed(BayesianClassifier(random_state=1), X, y)} if who == "twice" else {})
 
 
-def in_new_process(who: str, name: str) -> dict:
+def in_new_process(who: str, name: str, predict: bool = False) -> dict:
     variables = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
     if who == "release":
         variables["PYTHONPATH"] = os.environ["BAYESNB_RELEASE"]
-    command = [sys.executable, __file__, "--measure", who, name]
+    command = [sys.executable, __file__, "--measure", who, name, *["--predict"] * predict]
     return json.loads(subprocess.run(command, env=variables, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def against_peers(names: list[str]) -> None:
+def against_peers(names: list[str], predict: bool) -> None:
     if "BAYESNB_RELEASE" not in os.environ:
         sys.exit("Skipped: set BAYESNB_RELEASE to a checkout of an earlier release.")
     rows = []
     for name in names:
-        ours, release = in_new_process("twice", name), in_new_process("release", name)
+        ours, release = in_new_process("twice", name, predict), in_new_process("release", name, predict)
         peer = in_new_process("catboost", name)["first"][0] if find_spec("catboost") else np.nan
         (first, work), (old, old_work), again = ours["first"], release["first"], ours["again"][0]
         rows.append([first, old, first / old, work / old_work, again, peer, again / peer])
+        if predict:
+            rows[-1] += [ours["predict"], release["predict"], release["predict"] / ours["predict"]]
         print(name, np.round(rows[-1], 2), "" if ours["ok"] else "diagnostics failed", file=sys.stderr, flush=True)
     header = ["table", "first fit, s", "release, s", "ratio", "of processor time", "refit, s", "CatBoost, s", "ratio"]
+    header += ["predict_table, s", "release, s", "speed"] * predict
     lines = zip([*names, "**median**"], [*rows, np.median(rows, axis=0)], strict=True)
     show(header, [[name, *(f"{figure:.2f}" for figure in row)] for name, row in lines])
 
@@ -96,14 +103,14 @@ def diagnostics(names: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for flag in ("--all", "--shapes", "--diagnostics"):
+    for flag in ("--all", "--predict", "--shapes", "--diagnostics"):
         parser.add_argument(flag, action="store_true")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     parser.add_argument("tables", nargs="*")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     if given.measure:
-        print(json.dumps(measure(*given.measure)))
+        print(json.dumps(measure(*given.measure, given.predict)))
         return
     if given.shapes:
         found = {name: in_new_process("once", name) for name in SHAPES}
@@ -116,7 +123,7 @@ def main() -> None:
         if given.diagnostics:
             diagnostics(given.tables or names)
         else:
-            against_peers(given.tables or (names if given.all else names[3::6]))
+            against_peers(given.tables or (names if given.all else names[3::6]), given.predict)
     print(environment())
 
 

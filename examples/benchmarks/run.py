@@ -1,4 +1,4 @@
-"""Run every benchmark of docs/performance.md, one at a time, and print its tables. Allow an hour.
+"""Run every benchmark of docs/performance.md, one at a time, and print its tables. Allow two hours.
 
 BAYESNB_SHARED=FOLDER BAYESNB_RELEASE=CHECKOUT python examples/benchmarks/run.py
 """
@@ -14,8 +14,10 @@ JOBS = [
     ["sampling", "--figure", FIGURE],
     ["main_job"],
     ["study_job"],
-    ["first_fit"],
+    ["first_fit", "--all"],
+    ["first_fit", "--predict"],
     ["first_fit", "--shapes"],
+    ["hard_tables", "--limit"],
     ["wide"],
     ["discrete"],
     ["diagnostics"],

@@ -15,12 +15,14 @@ from bayesnb import (
     Conjugate,
     DataWarning,
     Hierarchical,
+    InputError,
     PlugInClassifier,
     SamplingWarning,
     load,
 )
 from bayesnb.bayesian.classifier import for_parts_of
 from bayesnb.bayesian.nuts import chains
+from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.estimator.classifier import fitted
 from bayesnb.prediction import accelerator
 from bayesnb.sampling import segment
@@ -268,3 +270,23 @@ def test_exact_discrete_draws_agree_with_nuts():
         ours, theirs = posterior[name].to_numpy().reshape(4000, -1), np.reshape(theirs, (4000, -1))
         assert np.max(np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) / theirs.std(axis=0)) < 0.1
         assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.1)
+
+
+def test_folds_with_gaps_take_the_room_of_the_whole_fit(gaussian_classes):
+    X, y = gaussian_classes(rows=150, features=3, classes=2, gaps=0.15)
+    classifier = BayesianClassifier(evidence="model", chains=1, warmup=0, draws=2)
+    whole = clone(classifier).fit(X, y)
+
+    def room(model):
+        return posterior_of(fitted(model)).sampled[0].room
+
+    assert room(clone(classifier).fit(X[:60], y[:60])) != room(whole)
+    assert room(for_parts_of(classifier, np.bincount(y), whole).fit(X[:60], y[:60])) == room(whole)
+
+
+def test_too_many_classes_are_refused_with_advice_that_works():
+    y = np.arange(6003) % 2001
+    X = np.random.default_rng(0).normal(10.0 * y)[:, None]
+    with pytest.raises(InputError, match=r"2,001 classes.*at most 2,000.*plug-in.*tied"):
+        BayesianClassifier().fit(X, y)
+    assert PlugInClassifier(covariance="tied").fit(X, y).score(X, y) > 0.99

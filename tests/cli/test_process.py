@@ -82,6 +82,32 @@ def test_an_interrupted_prediction_leaves_the_old_file_whole(number):
 
 
 @posix
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+def test_an_interrupted_comparison_ends_its_workers_and_leaves_the_old_report(number):
+    Path("report.html").write_text("old")
+    hear_interrupts = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    command = [*BAYESNB, "compare", "wine", "--prior", "conjugate", "--evidence", "pooled", "-o", "."]
+    with subprocess.Popen(command, preexec_fn=hear_interrupts, start_new_session=True, **PIPES) as process:
+        next(line for line in process.stderr if b"fold 2 of 5" in line)
+        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)  # Ctrl-C goes to the whole group.
+        said = process.stderr.read()  # To its end, which comes when no process is left to write.
+    assert process.returncode == 128 + number
+    assert b"Traceback" not in said
+    assert b"leaked" not in said
+    assert Path("report.html").read_text() == "old"
+
+
+@posix
+def test_the_report_is_written_though_nobody_reads_the_verdict():
+    command = [*BAYESNB, "report", "model.nc", "rows.csv", "-o", "out"]
+    Path("rows.csv").write_text("x\n1\n6\n")
+    with subprocess.Popen(command, **PIPES) as process:
+        process.stdout.close()
+        assert process.wait() == 0
+    assert "</html>" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+@posix
 def test_an_output_never_replaces_the_file_behind_standard_input():
     Path("rows.csv").write_text("x\n1\n")
     with open("rows.csv") as rows:

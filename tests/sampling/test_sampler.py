@@ -29,21 +29,21 @@ class LogGamma:
         return jnp.sum(self.shape * (x - jnp.expm1(x))), {"log": jnp.log(self.shape) + x}
 
 
-def sampled(shape, warmup, step_size=None):
+def sampled(shape, warmup, step_size=None, draws=2000):
     sampler = Sampler(LogGamma(np.full(40, shape)), 2, np.random.default_rng(0), lambda _: None)
     sampler.warm_up(warmup)
     sampler.step_size = step_size or sampler.step_size
-    _, positions, records = zip(*sampler.sample(2000, 1), strict=True)
+    _, positions, records = zip(*sampler.sample(draws, 1), strict=True)
     logs = [chain["log"] for segment in positions for chain in sampler.values(segment)]
     return np.concatenate(logs), {name: np.hstack([record[name] for record in records]) for name in records[0]}
 
 
-@pytest.mark.parametrize("step_size", [0.43, 0.55])
-def test_steps_make_no_error_on_a_standard_normal(step_size):
+@pytest.mark.parametrize(("step_size", "steps"), [(0.43, 7), (0.55, 7), (0.6, 3), (0.9, 3)])
+def test_steps_make_no_error_on_a_standard_normal(step_size, steps):
     logs, record = sampled(1e12, warmup=0, step_size=step_size)
     assert record["acceptance_rate"].min() > 1 - 1e-5
-    assert record["n_steps"].max() == 7  # Fifteen steps of 0.43 come full circle, where NUTS would miss the U-turn.
-    assert record["tree_depth"].max() == 3
+    assert record["n_steps"].max() == steps  # Fifteen of 0.43 would come full circle, and miss the U-turn.
+    assert record["tree_depth"].max() == np.log2(steps + 1)
     assert not record["reached_max_treedepth"].any()
     assert_allclose(record["lp"].mean(), -20, atol=0.5)
     assert_allclose(logs.std(), 1e-6, rtol=0.01)
@@ -51,7 +51,7 @@ def test_steps_make_no_error_on_a_standard_normal(step_size):
 
 @pytest.mark.parametrize("shape", [1.0, 5.0])
 def test_a_skewed_target_keeps_its_exact_moments(shape):
-    logs, record = sampled(shape, warmup=150)
+    logs, record = sampled(shape, warmup=150, draws=8000)
     assert record["acceptance_rate"].mean() < 0.97
     assert_allclose(logs.mean(), special.digamma(shape), atol=0.015)
     assert_allclose(logs.var(), special.polygamma(1, shape), rtol=0.03)

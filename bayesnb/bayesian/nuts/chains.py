@@ -14,7 +14,8 @@ from bayesnb.bayesian.nuts.fixed_priors import ConjugateTarget, IndependentTarge
 from bayesnb.bayesian.nuts.hierarchical import HierarchicalTarget
 from bayesnb.bayesian.nuts.likelihood import Data
 from bayesnb.bayesian.nuts.programmed import Programmed
-from bayesnb.bayesian.posteriors.block import Block, Effort
+from bayesnb.bayesian.nuts.target import Reparameterised
+from bayesnb.bayesian.posteriors.block import Block, Effort, Room
 from bayesnb.bayesian.posteriors.marginals import student_t
 from bayesnb.bayesian.posteriors.sampled import Sampled
 from bayesnb.bayesian.priors import Conjugate, Hierarchical, Independent, Jeffreys
@@ -25,7 +26,6 @@ from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.sampling.convergence import e_bfmi
 from bayesnb.sampling.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose, with_summaries
 from bayesnb.sampling.sampler import Sampler
-from bayesnb.sampling.segment import Target
 
 _FAST: dict[Any, Any] = {
     Hierarchical.program: HierarchicalTarget,
@@ -33,12 +33,13 @@ _FAST: dict[Any, Any] = {
     Conjugate.program: ConjugateTarget,
     Jeffreys.program: JeffreysTarget,
 }
-_WARMUP = 150  # The coordinates are nearly right already, so only their scales and the step size are left to find.
-_WARMUP_OF_COUPLED = 300  # With hyperparameters, there is a dense metric to find too.
+# The coordinates are nearly right already, so only their metric and the step size are left to find. On the suite of
+# real tables, twice as many iterations give no more effective draws.
+_WARMUP = 150
 MOST_THINNING = 8
-STEPS_A_DRAW = 255  # The budget of all runs together: as many as the first can take. Most fits need 7.
+STEPS_A_DRAW = 255  # The budget of all runs together: as many as the first can take. Most fits need 3 or 7.
 _RETRIES = 3
-_SMALLER_STEP = 0.6  # Three retries then take the step to a fifth.
+_SMALLER_STEP = 0.5  # Three retries then take the longest step to about 0.1.
 _SHOWN_OTHERWISE = ("mean", "scale", "correlation", "tail")
 _INTEGRATED_DRAWS = 500  # With the covariances integrated out, a density varies little among draws.
 _OVER_TRANSITIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -48,12 +49,12 @@ _OVER_TRANSITIONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def data_of(block: Block, room: int = 0) -> Data:
+def data_of(block: Block, room: Room | None = None) -> Data:
     df = block.rough_fit.degrees_of_freedom if block.family.needs_rows else None
-    return Data.of(block.moments, block.floor, block.rows, df, block.shape, room)
+    return Data.of(block.moments, block.floor, block.rows, df, block.shape, room or Room())
 
 
-def target_of(block: Block, room: int = 0) -> Target:
+def target_of(block: Block, room: Room | None = None) -> Reparameterised | Programmed:
     """A prior with a program of its own is sampled through that program."""
     return _FAST.get(type(block.prior).program, Programmed).of(block.prior, data_of(block, room))
 
@@ -61,26 +62,25 @@ def target_of(block: Block, room: int = 0) -> Target:
 def sample(block: Block, effort: Effort, device: Any, seed: int) -> Sampled:
     target = target_of(block, effort.room)
     rng = np.random.default_rng(seed)
-    warmup = effort.warmup
-    if warmup is None:
-        warmup = _WARMUP_OF_COUPLED if target.coupled else _WARMUP
+    warmup = _WARMUP if effort.warmup is None else effort.warmup
     quiet = None if effort.progress is None else not effort.progress
     with tqdm(total=warmup + effort.draws, desc="NUTS", unit="draw", leave=False, disable=quiet) as bar:
         sampler = Sampler(target, effort.chains, rng, bar.update, device)
         sampler.warm_up(warmup)
         record = _Record(block, sampler, effort.draws, rng)
         record.fill(0)
-        return _until_trusted(record, bar)
+        return replace(_until_trusted(record, bar, effort.compact), room=target.data.room)
 
 
-def _until_trusted(record: "_Record", bar: Any) -> Sampled:
+def _until_trusted(record: "_Record", bar: Any, compact: bool) -> Sampled:
     """After divergences, start the draws again with a smaller step. If the draws are merely too correlated,
     double each chain and keep every second draw, so that their number stays what the user asked for."""
     shape = (record.sampler.count, record.draws)
     retries = _RETRIES
     budget = STEPS_A_DRAW * record.draws - record.steps()
     while True:
-        sampled, diagnosis = _diagnosed(record.sampled(), shape)
+        drawn = record.sampled()
+        sampled, diagnosis = _diagnosed(drawn.compact() if compact else drawn, shape)
         if diagnosis.divergences:
             is_done = not retries
         else:
@@ -206,4 +206,4 @@ class _Record:
         run = Run(self.discarded, e_bfmi(np.hstack(self.sampler.energies)))
         log_prior = {name.removeprefix("log_prior."): v for name, v in flat.items() if name.startswith("log_prior.")}
         exact = tuple(name for name in ("scale", "correlation") if self.integrated and name in arrays)
-        return Sampled(density, integrated, variables, exact, log_prior, stats, self.thinning, run).compact()
+        return Sampled(density, integrated, variables, exact, log_prior, stats, self.thinning, run)

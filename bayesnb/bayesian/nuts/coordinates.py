@@ -14,6 +14,8 @@ from jax import Array
 from bayesnb.bayesian.nuts.densities import Covariance
 from bayesnb.bayesian.nuts.matrices import applied, applied_to_many, cholesky, lower_inverse, strictly_lower
 
+_BEND = 0.03  # (x + √(x² + this)) / 2 is positive, and near x from 0.25 up, where a cube root nearly always is.
+
 
 class Frame(NamedTuple):
     """A guess Q Qᵀ at a covariance (G, B, b, b). Q's columns are the eigenvectors of the guessed correlation,
@@ -113,18 +115,25 @@ def class_mean(
 
 
 def row_weights(
-    u: Array, frequency: Array, df: Array, columns: Array, distance: Array, shift: Array
+    u: Array, frequency: Array, df: Array, columns: Array, distance: Array, shift: Array, stretch: Array
 ) -> tuple[Array, Array]:
-    """Given all else, a Student-t row's weight is Gamma((df + columns) / 2, (df + distance) / 2).
+    """Given all else, a Student-t row's weight is Gamma((df + columns) / 2, (df + distance) / 2). The cube root of
+    that is very nearly normal (Wilson and Hilferty, 1931), where the skew of a logarithm would shorten NUTS's steps.
 
-    ``shift`` (K,) moves a class's weights along with the size of its covariance. Padding is standard normal.
-    The weights are returned as logarithms.
+    A class's weights also move together: by ``shift`` (K,) in logs, and ``stretch`` (K,) times as freely as
+    independent ones would. Padding is standard normal. The Jacobian is that of the weights' logarithms.
     """
     real = frequency > 0
-    log_sd = jnp.log(2 / (df + columns))[:, None] / 2
-    sd = jnp.exp(log_sd) * jax.lax.rsqrt(jnp.where(real, frequency, 1.0))
-    log_weight = shift[:, None] - 2 * log_sd - jnp.log((df[:, None] + distance) / 2) + sd * (u - sd / 2)
-    return log_weight, jnp.where(real, log_sd, -(u**2) / 2)
+    together = jnp.sqrt(frequency / (frequency.sum(axis=1, keepdims=True) + 1e-300))
+    stretched = u + together * ((stretch - 1) * jnp.sum(together * u, axis=1))[:, None]
+    shape = (df + columns)[:, None] / 2
+    sd = jax.lax.rsqrt(shape * jnp.where(real, frequency, 1.0)) / 3
+    normal = 1 + sd * (stretched - sd)
+    square = normal * normal + _BEND
+    root = (normal + jnp.sqrt(square)) / 2
+    weight = jnp.exp(shift)[:, None] * 2 * shape / (df[:, None] + distance) * root**3
+    log_jacobian = together**2 * jnp.log(stretch)[:, None] - jnp.where(real, jnp.log(shape * square), u**2) / 2
+    return weight, log_jacobian
 
 
 def gaps(u: Array, real: Array, mean: Array, root: Array) -> tuple[Array, Array]:

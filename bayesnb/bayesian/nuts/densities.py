@@ -119,7 +119,7 @@ def zero_sum_student_t(value: Array, df: float, scale: Any) -> Array:
     return -(len(value) - 1 + df) / 2 * jnp.log1p(jnp.sum(value**2) / (df * scale**2))
 
 
-def row_weight(log_w: Array, frequency: Array, df: Array, columns: int, weighted: bool) -> Array:
+def row_weight(w: Array, frequency: Array, df: Array, columns: int, weighted: bool) -> Array:
     """Of log w, for w ~ Gamma(df / 2, df / 2) in each row (K, n), times the w^(d / 2) that it brings to the row.
 
     A row of frequency f stands for f rows, whose weights matter only through their mean; w is that mean.
@@ -127,7 +127,7 @@ def row_weight(log_w: Array, frequency: Array, df: Array, columns: int, weighted
     f = frequency
     a = df[:, None] / 2
     shape = a + columns / 2
-    density = f * (a * jnp.log(a) - log_gamma(a) - a * jnp.exp(log_w) + shape * log_w)
+    density = f * (a * jnp.log(a) - log_gamma(a) - a * w + shape * jnp.log(w))
     if not weighted:
         return density
     f = jnp.where(f > 0, f, 1.0)

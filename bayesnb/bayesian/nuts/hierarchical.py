@@ -143,15 +143,18 @@ class HierarchicalTarget(Reparameterised):
         """The Student-t rows' weights, and how far each class's have been shifted together, in logs.
 
         If a class's covariance and all its rows' weights grow together, the rows cannot tell. The weights follow the
-        covariance's prior as far as it holds them more tightly than their own prior does.
+        covariance's prior as far as it holds them more tightly than their own prior does, and together they are held
+        by those two priors alone.
         """
         data = self.data
         tail = trace.tail_df
         assert data.rows is not None
         held = data.columns * df / (df + data.statistics.count[:, 0])
         shift = held / (held + tail) * log_growth
-        log_weight, log_jacobian = coordinates.row_weights(
-            trace.u["row_weight"], data.rows.frequency, tail, self.guess.row_columns, self.guess.row_distance, shift
+        columns, frequency = self.guess.row_columns, data.rows.frequency
+        stretch = jnp.sqrt((tail + data.columns) / (tail + held))
+        weight, log_jacobian = coordinates.row_weights(
+            trace.u["row_weight"], frequency, tail, columns, self.guess.row_distance, shift, stretch
         )
-        trace.factor(densities.row_weight(log_weight, data.rows.frequency, tail, data.columns, data.weighted))
-        return trace.record("_row_weight", jnp.exp(log_weight), log_jacobian), shift
+        trace.factor(densities.row_weight(weight, frequency, tail, data.columns, data.weighted))
+        return trace.record("_row_weight", weight, log_jacobian), shift

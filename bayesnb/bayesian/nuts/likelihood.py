@@ -10,13 +10,14 @@ from jax import Array, lax
 
 from bayesnb.bayesian.nuts.densities import Covariance, Statistics, log_gamma
 from bayesnb.bayesian.nuts.matrices import applied, rearranged, sweep, weighted_gram
+from bayesnb.bayesian.posteriors.block import Room
 from bayesnb.bayesian.priors.shape import Shape
 from bayesnb.core.arrays import Floats, groups
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 
 _LEAST_SEEN = 0.4  # Of each column in each class, for gaps to be sampled. See ``_fillable``.
-_CHEAP_ROWS = 256  # Padding a class to so many rows costs less than compiling again.
+_CHEAP = 8  # Padding to so many times the least size costs less than compiling again.
 STATIC = {"static": True}  # Marks a field that is part of the shape: another value compiles again.
 
 
@@ -59,9 +60,9 @@ class Data:
 
     @classmethod
     def of(
-        cls, moments: Moments, floor: Floats, rows: Rows | None, df: Floats | None, shape: Shape, room: int
+        cls, moments: Moments, floor: Floats, rows: Rows | None, df: Floats | None, shape: Shape, room: Room
     ) -> "Data":
-        """Classes are padded to leave ``room`` for so many rows, if that is cheap."""
+        """The rows are padded to fill the ``room``, if that is cheap."""
         count, scatter = moments.pooled(shape.tied)
         lengths, axes = np.linalg.eigh(scatter + count[..., None, None] * floor)
         root = axes * np.sqrt(np.maximum(lengths, 0.0))[..., None, :]
@@ -75,6 +76,13 @@ class Data:
     @property
     def columns(self) -> int:
         return self.shape.sets * self.shape.size
+
+    @property
+    def room(self) -> Room | None:
+        if self.rows is None:
+            return None
+        gaps, incomplete = (0, 0) if self.rows.gaps is None else self.rows.gaps.real.shape
+        return Room(self.rows.frequency.shape[1], incomplete, gaps)
 
     @property
     def scatter(self) -> Floats:
@@ -187,17 +195,18 @@ def _fillable(rows: PaddedRows | None, shape: Shape) -> bool:
     return bool(seen.all() and np.all(rows.frequency.ravel()[rows.gaps.row[rows.gaps.real[0]]] == 1))
 
 
-def _rounded_up(size: int, least: int) -> int:
+def _rounded_up(size: int, least: int, room: int) -> int:
     """The next of 2ᵏ and 3 · 2ᵏ, so that tables of about one size share a compiled program."""
+    if size <= room <= max(2 * size, _CHEAP * least):
+        size = room
     power = 1 << (max(size, least) - 1).bit_length()
     return 3 * power // 4 if 3 * power // 4 >= max(size, least) else power
 
 
-def _padded(rows: Rows, mean: Floats, correlated: bool, room: int) -> PaddedRows:
+def _padded(rows: Rows, mean: Floats, correlated: bool, room: Room) -> PaddedRows:
     classes, d = mean.shape
     members = groups(rows.codes, classes)
-    largest = max(map(len, members))
-    n = _rounded_up(room if largest <= room <= max(2 * largest, _CHEAP_ROWS) else largest, 32)
+    n = _rounded_up(max(map(len, members)), 32, room.rows)
     values = np.zeros((classes, n, d))
     frequency = np.zeros((classes, n))
     for k, index in enumerate(members):
@@ -208,9 +217,9 @@ def _padded(rows: Rows, mean: Floats, correlated: bool, room: int) -> PaddedRows
     gaps = None
     if correlated and missing.any():
         incomplete = np.flatnonzero(missing.any(axis=1))
-        row = np.zeros(_rounded_up(len(incomplete), 16), dtype=int)
+        row = np.zeros(_rounded_up(len(incomplete), 16, room.incomplete), dtype=int)
         row[: len(incomplete)] = incomplete
-        width = min(d, _rounded_up(missing.sum(axis=1).max().item(), 2))
+        width = min(d, _rounded_up(missing.sum(axis=1).max().item(), 2, room.gaps))
         column = np.argsort(~missing[row], axis=1, kind="stable")[:, :width].T  # Each row's missing columns first.
         real = missing[row, column]
         real[:, len(incomplete) :] = False

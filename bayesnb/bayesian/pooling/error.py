@@ -94,13 +94,13 @@ class ErrorProcess:
         )
 
     def draws(self, rows: CodedRows, count: int) -> Floats:
-        """(C, rows, count). A draw is the same function in every call, so differences between rows are right too."""
+        """(C, rows, at most ``count``). A draw is the same function in every call, so differences between rows are
+        right too."""
         points = np.nan_to_num(self.metric.points(rows))
         frequencies, weights = self._functions
         features = np.hstack([_with_intercept(points), waves(points, frequencies), _kernel(points, self.centres)])
         errors = levelled(features @ weights[..., : -(-count // 2)])
-        both_signs = np.stack([errors, -errors], axis=-1).reshape(*errors.shape[:2], 2 * errors.shape[2])
-        return both_signs[..., np.arange(count) % both_signs.shape[2]]
+        return np.stack([errors, -errors], axis=-1).reshape(*errors.shape[:2], 2 * errors.shape[2])[..., :count]
 
     @cached_property
     def _functions(self) -> _Functions:

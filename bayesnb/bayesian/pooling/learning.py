@@ -71,6 +71,7 @@ def _pool(evidence: HeldOutEvidence, rng: np.random.Generator) -> Pool:
         weights=drawn.weights,
         rows=float(model.summary.counts.sum()),
         unlabelled_gain=_unlabelled_gain(evidence) if learner.unlabelled else None,
+        diagnosis=drawn.diagnosis,
         error=_error(evidence, drawn.weights, int(rng.integers(1 << 32))),
         error_scale=float(np.sqrt(1 - trust * (1 - _ERROR_IF_TRUSTED))),
         stated_scale=float((1 + inflation) * np.sqrt(trust)),

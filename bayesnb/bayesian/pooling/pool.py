@@ -12,16 +12,15 @@ import numpy as np
 from bayesnb.bayesian.pooling.error import ErrorProcess, contrast_variance, levelled
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.interface import CodedRows, View
-from bayesnb.core.arrays import Floats, Integers
+from bayesnb.core.arrays import Floats, Integers, spans
 from bayesnb.core.records import saved
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cached_property
 from bayesnb.families.interface import Evidence
 from bayesnb.model.fitted import Pooling
 from bayesnb.prediction.centring import centred
-from bayesnb.prediction.predictor import Predictor, Scores, predictive_density
-
-_WEIGHT_DRAWS = 1_000  # That a probability is averaged over. More would cost time, and change its third digit.
+from bayesnb.prediction.predictor import FEW_DRAWS, PredictiveDensity, Predictor, Scores
+from bayesnb.sampling.diagnosis import Diagnosis
 
 
 @dataclass(frozen=True)
@@ -39,20 +38,21 @@ class Weighed(Pooling):
     weights: Floats  # (V, S)
     rows: float  # The total weight of the training rows when it was learned.
     unlabelled_gain: float | None  # In held-out log loss.
+    diagnosis: Diagnosis | None = field(default=None, kw_only=True)
 
     def predictor(self, stated: Predictor) -> "PooledPredictor":
         return PooledPredictor(stated.class_weight, stated.densities, stated.integrated, stated.exact_weight, pool=self)
 
     def with_draws(self, draws: Any) -> Self:
         """With the draws at these positions."""
-        return replace(self, weights=self.weights[:, draws])
+        return replace(self, weights=self.weights[:, draws], diagnosis=None)
 
     @abstractmethod
     def add_error(self, log_odds: Floats, scores: "PooledScores") -> None:
         """Add, to the log odds (K, rows, S) under each draw of the weights, a draw of all else that is unknown."""
 
 
-@saved("Pool")
+@saved("Pool", unsaved=("diagnosis",))
 @dataclass(frozen=True)
 class Pool(Weighed):
     """Its error is the ``error`` process times its scale, and the deviations of some stated blocks' own draws.
@@ -67,9 +67,15 @@ class Pool(Weighed):
     stated_scale: float
     unread: Floats  # (blocks,)
 
+    def predictor(self, stated: Predictor) -> "PooledPredictor":
+        """Of a few of the draws: the error has no more, and each costs time in every row."""
+        step = max(stated.draws // stated.few.draws, 1)
+        return Weighed.predictor(self.with_draws(slice(None, None, step)), stated.few)
+
     def add_error(self, log_odds: Floats, scores: "PooledScores") -> None:
-        error = self.error.draws(scores.coded, log_odds.shape[2])
-        log_odds[-len(error) :] += self.error_scale * error
+        error = self.error_scale * self.error.draws(scores.coded, log_odds.shape[2])
+        for span in spans(log_odds.shape[2], error.shape[2]):  # Its draws may be fewer, and then take turns.
+            log_odds[-len(error) :, :, span] += error[..., : span.stop - span.start]
         for block, unread in enumerate(self.unread):
             if unread:
                 deviations = scores.deviations(block)
@@ -116,13 +122,13 @@ class PooledScores(Scores):
         self._bounded = [x if bounds is None else np.clip(x, *bounds) for x, bounds in pairs]
 
     @cached_property
-    def _of_blocks(self) -> list[tuple[Floats, Floats]]:
-        return [predictive_density(*block) for block in zip(self.predictor.integrated, self._bounded, strict=True)]
+    def _of_blocks(self) -> list[PredictiveDensity]:
+        return [PredictiveDensity(*block) for block in zip(self.predictor.integrated, self._bounded, strict=True)]
 
     @cached_property
     def _evidence(self) -> Floats:
         """(K, rows, V), less its mean over the classes."""
-        of_blocks = [whole for whole, _ in self._of_blocks]
+        of_blocks = [block.whole for block in self._of_blocks]
         evidence = np.stack([*of_blocks, *(view.log_density(self.coded) for view in self.pool.views)], axis=-1)
         return evidence - evidence.mean(axis=0)
 
@@ -132,7 +138,7 @@ class PooledScores(Scores):
         return log_odds
 
     def log_odds(self, predictive: str) -> Floats:
-        return self._weighed(self.pool.weights[:, :: -(-self.shape[2] // _WEIGHT_DRAWS)])
+        return self._weighed(self.pool.weights[:, :: -(-self.shape[2] // FEW_DRAWS)])
 
     @cached_property
     def draw_probabilities(self) -> Floats:
@@ -148,7 +154,7 @@ class PooledScores(Scores):
     def monte_carlo_error(self, predictive: str) -> Floats:
         """That of averaging over the weights, and that of the stated blocks' predictive densities."""
         blocks = zip(self.mean_weights, self._of_blocks, strict=False)
-        shift = sum(weight * (without - whole[..., None]) for weight, (whole, without) in blocks)
+        shift = sum(weight * (block.without_batches() - block.whole[..., None]) for weight, block in blocks)
         of_blocks = self.jackknife(np.log(self.probability(predictive))[..., None] + shift)
         return np.hypot(super().monte_carlo_error(predictive), of_blocks)
 

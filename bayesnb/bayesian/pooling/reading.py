@@ -27,7 +27,7 @@ def diagnosis_of(model: FittedModel) -> Diagnosis:
     posterior, pool = posterior_of(model), model.pool_in_use
     if pool is None:
         return posterior.diagnosis
-    stated, weights = posterior.diagnosis, diagnosed(pool.weights, pool.names, posterior.shape)
+    stated, weights = posterior.diagnosis, pool.diagnosis or diagnosed(pool.weights, pool.names, posterior.shape)
     if stated.exact:  # Exact draws can fail only by being few, and then so do the weights.
         return weights
     return replace(stated, parameters=worst_first(pd.concat([stated.parameters, weights.parameters])))

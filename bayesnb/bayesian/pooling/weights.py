@@ -29,6 +29,7 @@ _TOTAL, _COMMON_SD, _OWN_SD = 0.65, 0.25, 1.1
 _MODEST = 3.0  # Nats.
 
 _TRUSTED_SD, _SIDELINED = 0.35, 0.05  # Chosen on simulated Gaussian classes, which lose 5% without this part.
+_MOST_CLASSES = 12  # That the likelihood takes one by one.
 _MORE_TRIALS = 10_000  # To fit the proposal again, after a failed diagnosis.
 _NEGLIGIBLE = 6.0  # A part of the prior whose log posterior odds are lower by so much is not drawn from.
 
@@ -64,15 +65,40 @@ class WeightPosterior:
         terms = np.concatenate([self.evidence, np.broadcast_to(self.log_shares, self.evidence[:1].shape)])
         return np.ascontiguousarray((terms - terms[:, np.arange(len(self.codes)), self.codes][..., None]).mT)
 
+    @cached_property
+    def _condensed(self) -> tuple[Floats, Floats]:
+        """``_against_truth`` for a few bands of classes, and the curvature (V, V) that those lose.
+
+        The likelihood is evaluated some 20,000 times, and among many classes most are all but ruled out. Each row's
+        are ranked by their probability at the mode. A band stands for the next few, with their total probability and
+        mean terms there. With the lost curvature put back, that is exact to second order.
+        """
+        terms, weight = self._against_truth, np.append(np.exp(self.mode), 1)
+        classes = terms.shape[1]
+        if classes <= _MOST_CLASSES:
+            return terms, np.zeros((len(self.mode), len(self.mode)))
+        starts = np.unique(np.geomspace(1, classes, _MOST_CLASSES, endpoint=False).astype(int)) - 1
+        log_odds = np.tensordot(weight, terms, 1)
+        order = np.argsort(-log_odds, axis=0)
+        ranked = np.take_along_axis(log_odds, order, axis=0)
+        of_band = np.logaddexp.reduceat(ranked, starts)
+        share = np.exp(ranked - of_band.repeat(np.diff(starts, append=classes), axis=0))
+        bands = np.array([np.add.reduceat(np.take_along_axis(term, order, axis=0) * share, starts) for term in terms])
+        bands[-1] += of_band - np.tensordot(weight, bands, 1)
+        return bands, self.information - self._information(bands)
+
     def log_density(self, log_weight: Floats) -> Floats:
         """(S,) at (S, V): prior times likelihood."""
-        (mean, precision), (_, classes, rows) = self.prior, self._against_truth.shape
+        (mean, precision), (bands, lost) = self.prior, self._condensed
         density = -np.vecdot((log_weight - mean) @ precision, log_weight - mean) / 2
         density += np.linalg.slogdet(precision / (2 * np.pi)).logabsdet / 2
-        weight = np.column_stack([np.exp(np.minimum(log_weight, 20)), np.ones(len(density))]).astype(np.float32)
-        terms = self._against_truth.reshape(-1, classes * rows).astype(np.float32)
+        weight = np.exp(np.minimum(log_weight, 20))
+        departure = weight - np.exp(self.mode)
+        density -= np.vecdot(departure @ lost, departure) / 2
+        weight = np.column_stack([weight, np.ones(len(density))]).astype(np.float32)
+        terms = bands.reshape(len(bands), -1).astype(np.float32)
         for span in spans(len(density), (1 << 17) // terms.shape[1]):
-            odds = (weight[span] @ terms).reshape(-1, classes, rows)
+            odds = (weight[span] @ terms).reshape(-1, *bands.shape[1:])
             top = odds.max(axis=1, keepdims=True)
             odds -= top
             np.exp(np.maximum(odds, -60, out=odds), out=odds)
@@ -100,16 +126,18 @@ class WeightPosterior:
         return float(ratio(logsumexp(odds, axis=0) @ self.importance, self.importance.sum()))
 
     def log_mass_by_laplace(self) -> float:
-        curvature = self.information() * outer(np.exp(self.mode)) + self.prior[1]
+        curvature = self.information * outer(np.exp(self.mode)) + self.prior[1]
         return self.log_density(self.mode[None])[0] - np.linalg.slogdet(curvature / (2 * np.pi)).logabsdet / 2
 
+    @cached_property
     def information(self) -> Floats:
         """(V, V): the likelihood's curvature in w, at the mode."""
-        terms = self._against_truth
+        return self._information(self._against_truth)
+
+    def _information(self, terms: Floats) -> Floats:
         probability = softmax(np.tensordot(np.append(np.exp(self.mode), 1), terms, 1), axis=0)
-        spread = (terms - np.sum(terms * probability, axis=1, keepdims=True))[:-1] * np.sqrt(
-            probability * self.importance
-        )
+        spread = terms[:-1] - np.einsum("vkn,kn->vn", terms[:-1], probability)[:, None]
+        spread *= np.sqrt(probability * self.importance)
         return np.tensordot(spread, spread, ((1, 2), (1, 2)))
 
 
@@ -118,7 +146,7 @@ class _Softplus:
     w = a softplus(u), are like the first where the rows pin a weight down, and like the second where they do not."""
 
     def __init__(self, posterior: WeightPosterior, rng: np.random.Generator) -> None:
-        information, weight = posterior.information(), np.exp(posterior.mode)
+        information, weight = posterior.information, np.exp(posterior.mode)
         self._posterior, self._unit = posterior, np.minimum(1 / np.sqrt(np.diag(information) + 1e-12), 100 * weight)
         slope = -np.expm1(-weight / self._unit)
         curvature = (information + posterior.prior[1] / np.outer(weight, weight)) * outer(slope * self._unit)

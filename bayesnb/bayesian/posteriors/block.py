@@ -1,8 +1,8 @@
 """One block of continuous columns, made ready for a posterior, and the form that its posterior takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,14 @@ from bayesnb.model.summary import Summary
 _ROUNDING = 1e-13  # A variance under this share of its columns' own is rounding error.
 
 
+class Room(NamedTuple):
+    """The sizes to which NUTS pads a block's rows. Fits that have the same share a compiled sampler."""
+
+    rows: int = 0  # Of a class.
+    incomplete: int = 0  # Rows with gaps.
+    gaps: int = 0  # In one of those.
+
+
 @dataclass(frozen=True)
 class Effort:
     """How much to sample, and where."""
@@ -29,7 +37,8 @@ class Effort:
     warmup: int | None
     progress: bool | None
     device: str
-    room: int = 0  # Rows of a class to leave room for, so that fits to parts of one table share a compiled sampler.
+    room: Room = field(default_factory=Room)  # To leave, if that is cheap.
+    compact: bool = True  # Whether to round the draws as a model file holds them.
 
 
 @dataclass(frozen=True)

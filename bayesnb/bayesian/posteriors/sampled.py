@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesnb.bayesian.posteriors.block import Room
 from bayesnb.bayesian.posteriors.marginals import ColumnwiseStudentT
 from bayesnb.core.arrays import Floats
 from bayesnb.core.records import Stored, saved
@@ -16,7 +17,7 @@ from bayesnb.sampling.diagnosis import Draws, Run
 MOST_UNROUNDED = 4  # Columns. With more, correlation matrices would be most of a model file: 8 MB of it for 8 columns.
 
 
-@saved("Sampled", unsaved=("summarised",))
+@saved("Sampled", unsaved=("summarised", "room"))
 @dataclass(frozen=True)
 class Sampled:
     """Arrays over draws are flat, (chains · draws, …), except in ``variables`` and ``sample_stats``."""
@@ -30,6 +31,7 @@ class Sampled:
     thinning: int
     run: Run = field(default_factory=Run)
     summarised: dict[str, Draws] | None = None  # The free variables, if the sampler has judged them already.
+    room: Room | None = None  # That its rows took up, if it needed them.
 
     @property
     def described(self) -> Elliptical:

@@ -12,7 +12,7 @@ from bayesnb.evaluation.checks.prior_check import check_prior, conflicts, prior_
 from bayesnb.evaluation.checks.sensitivity import Sensitivity, power_scale
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.internals import GenerativeClassifier
-from bayesnb.evaluation.notes import quietly, stage
+from bayesnb.evaluation.notes import quietly
 from bayesnb.sampling.diagnosis import Diagnosis
 
 
@@ -46,7 +46,6 @@ def _lacks_groups(model: GenerativeClassifier, data: Dataset, trained_on: bool) 
 
 
 def check(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed: int) -> Checked:
-    stage("Checking the model against the rows.")
     known = data.labelled
     with quietly():
         fit = check_fit(model, known, trained_on, seed) if len(known) else None

@@ -1,17 +1,21 @@
 """Fit every classifier on each fold's training rows, and keep its probabilities for the rows held out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from tqdm import tqdm
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.arrays import Floats, Integers, Mask
 from bayesnb.core.errors import InputError
+from bayesnb.core.threads import cores, in_parallel
+from bayesnb.core.workers import Job, Workers
 from bayesnb.evaluation import internals
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds.rivals import Rival, among, held_out
@@ -24,7 +28,12 @@ from bayesnb.sampling.diagnosis import Diagnosis
 
 CREDIBLE = 0.9
 
-Each = Callable[..., Iterator[Any]]  # ``map``, or that of a pool of threads.
+
+class Rivalled(NamedTuple):
+    """Some rivals on one fold: each has either its log probabilities, or the reason why it failed."""
+
+    log_probability: dict[str, Floats]
+    failures: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -87,36 +96,73 @@ class CrossValidation:
         return Design(self.fold_of_row, self.data.units(self.rows), overlap)
 
 
+def start_rivals(rivals: dict[str, Rival], data: Dataset, folds: list[Fold], workers: Workers) -> list[Job[Rivalled]]:
+    return [workers.start(_rivalled, rivals, data, fold) for fold in folds]
+
+
 def cross_validate(
-    bayesian: BayesianClassifier, rivals: dict[str, Rival], data: Dataset, folds: list[Fold], each: Each = map
+    bayesian: BayesianClassifier, rivals: list[list[Job[Rivalled]]], data: Dataset, folds: list[Fold], workers: Workers
 ) -> CrossValidation:
-    def run(number: int, fold: Fold) -> FoldResult:
-        stage(f"Cross-validating: fold {number} of {len(folds)}, with {len(fold.train):,} training rows.")
-        with quietly():
-            return _fold(internals.for_parts_of(bayesian, data.counts).set_params(progress=False), rivals, data, fold)
-
-    results = each(run, range(1, len(folds) + 1), folds)
+    """NUTS runs here, where it is compiled. The rest of each fold is a job for the ``workers``, like the ``rivals``."""
+    silent = clone(bayesian).set_params(progress=False)
     hidden = None if bayesian.progress is None else not bayesian.progress
-    bar = tqdm(results, "Cross-validating", len(folds), unit="fold", leave=False, disable=hidden)
-    return CrossValidation(data, folds, list(bar))
+
+    def start(number: int) -> Job[FoldResult]:
+        fold = folds[number]
+        stage(f"Cross-validating: fold {number + 1} of {len(folds)}, with {len(fold.train):,} training rows.")
+        train, test = map(data.take, fold)
+        with _on_fold(train):
+            sampled = [train.fit(internals.until_sampled(silent))]
+            if data.labelled is not data:
+                sampled.append(train.labelled.fit(internals.until_sampled(silent)))
+        job = workers.start(_fold, train, test, *sampled)
+        if not workers.count:  # The table may be large, so its fits must not pile up.
+            job.result()
+        bar.update()
+        return job
+
+    with tqdm(desc="Cross-validating", total=len(folds), unit="fold", leave=False, disable=hidden) as bar:
+        jobs = in_parallel(start, range(len(folds)), most=cores() // bayesian.chains if workers.count else 1)
+        workers.finish()
+    results = [job.result() for job in jobs]
+    for of_folds in rivals:
+        for result, job in zip(results, of_folds, strict=True):
+            result.log_probability.update(job.result().log_probability)
+            result.failures.update(job.result().failures)
+    return CrossValidation(data, folds, results)
 
 
-def _fold(bayesian: BayesianClassifier, rivals: dict[str, Rival], data: Dataset, fold: Fold) -> FoldResult:
-    train, test = map(data.take, fold)
+@contextmanager
+def _on_fold(train: Dataset) -> Iterator[None]:
     try:
-        result = _predictions(train.fit(bayesian), test)
-        if data.labelled is not data:
-            refit = train.labelled.fit(bayesian)
-            result.log_probability[LABELLED_ONLY] = held_out(refit, test)
-            result.diagnoses[LABELLED_ONLY] = refit.diagnose()
+        with quietly():
+            yield
     except InputError as error:
         raise type(error)(f"On a fold's {len(train):,} training rows: {error}") from error
+
+
+def _fold(
+    train: Dataset, test: Dataset, sampled: BayesianClassifier, of_labelled: BayesianClassifier | None = None
+) -> FoldResult:
+    with _on_fold(train):
+        result = _predictions(internals.completed(sampled), test)
+        if of_labelled is not None:
+            refit = internals.completed(of_labelled)
+            result.log_probability[LABELLED_ONLY] = held_out(refit, test)
+            result.diagnoses[LABELLED_ONLY] = refit.diagnose()
+    return result
+
+
+def _rivalled(rivals: dict[str, Rival], data: Dataset, fold: Fold) -> Rivalled:
+    train, test = map(data.take, fold)
+    found = Rivalled({}, {})
     for name, rival in rivals.items():
         try:
-            result.log_probability[name] = rival(train.labelled, test)
+            with quietly():
+                found.log_probability[name] = rival(train.labelled, test)
         except (ValueError, TypeError, np.linalg.LinAlgError) as error:
-            result.failures[name] = str(error).strip().partition("\n")[0]
-    return result
+            found.failures[name] = str(error).strip().partition("\n")[0]
+    return found
 
 
 def _predictions(model: BayesianClassifier, test: Dataset) -> FoldResult:

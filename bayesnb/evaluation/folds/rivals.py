@@ -3,7 +3,7 @@
 Each takes a fold's training and held-out rows, and gives (held-out rows, K) log probabilities.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -32,10 +32,12 @@ from bayesnb.plug_in import PlugInClassifier
 Rival = Callable[[Dataset, Dataset], Floats]
 
 INNER_FOLDS = 4
-GRIDS = {"shrinkage": (1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3, 0.7), "smoothing": (0.01, 0.1, 0.3, 1.0, 3.0)}
-PENALTIES = np.logspace(-3, 3, 13)  # scikit-learn's C, so the strongest comes first.
+# In each, the strongest comes first.
+GRIDS = {"shrinkage": (0.7, 0.3, 0.1, 0.03, 0.01, 0.003, 1e-3, 1e-4), "smoothing": (3.0, 1.0, 0.3, 0.1, 0.01)}
+PENALTIES = np.logspace(-3, 3, 13)  # scikit-learn's C.
 MOST_TUNING_ROWS = 20_000
 _UNTUNED = {"shrinkage": 0.1, "smoothing": 1.0}
+_UNTUNED_C = 1.0
 
 
 def rivals_of(plug_in: PlugInClassifier, guests: dict[str, Any], seed: int) -> dict[str, Rival]:
@@ -61,7 +63,7 @@ def with_gaussian_classes(model: BayesianClassifier) -> BayesianClassifier | Non
     return clone(model).set_params(**settings, progress=False) if chosen else None
 
 
-def plug_in_form(model: BayesianClassifier) -> str:
+def plug_in_form(model: GenerativeClassifier) -> str:
     """The model's covariance form or, where that has no maximum-likelihood estimate, the diagonal one."""
     form = internals.stated(model).form
     return form.plug_in.name if form.plug_in else "diagonal"
@@ -111,6 +113,18 @@ def _loss(log_probability: Floats, codes: Integers) -> float:
     return float(-log_probability[np.arange(len(codes)), codes].sum())
 
 
+def _best(penalties: Iterable[float], loss: Callable[[float], float]) -> float | None:
+    """The penalty of least loss, unless all fail. Weak ones take by far the longest to fit, so the search starts at the
+    strongest, and ends once two in a row have been worse than the best."""
+    losses: dict[float, float] = {}
+    for penalty in penalties:
+        losses[penalty] = loss(penalty)
+        if np.argmin(list(losses.values())) < len(losses) - 2:
+            break
+    best = min(losses, key=losses.__getitem__)
+    return best if losses[best] < np.inf else None
+
+
 def regularised(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Dataset) -> Floats:
     return held_out(tuned_plug_in(plug_in, seed, train), test)
 
@@ -118,20 +132,19 @@ def regularised(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Data
 def tuned_plug_in(plug_in: PlugInClassifier, seed: int, train: Dataset) -> PlugInClassifier:
     """With the shrinkage and smoothing of least log loss in the inner folds."""
 
-    def loss(predict: Callable[..., Floats], test: Dataset, settings: dict[str, float]) -> float:
+    parts = [(train.take(fold.train), train.take(fold.test)) for fold in inner_folds(train, seed)]
+    inner = [(internals.plug_in_fitter(plug_in, rows.table, rows.coded), test) for rows, test in parts]
+    chosen = dict(_UNTUNED)
+
+    def loss(setting: str, value: float) -> float:
         try:
-            return _loss(predict(test.table, **settings), test.codes)
+            return sum(_loss(predict(test.table, **chosen | {setting: value}), test.codes) for predict, test in inner)
         except InputError:
             return np.inf
 
-    parts = [(train.take(fold.train), train.take(fold.test)) for fold in inner_folds(train, seed)]
-    inner = [(internals.plug_in_fitter(plug_in, rows.table, rows.coded), test) for rows, test in parts]
-    families = [family for family, _ in internals.blocks_of(train.table, plug_in.family)]
-    chosen = dict(_UNTUNED)
+    families = [family for family, _ in internals.blocks_of(train.table, plug_in.family)] if inner else []
     for setting in sorted({"shrinkage" if internals.is_continuous(family) else "smoothing" for family in families}):
-        losses = [sum(loss(*fold, chosen | {setting: value}) for fold in inner) for value in GRIDS[setting]]
-        if inner and min(losses) < np.inf:
-            chosen[setting] = GRIDS[setting][np.argmin(losses)]
+        chosen[setting] = _best(GRIDS[setting], partial(loss, setting)) or chosen[setting]
     return train.fit(clone(plug_in).set_params(**chosen))
 
 
@@ -150,27 +163,24 @@ def logistic(plug_in: PlugInClassifier, seed: int, train: Dataset, test: Dataset
 
 
 def _penalty(X: Any, train: Dataset, seed: int) -> float:
-    """The C of least log loss in the inner folds.
-
-    Weak penalties take by far the longest to fit, so the search ends once the loss has risen twice. It is a prior on
-    the coefficients, so a sample of many rows will do to choose it.
-    """
+    """The C of least log loss in the inner folds. It is a prior on the coefficients, so a sample of many rows will do
+    to choose it."""
     rows = np.sort(np.random.default_rng(seed).permutation(len(train))[:MOST_TUNING_ROWS])
     X = X[rows]
     some = train.take(rows)
     folds = inner_folds(some, seed)
     if not folds:
-        return 1.0
+        return _UNTUNED_C
     models = [LogisticRegression(max_iter=300, warm_start=True) for _ in folds]
-    losses: list[float] = []
-    for C in PENALTIES:
-        losses.append(0.0)
+
+    def loss(C: float) -> float:
+        total = 0.0
         for model, fold in zip(models, folds, strict=True):
             model.set_params(C=C).fit(X[fold.train], some.codes[fold.train])
-            losses[-1] += _loss(_log_probability(model, X[fold.test], some), some.codes[fold.test])
-        if np.argmin(losses) < len(losses) - 2:
-            break
-    return float(PENALTIES[np.argmin(losses)])
+            total += _loss(_log_probability(model, X[fold.test], some), some.codes[fold.test])
+        return total
+
+    return _best(PENALTIES.tolist(), loss) or _UNTUNED_C
 
 
 def _log_probability(model: LogisticRegression, X: Any, data: Dataset) -> Floats:

@@ -75,7 +75,7 @@ class _BootstrappedClusters(_Bootstrapped):
         return np.mean(found, axis=0)
 
 
-@saved("Format3Pool")
+@saved("Format3Pool", unsaved=("diagnosis",))
 @dataclass(frozen=True)
 class BootstrapPool(Weighed):
     bootstrapped: tuple[_Bootstrapped, ...]

@@ -36,3 +36,22 @@ def test_draws_have_the_moments_of_the_written_out_posterior(rows):
 
 def test_a_weight_that_never_moves_fails():
     assert not diagnosed(np.vstack([np.ones(4000), np.random.default_rng(0).random(4000)]), "ab", (4, 1000)).ok
+
+
+@pytest.mark.parametrize(("signal", "nats"), [(0.5, 0.05), (2.5, 0.05), (6.0, 0.25)])
+def test_bands_of_many_classes_keep_the_written_out_likelihood(signal, nats):
+    """The last classes are wholly apart, so that the weights stray far from their mode."""
+    rng, rows, classes = np.random.default_rng(0), 600, 100
+    y = np.arange(rows) % classes
+    evidence = signal * rng.normal(signal * np.eye(classes)[y], size=(3, rows, classes))
+    posterior = WeightPosterior(evidence, y, np.ones(rows), np.ones(3))
+    logs = np.log(draw_weights([(0.0, posterior)], "abc", (4, 50), rng).weights.T)
+
+    likelihood = log_softmax(np.tensordot(np.exp(logs), evidence, 1), axis=-1)[:, np.arange(rows), y].sum(axis=1)
+    mean, precision = posterior.prior
+    error = (
+        posterior.log_density(logs)
+        - likelihood
+        - stats.multivariate_normal(mean, np.linalg.inv(precision)).logpdf(logs)
+    )
+    assert np.abs(error).mean() < nats

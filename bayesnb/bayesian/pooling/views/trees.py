@@ -23,6 +23,7 @@ ROWS_IN_LEAF = 3  # At least. Fewer would overfit, and would say too much about 
 _TREES, _TREES_OF_FOLD = 100, 30  # A fold's are fewer, since there are ten folds.
 _MOST_LEAVES = 256  # Which bounds a file's size and a row's cost, however many the training rows.
 _MOST_VALUES = 4_096  # In a tree: leaves times classes.
+_FEWEST_LEAVES = 16  # With fewer, among so many classes, trees would take most of a fit's time and say little.
 _MOST_ENTRIES = 100  # Every one is tried at every split, which suits rules better than a random few do.
 _SMOOTHING = 0.05  # The share of p(k) in p(k | x), since a pure leaf does not rule the other classes out.
 _PATHS = 1 << 19  # Followed at a time.
@@ -54,13 +55,13 @@ class Trees(View):
     @classmethod
     def learn(cls, rows: TrainingRows) -> Self | None:
         used = np.flatnonzero(rows.coding.plain)
-        if not len(used) or not len(rows.codes):
+        most_leaves = min(_MOST_VALUES // rows.classes, _MOST_LEAVES)
+        if not len(used) or not len(rows.codes) or most_leaves < _FEWEST_LEAVES:
             return None
         if len(used) > _MOST_ENTRIES:
             used = used[np.sort(ClassMoments.of(rows.entries[:, used], rows).most_relevant(_MOST_ENTRIES))]
         x = np.asfortranarray(np.nan_to_num(rows.entries[:, used]), dtype=np.float32)
         indicators = np.eye(rows.classes)[rows.codes]  # Their squared error is Gini's impurity.
-        most_leaves = int(np.clip(_MOST_VALUES // rows.classes, 16, _MOST_LEAVES))
         grower = ExtraTreeRegressor(
             min_samples_leaf=ROWS_IN_LEAF,
             max_features=None,
