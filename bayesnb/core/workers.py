@@ -1,5 +1,6 @@
 """Spare processes, for jobs that are mostly Python. Threads would only pass its lock around."""
 
+import os
 import pickle
 import signal
 import warnings
@@ -19,28 +20,39 @@ from bayesnb.core.threads import cores, single_threaded_blas
 Result = TypeVar("Result")
 
 MOST_WORKERS = 3  # So many keep up with NUTS in a comparison. Each takes some 200 MB.
-_ONE_CORE = {"LOKY_MAX_CPU_COUNT": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_SAFE_PATH = "PYTHONSAFEPATH"  # Without it, a new Python would import any random.py in the current folder.
+_ENVIRONMENT = dict.fromkeys([_SAFE_PATH, "LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 _IDLE_SECONDS = 60  # After which a worker ends by itself, as it must if this process was killed.
 
 
 class Job(Generic[Result]):
     """Work that is done once: by a worker, or here if none has begun it when its result is wanted."""
 
+    _result: Result
+
     def __init__(self, work: Callable[[], Result], elsewhere: Future[Any] | None) -> None:
         self._work: Callable[[], Result] | None = work
         self._elsewhere = elsewhere
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether a worker may take it."""
+        return self._elsewhere is not None
+
     def result(self) -> Result:
         """A job that failed in a worker, which may only lack a class that the user defined, runs again here."""
-        if self._work is not None:
-            if self._elsewhere is None or self._elsewhere.cancel() or self._elsewhere.exception():
-                with single_threaded_blas():  # As in a worker, so that the last digits are the same.
-                    self._result: Result = self._work()
-            else:
-                self._result, caught = self._elsewhere.result()
-                for warning in caught:
-                    warnings.warn_explicit(*warning)
-            self._work = None
+        if self._work is None:
+            return self._result
+        if self._elsewhere is None:
+            self._result = self._work()
+        elif self._elsewhere.cancel() or self._elsewhere.exception():
+            with single_threaded_blas():  # As in a worker, so that the last digits do not depend on who was first.
+                self._result = self._work()
+        else:
+            self._result, caught = self._elsewhere.result()
+            for warning in caught:
+                warnings.warn_explicit(*warning)
+        self._work = None
         return self._result
 
 
@@ -54,10 +66,12 @@ class Workers:
         self.count = count
         self._jobs: list[Job[Any]] = []
         if count:
-            self._processes = ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, initializer=_deaf, env=_ONE_CORE)
+            with _safe_path():
+                self._processes = ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, initializer=_deaf, env=_ENVIRONMENT)
+                loading = [self._processes.submit(_load, needed) for _ in range(count)]
             self._couriers = ThreadPoolExecutor(count)  # Jobs wait in its queue, from which they can be taken back.
-            for _ in range(count):
-                self._couriers.submit(self._processes.submit(_load, needed).exception)
+            for each in loading:
+                self._couriers.submit(each.exception)
 
     def start(self, work: Callable[..., Result], *arguments: Any) -> Job[Result]:
         """Workers take the jobs in the order in which they were started, with the arguments as they are now."""
@@ -108,6 +122,18 @@ def spare_cores(needed: str, wanted: bool = True) -> Iterator[Workers]:
     finally:
         _running.reset(token)
         workers.kill()
+
+
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """For loky's own helper processes, which take this one's environment."""
+    was_set = _SAFE_PATH in os.environ
+    os.environ.setdefault(_SAFE_PATH, "1")
+    try:
+        yield
+    finally:
+        if not was_set:
+            os.environ.pop(_SAFE_PATH, None)
 
 
 def _deaf() -> None:

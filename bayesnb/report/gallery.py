@@ -1,6 +1,7 @@
 """Which figures a report has. Their names are those of exported files, and those that the templates ask for."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def figures(findings: object) -> dict[str, Figure]:
 
 def in_turn(findings: Assessment) -> Named:
     """Those of the classes come last, so that a worker can compute their tables meanwhile."""
-    ahead = running_workers().start(_slow_tables, findings)
+    ahead = running_workers().start(attrgetter("importance", "effects"), findings)
     yield from _of_predictions(findings)
     yield from _of_subgroups(findings)
     yield from _of_comparison(findings) if isinstance(findings, Comparison) else ()
@@ -41,10 +42,6 @@ def in_turn(findings: Assessment) -> Named:
     yield from _of_chains(findings.diagnosis) if findings.diagnosis else ()
     findings.importance, findings.effects = ahead.result()
     yield from _of_classes(findings)
-
-
-def _slow_tables(findings: Assessment) -> tuple[pd.DataFrame, pd.DataFrame]:
-    return findings.importance, findings.effects
 
 
 def _of_classes(assessment: Assessment) -> Named:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +17,7 @@ from bayesnb.cli.cache import keep_compilations
 from bayesnb.cli.console import Console
 
 BAYESNB = [sys.executable, "-m", "bayesnb"]
+SCRIPT = "import sys; sys.path.remove(''); from bayesnb.cli import main; main()"  # As the installed command starts.
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
 
@@ -86,13 +88,26 @@ def test_an_interrupted_prediction_leaves_the_old_file_whole(number):
 def test_an_interrupted_comparison_ends_its_workers_and_leaves_the_old_report(number):
     Path("report.html").write_text("old")
     hear_interrupts = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    command = [*BAYESNB, "compare", "wine", "--prior", "conjugate", "--evidence", "pooled", "-o", "."]
+    Path("random.py").write_text("raise RuntimeError('Imported from the current folder.')")
+    command = [
+        sys.executable,
+        "-c",
+        SCRIPT,
+        "compare",
+        "wine",
+        "--prior",
+        "conjugate",
+        "--evidence",
+        "pooled",
+        "-o",
+        ".",
+    ]
     with subprocess.Popen(command, preexec_fn=hear_interrupts, start_new_session=True, **PIPES) as process:
-        next(line for line in process.stderr if b"fold 2 of 5" in line)
+        before = b"".join(takewhile(lambda line: b"fold 2 of 5" not in line, process.stderr))
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)  # Ctrl-C goes to the whole group.
         said = process.stderr.read()  # To its end, which comes when no process is left to write.
     assert process.returncode == 128 + number
-    assert b"Traceback" not in said
+    assert b"Traceback" not in before + said
     assert b"leaked" not in said
     assert Path("report.html").read_text() == "old"
 

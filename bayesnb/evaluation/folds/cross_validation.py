@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -116,13 +116,18 @@ def cross_validate(
             if data.labelled is not data:
                 sampled.append(train.labelled.fit(internals.until_sampled(silent)))
         job = workers.start(_fold, train, test, *sampled)
-        if not workers.count:  # The table may be large, so its fits must not pile up.
-            job.result()
+        of_fold: list[Job[Any]] = [job, *(of_folds[number] for of_folds in rivals)]
+        for each in of_fold:
+            if not each.is_shared:  # The table may be large, so its fits must not pile up.
+                each.result()
         bar.update()
         return job
 
     with tqdm(desc="Cross-validating", total=len(folds), unit="fold", leave=False, disable=hidden) as bar:
-        jobs = in_parallel(start, range(len(folds)), most=cores() // bayesian.chains if workers.count else 1)
+        # Only NUTS gains from threads, and the user's own classifiers may not bear them.
+        threads = cores() // bayesian.chains if all(of_folds[0].is_shared for of_folds in rivals) else 1
+        numbers = range(len(folds))
+        jobs = in_parallel(start, numbers, most=threads) if threads > 1 else list(map(start, numbers))
         workers.finish()
     results = [job.result() for job in jobs]
     for of_folds in rivals:

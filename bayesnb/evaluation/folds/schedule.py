@@ -1,7 +1,9 @@
 """The order of a comparison's work. This process loads JAX, compiles NUTS and samples; workers do all else meanwhile.
 
-here       the fit to all rows       NUTS on each fold                    what jobs are left
-workers    the rivals                the checks     the rest of each fold
+From left to right in time:
+
+    here       the fit to all rows     NUTS on each fold                      the jobs that are left
+    workers    the rivals              the checks, then the rest of each fold
 """
 
 from dataclasses import replace
@@ -51,11 +53,14 @@ def fit_and_cross_validate(
             rivals = [start_ours(plug_in_form(model))]
         if (gaussian := with_gaussian_classes(model)) is not None:
             rivals.insert(0, start_rivals({GAUSSIAN: partial(refitted, gaussian)}, data, folds, workers))
-        of_guests: dict[str, Rival] = {name: partial(refitted, guest) for name, guest in guests.items()}
-        rivals.append(start_rivals(of_guests, data, folds, Workers()))
+        if guests:
+            of_guests: dict[str, Rival] = {name: partial(refitted, guest) for name, guest in guests.items()}
+            rivals.append(start_rivals(of_guests, data, folds, Workers()))
 
         stage("Checking the model against the rows.")
         checking = workers.start(_checks, model, data, seed)
+        if not checking.is_shared:
+            checking.result()
         whole = cross_validate(internals.for_parts_of(in_folds, data.counts, model), rivals, data, folds, workers)
         return replace(checking.result(), model=model, data=data), whole
 
