@@ -65,7 +65,7 @@ class BayesianClassifier(GenerativeClassifier):
     chains, draws : int
         The posterior holds ``chains * draws`` draws. If they fail the diagnostics, NUTS runs longer and thins.
     warmup : int or None
-        ``None`` is 150 iterations.
+        ``None`` takes what the model needs: 150 iterations, or 300 with hyperparameters and many columns.
     random_state : int, Generator or None
     progress : bool or None
         ``None`` shows a progress bar on a terminal only.

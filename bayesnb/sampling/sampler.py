@@ -17,17 +17,7 @@ from bayesnb.core.arrays import Floats, spans
 from bayesnb.core.errors import InputError
 from bayesnb.core.threads import in_parallel, single_threaded_blas
 from bayesnb.sampling.metric import Metric
-from bayesnb.sampling.segment import (
-    LONGEST_STEP,
-    SEGMENT,
-    STATISTICS,
-    TREE_DEPTH,
-    Chain,
-    Plan,
-    Target,
-    angle_of,
-    compiled,
-)
+from bayesnb.sampling.segment import SEGMENT, STATISTICS, TREE_DEPTH, Chain, Plan, ShortPath, Target, compiled
 
 _WINDOWS = (0.1, 0.15, 0.2, 0.35, 0.2)  # Shares of the warm-up. The last only settles the step size.
 _COMPILING = threading.Lock()  # Or fits on several threads would each compile the same shape.
@@ -49,6 +39,7 @@ class Sampler:
 
     def __post_init__(self) -> None:
         self._ready = False
+        self._short = ShortPath.of(self.target)
         self.energies: list[Floats] = []  # Of every transition since the draws began.
         with self._placed():
             self._advance, self._evaluate = compiled(self.device is not None)
@@ -106,7 +97,7 @@ class Sampler:
                 "The posterior density overflows where sampling would start. Check the prior's centre and spread "
                 "against the data's units, and look for extreme values."
             )
-        self.step_size = min(size**-0.25, LONGEST_STEP)
+        self.step_size = min(size**-0.25, self._short.longest_step)
 
     def sample(self, draws: int, thinning: int) -> Iterator[tuple[slice, Floats, dict[str, Any]]]:
         """For each segment, its place among the draws, its positions and its statistics, each (chains, segment, …).
@@ -128,7 +119,7 @@ class Sampler:
                 "tree_depth": depth,
                 "reached_max_treedepth": depth == TREE_DEPTH,
                 "acceptance_rate": acceptance.mean(axis=(2, 3)),
-                "step_size": np.full(depth.shape, angle_of(self.step_size)),
+                "step_size": np.full(depth.shape, self._short.angle(self.step_size)),
             }
             yield span, self.metric.positions(z[:, :, -1]), record
 
@@ -170,7 +161,7 @@ class Sampler:
             results = self._each(advance, [Chain(*parts) for parts in zip(*self.chains, strict=True)])
             self.chains, record, log_steps = jax.tree.map(lambda *parts: np.stack(parts), *results)
         if plan.adapt:
-            self.step_size = float(np.exp(np.median(np.minimum(log_steps, np.log(LONGEST_STEP)))))
+            self.step_size = float(np.exp(np.median(np.minimum(log_steps, np.log(self._short.longest_step)))))
         if counted:
             self.tick(plan.transitions)
         z, gradient, figures = (values[:, : plan.transitions] for values in record)

@@ -26,6 +26,7 @@ from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.sampling.convergence import e_bfmi
 from bayesnb.sampling.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose, with_summaries
 from bayesnb.sampling.sampler import Sampler
+from bayesnb.sampling.segment import WIDE
 
 _FAST: dict[Any, Any] = {
     Hierarchical.program: HierarchicalTarget,
@@ -33,10 +34,9 @@ _FAST: dict[Any, Any] = {
     Conjugate.program: ConjugateTarget,
     Jeffreys.program: JeffreysTarget,
 }
-# The coordinates are nearly right already, so only their metric and the step size are left to find. On the suite of
-# real tables, twice as many iterations give no more effective draws.
-_WARMUP = 150
-MOST_THINNING = 8
+_WARMUP = 150  # The coordinates are nearly right already, so only their metric and the step size are left to find.
+_WARMUP_OF_WIDE = 300  # A large dense metric takes longer.
+MOST_THINNING = 16
 STEPS_A_DRAW = 255  # The budget of all runs together: as many as the first can take. Most fits need 3 or 7.
 _RETRIES = 3
 _SMALLER_STEP = 0.5  # Three retries then take the longest step to about 0.1.
@@ -62,7 +62,9 @@ def target_of(block: Block, room: Room | None = None) -> Reparameterised | Progr
 def sample(block: Block, effort: Effort, device: Any, seed: int) -> Sampled:
     target = target_of(block, effort.room)
     rng = np.random.default_rng(seed)
-    warmup = _WARMUP if effort.warmup is None else effort.warmup
+    warmup = effort.warmup
+    if warmup is None:
+        warmup = _WARMUP_OF_WIDE if target.coupled > WIDE else _WARMUP
     quiet = None if effort.progress is None else not effort.progress
     with tqdm(total=warmup + effort.draws, desc="NUTS", unit="draw", leave=False, disable=quiet) as bar:
         sampler = Sampler(target, effort.chains, rng, bar.update, device)
