@@ -19,7 +19,7 @@ from bayesnb.core.threads import cores, single_threaded_blas
 
 Result = TypeVar("Result")
 
-MOST_WORKERS = 3  # So many keep up with NUTS in a comparison. Each takes some 200 MB.
+MOST_WORKERS = 3  # So many keep up with NUTS in a comparison.
 _SAFE_PATH = "PYTHONSAFEPATH"  # Without it, a new Python would import any random.py in the current folder.
 _ENVIRONMENT = dict.fromkeys([_SAFE_PATH, "LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 _IDLE_SECONDS = 60  # After which a worker ends by itself, as it must if this process was killed.
