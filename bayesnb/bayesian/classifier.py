@@ -297,7 +297,8 @@ class BayesianClassifier(GenerativeClassifier):
             numbers, "Every draw for every row", "Pass fewer rows at a time, or use predict_interval."
         )
         probabilities = predictor.stack(table, lambda scores: scores.draw_probabilities).transpose(2, 0, 1)
-        return probabilities.repeat(draws // len(probabilities), axis=0)
+        copies = draws // len(probabilities)
+        return probabilities if copies == 1 else probabilities.repeat(copies, axis=0)
 
     @by_partition
     def predict_interval(self, X: Any, prob: float = 0.9, *, class_prior: Any = None) -> Floats:

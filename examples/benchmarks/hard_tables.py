@@ -1,7 +1,7 @@
 """Tables and calls that strain a fit, each in a process of its own: time, peak memory, and the size of the file.
 
 python hard_tables.py              all but the limit of classes
-python hard_tables.py --limit      that too, which takes some minutes and 5 GB
+python hard_tables.py --limit      that too
 """
 
 import json
@@ -32,9 +32,8 @@ def heavy_tails() -> tuple:
 
 def categories() -> tuple:
     rng, y = np.random.default_rng(0), np.arange(1000) % 3
-    return pd.DataFrame(np.where(rng.random((1000, 200)) < 0.1, y[:, None], rng.integers(5, size=(1000, 200)))).astype(
-        str
-    ), y
+    levels = np.where(rng.random((1000, 200)) < 0.1, y[:, None], rng.integers(5, size=(1000, 200)))
+    return pd.DataFrame(levels).astype(str), y
 
 
 def table_of_100(model, X) -> None:

@@ -128,7 +128,8 @@ def cross_validate(
         threads = cores() // bayesian.chains if all(of_folds[0].is_shared for of_folds in rivals) else 1
         numbers = range(len(folds))
         jobs = in_parallel(start, numbers, most=threads) if threads > 1 else list(map(start, numbers))
-        workers.finish()
+        if workers.count:  # Otherwise every job that is needed has been done.
+            workers.finish()
     results = [job.result() for job in jobs]
     for of_folds in rivals:
         for result, job in zip(results, of_folds, strict=True):
