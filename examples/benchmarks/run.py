@@ -23,7 +23,8 @@ JOBS = [
     ["diagnostics"],
     ["throughput"],
     ["growth"],
-    ["streaming"],
+    ["streaming", "--gigabytes", "0.1"],
+    ["streaming", "--gigabytes", "1"],
     ["gpu"],
 ]
 # These two make some OpenBLAS builds use slower kernels, and a cache would hide the time that compiling takes.
