@@ -2,7 +2,7 @@
 same shape, beside CatBoost's default. The clock covers ``fit`` alone, which loads JAX.
 
 python first_fit.py                 five of the suite's tables at 400 rows, evenly spaced in size
-python first_fit.py --all           all thirty, in about a quarter of an hour
+python first_fit.py --all           all thirty, in about half an hour
 python first_fit.py --predict       also predict_table on 10,000 rows, drawn from the training rows
 python first_fit.py --shapes        generated tables of awkward shapes, without the peers
 python first_fit.py --diagnostics   whether the defaults pass on all thirty at 50 and 400 rows, in one process
