@@ -54,6 +54,7 @@ def test_a_file_describes_the_prior_that_was_fitted(format, separation):
     assert ("separation" in model.idata_.posterior) == (separation is not None)
 
 
+@pytest.mark.slow
 def test_released_files_hold_every_tag():
     def tags(path):
         with xr.open_datatree(path, engine="h5netcdf", decode_cf=False) as tree:
@@ -64,6 +65,7 @@ def test_released_files_hold_every_tag():
     assert set().union(*map(tags, RELEASED)) >= ours
 
 
+@pytest.mark.slow
 def test_released_files_cover_every_prior_family_and_covariance():
     released = list(map(load, RELEASED))
     settings = [model.get_params() for model in released]
