@@ -21,7 +21,7 @@ _HOMES = {
     "SingularClassError": "core.errors",
     "assess": "api.comparing",
     "compare": "api.comparing",
-    "load": "api.loading",
+    "load": "loading",
     "read_table": "files.reading",
     "study": "api.studying",
 }

@@ -15,10 +15,10 @@ from bayesnb.estimator.classifier import GenerativeClassifier
 from bayesnb.families import family_of
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.interface import Density, Estimation, SummaryOptions, Tokenizer
+from bayesnb.model.decisions import require_probability
 from bayesnb.model.fitted import Fit
+from bayesnb.model.predictor import Predictor
 from bayesnb.model.summary import Summary
-from bayesnb.prediction.decisions import require_probability
-from bayesnb.prediction.predictor import Predictor
 
 
 @saved("Estimate")

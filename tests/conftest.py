@@ -61,4 +61,4 @@ def cpu_as_gpu(monkeypatch):
     """Run the device's code on the CPU."""
     import jax
 
-    monkeypatch.setattr("bayesnb.prediction.accelerator.gpu", lambda: jax.devices("cpu")[0])
+    monkeypatch.setattr("bayesnb.model.accelerator.gpu", lambda: jax.devices("cpu")[0])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.bayesian.exchange import user_draws
 from bayesnb.bayesian.pooling import carried_over, cross_validated
 from bayesnb.bayesian.pooling.reading import diagnosis_of, weights_table, with_weights
@@ -23,15 +24,14 @@ from bayesnb.core.errors import InputError, SamplingWarning, require_choice, req
 from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.classifier import GenerativeClassifier, by_partition, fitted, holding
+from bayesnb.estimator.measurement import next_measurement
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.interface import SummaryOptions, Tokenizer
+from bayesnb.model import accelerator
+from bayesnb.model.decisions import quantiles, require_probability
 from bayesnb.model.fitted import FittedModel, Seen
+from bayesnb.model.predictor import Predictor, Scores
 from bayesnb.model.summary import Summary
-from bayesnb.prediction import accelerator
-from bayesnb.prediction.decisions import quantiles, require_probability
-from bayesnb.prediction.predictor import Predictor, Scores
-from bayesnb.questions.measurement import next_measurement
-from bayesnb.sampling.diagnosis import Diagnosis
 
 LARGE_MONTE_CARLO_ERROR = 0.05
 

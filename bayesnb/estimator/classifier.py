@@ -25,24 +25,24 @@ from bayesnb.core.labels import Labels, as_weights, positions, warn_of_shares
 from bayesnb.core.table import Name, Table
 from bayesnb.core.text import storable
 from bayesnb.estimator import partitions
+from bayesnb.estimator.discriminants import discriminant_coordinates
 from bayesnb.estimator.display import model_html
+from bayesnb.estimator.effects import effects
+from bayesnb.estimator.importance import importance
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.discrete.words import OfWords, splitter
 from bayesnb.families.interface import SummaryOptions, Tokenizer
+from bayesnb.model.decisions import Policy, cost_matrix, decide
+from bayesnb.model.explanation import explain
 from bayesnb.model.fitted import Fit, FittedModel, Learning, Seen
 from bayesnb.model.layout import Layout, lay_out, training_table, with_blanks_of
 from bayesnb.model.novel_rows import calibrate, tail_probability
+from bayesnb.model.predictor import Predictor, Scores
 from bayesnb.model.recalibrating import recalibrated
 from bayesnb.model.redundancy import filled, relations_of, with_filled_samples
 from bayesnb.model.simulation import simulate
 from bayesnb.model.summary import Examples, Summary
-from bayesnb.prediction.decisions import Policy, cost_matrix, decide
-from bayesnb.prediction.explanation import explain
-from bayesnb.prediction.predictor import Predictor, Scores
-from bayesnb.questions.discriminants import discriminant_coordinates
-from bayesnb.questions.effects import effects
-from bayesnb.questions.importance import importance
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Classifier = TypeVar("Classifier", bound="GenerativeClassifier")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.evaluation import columns, internals, rows
 from bayesnb.evaluation.checks.checked import Checked
 from bayesnb.evaluation.dataset import at_most
@@ -20,7 +21,6 @@ from bayesnb.evaluation.scores.subgroups import by_subgroup
 from bayesnb.evaluation.verdict import decision, diagnostics, methods, predictive
 from bayesnb.evaluation.verdict.finding import Finding
 from bayesnb.evaluation.verdict.provenance import strict, versions
-from bayesnb.sampling.diagnosis import Diagnosis
 
 MOST_EXAMINED = 5_000  # Rows that get a line of their own, with intervals.
 _ROWS_FOR_EFFECTS = 300  # Each is predicted some 40 times.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.core.errors import require_choice
 from bayesnb.evaluation.assessment import Assessment, fit_table
 from bayesnb.evaluation.checks.checked import Checked
@@ -19,7 +20,6 @@ from bayesnb.evaluation.study import of_comparison
 from bayesnb.evaluation.study.results import Study
 from bayesnb.evaluation.verdict import contests, methods
 from bayesnb.evaluation.verdict.finding import Finding
-from bayesnb.sampling.diagnosis import Diagnosis
 
 _TABLES = ("fold_scores", "differences", "gains", "probabilities", "disagreements", "fold_diagnostics")
 

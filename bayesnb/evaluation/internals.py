@@ -25,6 +25,7 @@ from bayesnb.families.discrete.words import splitter
 from bayesnb.families.interface import Estimation, SummaryOptions
 from bayesnb.model import recognising
 from bayesnb.model.layout import lay_out, training_table
+from bayesnb.model.novel_rows import block_tail
 from bayesnb.model.summary import Summary, training_rows
 from bayesnb.plug_in import Estimate, PlugInClassifier
 
@@ -198,7 +199,7 @@ class Block:
 
     family: str
     _density: Any
-    _reference: Any = None  # Of tail probabilities, with the classes taken as Gaussian.
+    _model: Any = None
 
     @property
     def columns(self) -> tuple[Name, ...]:
@@ -241,24 +242,13 @@ class Block:
         return found
 
     def tail(self, table: Table, code: int) -> Floats:
-        """(rows,): the chance of a row at least as unusual in this class, or NaN where that is unknown.
-
-        The density's tails ignore the error of its estimates, and the reference's take the class as Gaussian, so a
-        row must be unusual by both.
-        """
-        if self._reference is not None and not self._reference.exact:
-            return np.full(len(table), np.nan)
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            tail = self._density.tail(self._density.encode(table))[code]
-            if self._reference is None:
-                return np.asarray(tail)
-            return np.maximum(tail, np.exp(self._reference.surprise(table).log_tail()[code]))
+        return block_tail(self._model, self._density, table)[code]
 
 
 def posterior_blocks(model: GenerativeClassifier) -> list[Block]:
     learned = fitted(model)
     pairs = zip(learned.fit.families, learned.stated().densities, strict=True)
-    return [Block(family, density, learned.summary.references.get(density.columns)) for (family, _), density in pairs]
+    return [Block(family, density, learned) for (family, _), density in pairs]
 
 
 def prior_blocks(model: BayesianClassifier, draws: int, rng: np.random.Generator) -> list[Block]:

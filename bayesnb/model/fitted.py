@@ -22,13 +22,12 @@ from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.relations import Relations
 from bayesnb.families.interface import SummaryOptions
 from bayesnb.model.layout import Layout
+from bayesnb.model.novelty import Calibration
+from bayesnb.model.predictor import Predictor
+from bayesnb.model.recalibration import Recalibration
 from bayesnb.model.redundancy import filled
+from bayesnb.model.sets import Sets
 from bayesnb.model.summary import Summary
-from bayesnb.prediction.novelty import Calibration
-from bayesnb.prediction.predictor import Predictor
-from bayesnb.prediction.recalibration import Recalibration
-from bayesnb.prediction.sets import Sets
-from bayesnb.sampling.diagnosis import Diagnosis
 
 
 class Fit(ABC):
@@ -55,7 +54,7 @@ class Pooling(ABC):
     names: tuple[str, ...]
     weights: Floats  # (views, S)
     unlabelled_gain: float | None
-    diagnosis: Diagnosis | None  # Of the weights, if the fit that drew them is at hand.
+    diagnosis: Any  # Of the weights, if the fit that drew them is at hand.
 
     @abstractmethod
     def predictor(self, stated: Predictor) -> Predictor:

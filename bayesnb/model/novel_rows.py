@@ -12,8 +12,8 @@ from bayesnb.families import FAMILIES
 from bayesnb.families.interface import Density
 from bayesnb.families.surprise import Reference, Surprise
 from bayesnb.model.fitted import FittedModel
+from bayesnb.model.novelty import UNCORRECTED, Calibration, misfits, oddness
 from bayesnb.model.summary import Summary
-from bayesnb.prediction.novelty import UNCORRECTED, Calibration, misfits, oddness
 
 _FOLDS = 5  # Where a fit has no folds of its own,
 _MOST_ROWS = 2_000  # and the rows that they share, of which twenty lie past the usual 1%.
@@ -75,3 +75,17 @@ class _Fitted:
 
     def surprise(self, table: Table) -> Surprise:
         return Surprise.of_tail(np.log(self.density.tail(self.density.encode(table))))
+
+
+def block_tail(model: FittedModel, density: Density, table: Table) -> Floats:
+    """(K, rows): in one block of columns, the chance of a row at least as unusual, or NaN where that is unknown.
+
+    The density's tails ignore the error of its estimates, and the reference's take the class as Gaussian, so a
+    row must be unusual by both.
+    """
+    reference = model.summary.references.get(density.columns)
+    if reference is not None and not reference.exact:
+        return np.full((len(model.classes), len(table)), np.nan)
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        tail = density.tail(density.encode(table))
+        return np.asarray(tail) if reference is None else np.maximum(tail, np.exp(reference.surprise(table).log_tail()))

@@ -18,9 +18,9 @@ from bayesnb.core.errors import counted, listed, warn
 from bayesnb.core.labels import Labels, label_codes
 from bayesnb.core.table import Table
 from bayesnb.model.fitted import FittedModel
+from bayesnb.model.recalibration import LOG_FLOOR, Recalibration
 from bayesnb.model.recognising import fingerprint, was_trained_on
-from bayesnb.prediction.recalibration import LOG_FLOOR, Recalibration
-from bayesnb.prediction.sets import Sets
+from bayesnb.model.sets import Sets
 
 SHIFT_SPREAD = 0.7  # The odds between two classes then change by less than five times in nine populations of ten.
 SLOPE_FIRMNESS = 4.0  # The gamma's rate. Its 90% run from 0.5 to 2.3, and it keeps the slope above 0.

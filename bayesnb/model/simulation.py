@@ -8,7 +8,7 @@ from scipy import sparse
 
 from bayesnb.core.arrays import Integers
 from bayesnb.model.layout import Layout
-from bayesnb.prediction.predictor import Predictor
+from bayesnb.model.predictor import Predictor
 
 
 def simulate(predictor: Predictor, layout: Layout, rows: int, rng: np.random.Generator) -> tuple[Any, Integers]:

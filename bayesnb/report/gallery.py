@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesnb import plots
+from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.core.labels import positions
 from bayesnb.core.workers import running_workers
 from bayesnb.evaluation import Assessment, Comparison
@@ -17,7 +18,6 @@ from bayesnb.plots import chains, checks
 from bayesnb.plots.classes import MOST_CLASSES, plot_column
 from bayesnb.plots.subgroups import MOST_SUBGROUPS
 from bayesnb.report.canvas import draw, draw_stacked, styled
-from bayesnb.sampling.diagnosis import Diagnosis
 
 Named = Iterator[tuple[str, Figure]]
 

@@ -11,13 +11,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
+from bayesnb.bayesian import diagnosis
 from bayesnb.core.errors import counted
 from bayesnb.evaluation import Comparison, internals
 from bayesnb.plots.style import class_colour, short
 from bayesnb.report import scorecards, tables
 from bayesnb.report.canvas import data_url, styled
 from bayesnb.report.gallery import in_turn
-from bayesnb.sampling import diagnosis
 
 # For each topic of the verdict: its heading, and the section that holds its figures.
 _TOPICS = {

@@ -7,7 +7,7 @@ from arviz_stats.base import array_stats
 from bench import environment, show
 from scipy.signal import lfilter
 
-from bayesnb.sampling.convergence import summarised
+from bayesnb.bayesian.convergence import summarised
 
 
 def library(draws: np.ndarray) -> tuple:

@@ -10,7 +10,7 @@ from bench import environment, load, seconds, show, spread
 from throughput import per_draw
 
 from bayesnb import BayesianClassifier
-from bayesnb.prediction import accelerator
+from bayesnb.model import accelerator
 
 
 def prediction(rows: int = 1_000_000) -> None:

@@ -16,7 +16,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
 from bayesnb import BayesianClassifier, PlugInClassifier
-from bayesnb.prediction import accelerator
+from bayesnb.model import accelerator
 
 
 def documents(rows: int, words: int, classes: int, length: int = 50) -> tuple[sparse.csr_array, np.ndarray]:

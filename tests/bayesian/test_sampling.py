@@ -21,11 +21,10 @@ from bayesnb import (
     load,
 )
 from bayesnb.bayesian.classifier import for_parts_of
-from bayesnb.bayesian.nuts import chains
+from bayesnb.bayesian.nuts import chains, segment
 from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.estimator.classifier import fitted
-from bayesnb.prediction import accelerator
-from bayesnb.sampling import segment
+from bayesnb.model import accelerator
 
 
 def free(draws):
@@ -200,7 +199,7 @@ def test_too_few_draws_warn_in_plain_words(gaussian_classes):
 
 
 def test_a_sampler_that_is_not_getting_there_stops_at_its_budget(gaussian_classes, monkeypatch):
-    monkeypatch.setattr("bayesnb.sampling.diagnosis.ESS", 10**6)
+    monkeypatch.setattr("bayesnb.bayesian.diagnosis.ESS", 10**6)
     monkeypatch.setattr(chains, "STEPS_A_DRAW", 20)
     with pytest.warns(SamplingWarning, match="stopped at its budget"):
         model = BayesianClassifier(prior="independent", draws=501, random_state=0).fit(
@@ -211,7 +210,7 @@ def test_a_sampler_that_is_not_getting_there_stops_at_its_budget(gaussian_classe
 
 
 def test_sampling_goes_on_until_the_diagnostics_pass(gaussian_classes, monkeypatch):
-    monkeypatch.setattr("bayesnb.sampling.diagnosis.ESS", 1400)
+    monkeypatch.setattr("bayesnb.bayesian.diagnosis.ESS", 1400)
     model = BayesianClassifier(prior="independent", draws=501, random_state=0).fit(*gaussian_classes(40, 2, classes=2))
     assert model.idata_.posterior.attrs["thinning"] > 1
     assert model.idata_.posterior.sizes["draw"] == 501
@@ -232,7 +231,7 @@ def test_vectorised_chains_sample_the_same_posterior(gaussian_classes):
 @pytest.mark.usefixtures("cpu_as_gpu")
 @pytest.mark.parametrize("form", ["full", "diagonal", "tied", "heavy tails"])
 def test_device_prediction_equals_the_cpus(gaussian_classes, form, monkeypatch):
-    monkeypatch.setattr("bayesnb.prediction.device._BLOCK", 1 << 17)
+    monkeypatch.setattr("bayesnb.model.device._BLOCK", 1 << 17)
     X, y = gaussian_classes(50, 2, classes=2)
     settings = {"family": "student_t"} if form == "heavy tails" else {"prior": "conjugate", "covariance": form}
     model = BayesianClassifier(device="cpu", evidence="model", random_state=0, **settings).fit(X, y)

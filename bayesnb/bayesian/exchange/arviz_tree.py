@@ -23,7 +23,7 @@ from bayesnb.families.continuous.density import ContinuousDensity, Simulator
 from bayesnb.families.discrete.gammas import DiscreteDensity
 from bayesnb.families.discrete.multinomial import MultinomialDensity
 from bayesnb.model.fitted import FittedModel
-from bayesnb.prediction.predictor import Scores
+from bayesnb.model.predictor import Scores
 
 PRIOR_DRAWS = 500
 MOST_COLUMNS = 200  # In the groups of observed and replicated rows, and in a factor model's parameters.

@@ -10,10 +10,14 @@ import numpy as np
 from numpy.random import Generator
 from tqdm.auto import tqdm
 
+from bayesnb.bayesian.convergence import e_bfmi
+from bayesnb.bayesian.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose, with_summaries
 from bayesnb.bayesian.nuts.fixed_priors import ConjugateTarget, IndependentTarget, JeffreysTarget
 from bayesnb.bayesian.nuts.hierarchical import HierarchicalTarget
 from bayesnb.bayesian.nuts.likelihood import Data
 from bayesnb.bayesian.nuts.programmed import Programmed
+from bayesnb.bayesian.nuts.sampler import Sampler
+from bayesnb.bayesian.nuts.segment import WIDE
 from bayesnb.bayesian.nuts.target import Reparameterised
 from bayesnb.bayesian.posteriors.block import Block, Effort, Room
 from bayesnb.bayesian.posteriors.marginals import student_t
@@ -23,10 +27,6 @@ from bayesnb.bayesian.priors.matrices import draw_inverse_wishart
 from bayesnb.core.arrays import Floats, diagonal, outer
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.continuous.elliptical import Elliptical
-from bayesnb.sampling.convergence import e_bfmi
-from bayesnb.sampling.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose, with_summaries
-from bayesnb.sampling.sampler import Sampler
-from bayesnb.sampling.segment import WIDE
 
 _FAST: dict[Any, Any] = {
     Hierarchical.program: HierarchicalTarget,

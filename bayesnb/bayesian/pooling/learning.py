@@ -20,7 +20,7 @@ from bayesnb.core.threads import single_threaded_blas
 from bayesnb.families import FAMILIES
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.novel_rows import calibrate
-from bayesnb.prediction.sets import Sets
+from bayesnb.model.sets import Sets
 
 # Where the stated model is simply right, its posterior has most of the error. On simulated Gaussian classes these gave
 # the coverage that is asked for, at about the interval score of that model alone.

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.bayesian.pooling.error import ErrorProcess, contrast_variance, levelled
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.interface import CodedRows, View
@@ -17,10 +18,9 @@ from bayesnb.core.records import saved
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cached_property
 from bayesnb.families.interface import Evidence
+from bayesnb.model.centring import centred
 from bayesnb.model.fitted import Pooling
-from bayesnb.prediction.centring import centred
-from bayesnb.prediction.predictor import FEW_DRAWS, PredictiveDensity, Predictor, Scores
-from bayesnb.sampling.diagnosis import Diagnosis
+from bayesnb.model.predictor import FEW_DRAWS, PredictiveDensity, Predictor, Scores
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnb.bayesian.diagnosis import Diagnosis, worst_first
 from bayesnb.bayesian.pooling.held_out_blocks import block_names
 from bayesnb.bayesian.pooling.weights import diagnosed
 from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.model.fitted import FittedModel
-from bayesnb.sampling.diagnosis import Diagnosis, worst_first
 
 
 def weights_table(model: FittedModel) -> pd.DataFrame:

@@ -15,8 +15,8 @@ from bayesnb.core.labels import Labels
 from bayesnb.core.table import Table
 from bayesnb.core.threads import single_threaded_blas
 from bayesnb.model.fitted import FittedModel
+from bayesnb.model.predictor import Predictor
 from bayesnb.model.sample import Sample, group_hashes, keys_of, used_columns
-from bayesnb.prediction.predictor import Predictor
 
 
 def held_out(model: FittedModel, table: Table, labels: Labels, groups: Any = None) -> Floats:

@@ -20,9 +20,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 
+from bayesnb.bayesian.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose
 from bayesnb.bayesian.pooling.metropolis import Metropolis
 from bayesnb.core.arrays import Floats, Integers, outer, ratio, spans
-from bayesnb.sampling.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose
 
 # Chosen for the log loss on the suite of real tables. It moves by about 1% if any is a third larger or smaller.
 _TOTAL, _COMMON_SD, _OWN_SD = 0.65, 0.25, 1.1

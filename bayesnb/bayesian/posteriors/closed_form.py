@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesnb.bayesian.diagnosis import Draws
 from bayesnb.bayesian.posteriors.marginals import ColumnwiseStudentT, student_t
 from bayesnb.bayesian.posteriors.sampled import continuous_variables
 from bayesnb.bayesian.priors.matrices import bartlett
@@ -14,7 +15,6 @@ from bayesnb.core.records import saved
 from bayesnb.core.table import Name
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.continuous.elliptical import Elliptical
-from bayesnb.sampling.diagnosis import Draws
 
 
 @saved("SeededNormalInverseWishart")

@@ -4,7 +4,7 @@ from bayesnb.bayesian.posteriors.block import Block, Effort
 from bayesnb.bayesian.posteriors.closed_form import NormalInverseWishart
 from bayesnb.bayesian.posteriors.sampled import Sampled
 from bayesnb.core import limits
-from bayesnb.prediction import accelerator
+from bayesnb.model import accelerator
 
 
 def block_posterior(block: Block, effort: Effort, seed: int) -> Sampled | NormalInverseWishart:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesnb.bayesian.diagnosis import Diagnosis, Draws, diagnose
 from bayesnb.bayesian.posteriors.closed_form import NormalInverseWishart
 from bayesnb.bayesian.posteriors.projected import Projected
 from bayesnb.bayesian.posteriors.sampled import Sampled
@@ -17,8 +18,7 @@ from bayesnb.core.table import Name
 from bayesnb.families.continuous.forms import FORMS, Form
 from bayesnb.families.interface import Density
 from bayesnb.model.fitted import Fit, FittedModel
-from bayesnb.prediction.predictor import Predictor
-from bayesnb.sampling.diagnosis import Diagnosis, Draws, diagnose
+from bayesnb.model.predictor import Predictor
 
 Continuous = Sampled | NormalInverseWishart | Projected
 _SUMMED = ("diverging", "energy", "lp", "n_steps", "reached_max_treedepth")

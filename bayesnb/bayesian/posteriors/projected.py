@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesnb.bayesian.diagnosis import Draws
 from bayesnb.bayesian.posteriors.closed_form import NormalInverseWishart
 from bayesnb.bayesian.posteriors.rowwise import Rowwise
 from bayesnb.bayesian.posteriors.sampled import Sampled
@@ -14,7 +15,6 @@ from bayesnb.core.table import Name
 from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.factored import Factored
 from bayesnb.families.continuous.forms import Form
-from bayesnb.sampling.diagnosis import Draws
 
 _OF_EACH_FACTOR = ("mean", "scale", "correlation", "shared_scale", "shared_correlation")
 

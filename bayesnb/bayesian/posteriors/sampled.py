@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesnb.bayesian.diagnosis import Draws, Run
 from bayesnb.bayesian.posteriors.block import Room
 from bayesnb.bayesian.posteriors.marginals import ColumnwiseStudentT
 from bayesnb.core.arrays import Floats
@@ -12,7 +13,6 @@ from bayesnb.core.records import Stored, saved
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.rounded import Rounded, RoundedElliptical
-from bayesnb.sampling.diagnosis import Draws, Run
 
 MOST_UNROUNDED = 4  # Columns. With more, correlation matrices would be most of a model file: 8 MB of it for 8 columns.
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.evaluation import internals
 from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut, leave_one_out
 from bayesnb.evaluation.checks.model_fit import ModelFit, check_fit
@@ -13,7 +14,6 @@ from bayesnb.evaluation.checks.sensitivity import Sensitivity, power_scale
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.internals import GenerativeClassifier
 from bayesnb.evaluation.notes import quietly
-from bayesnb.sampling.diagnosis import Diagnosis
 
 
 @dataclass(frozen=True)

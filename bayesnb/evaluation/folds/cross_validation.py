@@ -12,6 +12,7 @@ from sklearn.base import clone
 from tqdm import tqdm
 
 from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.core.arrays import Floats, Integers, Mask
 from bayesnb.core.errors import InputError
 from bayesnb.core.threads import cores, in_parallel
@@ -24,7 +25,6 @@ from bayesnb.evaluation.names import ALONE, BAYESIAN, LABELLED_ONLY, OTHER_PREDI
 from bayesnb.evaluation.notes import quietly, stage
 from bayesnb.evaluation.scores.performance import COVERAGE
 from bayesnb.evaluation.scores.scoring import Design, row_scores
-from bayesnb.sampling.diagnosis import Diagnosis
 
 CREDIBLE = 0.9
 

@@ -20,11 +20,11 @@ from jax.scipy.special import gammaln
 from jax.scipy.stats import norm
 from scipy import stats
 
+from bayesnb.bayesian.convergence import e_bfmi
+from bayesnb.bayesian.diagnosis import Diagnosis, Draws, Run, diagnose
+from bayesnb.bayesian.nuts.sampler import Sampler
 from bayesnb.core.arrays import Floats
 from bayesnb.evaluation.study.paired import ENDS, EQUIVALENT, LogRatio, outcomes
-from bayesnb.sampling.convergence import e_bfmi
-from bayesnb.sampling.diagnosis import Diagnosis, Draws, Run, diagnose
-from bayesnb.sampling.sampler import Sampler
 
 MEAN_SPREAD = 2.0  # A plug-in fit on few rows can be fifty times worse, which is two of these.
 TABLE_SPREAD = 0.5  # Ratios often differ by half from table to table. A smaller scale is too sure of a few tables.

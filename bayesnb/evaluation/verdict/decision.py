@@ -1,11 +1,11 @@
 """The verdict's first sentence, whether to use the model; its last, what to do next; and the order of the rest."""
 
+from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.evaluation.held_out import TRAINING, Predicted
 from bayesnb.evaluation.scores.performance import Scored
 from bayesnb.evaluation.verdict.contests import ranks_well
 from bayesnb.evaluation.verdict.diagnostics import MEND, is_grave
 from bayesnb.evaluation.verdict.finding import Finding
-from bayesnb.sampling.diagnosis import Diagnosis
 
 # What someone who must act on the predictions reads first. The other topics are for the statistician.
 LEADING = ("scores", "calibration", "base_rate", "cutoff", "subgroups", "plug_in")

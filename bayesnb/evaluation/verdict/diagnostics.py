@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from bayesnb.bayesian.diagnosis import R_HAT, Diagnosis
 from bayesnb.core.errors import counted, listed
 from bayesnb.evaluation import internals
 from bayesnb.evaluation.checks.checked import Checked
@@ -14,7 +15,6 @@ from bayesnb.evaluation.checks.model_fit import MAIN_AXIS
 from bayesnb.evaluation.checks.sensitivity import SMALL_SHIFT
 from bayesnb.evaluation.verdict.finding import Finding
 from bayesnb.evaluation.verdict.wording import rounded_down
-from bayesnb.sampling.diagnosis import R_HAT, Diagnosis
 
 MEND = "Mend the sampling, as advised above, and run again."
 GRAVE_R_HAT = 1.05  # The chains then differ by about a third of a standard deviation.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesnb import __version__
+from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.core.errors import counted, listed
 from bayesnb.core.labels import fixed_class_weights
 from bayesnb.evaluation import internals
@@ -17,7 +18,6 @@ from bayesnb.evaluation.names import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED
 from bayesnb.evaluation.scores.performance import Scored
 from bayesnb.evaluation.verdict.provenance import versions
 from bayesnb.evaluation.verdict.wording import in_words
-from bayesnb.sampling.diagnosis import Diagnosis
 
 _COVARIANCES = {
     "full": "a full covariance matrix for each class",

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from bayesnb import BayesianClassifier, Jeffreys
 from bayesnb.estimator.classifier import fitted
-from bayesnb.prediction import accelerator
+from bayesnb.model import accelerator
 
 
 def scipy_probabilities(model, X, class_prior=None):

@@ -8,11 +8,11 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 from bayesnb import BayesianClassifier, Jeffreys, load
+from bayesnb.bayesian.diagnosis import Draws
 from bayesnb.bayesian.exchange.user_draws import as_part
 from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.estimator.classifier import fitted, holding
 from bayesnb.families.continuous.rounded import RoundedElliptical
-from bayesnb.sampling.diagnosis import Draws
 
 
 @pytest.mark.parametrize("twin", [1, 1e-4])

@@ -15,10 +15,10 @@ from scipy import sparse
 from bayesnb.core.arrays import Floats, log_mean_exp, patterns, spans
 from bayesnb.core.errors import silenced
 from bayesnb.core.table import Table
+from bayesnb.estimator.edited import DRAWS
 from bayesnb.families import FAMILIES
 from bayesnb.families.interface import Density
 from bayesnb.model.fitted import FittedModel
-from bayesnb.questions.edited import DRAWS
 
 _WIDEST = 1_000  # Measurements whose covariance is formed. More are scored as any other block is.
 _SIMULATED = 2_000  # Rows that give the moments of a log density, to about 2%,

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from bayesnb import BayesianClassifier, Conjugate, PlugInClassifier, load
 from bayesnb.estimator.classifier import fitted
 from bayesnb.families.surprise import log_gamma_tail
-from bayesnb.prediction.novelty import UNCORRECTED, Calibration
+from bayesnb.model.novelty import UNCORRECTED, Calibration
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning", "ignore::bayesnb.DataWarning")
 PLUG_IN = PlugInClassifier()

@@ -11,7 +11,7 @@ from bayesnb.core.errors import InputError
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cores
 from bayesnb.families.continuous.elliptical import Elliptical
-from bayesnb.prediction.predictor import Predictor
+from bayesnb.model.predictor import Predictor
 
 # A GPU starts each step later than a CPU does, and compiles for seconds, so it gains only on large jobs.
 _COVARIANCE_ENTRIES = 20_000  # Over all chains, in one gradient.
@@ -63,7 +63,7 @@ def probabilities(device: str, predictor: Predictor, table: Table) -> Floats | N
     if not len(X) or np.isnan(X).any():
         return None
     if chosen is not None:
-        from bayesnb.prediction.device import mean_probabilities  # Loads JAX.
+        from bayesnb.model.device import mean_probabilities  # Loads JAX.
 
         found = mean_probabilities(chosen, density, predictor.class_weight, X)
     elif density.degrees_of_freedom is None and density.draws > 1 and predictor.class_weight.all():

@@ -15,10 +15,10 @@ import pandas as pd
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError, listed, silenced, suggestion
 from bayesnb.core.table import Name, Table
+from bayesnb.estimator.edited import filled
 from bayesnb.families import FAMILIES
 from bayesnb.model.fitted import FittedModel
-from bayesnb.prediction.predictor import Predictor, Scores
-from bayesnb.questions.edited import filled
+from bayesnb.model.predictor import Predictor, Scores
 
 MOST_ROWS = 1_000  # A mean probability over so many has a standard error below 0.016, and a difference far less.
 MOST_COLUMNS = 300  # Each takes some ten predictions a row, so time grows at least with the square of the width.

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from sklearn.datasets import load_iris
 
 from bayesnb import BayesianClassifier
-from bayesnb.prediction.sets import Sets
+from bayesnb.model.sets import Sets
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
 

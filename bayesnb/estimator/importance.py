@@ -22,11 +22,11 @@ from bayesnb.core.arrays import Floats, spans
 from bayesnb.core.errors import InputError, silenced
 from bayesnb.core.labels import label_codes
 from bayesnb.core.table import Name, Table
+from bayesnb.estimator.edited import hidden, quick_predictor
 from bayesnb.families import FAMILIES
+from bayesnb.model.explanation import AVERAGING, CLASS_WEIGHTS, RECALIBRATION, explain
 from bayesnb.model.fitted import FittedModel
-from bayesnb.prediction.explanation import AVERAGING, CLASS_WEIGHTS, RECALIBRATION, explain
-from bayesnb.prediction.predictor import Predictor
-from bayesnb.questions.edited import hidden, quick_predictor
+from bayesnb.model.predictor import Predictor
 
 _PLAYERS, _LEADERS = 20, 12  # Columns that are revealed one by one: all of so few, and so many of more.
 _WIDEST = 1_000  # Columns, past which none is.

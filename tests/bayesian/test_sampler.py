@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from bayesnb.sampling.sampler import Sampler
+from bayesnb.bayesian.nuts.sampler import Sampler
 
 
 @jax.tree_util.register_dataclass

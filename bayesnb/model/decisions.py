@@ -12,7 +12,7 @@ from scipy.special import entr
 
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError, listed
-from bayesnb.prediction.predictor import Scores
+from bayesnb.model.predictor import Scores
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from scipy import sparse
 from bayesnb.core.arrays import Mask
 from bayesnb.core.table import Name, Table
 from bayesnb.model.fitted import FittedModel
-from bayesnb.prediction.predictor import Predictor
+from bayesnb.model.predictor import Predictor
 
 DRAWS = 32  # A question takes hundreds of predictions a row, and its answer averages over them all.
 

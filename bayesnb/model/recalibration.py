@@ -16,10 +16,10 @@ from bayesnb.core.records import saved
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cached_property
 from bayesnb.families.interface import Evidence
-from bayesnb.prediction.centring import centred
-from bayesnb.prediction.explanation import RECALIBRATION
-from bayesnb.prediction.predictor import Predictor, Scores
-from bayesnb.prediction.sets import Sets
+from bayesnb.model.centring import centred
+from bayesnb.model.explanation import RECALIBRATION
+from bayesnb.model.predictor import Predictor, Scores
+from bayesnb.model.sets import Sets
 
 # A smaller probability no longer shows in its complement. Without a floor, one row that a plug-in model wrongly rules
 # out would set the slope alone.

@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss
 import bayesnb
 from bayesnb import BayesianClassifier, InputError, PlugInClassifier
 from bayesnb.estimator.classifier import fitted
-from bayesnb.questions.measurement import next_measurement
+from bayesnb.estimator.measurement import next_measurement
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")  # Few draws, for speed.
 QUICK = {"prior": "conjugate", "chains": 2, "draws": 250, "random_state": 0}

@@ -19,11 +19,11 @@ from scipy.special import rel_entr
 from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, ratio, spans
 from bayesnb.core.errors import InputError, silenced
 from bayesnb.core.table import Name, Table
+from bayesnb.estimator.edited import gaps_of, hidden, quick_predictor
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.gaps import conditioned
 from bayesnb.model.fitted import FittedModel
-from bayesnb.prediction.predictor import Predictor, Scores
-from bayesnb.questions.edited import gaps_of, hidden, quick_predictor
+from bayesnb.model.predictor import Predictor, Scores
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _POINTS = 14  # Values of a measurement that are tried, however many the classes.

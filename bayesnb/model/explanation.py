@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.families.interface import Evidence
-from bayesnb.prediction.predictor import Scores
+from bayesnb.model.predictor import Scores
 
 CLASS_WEIGHTS = "(class weights)"
 AVERAGING = "(averaging over draws)"

@@ -6,8 +6,8 @@ from arviz_stats.base import array_stats
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
-from bayesnb.sampling.convergence import summarised
-from bayesnb.sampling.diagnosis import Draws, Run, diagnose
+from bayesnb.bayesian.convergence import summarised
+from bayesnb.bayesian.diagnosis import Draws, Run, diagnose
 
 RNG = np.random.default_rng(0)
 HEALTHY = {"energy": RNG.normal(size=(4, 1000)), "diverging": np.zeros((4, 1000), dtype=bool)}
@@ -71,7 +71,7 @@ def test_each_fault_fails_and_is_named():
 )
 def test_r_hat_among_very_many_parameters(monkeypatch, parameters, high, value, ok):
     monkeypatch.setattr(
-        "bayesnb.sampling.diagnosis.summarised", lambda draws: np.tile([1.0, 900, 900, 0, 1, -1, 1], (len(draws), 1))
+        "bayesnb.bayesian.diagnosis.summarised", lambda draws: np.tile([1.0, 900, 900, 0, 1, -1, 1], (len(draws), 1))
     )
     diagnosis = judged(np.zeros((4, 1000, parameters)))
     diagnosis.parameters.loc[diagnosis.parameters.index[:high], "r_hat"] = value

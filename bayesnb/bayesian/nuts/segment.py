@@ -16,9 +16,9 @@ from numpyro.infer import NUTS
 from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
+from bayesnb.bayesian.nuts.metric import Metric
 from bayesnb.core.arrays import Floats
 from bayesnb.core.threads import cores
-from bayesnb.sampling.metric import Metric
 
 SEGMENT = 125  # Draws that one compiled call returns: an eighth of the default, so that progress shows.
 ACCEPTANCE = 0.8  # The usual target, as in Stan and NumPyro.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnb.bayesian.convergence import MEASURES, SUMMARIES, e_bfmi, summarised
 from bayesnb.core.arrays import Floats, Mask, spans
 from bayesnb.core.records import saved
 from bayesnb.core.threads import in_parallel
-from bayesnb.sampling.convergence import MEASURES, SUMMARIES, e_bfmi, summarised
 
 R_HAT = 1.01  # This limit and that of ``ESS`` are those of Vehtari and others (2021).
 ESS = 400

@@ -13,11 +13,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from bayesnb.bayesian.nuts.metric import Metric
+from bayesnb.bayesian.nuts.segment import SEGMENT, STATISTICS, TREE_DEPTH, Chain, Plan, ShortPath, Target, compiled
 from bayesnb.core.arrays import Floats, spans
 from bayesnb.core.errors import InputError
 from bayesnb.core.threads import in_parallel, single_threaded_blas
-from bayesnb.sampling.metric import Metric
-from bayesnb.sampling.segment import SEGMENT, STATISTICS, TREE_DEPTH, Chain, Plan, ShortPath, Target, compiled
 
 _WINDOWS = (0.1, 0.15, 0.2, 0.35, 0.2)  # Shares of the warm-up. The last only settles the step size.
 _COMPILING = threading.Lock()  # Or fits on several threads would each compile the same shape.

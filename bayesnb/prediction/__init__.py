@@ -1,1 +1,0 @@
-"""The one path from log densities to probabilities, decisions and explanations."""

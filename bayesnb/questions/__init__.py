@@ -1,1 +1,0 @@
-"""Questions to a fitted model, which are answered by predicting edited rows."""
