@@ -15,7 +15,6 @@ from bayesnb.bayesian.pooling.reading import diagnosis_of, weights_table, with_w
 from bayesnb.bayesian.posteriors.block import Effort, Room
 from bayesnb.bayesian.posteriors.inference import infer
 from bayesnb.bayesian.posteriors.posterior import Posterior, posterior_of
-from bayesnb.bayesian.posteriors.tails import with_chosen_tails
 from bayesnb.bayesian.priors import Prior, as_prior
 from bayesnb.columns.gaps import BlankWarning
 from bayesnb.core import limits
@@ -49,8 +48,7 @@ class BayesianClassifier(GenerativeClassifier):
     Parameters
     ----------
     family, class_prior, tokenizer, absent_as_gaps
-        As in ``PlugInClassifier``. Under the hierarchical prior and a full covariance, ``family="auto"`` gives
-        numeric columns Student-t tails if a small table calls for them; ``families_`` shows the choice.
+        As in ``PlugInClassifier``. Numeric columns have Gaussian classes, unless ``family`` asks for ``"student_t"``.
     covariance : "auto", "full", "diagonal", "tied" or "factor"
         ``"auto"`` is full, and factor for a wide table.
     prior : "hierarchical", "independent", "conjugate", "jeffreys", or the dataclass of that name
@@ -188,12 +186,6 @@ class BayesianClassifier(GenerativeClassifier):
     def _generator(self) -> np.random.Generator:
         state = self.random_state
         return np.random.default_rng(state.randint(1 << 31) if isinstance(state, np.random.RandomState) else state)
-
-    def _with_rows(self, summary: Summary, table: Table, labels: Labels) -> Summary:
-        if not as_prior(self.prior).adaptive:
-            return summary
-        chosen = partial(with_chosen_tails, family=self.family, table=table, labels=labels)
-        return summary.map(lambda block: chosen(block) if getattr(block, "form", None) == FORMS["full"] else block)
 
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Posterior:
         if len(summary.classes) > limits.BAYESIAN_CLASSES:

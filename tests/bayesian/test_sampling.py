@@ -176,18 +176,17 @@ def test_partial_fit_samples_only_when_asked(gaussian_classes, monkeypatch):
     assert_allclose(probability, BayesianClassifier(random_state=1).fit(X, y).predict_proba(X), atol=0.02)
 
 
-def test_heavy_tails_are_chosen_learned_and_given_up_for_chunks(gaussian_classes):
+def test_classes_are_gaussian_unless_heavy_tails_are_asked_for(gaussian_classes):
     X, y = gaussian_classes(64, 2, classes=2)
     X[:4] = [[25, -20], [-18, 22], [15, 30], [-20, -25]]
-    model = BayesianClassifier(random_state=0).fit(X, y)
-    assert set(model.families_.values()) == {"student_t"}
+    default = BayesianClassifier(random_state=0).fit(X, y)
+    assert set(default.families_.values()) == {"gaussian"}
+    assert np.isinf(default.degrees_of_freedom_).all()
+    model = BayesianClassifier(family="student_t", random_state=0).fit(X, y)
     assert model.degrees_of_freedom_.max() < 3
     assert_allclose(model.means_, [X[4:][y[4:] == k].mean(axis=0) for k in range(2)], atol=0.35)
     assert 64 not in model.idata_.posterior.sizes.values()  # Nothing is kept for each row.
     assert model.diagnose().ok
-    with pytest.warns(DataWarning, match="From here on the model is Gaussian"):
-        model.partial_fit(X, y)
-    assert set(model.families_.values()) == {"gaussian"}
 
 
 def test_too_few_draws_warn_in_plain_words(gaussian_classes):

@@ -49,7 +49,7 @@ class Prior(ABC):
 
     name: ClassVar[str]
     proper: ClassVar[bool] = True
-    adaptive: ClassVar[bool] = False  # Whether "auto" settings may choose heavy tails and pool evidence under it.
+    adaptive: ClassVar[bool] = False  # Whether it learns hyperparameters. ``evidence="auto"`` pools under such a prior.
     may_be_zero: ClassVar[tuple[str, ...]] = ("floor",)
     dimensions: ClassVar[dict[str, tuple[str, ...]]] = {}  # Of its own variables in ``idata_``, where they have names.
 
