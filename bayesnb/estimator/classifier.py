@@ -97,10 +97,6 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _summary_options(self) -> SummaryOptions:
         return SummaryOptions(self.covariance, self.tokenizer)
 
-    def _with_rows(self, summary: Summary, table: Table, labels: Labels) -> Summary:
-        """A last look at the rows, which only ``fit`` has: the summary to learn from."""
-        return summary
-
     # Learning
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -146,7 +142,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         relations = relations_of(seen.summary)
         rows = rows and (filled(rows[0], relations), rows[1])
         summary, dropped = seen.summary.informative(seen.layout.left_out)
-        fit = self._learn(self._with_rows(summary, *rows) if rows else summary, dropped, seen.layout.names)
+        fit = self._learn(summary, dropped, seen.layout.names)
         model = FittedModel(
             seen.layout, seen.options, with_filled_samples(seen.summary, relations), fit, relations=relations
         )
@@ -165,8 +161,6 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         options = self._summary_options()
         if earlier:
             _require_open(earlier, options)
-            if isinstance(earlier, FittedModel) and any(FAMILIES[name].needs_rows for name, _ in earlier.fit.families):
-                warn("fit chose heavy tails, which need all the rows at once. From here on the model is Gaussian.")
             if isinstance(earlier, FittedModel) and earlier.recalibration:
                 warn("New training rows change the model, so its recalibration is dropped. Call recalibrated again.")
         if partitions.is_partitioned(X):
@@ -235,16 +229,6 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         if not all(isinstance(name, str) for name in layout.names):
             raise AttributeError("feature_names_in_: the training data had no column names.")
         return np.array(layout.names, dtype=object)
-
-    @property
-    def numeric_columns_(self) -> list[Name]:
-        """The columns that held numbers in training, whatever their family."""
-        return list(self._seen.layout.numeric)
-
-    @property
-    def index_names_(self) -> list[str]:
-        """The named levels of the training frame's index, such as its identifier column."""
-        return list(self._seen.layout.schema.index)
 
     @property
     def families_(self) -> dict[Name, str]:
@@ -478,18 +462,22 @@ def holding(classifier: Classifier, seen: Seen) -> Classifier:
 
 
 def _mergeable(layout: Layout) -> Layout:
-    for family, columns in layout.blocks:
+    _require_mergeable(layout.blocks)
+    return layout
+
+
+def _require_mergeable(blocks: tuple[tuple[str, tuple[Name, ...]], ...]) -> None:
+    for family, columns in blocks:
         if FAMILIES[family].needs_rows:
             raise InputError(
                 f"The {family} family, of column {listed(columns)}, needs all rows at once, so it cannot learn from "
                 "chunks or partitions. Call fit on the whole table in memory, or use family='gaussian'."
             )
-    return layout
 
 
 def _require_open(training: Seen, options: SummaryOptions) -> None:
     """Refuse to add rows to statistics that they cannot be merged with."""
-    _mergeable(training.layout)
+    _require_mergeable(training.fit.families if isinstance(training, FittedModel) else training.layout.blocks)
     if options.covariance != training.options.covariance:
         raise InputError(
             f"The rows so far were summarised for covariance={training.options.covariance!r}. Keep that, or call fit."

@@ -46,11 +46,6 @@ class Layout:
         return self.schema.container
 
     @property
-    def numeric(self) -> tuple[Name, ...]:
-        """The columns that hold numbers."""
-        return tuple(name for name in self.schema.features if self.schema[name].holds == "number")
-
-    @property
     def left_out(self) -> dict[Name, str]:
         """The columns that are no features, with the reasons. The user needs none for a column of groups."""
         schema = self.schema

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from bayesnb import BayesianClassifier, DataWarning, Hierarchical, Independent, InputError, PlugInClassifier
+from bayesnb import BayesianClassifier, DataWarning, Hierarchical, Independent, InputError, PlugInClassifier, load
 from bayesnb.estimator.classifier import fitted
 
 RNG = np.random.default_rng(0)
@@ -210,3 +211,12 @@ def test_a_legacy_random_state_seeds_a_fit():
     first, same, other = (model.fit(X3, Y).sample(3)[0] for model in models)
     assert np.array_equal(first, same)
     assert not np.array_equal(first, other)
+
+
+def test_a_saved_model_whose_classes_are_student_t_takes_no_more_rows():
+    """Its setting is ``family="auto"``, under which the release that saved it chose Student-t classes."""
+    folder = Path(__file__).parents[1] / "models" / "format-4"
+    model, rows = load(folder / "pooled-chosen-heavy.nc"), pd.read_csv(folder / "rows.csv")
+    with pytest.raises(InputError, match=r"student_t family.*needs all rows at once"):
+        model.partial_fit(rows, rows["label"])
+    assert "student_t" in model.families_.values()
