@@ -103,7 +103,6 @@ class Stated(NamedTuple):
     """The choices that a fit made. A plug-in model has no ``prior``."""
 
     columns: tuple[Name, ...]  # Of the training table, those left out too.
-    heavy_tails: dict[Name, str]  # The columns to which the fit gave them, with the family that each had before.
     form: Any  # Of the covariance: never "auto".
     prior: Any
     own_draws: bool  # Whether they came from the user's own model.
@@ -115,10 +114,8 @@ class Stated(NamedTuple):
 def stated(model: GenerativeClassifier) -> Stated:
     learned = fitted(model)
     posterior = posterior_of(learned) if isinstance(model, BayesianClassifier) else None
-    asked = {column: family for family, columns in learned.layout.blocks for column in columns}
     return Stated(
         columns=learned.layout.names,
-        heavy_tails={column: asked[column] for column, family in learned.families.items() if family != asked[column]},
         form=form_of(learned),
         prior=posterior and posterior.prior,
         own_draws=posterior is not None and isinstance(posterior.prior, UsersOwn),

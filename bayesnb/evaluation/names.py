@@ -2,12 +2,11 @@
 
 BAYESIAN = "Bayesian"
 ALONE = "Bayesian, model alone"
-GAUSSIAN = "Bayesian, Gaussian classes"
 LABELLED_ONLY = "Bayesian, labelled rows only"
 OTHER_PREDICTIVE = {"mean": "Bayesian, joint predictive", "joint": "Bayesian, mean predictive"}
 PLUG_IN, REGULARISED, LOGISTIC, BASE_RATE = "plug-in", "regularised plug-in", "logistic regression", "base rate"
 
-VARIANTS = (BAYESIAN, ALONE, *OTHER_PREDICTIVE.values(), GAUSSIAN, LABELLED_ONLY)
+VARIANTS = (BAYESIAN, ALONE, *OTHER_PREDICTIVE.values(), LABELLED_ONLY)
 COMPETITORS = (*VARIANTS, PLUG_IN, REGULARISED, LOGISTIC, BASE_RATE)
 
 MODEL = "model"  # The one classifier of an assessment.

@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bayesnb import BayesianClassifier, DataWarning, InputError, PlugInClassifier, assess, compare, load
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds.rivals import PENALTIES, inner_folds, logistic, tuned_plug_in, with_gaussian_classes
+from bayesnb.evaluation.folds.rivals import PENALTIES, inner_folds, logistic, tuned_plug_in
 from bayesnb.evaluation.folds.splits import make_folds
 
 X, y = load_iris(return_X_y=True)
@@ -184,18 +184,6 @@ def test_learning_curves_end_at_the_main_scores_and_the_ranking_finds_the_true_f
     best, second = comparison.ranking.iloc[0], comparison.ranking.iloc[1]
     assert (best["model"], best["behind_best"]) == ("full", 0)
     assert second["behind_best"] > 3 * second["standard_error"]
-
-
-@pytest.mark.slow
-def test_chosen_heavy_tails_bring_a_gaussian_rival():
-    rng = np.random.default_rng(0)
-    labels = np.arange(120) % 2
-    rows = rng.normal(size=(120, 2)) / np.sqrt(rng.chisquare(1.5, (120, 1)) / 1.5) + 3 * labels[:, None]
-    comparison = compare(rows, labels, cv=2, draws=100)
-    assert set(comparison.model.families_.values()) == {"student_t"}
-    assert with_gaussian_classes(comparison.model).family == {0: "gaussian", 1: "gaussian"}
-    loss = comparison.scores["log_loss"]
-    assert loss["Bayesian"] < loss["Bayesian, Gaussian classes"]
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,7 @@ class ModelFit:
     checks: pd.DataFrame
     histograms: list[Histogram]
     limits: list[str]
+    heavy_tails: bool  # Whether the feature that fits worst has heavier tails than the model gives it.
 
     @property
     def outcome(self) -> str:
@@ -108,7 +109,9 @@ def check_fit(model: GenerativeClassifier, data: Dataset, trained_on: bool, seed
         f"Classes of under {FEWEST_ROWS} rows are too small to check.": len(judged) < np.sum(data.counts > 0),
     }
     histograms = [feature.histogram(label) for _, label, feature in pictures]
-    return ModelFit(_judged(checks, unusual, data), histograms, [limit for limit, applies in limits.items() if applies])
+    applied = [limit for limit, applies in limits.items() if applies]
+    heavy_tails = any(feature.has_heavier_tails for *_, feature in pictures[:1])
+    return ModelFit(_judged(checks, unusual, data), histograms, applied, heavy_tails)
 
 
 def _flags(block: Block, columns: set[Name], table: Table) -> list[Name]:

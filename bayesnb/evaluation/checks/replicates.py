@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.stats import kurtosis
 
 from bayesnb.core.arrays import Floats
 from bayesnb.core.table import Name, Table
@@ -47,6 +48,11 @@ class Replicated:
     def seen(self) -> Floats:
         """Without the rows in which the feature was not observed."""
         return self.values[:, ~np.isnan(self.values[0])]
+
+    @property
+    def has_heavier_tails(self) -> bool:
+        """Whether the observed values are continuous, and have a higher kurtosis than every replicate."""
+        return self.continuous and np.ptp(self.seen[0]) > 0 and kurtosis(self.seen, axis=1).argmax() == 0
 
     def histogram(self, label: Any) -> Histogram:
         values = self.seen

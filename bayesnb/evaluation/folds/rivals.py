@@ -3,7 +3,7 @@
 Each takes a fold's training and held-out rows, and gives (held-out rows, K) log probabilities.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
-from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError
 from bayesnb.core.labels import positions
@@ -49,18 +48,6 @@ def rivals_of(plug_in: PlugInClassifier, guests: dict[str, Any], seed: int) -> d
         BASE_RATE: base_rate,
     }
     return rivals | {name: partial(refitted, guest) for name, guest in guests.items()}
-
-
-def with_gaussian_classes(model: BayesianClassifier) -> BayesianClassifier | None:
-    """The model alone without the heavy tails that ``family="auto"`` chose, or ``None`` if it chose none.
-
-    The plug-in classifier stays Gaussian, so only this one differs from it by a prior alone. That prior is the
-    conjugate one, since a second kind of NUTS run would double the time of a comparison.
-    """
-    chosen = internals.stated(model).heavy_tails
-    asked = dict(model.family) if isinstance(model.family, Mapping) else {}
-    settings = {"family": asked | chosen, "prior": "conjugate", "evidence": "model", "chains": 1, "draws": 500}
-    return clone(model).set_params(**settings, progress=False) if chosen else None
 
 
 def plug_in_form(model: GenerativeClassifier) -> str:

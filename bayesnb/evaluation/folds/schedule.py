@@ -18,9 +18,8 @@ from bayesnb.evaluation import internals
 from bayesnb.evaluation.checks.checked import Checked, check
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.folds.cross_validation import CrossValidation, Rivalled, cross_validate, start_rivals
-from bayesnb.evaluation.folds.rivals import Rival, plug_in_form, refitted, rivals_of, with_gaussian_classes
+from bayesnb.evaluation.folds.rivals import Rival, plug_in_form, refitted, rivals_of
 from bayesnb.evaluation.folds.splits import Fold
-from bayesnb.evaluation.names import GAUSSIAN
 from bayesnb.evaluation.notes import stage
 from bayesnb.plug_in import PlugInClassifier
 
@@ -51,8 +50,6 @@ def fit_and_cross_validate(
         model = data.fit(bayesian)
         if plug_in_form(model) != expected:  # It left out so many columns that the table is no longer wide.
             rivals = [start_ours(plug_in_form(model))]
-        if (gaussian := with_gaussian_classes(model)) is not None:
-            rivals.insert(0, start_rivals({GAUSSIAN: partial(refitted, gaussian)}, data, folds, workers))
         if guests:
             of_guests: dict[str, Rival] = {name: partial(refitted, guest) for name, guest in guests.items()}
             rivals.append(start_rivals(of_guests, data, folds, Workers()))

@@ -192,8 +192,6 @@ def methods(study: "Study", settings: dict[str, Any]) -> Iterator[str]:
         f"{counted(settings['chains'], 'chain')} of {settings['draws']:,} draws) with "
         f"{in_words(rivals + study.guests)}, on {counted(len(data), 'table')} ({', '.join(data['table'])})."
     )
-    if settings["family"] == "auto" and prior == "hierarchical":
-        yield "The Bayesian fits could choose Student-t classes for measurements, and the plug-in fits were Gaussian."
     whole = ", keeping each group of rows in one fold" * bool(data["grouped"].any())
     yield (
         f"Each of {settings['repeats']} repeats was a fold of {settings['folds']}{whole}. In it, all "

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
@@ -78,12 +77,18 @@ def on_fit(checked: Checked, probabilities_stand: bool) -> Finding:
         return Finding("fit", "slight misfit", sentence)
     failed = (checks["result"] == "misfit").sum()
     flaws = f"it fails {failed:,} of {len(checks):,} checks. At worst, {_flaw(worst)}."
-    if checked.pooled and probabilities_stand:
-        opening = "The stated model's parameters mislead, though the pooled probabilities do not suffer"
-        return Finding("fit", "misfit", f"{opening}: {flaws}")
+    tails = ""
+    families = set(checked.model.families_.values())
+    if "gaussian" in families and (fit.heavy_tails or worst["check"] == "unusual rows"):
+        tails = "For classes with heavier tails than a Gaussian's, try family='student_t' (--family student_t)."
+        if len(families) > 1:
+            tails += " In a mixed table, name each measurement: family={name: 'student_t'} (--family NAME=student_t)."
     if checked.pooled:
-        return Finding("fit", "misfit", f"The stated model, which is one of the pooled views, does not fit: {flaws}")
-    remedy = _fit_remedy(worst, checked.model)
+        opening = "The stated model, which is one of the pooled views, does not fit"
+        if probabilities_stand:
+            opening = "The stated model's parameters mislead, though the pooled probabilities do not suffer"
+        return Finding("fit", "misfit", f"{opening}: {flaws}", tails)
+    remedy = f"{_fit_remedy(worst, checked.model)} {tails}".strip()
     return Finding("fit", "misfit", f"The model does not fit: {flaws}", remedy, urgent=not probabilities_stand)
 
 
@@ -108,8 +113,7 @@ def _fit_remedy(check: pd.Series, model: Any) -> str:
             return "Try covariance='full', which learns each class's correlations."
         return "Drop or merge columns that depend on each other, since the model counts their evidence twice."
     if check["check"] == "unusual rows":
-        light = model.continuous_columns_ and np.isinf(model.degrees_of_freedom_).all()
-        return "Look for errors among the unusual rows" + (", or try family='student_t'." if light else ".")
+        return "Look for errors among the unusual rows."
     if family and not internals.is_continuous(family):
         return f"Try another family than {family} for {listed([check['feature']])}."
     if check["check"] == "distribution" and form == "tied":

@@ -101,6 +101,17 @@ def test_bimodal_classes_misfit_and_the_feature_is_named():
     assert outcomes(assessment)["fit"] == "misfit"
     assert "twin peaks" in said(assessment, "fit")
     assert assessment.fit.histograms[0].feature == "twin peaks"
+    assert "student_t" not in assessment.verdict[-1]
+
+
+@pytest.mark.parametrize("evidence", ["model", "pooled"])
+def test_heavy_tails_are_told_to_try_student_t_classes(evidence):
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    X = rng.normal(size=(300, 2)) / np.sqrt(rng.chisquare(2, (300, 1)) / 2) + 4 * y[:, None]
+    model = BayesianClassifier(prior="conjugate", evidence=evidence, random_state=0).fit(X, y)
+    finding = next(each for each in assess(model, X, y).findings if each.topic == "fit")
+    assert finding.outcome == "misfit"
+    assert "family='student_t' (--family student_t)" in finding.remedy
 
 
 def test_two_clusters_that_no_one_column_shows_misfit():
