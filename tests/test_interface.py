@@ -1,10 +1,14 @@
-"""The released names, signatures and flags. ``interface.json`` only ever grows: a release adds what it exported."""
+"""The names, parameters and flags that a released manual shows must keep working.
+
+``interface.json`` lists them, and each release adds what its manual adds. A callable's entry is the part of its
+signature that the manual shows. A parameter whose name starts with ``_`` is promised by position only.
+"""
 
 import inspect
 import json
+import re
 from pathlib import Path
 
-import click
 import pytest
 from sklearn.datasets import load_iris
 
@@ -12,53 +16,63 @@ import bayesnb
 from bayesnb import plots
 from bayesnb.cli import main
 
-RELEASED = json.loads(Path(__file__).with_name("interface.json").read_text())
-
-
-def parameters(function):
-    found = inspect.signature(function).parameters.values()
-    return [[p.name, p.kind.name, p.default is p.empty] for p in found if p.name != "self"]
-
-
-def interface():
-    """{dotted name: its parameters as [name, kind, required], or None if it is not called}."""
-    X, y = load_iris(return_X_y=True)
-    comparison = bayesnb.compare(X, y, prior="conjugate", cv=2)
-    results = {"Comparison": comparison, "Assessment": comparison.assessment, "Diagnosis": comparison.model.diagnose()}
-    owners = {name: getattr(bayesnb, name) for name in bayesnb.__all__ if not name.endswith(("Error", "Warning"))}
-    found = dict.fromkeys(bayesnb.__all__) | {name: parameters(owner) for name, owner in owners.items()}
-    found |= {f"plots.{name}": parameters(getattr(plots, name)) for name in plots.__all__}
-    for title, owner in (owners | results).items():
-        for name in dir(owner):
-            member = inspect.getattr_static(owner, name)
-            if not name.startswith("_") and not (name.startswith("set_") and name.endswith("_request")):
-                found[f"{title}.{name}"] = parameters(member) if inspect.isfunction(member) else None
-    for name in main.list_commands(click.Context(main)):
-        command = main.get_command(click.Context(main), name)
-        found |= {f"{name} {flag}": None for p in command.params for flag in (*p.opts, *p.secondary_opts)}
-    return found
+ROOT = Path(__file__).parents[1]
+RELEASED = json.loads((ROOT / "tests" / "interface.json").read_text())
+CALLS = {
+    name: inspect.signature(eval(f"lambda {parameters}: None")).parameters.values()
+    for name, parameters in RELEASED["python"].items()
+    if parameters is not None
+}
 
 
 @pytest.fixture(scope="module")
-def today():
-    return interface()
+def owner_of():
+    """A function from a dotted name to the object that should have its last part."""
+    X, y = load_iris(return_X_y=True)
+    comparison = bayesnb.compare(X, y, prior="conjugate", cv=2)
+    owners = {
+        "": bayesnb,
+        "plots": plots,
+        "PlugInClassifier": bayesnb.PlugInClassifier().fit(X, y),
+        "BayesianClassifier": comparison.model,
+        "Diagnosis": comparison.model.diagnose(),
+        "Comparison": comparison,
+        "Assessment": comparison.assessment,
+        "Study": bayesnb.study({"iris": (X, y)}, sizes=[25], repeats=2, prior="conjugate"),
+    }
+    return lambda name: owners[name.rpartition(".")[0]]
 
 
-def test_no_released_name_is_gone(today):
-    assert not RELEASED.keys() - today.keys()
+def member(name):
+    return name.rpartition(".")[2]
 
 
-def test_every_released_call_still_binds(today):
-    for name, released in RELEASED.items():
-        if released is None:
-            continue
-        now = {
-            parameter: (position, kind, required) for position, (parameter, kind, required) in enumerate(today[name])
-        }
-        for position, (parameter, kind, required) in enumerate(released):
-            assert parameter in now, f"{name} lost {parameter}"
-            assert now[parameter][2] <= required, f"{name} now requires {parameter}"
-            if kind == "POSITIONAL_OR_KEYWORD":
-                assert now[parameter][:2] == (position, kind), f"{name} moved {parameter}"
-        added = now.keys() - {parameter for parameter, *_ in released}
-        assert not [p for p in added if now[p][2] and not now[p][1].startswith("VAR")], f"{name} requires more"
+def test_no_released_name_is_gone(owner_of):
+    unlisted = [name for name in RELEASED["python"] if member(name) not in dir(owner_of(name))]  # dir computes nothing.
+    assert [name for name in unlisted if not hasattr(owner_of(name), member(name))] == []
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_released_call_still_binds(name, owner_of):
+    today = inspect.signature(getattr(owner_of(name), member(name)))
+    positional = [p.name for p in CALLS[name] if p.kind != p.KEYWORD_ONLY]
+    keywords = {p.name: p.name for p in CALLS[name] if p.kind == p.KEYWORD_ONLY}
+    today.bind(*(p.name for p in CALLS[name] if p.default is p.empty))  # Nothing more has become required.
+    bound = today.bind(*positional, **keywords).arguments
+    assert [each for each in positional if not each.startswith("_") and bound.get(each) != each] == []
+
+
+@pytest.mark.parametrize(("command", "flags"), RELEASED["commands"].items(), ids=RELEASED["commands"])
+def test_no_released_flag_is_gone(command, flags):
+    today = {flag for option in main.commands[command].params for flag in (*option.opts, *option.secondary_opts)}
+    assert set(flags.split()) - today == set()
+
+
+def test_the_manual_shows_everything_that_is_pinned():
+    pages = [ROOT / "README.md", *(page for page in ROOT.glob("docs/*.md") if page.name != "developing.md")]
+    code = " ".join(span for page in pages for span in re.findall(r"```.*?```|`[^`]+`", page.read_text(), re.DOTALL))
+    shown = {*re.findall(r"[\w-]+", code), *re.findall(r"\w+", code)}
+    shown |= {flag.lstrip("-").replace("-", "_") for flag in shown}  # A flag for reading is a keyword of read_table.
+    pinned = {*map(member, RELEASED["python"]), *RELEASED["commands"], *" ".join(RELEASED["commands"].values()).split()}
+    pinned |= {p.name for parameters in CALLS.values() for p in parameters if not p.name.startswith("_")}
+    assert pinned - shown == set()
