@@ -38,7 +38,7 @@ def sampled(shape, warmup, step_size=None, draws=2000):
     return np.concatenate(logs), {name: np.hstack([record[name] for record in records]) for name in records[0]}
 
 
-@pytest.mark.parametrize(("step_size", "steps"), [(0.43, 7), (0.55, 7), (0.6, 3), (0.9, 3)])
+@pytest.mark.parametrize(("step_size", "steps"), [(0.25, 15), (0.43, 7), (0.5, 7)])
 def test_steps_make_no_error_on_a_standard_normal(step_size, steps):
     logs, record = sampled(1e12, warmup=0, step_size=step_size)
     assert record["acceptance_rate"].min() > 1 - 1e-5

@@ -17,7 +17,6 @@ from bayesnb.bayesian.nuts.hierarchical import HierarchicalTarget
 from bayesnb.bayesian.nuts.likelihood import Data
 from bayesnb.bayesian.nuts.programmed import Programmed
 from bayesnb.bayesian.nuts.sampler import Sampler
-from bayesnb.bayesian.nuts.segment import WIDE
 from bayesnb.bayesian.nuts.target import Reparameterised
 from bayesnb.bayesian.posteriors.block import Block, Effort, Room
 from bayesnb.bayesian.posteriors.marginals import student_t
@@ -36,6 +35,7 @@ _FAST: dict[Any, Any] = {
 }
 _WARMUP = 150  # The coordinates are nearly right already, so only their metric and the step size are left to find.
 _WARMUP_OF_WIDE = 300  # A large dense metric takes longer.
+_WIDE = 48  # Coordinates under the dense metric, which is about 20 columns.
 MOST_THINNING = 16
 STEPS_A_DRAW = 255  # The budget of all runs together: as many as the first can take. Most fits need 3 or 7.
 _RETRIES = 3
@@ -64,7 +64,7 @@ def sample(block: Block, effort: Effort, device: Any, seed: int) -> Sampled:
     rng = np.random.default_rng(seed)
     warmup = effort.warmup
     if warmup is None:
-        warmup = _WARMUP_OF_WIDE if target.coupled > WIDE else _WARMUP
+        warmup = _WARMUP_OF_WIDE if target.coupled > _WIDE else _WARMUP
     quiet = None if effort.progress is None else not effort.progress
     with tqdm(total=warmup + effort.draws, desc="NUTS", unit="draw", leave=False, disable=quiet) as bar:
         sampler = Sampler(target, effort.chains, rng, bar.update, device)

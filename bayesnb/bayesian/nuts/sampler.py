@@ -14,7 +14,17 @@ import jax
 import numpy as np
 
 from bayesnb.bayesian.nuts.metric import Metric
-from bayesnb.bayesian.nuts.segment import SEGMENT, STATISTICS, TREE_DEPTH, Chain, Plan, ShortPath, Target, compiled
+from bayesnb.bayesian.nuts.segment import (
+    LONGEST_STEP,
+    SEGMENT,
+    STATISTICS,
+    TREE_DEPTH,
+    Chain,
+    Plan,
+    Target,
+    compiled,
+    step_angle,
+)
 from bayesnb.core.arrays import Floats, spans
 from bayesnb.core.errors import InputError
 from bayesnb.core.threads import in_parallel, single_threaded_blas
@@ -39,7 +49,6 @@ class Sampler:
 
     def __post_init__(self) -> None:
         self._ready = False
-        self._short = ShortPath.of(self.target)
         self.energies: list[Floats] = []  # Of every transition since the draws began.
         with self._placed():
             self._advance, self._evaluate = compiled(self.device is not None)
@@ -97,7 +106,7 @@ class Sampler:
                 "The posterior density overflows where sampling would start. Check the prior's centre and spread "
                 "against the data's units, and look for extreme values."
             )
-        self.step_size = min(size**-0.25, self._short.longest_step)
+        self.step_size = min(size**-0.25, LONGEST_STEP)
 
     def sample(self, draws: int, thinning: int) -> Iterator[tuple[slice, Floats, dict[str, Any]]]:
         """For each segment, its place among the draws, its positions and its statistics, each (chains, segment, …).
@@ -119,7 +128,7 @@ class Sampler:
                 "tree_depth": depth,
                 "reached_max_treedepth": depth == TREE_DEPTH,
                 "acceptance_rate": acceptance.mean(axis=(2, 3)),
-                "step_size": np.full(depth.shape, self._short.angle(self.step_size)),
+                "step_size": np.full(depth.shape, step_angle(self.step_size)),
             }
             yield span, self.metric.positions(z[:, :, -1]), record
 
@@ -161,7 +170,7 @@ class Sampler:
             results = self._each(advance, [Chain(*parts) for parts in zip(*self.chains, strict=True)])
             self.chains, record, log_steps = jax.tree.map(lambda *parts: np.stack(parts), *results)
         if plan.adapt:
-            self.step_size = float(np.exp(np.median(np.minimum(log_steps, np.log(self._short.longest_step)))))
+            self.step_size = float(np.exp(np.median(np.minimum(log_steps, np.log(LONGEST_STEP)))))
         if counted:
             self.tick(plan.transitions)
         z, gradient, figures = (values[:, : plan.transitions] for values in record)

@@ -22,9 +22,9 @@ from bayesnb.core.threads import cores
 
 SEGMENT = 125  # Draws that one compiled call returns: an eighth of the default, so that progress shows.
 ACCEPTANCE = 0.8  # The usual target, as in Stan and NumPyro.
-# Past so many coordinates under the dense metric, which is about 20 columns, the metric leaves directions of such
-# different widths that the longest steps diverge in some, and the shortest paths crawl in others.
-WIDE = 48
+# In radians. Seven such steps pass half a circle, where a path turns. Longer ones would make paths no shorter, and
+# would lower the acceptance rate.
+LONGEST_STEP = 0.5
 TREE_DEPTH = 8  # A posterior that needs longer paths than 255 steps is better reported than waited for.
 _GENERATOR = "threefry2x32"  # JAX's default, named so that a user's own setting cannot change the draws.
 STATISTICS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate")
@@ -82,24 +82,13 @@ class Plan(NamedTuple):
     adapt: bool = False
 
 
-class ShortPath(NamedTuple):
-    """Where steps of at least ``long_step`` are accepted, the posterior is nearly normal, and a tree of this ``depth``
-    ends at a nearly independent draw. Longer steps or paths gain nothing."""
+def step_angle(step_size: Any) -> Any:
+    """The angle of the step that is taken in place of ``step_size``, which may be a NumPy or a JAX number.
 
-    depth: int
-    long_step: float
-    longest_step: float
-
-    @classmethod
-    def of(cls, target: Target) -> "ShortPath":
-        """Three steps turn about a quarter circle, and give 1.5 to 2 times the effective draws a step that seven do."""
-        return cls(3, 0.4, 0.55) if target.coupled > WIDE else cls(2, 0.6, 0.9)
-
-    def angle(self, step_size: Any) -> Any:
-        """The step that is taken in place of this one. Fifteen steps of about 0.42 come full circle, where NUTS can
-        miss the U-turn; seven of 0.46 reach it."""
-        low, high = 0.38, min(0.46, self.long_step)
-        return step_size + (step_size > low) * (step_size < high) * (high - step_size)
+    NUTS sees a U-turn on a standard normal when the path's angle is between π and 2π. With a step near 0.42, seven
+    steps fall short of π and fifteen pass 2π, so the path would go on doubling. Such a step is lengthened to 0.46.
+    """
+    return step_size + (step_size > 0.38) * (step_size < 0.46) * (0.46 - step_size)
 
 
 def _kinetic_energy(drift: Array, momentum: Array) -> Array:
@@ -122,13 +111,12 @@ def _evaluated(target: Target, position: Array) -> tuple[Array, dict[str, Array]
 def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[Chain, tuple[Array, ...], Array]:
     """The chain after the plan; each transition's z, gradient and ``STATISTICS``; and the adapted log step size.
     Steps are angles, in radians."""
-    short = ShortPath.of(target)
     kernel = NUTS(
         potential_fn=lambda z: -_evaluated(target, metric.apply(z))[0],
         kinetic_fn=_kinetic_energy,
         adapt_step_size=False,
         adapt_mass_matrix=False,
-        max_tree_depth=(short.depth, TREE_DEPTH),
+        max_tree_depth=(1, TREE_DEPTH),  # NumPyro takes the first where a state's i is 0.
     )
     key_of = partial(jax.random.wrap_key_data, impl=_GENERATOR)
     start = kernel.init(key_of(chain.key), 1, ParamInfo(chain.z, chain.potential, chain.gradient), (), {})
@@ -136,13 +124,12 @@ def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[
 
     def transition(i: Array, carry: Any) -> Any:
         (z, gradient, potential, key), tuning, record = carry
-        tuned = jnp.minimum(jnp.exp(tuning[0]), short.longest_step)
-        angle = short.angle(jnp.where(plan.adapt & (i > 0), tuned, plan.step_size))
+        tuned = jnp.minimum(jnp.exp(tuning[0]), LONGEST_STEP)
+        angle = step_angle(jnp.where(plan.adapt & (i > 0), tuned, plan.step_size))
         kick = 2 * jnp.tan(angle / 2)
         drift = jnp.full(len(z), jnp.cos(angle / 2) ** 2)
-        short_path = (angle >= short.long_step) | (angle == 0)
         state = start._replace(
-            i=jnp.where(short_path, 0, 1),  # NumPyro picks a tree depth by whether i is in its own warm-up.
+            i=jnp.where(angle == 0, 0, 1),  # A step of zero, which only evaluates the density, would never turn.
             z=z,
             z_grad=gradient,
             potential_energy=potential,
