@@ -1,4 +1,4 @@
-"""From a model file to its classifier."""
+"""Open a model file as a fitted classifier."""
 
 from os import PathLike
 from typing import Any
@@ -14,6 +14,7 @@ _CLASSIFIERS = {kind._tag: kind for kind in (PlugInClassifier, BayesianClassifie
 
 def load(path: str | PathLike[str], *, tokenizer: Tokenizer = None) -> Any:
     """The classifier that ``save`` wrote. If its tokenizer was a function, pass that function again."""
-    contents = older.with_former_defaults(model_file.read(path, tokenizer, older))
-    older.warn_of_faults(contents)
-    return holding(_CLASSIFIERS[contents.classifier](**contents.settings), contents.model)
+    with model_file.refusing_damage(path):
+        contents = older.with_former_defaults(model_file.read(path, tokenizer, older.upgraded))
+        older.warn_of_faults(contents)
+        return holding(_CLASSIFIERS[contents.classifier](**contents.settings), contents.model)

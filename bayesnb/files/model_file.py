@@ -3,18 +3,20 @@
 A model is a tree of frozen dataclasses. Its arrays become variables, and the rest becomes one JSON document that
 refers to them. Only the classes marked ``saved`` are ever built from a file, and nothing in it is executed.
 
-After the netCDF data comes a seal: the SHA-256 of every byte before it, which other programs pass over. It is checked
-before anything is parsed, because HDF5 reads most damage without complaint, and can hang on the rest.
+The netCDF data are followed by the SHA-256 checksum of every byte before it, which other programs ignore. It is
+verified before anything is parsed, because HDF5 reads most damaged files without complaint, and can hang on the rest.
 """
 
 import datetime
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from os import PathLike
-from typing import IO, Any, Protocol
+from typing import Any
 
 import h5py
 import numpy as np
@@ -28,10 +30,11 @@ from bayesnb.core.text import storable
 from bayesnb.files.outputs import atomic, expanded
 
 FORMAT = 4
-_SEAL = b"\nbayesnb sha256 "
-_SEAL_LENGTH = len(_SEAL) + 64
+_FIRST_WITH_CHECKSUM = 3  # The format.
+_CHECKSUM_PREFIX = b"\nbayesnb sha256 "
+_TRAILER = len(_CHECKSUM_PREFIX) + 64  # Bytes after the netCDF data: the prefix, and the checksum in hexadecimal.
 
-# Labels that JSON lacks, by their tags: the type, the parts of a value, and the value of those parts.
+# The types of label that JSON lacks, by tag: the type, a function from a value to its parts, and that one's inverse.
 _LABELS: dict[str, tuple[type, Callable[[Any], tuple[Any, ...]], Callable[..., Any]]] = {
     "interval": (pd.Interval, lambda value: (value.left, value.right, value.closed), pd.Interval),
     "period": (pd.Period, lambda value: (str(value), value.freqstr), pd.Period),
@@ -52,16 +55,8 @@ class Contents:
     model: Any
 
 
-class Older(Protocol):
-    """What reading needs to know of earlier formats."""
-
-    def has_checksum(self, format: int) -> bool: ...
-
-    def upgraded(self, format: int, record: Stored) -> tuple[str, Stored]: ...
-
-
 def write(path: str | PathLike[str], contents: Contents, groups: Mapping[str, xr.Dataset]) -> None:
-    """``groups`` are for other programs to read. An existing file is replaced only by a complete new one."""
+    """Save a model, with ``groups`` for other programs to read. An old file is replaced only by a complete new one."""
     writer, groups = _Writer(groups.get("posterior", {})), {name: _storable(group) for name, group in groups.items()}
     document = {"settings": writer.encode(contents.settings, "settings"), "training": writer.encode(contents.model, "")}
     text = np.frombuffer(json.dumps(document).encode(), dtype=np.uint8)
@@ -72,11 +67,15 @@ def write(path: str | PathLike[str], contents: Contents, groups: Mapping[str, xr
     content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
     with atomic(path) as temporary, temporary.open("wb") as file:
         file.write(content)
-        file.write(_SEAL + hashlib.sha256(content).hexdigest().encode())
+        file.write(_trailer(content))
+
+
+def _trailer(content: bytes | memoryview) -> bytes:
+    return _CHECKSUM_PREFIX + hashlib.sha256(content).hexdigest().encode()
 
 
 def _storable(group: xr.Dataset) -> xr.Dataset:
-    """Names as other programs see them. The document keeps the true ones."""
+    """The group, with the characters that netCDF cannot hold escaped. The JSON document keeps the true names."""
     texts = {name: axis for name, axis in group.coords.items() if axis.dtype.kind in "OU" and axis.ndim == 1}
     attributes = {name: value for name, value in group.attrs.items() if not isinstance(value, str) or value}
     group = group.drop_attrs(deep=False).assign_attrs(attributes)  # h5netcdf 1.7 cannot write an empty string.
@@ -85,63 +84,104 @@ def _storable(group: xr.Dataset) -> xr.Dataset:
     )
 
 
-def read(path: str | PathLike[str], tokenizer: Any, older: Older) -> Contents:
-    """``tokenizer`` stands for the function, if the model was fitted with one."""
+@contextmanager
+def refusing_damage(path: str | PathLike[str]) -> Iterator[None]:
+    """Report a failure to build a model from a file as damage. Without a checksum, damage can raise any exception."""
     try:
-        file = expanded(path).open("rb")
-    except OSError as error:
-        raise InputError(f"Cannot read the model file {path}: {error.strerror}. Check its path.") from None
-    with file:
-        if file.read(4) != b"\x89HDF":
-            raise InputError(f"{path} is not a bayesnb model file; pass one that `bayesnb fit` or `save` wrote.")
-        try:
-            _require_whole(file, path, older)
-            with xr.open_datatree(file, engine="h5netcdf", decode_cf=False, phony_dims="access") as tree:
-                document = json.loads(tree["model/document"].to_numpy().tobytes())
-                reader = _Reader(tree, tokenizer, older)
-                settings, model = reader.decode(document["settings"]), reader.decode(document["training"])
-                return Contents(tree.attrs["classifier"], settings, model)
-        except InputError:
-            raise
-        except (OSError, KeyError, TypeError, ValueError, RuntimeError, AttributeError, IndexError) as error:
-            raise InputError(
-                f"{path} is truncated or damaged, or another program has changed it; copy it again, or fit the model "
-                "again."
-            ) from error
+        yield
+    except (InputError, MemoryError, ImportError, Warning):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path} is truncated or damaged, or another program has changed it; copy it again, or fit the model again."
+        ) from error
 
 
-def _require_whole(file: IO[bytes], path: str | PathLike[str], older: Older) -> None:
-    """Refuse what is no model, or too new; raise ``ValueError`` for a seal that is broken or gone."""
-    length = file.seek(max(file.seek(0, 2) - _SEAL_LENGTH, 0))
-    seal, digest = file.read(), hashlib.sha256()
-    if sealed := seal.startswith(_SEAL):
-        file.seek(0)
-        while piece := file.read(min(length - file.tell(), 1 << 20)):
-            digest.update(piece)
-        if seal != _SEAL + digest.hexdigest().encode():
-            raise ValueError("The checksum differs.")
-    with h5py.File(file, "r") as root:
+def read(path: str | PathLike[str], tokenizer: Any, upgraded: Callable[[int, Stored], tuple[str, Stored]]) -> Contents:
+    """The contents of a model file. Call it within ``refusing_damage``.
+
+    ``tokenizer`` replaces the function that the model was fitted with, if any. ``upgraded`` takes a format and a
+    record of that format, and returns the record's tag and fields in today's.
+    """
+    root, is_verified = _opened(path)
+    with root:
         if "bayesnb_format" not in root.attrs:
             raise InputError(
                 f"{path} is a netCDF file but not a bayesnb model; pass one that `bayesnb fit` or `save` wrote."
             )
-        if (format := np.asarray(root.attrs["bayesnb_format"]).item()) > FORMAT:
+        # HDF5 checksums its own metadata, except for the heap that holds text, on which it can loop for ever. So text
+        # attributes are read only from a verified file.
+        texts = root.attrs if is_verified else {}
+        if (format := root.attrs["bayesnb_format"].item()) > FORMAT:
             raise InputError(
-                f"{path} has format {format}, from bayesnb {root.attrs.get('bayesnb_version')}, and this version "
-                f"reads up to format {FORMAT}; upgrade bayesnb to open it."
+                f"{path} has format {format}, from bayesnb {texts.get('bayesnb_version', 'of a later version')}, and "
+                f"this version reads up to format {FORMAT}; upgrade bayesnb to open it."
             )
-    if older.has_checksum(format) and not sealed:
-        raise ValueError("The checksum is gone.")
-    file.seek(0)
+        if format >= _FIRST_WITH_CHECKSUM and not is_verified:
+            raise ValueError("The checksum is missing.")
+        variable = cache(lambda name: root[name][...])  # An array that several records share is read once.
+
+        def decode(node: Any) -> Any:
+            match node:
+                case list():
+                    return tuple(map(decode, node))
+                case {"variable": name, "dtype": dtype, "shape": shape}:
+                    return variable(name).astype(dtype, copy=False).reshape(shape)
+                case {"values": values, "dtype": dtype, "shape": shape}:
+                    return np.fromiter(decode(values), dtype).reshape(shape)
+                case {"label": tag, "parts": parts}:
+                    return _LABELS[tag][2](*decode(parts))
+                case {"list": items}:
+                    return list(decode(items))
+                case {"mapping": pairs}:
+                    return dict(decode(pairs))
+                case {"tokenizer": _} if tokenizer is None:
+                    raise InputError(
+                        "This model was fitted with a tokenizer function, which a file cannot hold; open it in Python "
+                        "with load(path, tokenizer=that_function)."
+                    )
+                case {"tokenizer": _}:
+                    return tokenizer
+                case dict():
+                    fields = decoded(node.pop("fields"))
+                    tag, fields = upgraded(format, decoded(node) | {"fields": fields})
+                    return BY_TAG[tag].kind(**BY_TAG[tag].unpack(fields))
+            return node
+
+        def decoded(nodes: Stored) -> Stored:
+            return {name: decode(node) for name, node in nodes.items()}
+
+        document = decoded(json.loads(variable("model/document").tobytes()))
+        implied = "BayesianClassifier" if "prior" in document["settings"] else "PlugInClassifier"
+        return Contents(texts.get("classifier", implied), document["settings"], document["training"])
+
+
+def _opened(path: str | PathLike[str]) -> tuple[h5py.File, bool]:
+    """A copy of the file in memory, and whether it has a checksum. A wrong checksum raises ``ValueError``.
+
+    HDF5 is never given a Python file object. After failing to open one it keeps a reference, and calls into Python to
+    release that once the interpreter has shut down, which crashes the process.
+    """
+    try:
+        with expanded(path).open("rb") as file:
+            if not file.peek().startswith(b"\x89HDF"):
+                raise InputError(f"{path} is not a bayesnb model file; pass one that `bayesnb fit` or `save` wrote.")
+            content = file.read()
+    except OSError as error:
+        raise InputError(f"Cannot read the model file {path}: {error.strerror}. Check its path.") from None
+    has_checksum = content[-_TRAILER:].startswith(_CHECKSUM_PREFIX)
+    if has_checksum and not content.endswith(_trailer(memoryview(content)[:-_TRAILER])):
+        raise ValueError("The checksum differs.")
+    return h5py.File(h5py.h5f.open_file_image(content)), has_checksum
 
 
 class _Writer:
-    """Turns values into JSON, in which every object is one of a few tagged kinds, and collects the arrays."""
+    """Encodes values as JSON, and collects their numeric arrays as netCDF variables named for their ``place``."""
 
     def __init__(self, posterior: Mapping[Any, xr.DataArray]) -> None:
         self.posterior = posterior
         self.variables: dict[str, xr.Variable] = {}
-        self.stored: dict[int, tuple[Any, str]] = {}
+        self.stored: dict[int, tuple[Any, str]] = {}  # By id. Each array is kept, so that its id is not used again.
 
     def encode(self, value: Any, place: str) -> Any:
         if isinstance(value, np.generic) and value.dtype.kind not in "mM":
@@ -149,7 +189,7 @@ class _Writer:
         if value is None or type(value) in (bool, int, float, str):
             return value
         if isinstance(value, np.ndarray):
-            return self._array(value, place)
+            return self._array(value, place) | {"dtype": value.dtype.str, "shape": value.shape}
         if isinstance(value, tuple | list):
             items = [self.encode(item, f"{place}.{i}") for i, item in enumerate(value)]
             return items if isinstance(value, tuple) else {"list": items}
@@ -169,18 +209,16 @@ class _Writer:
             "labels and settings."
         )
 
-    def _array(self, array: np.ndarray, place: str) -> Any:
-        if array.dtype.kind in "mM":
-            return {"values": array.astype(np.int64).tolist(), "dtype": array.dtype.str, "shape": array.shape}
+    def _array(self, array: np.ndarray, place: str) -> Stored:
         if array.dtype.kind not in "biuf" or not array.size:
-            values = [self.encode(item, place) for item in array.ravel().tolist()]
-            return {"values": values, "dtype": array.dtype.str, "shape": array.shape}
+            items = array.astype(np.int64) if array.dtype.kind in "mM" else array
+            return {"values": self.encode(tuple(items.ravel().tolist()), place)}
         if id(array) not in self.stored:
             self.stored[id(array)] = array, self._published(array) or self._add(array, place)
-        return {"variable": self.stored[id(array)][1], "dtype": array.dtype.str, "shape": array.shape}
+        return {"variable": self.stored[id(array)][1]}
 
     def _published(self, array: np.ndarray) -> str | None:
-        """Draws that the posterior group already shows are not written twice."""
+        """The variable of the posterior group that is this same array, if any, so that draws are written only once."""
         for name, variable in self.posterior.items():
             shown = variable.data
             same_memory = shown.size == array.size and shown.ctypes.data == array.ctypes.data
@@ -193,39 +231,3 @@ class _Writer:
         values = array.astype(np.int8) if array.dtype == bool else array
         self.variables[name] = xr.Variable([f"size_{n}_{axis}" for axis, n in enumerate(array.shape)], values)
         return f"model/{name}"
-
-
-class _Reader:
-    def __init__(self, tree: xr.DataTree, tokenizer: Any, older: Older) -> None:
-        self.tree, self.tokenizer, self.older = tree, tokenizer, older
-        self.format = np.asarray(tree.attrs["bayesnb_format"]).item()
-        self.arrays: dict[str, np.ndarray] = {}
-
-    def decode(self, node: Any) -> Any:
-        if isinstance(node, list):
-            return tuple(map(self.decode, node))
-        if not isinstance(node, dict):
-            return node
-        if "variable" in node:
-            if (name := node["variable"]) not in self.arrays:
-                self.arrays[name] = self.tree[name].to_numpy()
-            return self.arrays[name].astype(node["dtype"], copy=False).reshape(node["shape"])
-        if "values" in node:
-            return np.fromiter(self.decode(node["values"]), node["dtype"]).reshape(node["shape"])
-        if "label" in node:
-            return _LABELS[node["label"]][2](*self.decode(node["parts"]))
-        if "list" in node:
-            return list(self.decode(node["list"]))
-        if "mapping" in node:
-            return dict(self.decode(node["mapping"]))
-        if "tokenizer" in node:
-            if self.tokenizer is None:
-                raise InputError(
-                    "This model was fitted with a tokenizer function, which a file cannot hold; open it in Python "
-                    "with load(path, tokenizer=that_function)."
-                )
-            return self.tokenizer
-        record = {key: self.decode(value) for key, value in node.items() if key != "fields"}
-        record["fields"] = {name: self.decode(value) for name, value in node["fields"].items()}
-        tag, fields = self.older.upgraded(self.format, record)
-        return BY_TAG[tag].kind(**BY_TAG[tag].unpack(fields))

@@ -37,6 +37,23 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "pandas", "scipy", "sklearn", "jax", "matplotlib", "xarray"}
 
 
+@pytest.mark.parametrize("damage", ["truncated", pytest.param("zeroed text", marks=pytest.mark.slow)])
+def test_a_damaged_model_file_ends_the_command_with_code_2(damage):
+    """HDF5 can crash at exit after it has refused a truncated file, and never returns from a zeroed heap of text."""
+    content = bytearray(Path("model.nc").read_bytes())
+    if damage == "truncated":
+        del content[len(content) // 2 :]
+    else:
+        content = bytearray((Path(__file__).parents[1] / "models" / "format-1" / "plug-in.nc").read_bytes())
+        heap = content.index(b"GCOL") + 16
+        content[heap : heap + 512] = bytes(512)
+        content = content.replace(b'"smoothing"', b'"smoothinG"')  # Damage that only the classifier can notice.
+    Path("model.nc").write_bytes(content)
+    run = subprocess.run([*BAYESNB, "predict", "model.nc", "iris"], capture_output=True, text=True, timeout=120)
+    assert (run.returncode, run.stderr.count("\n")) == (2, 1)
+    assert "model.nc is truncated or damaged" in run.stderr
+
+
 @posix
 def test_output_is_utf8_in_any_locale_and_a_closed_pipe_ends_quietly():
     Path("rows.csv").write_text("x\n" + "1.5\n" * 20_000)

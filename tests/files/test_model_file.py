@@ -225,3 +225,17 @@ def test_a_pool_of_format_3_warns_once_and_keeps_its_sets():
         assert np.array_equal(model.predict_set(rows), marginal)
     with pytest.raises(InputError, match="Fit it again"):
         model.predict_set(rows, class_prior="uniform")
+
+
+def test_damage_to_a_file_with_no_checksum_is_refused_or_passes_unnoticed(tmp_path):
+    """Only ``InputError`` may be raised. The places include the heap of text, on which HDF5 can loop for ever."""
+    content = (Path(__file__).parents[1] / "models" / "format-1" / "plug-in.nc").read_bytes()
+    heap, path, refused = content.index(b"GCOL"), tmp_path / "model.nc", 0
+    for place in [*range(heap, heap + 64, 16), *range(8, len(content), 997)]:
+        for damage in (bytes(64), bytes([content[place] ^ 1])):
+            path.write_bytes(content[:place] + damage + content[place + len(damage) :])
+            try:
+                assert isinstance(load(path), PlugInClassifier)
+            except InputError:
+                refused += 1
+    assert refused > 50
