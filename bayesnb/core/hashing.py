@@ -1,6 +1,8 @@
-"""64-bit hashes of cells, which add up to hashes of rows. They follow a value, and not the type that holds it."""
+"""64-bit hashes of cells and rows. A hash depends on a cell's value, and not on the type that holds it.
 
-from collections import Counter
+Model files depend on these hashes, so their values must not change.
+"""
+
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -16,7 +18,7 @@ Hashes = NDArray[np.uint64]
 
 
 def mixed(bits: Any) -> Hashes:
-    """The finaliser of SplitMix64: each bit of the result depends on all that were given."""
+    """Scramble integers with the finaliser of SplitMix64, so that each bit of a result depends on every input bit."""
     bits = np.asarray(bits).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits ^= bits >> np.uint64(shift)
@@ -25,7 +27,7 @@ def mixed(bits: Any) -> Hashes:
 
 
 def of_values(values: Any) -> Hashes:
-    """1, 1.0 and True are alike, and so are all gaps."""
+    """A hash of each value. 1, 1.0 and True have the same hash, and so do all kinds of gap."""
     codes, distinct = pd.factorize(values)
     if getattr(distinct.dtype, "kind", "O") in "biuf":
         return _of_numbers(np.append(np.asarray(distinct, dtype=np.float64), np.nan))[codes]
@@ -37,7 +39,10 @@ def of_values(values: Any) -> Hashes:
 
 
 def of_rows(table: Table, names: Sequence[Name]) -> Hashes:
-    """Of some columns. Their order plays no part, but their names do."""
+    """A hash of each row's cells in the named columns.
+
+    It is a sum over the cells, each hashed with its column's name, so the order of the columns does not matter.
+    """
     salt, total = mixed(of_values(np.array(names, dtype=object))), np.zeros(len(table), dtype=np.uint64)
     if table.container == "sparse":
         cells = table.cells(names)
@@ -54,25 +59,8 @@ def of_rows(table: Table, names: Sequence[Name]) -> Hashes:
     return total
 
 
-def of_ranks(table: Table, salt: Hashes) -> Hashes:
-    """Of each row's ranks within the columns of numbers, its other cells, and its ``salt``.
-
-    The columns' units, names and order play no part: a column is known by how its cells go with the salt.
-    """
-    if table.container == "sparse":
-        return mixed(of_rows(table, table.names) + salt)
-    total, signatures = salt.copy(), Counter[int]()
-    for name in table.names:
-        column = table.series(name)
-        is_number = table.kind(name) == "number"
-        cells = mixed(pd.factorize(column, sort=True)[0] + 1 if is_number else of_values(column))
-        signature = mixed(cells + salt).sum()
-        signatures[int(signature)] += 1  # Only the columns of a symmetric design are told apart by their order.
-        total += mixed(mixed(cells ^ signature) + np.uint64(signatures[int(signature)]))
-    return mixed(total)
-
-
 def _of_numbers(numbers: NDArray[Any]) -> Hashes:
-    numbers = numbers.astype(np.float64) + 0.0  # Which makes −0 into 0.
+    """The bits of each number as a double, with one pattern for zero and one for NaN."""
+    numbers = numbers.astype(np.float64) + 0.0  # Adding zero turns −0 into 0.
     numbers[np.isnan(numbers)] = np.nan
     return numbers.view(np.uint64)

@@ -8,21 +8,22 @@ from bayesnb.core.table import Table
 from bayesnb.model.sample import MOST_ROWS, Sample
 
 
-def sample_of(X, y, whole_table=False):
+def sample_of(X, y, weights=None):
     table = Table.of(X)
-    return Sample.of(table, Labels.of(y), sorted(table.names), whole_table=whole_table)
+    return Sample.of(table, Labels.of(y, weights), sorted(table.names))
 
 
 def thinned(sample, y):
-    return sample.thinned(*np.unique(y, return_counts=True))
+    (classes, counts), sample = np.unique(y, return_counts=True), sample.thinned()
+    return sample, sample.representative_weight(np.searchsorted(classes, sample.label), counts)
 
 
-@pytest.fixture(params=[100_000, 8_000], ids=["all in reserve", "past the reserve"])
-def reserve(request, monkeypatch):
-    monkeypatch.setattr("bayesnb.model.sample.RESERVE_ROWS", request.param)
+@pytest.fixture(params=[100_000, 8_000], ids=["all in the reservoir", "past the reservoir"])
+def reservoir(request, monkeypatch):
+    monkeypatch.setattr("bayesnb.model.sample.RESERVOIR_ROWS", request.param)
 
 
-@pytest.mark.usefixtures("reserve")
+@pytest.mark.usefixtures("reservoir")
 @pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, sparse.csr_array])
 def test_chunks_in_any_order_keep_the_same_rows_and_all_of_a_rare_class(container):
     rng = np.random.default_rng(0)
@@ -36,18 +37,27 @@ def test_chunks_in_any_order_keep_the_same_rows_and_all_of_a_rare_class(containe
     assert merged.table.cells((0, 1)).mean() == pytest.approx(0.5, abs=0.01)
 
 
-@pytest.mark.usefixtures("reserve")
-def test_units_names_and_order_do_not_decide_which_rows_are_kept():
+def test_the_reservoir_stays_bounded_however_many_chunks_come(monkeypatch):
+    monkeypatch.setattr("bayesnb.model.sample.RESERVOIR_CELLS", 5_000)
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    merged = sample_of(rng.random((400, 10)), y)
+    for _ in range(10):
+        merged = merged.merge(sample_of(rng.random((400, 10)), y))
+        assert merged.table.data.shape == (500, 10)
+
+
+def test_copies_in_different_chunks_are_sampled_as_one_weighted_row():
     rng = np.random.default_rng(0)
-    X, y = pd.DataFrame({"a": rng.random(12_000), "b": rng.choice(list("xyz"), 12_000)}), np.arange(12_000) % 2
-    order = rng.permutation(len(y))
-    other = pd.DataFrame({"kind": X["b"], "z": X["a"] * 1.8 + 32}).iloc[order]
-    first = thinned(sample_of(X, y, whole_table=True), y)[0].table.series("a")
-    second = thinned(sample_of(other, y[order], whole_table=True), y)[0].table.series("z")
-    assert np.array_equal(np.sort(first * 1.8 + 32), np.sort(second))
+    X, y, weights = rng.random((6_000, 2)), np.arange(6_000) % 2, rng.integers(1, 4, 6_000)
+    merged = sample_of(X[:0], y[:0])
+    for rows in np.array_split(rng.permutation(np.repeat(np.arange(6_000), weights)), 5):
+        merged = merged.merge(sample_of(X[rows], y[rows]))
+    merged, weighted = merged.thinned(), sample_of(X, y, 1.0 * weights).thinned()
+    assert np.array_equal(merged.key, weighted.key)
+    assert np.array_equal(merged.weight, weighted.weight)
 
 
-@pytest.mark.usefixtures("reserve")
+@pytest.mark.usefixtures("reservoir")
 def test_a_row_that_is_half_the_table_keeps_its_share():
     X, y = np.random.default_rng(0).random((40_000, 2)), np.zeros(40_000)
     X[::2] = 0

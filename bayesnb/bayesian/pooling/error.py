@@ -19,7 +19,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 from scipy.special import logit
 
-from bayesnb.bayesian.pooling.folds import Folded
+from bayesnb.bayesian.pooling.folds import FoldedRows
 from bayesnb.bayesian.pooling.views.discriminants import leading_directions
 from bayesnb.bayesian.pooling.views.interface import CodedRows, TrainingRows
 from bayesnb.bayesian.pooling.views.metric import Metric, waves
@@ -68,7 +68,7 @@ class ErrorProcess:
     seed: int
 
     @classmethod
-    def learn(cls, rows: TrainingRows, folded: Folded, held_out: Floats, draws: int, seed: int) -> Self:
+    def learn(cls, rows: TrainingRows, folded: FoldedRows, held_out: Floats, draws: int, seed: int) -> Self:
         """From the rows' ``held_out`` probabilities (rows, K)."""
         metric = Metric.learn(rows, _FOCUS)
         points = np.nan_to_num(metric.points(rows))
@@ -183,9 +183,9 @@ def _summarised(design: Floats, information: Floats) -> tuple[Floats, float]:
     return np.pad(leading, ((0, 0), (0, width - kept))), left_out / max(design.shape[1] - kept, 1)
 
 
-def _design_effect(folded: Folded, held_out: Floats) -> float:
+def _design_effect(folded: FoldedRows, held_out: Floats) -> float:
     """How many rows of one group are worth one independent row, going by how far their errors go together."""
-    if not folded.is_grouped:
+    if not folded.group.any():
         return 1.0
     residual = (np.eye(held_out.shape[1])[folded.codes] - held_out) * folded.weight[:, None]
     of_units = np.zeros((folded.unit.max() + 1, residual.shape[1]))

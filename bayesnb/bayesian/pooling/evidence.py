@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_softmax
 
-from bayesnb.bayesian.pooling.folds import Folded
+from bayesnb.bayesian.pooling.folds import FoldedRows
 from bayesnb.bayesian.pooling.held_out_blocks import block_names, held_out_blocks
 from bayesnb.bayesian.pooling.held_out_views import ViewLearner
 from bayesnb.bayesian.pooling.trust import log_odds_of_shapes
@@ -22,12 +22,12 @@ class HeldOutEvidence:
 
     model: FittedModel
     layout: Layout  # Without the columns that the fit left out, which new rows need not have.
-    folded: Folded
+    folded: FoldedRows
 
     @classmethod
     def of(cls, model: FittedModel, sample: Sample) -> "HeldOutEvidence":
         layout = layout_in_use(model)
-        return cls(model, layout, Folded.of(sample, layout, model.classes, model.summary.counts))
+        return cls(model, layout, FoldedRows.of(sample, layout, model.classes, model.summary.counts))
 
     @cached_property
     def of_blocks(self) -> dict[str, Floats]:
@@ -40,7 +40,7 @@ class HeldOutEvidence:
     @cached_property
     def unlabelled(self) -> Sample | None:
         reserve = self.model.summary.unlabelled
-        return reserve and reserve.thinned(reserve.label[:1], np.zeros(1))[0]
+        return reserve and reserve.thinned()
 
     @cached_property
     def odds_of_gaussian(self) -> float:

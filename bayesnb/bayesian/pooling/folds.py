@@ -1,6 +1,11 @@
-"""Put a sample's rows in an order that depends only on what they hold, and deal them into folds.
+"""Split a sample of the training rows into folds for cross-validation.
 
-Whatever is computed from them is then the same however the table was sorted, and in any units.
+The rows are sorted by class and then by a hash, and dealt to the folds in turn. So the folds are stratified, and do not
+depend on the order in which the rows came.
+
+Rows that are not independent must be held out together, or a view would be scored on rows that it has in effect seen.
+Those are the rows of one group, and copies of a row, as after oversampling. But in a table of a few categories rows
+also repeat by chance, and new rows will repeat them too. Those are independent, and go to different folds.
 """
 
 from dataclasses import dataclass, replace
@@ -9,61 +14,89 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from bayesnb.bayesian.pooling.contents import Contents
+from bayesnb.bayesian.pooling.views.coding import ranked, values_of
 from bayesnb.core import hashing
 from bayesnb.core.arrays import Floats, Integers, Mask, ratio, totals
-from bayesnb.core.errors import warn
-from bayesnb.core.hashing import Hashes, mixed
+from bayesnb.core.errors import silenced, warn
+from bayesnb.core.hashing import Hashes
 from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
 from bayesnb.model.layout import Layout
 from bayesnb.model.sample import MOST_ROWS, NO_GROUP, Sample, used_columns
 
 FOLDS = 10
-_WORTH_A_WARNING = 0.25  # The share of the rows that are copies.
+
+# To mistake chance repeats for copies costs accuracy where the distinct rows are few, or fill their table, and little
+# elsewhere. The opposite mistake flatters the views. So identical rows are taken for copies unless one of these holds:
+_MIXED_SHARE = 0.25  # More than this share of the repeated rows occur in several classes, as copies of a row cannot.
+_FEW_COMBINATIONS = 200  # The columns' values have, in effect, fewer combinations than this.
+_FILLED_SHARE = 0.5  # The distinct rows are more than this share of those combinations.
+_BEYOND_CHANCE = 10  # Repeats are within this factor of what chance gives, which dependent columns can multiply.
+
+_FEW_VALUES = 12  # A column of at most so many whole numbers, such as a rating, has no other values to take.
+_WORTH_A_WARNING = 0.25  # With a smaller share of copies, the stated model's posterior is only a little too narrow.
+
+Columns = dict[Name, NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class Folded:
-    """The rows to learn from. One that stands for several independent observations is here once for each."""
+class FoldedRows:
+    """The rows that are cross-validated. A row that repeats by chance appears once for each occurrence, up to a limit,
+    and a row that was copied appears once."""
 
     table: Table
-    columns: dict[Name, NDArray[Any]]  # Those that views read.
-    labels: Labels  # With the weights as given.
-    weight: Floats  # In which copies count once.
-    key: Hashes  # As in the sample.
+    columns: Columns  # The columns that the views read.
+    labels: Labels  # With the weights that the rows had in training.
+    weight: Floats  # Scaled so that each class's total is at most its effective number of independent rows.
+    key: Hashes  # As in the ``Sample``.
     group: Hashes
-    unit: Integers  # The rows of one are held out together.
-    is_whole: bool  # Whether these are all the training rows.
+    unit: Integers  # Rows with the same number are held out together.
+    share: float  # The sample's share of the total weight of the training rows.
+    has_copies: bool
 
     @classmethod
-    def of(cls, reserve: Sample, layout: Layout, classes: NDArray[Any], counts: Floats) -> "Folded":
-        sample, weight = reserve.thinned(classes, counts)
-        codes, contents = positions(sample.label, classes), Contents(sample.table, layout)
-        sampled_share = sample.weight.sum() / counts.sum()
-        observations = contents.observations(sample, codes)
-        copied = contents.are_copies(codes, observations, sampled_share)
-        if copied:
-            _warn_of_copies(sample, weight)
-        independent = np.ones(len(codes)) if copied else observations * weight / sample.weight
-        pieces = np.maximum(independent * min(1, MOST_ROWS / independent.sum()) + 1e-9, 1).astype(int)
-        row = _shuffled_within_classes(np.repeat(np.arange(len(codes)), pieces), contents.rows, codes)
+    def of(cls, reservoir: Sample, layout: Layout, classes: NDArray[Any], counts: Floats) -> "FoldedRows":
+        """``counts`` is the total weight of each of the ``classes`` in training."""
+        sample = reservoir.thinned()
+        codes = positions(sample.label, classes)
+        weight, columns = sample.representative_weight(codes, counts), read_by_views(sample.table, layout)
+        reads_all, columns = len(columns) == len(used_columns(layout)), _without_duplicates(columns)
+        cells = hashing.of_rows(sample.table, used_columns(layout))
 
-        codes, weight, group = codes[row], (weight / pieces)[row], sample.group[row]
-        if copied or not np.array_equal(observations, sample.weight):
-            weight = _at_most_effective_size(weight, codes)
+        # A weight is a count if all are whole, or if no row is listed twice, as in a table of counts. Otherwise the
+        # weights say how much each row matters, and the rows themselves are counted.
+        are_counts = np.allclose(sample.weight, sample.weight.round(), rtol=0) or sample.copies.max() == 1
+        occurrences = np.maximum(sample.weight if are_counts else sample.copies, 1)
+        has_copies = _are_copies(columns, cells, codes, occurrences, reads_all)
+        if has_copies and (copied := 1 - np.average(1 / sample.copies, weights=weight)) > _WORTH_A_WARNING:
+            warn(
+                f"{copied:.0%} of the rows repeat another row exactly, more than chance seems to explain. They are "
+                "held out together, but the stated model counts each as new. If they are copies, as after "
+                "oversampling, fit on the original rows, and set class_prior if the classes should be balanced."
+            )
+
+        independent = np.ones(len(codes)) if has_copies else np.maximum(occurrences * weight / sample.weight, 1)
+        pieces = np.maximum(independent * min(1, MOST_ROWS / independent.sum()) + 1e-9, 1).astype(int)
+        row = np.repeat(np.arange(len(codes)), pieces)
+        piece = np.arange(len(row)) - np.searchsorted(row, row)
+        shuffled = hashing.mixed(cells[row] + sample.group[row] + hashing.mixed(piece) + hashing.mixed(~codes[row]))
+        order = np.lexsort((shuffled, codes[row]))
+        row, group = row[order], sample.group[row[order]]
+        if group[0] != NO_GROUP and np.all(group == group[0]):
+            warn("groups puts all the rows in one group, so they are held out as if there were no groups.")
+            group[:] = NO_GROUP
+        unit = np.where(group != NO_GROUP, group, cells[row] if has_copies else shuffled[order])
         return cls(
             table=sample.table.take(row),
-            columns={name: values[row] for name, values in contents.columns.items()},
-            labels=Labels(classes, codes, (sample.weight / pieces)[row]),
-            weight=weight,
+            columns={name: values[row] for name, values in columns.items()},
+            labels=Labels(classes, codes[row], (sample.weight / pieces)[row]),
+            weight=(_effective(weight, independent, codes) / pieces)[row],
             key=sample.key[row],
             group=group,
-            unit=_units(group, contents.rows[row] if copied else None),
-            is_whole=sampled_share > 1 - 1e-9,
+            unit=pd.factorize(unit)[0],
+            share=float(np.round(sample.weight.sum() / counts.sum(), 9)),
+            has_copies=has_copies,
         )
 
     @property
@@ -72,11 +105,8 @@ class Folded:
 
     @property
     def fold(self) -> Integers:
+        """Each row's fold."""
         return self.unit % FOLDS
-
-    @property
-    def is_grouped(self) -> bool:
-        return len(np.unique(self.group)) > 1
 
     @property
     def folds(self) -> list[Mask]:
@@ -85,71 +115,89 @@ class Folded:
 
     @property
     def distinct(self) -> Integers:
-        """The position of each of the sample's rows, once."""
-        return np.sort(np.unique(self.key, return_index=True)[1])
+        """One position for each distinct row."""
+        return np.unique(self.key, return_index=True)[1]
 
     @property
     def importance(self) -> Floats:
-        """How much each held-out row counts. A class that lies wholly in one fold does not, since no model that left
-        the fold out could know it."""
-        classes_in_folds = np.unique(np.column_stack([self.codes, self.fold]), axis=0)[:, 0]
-        is_spread = np.bincount(classes_in_folds, minlength=len(self.labels.classes)) > 1
-        return self.weight * is_spread[self.codes] * min(1, MOST_ROWS / self.weight.sum())
+        """Each row's weight in the likelihood of the evidence weights.
+
+        It is zero for a class that lies wholly in one fold, since no view that left the fold out has seen the class.
+        The total is at most ``MOST_ROWS``, since no more rows than that were held out separately.
+        """
+        return self.weight * (_kinds_within(self.codes, self.fold) > 1) * min(1, MOST_ROWS / self.weight.sum())
 
 
 def repeats(layout: Layout, table: Table, labels: Labels) -> Integers | None:
-    """A number for each set of identical rows, if rows repeat far more than chance allows."""
+    """A number for each row, which identical rows share; or ``None`` if rows repeat only by chance, or not at all."""
     present = set(table.names)  # New rows need not have the columns that a fit left out.
     blocks = ((family, tuple(name for name in columns if name in present)) for family, columns in layout.blocks)
     layout = replace(layout, blocks=tuple(blocks))
-    sample, _ = Sample.of(table, labels, used_columns(layout), whole_table=True).thinned(labels.classes, labels.counts)
-    codes, contents = positions(sample.label, labels.classes), Contents(sample.table, layout)
-    if not contents.are_copies(codes, contents.observations(sample, codes), sample.weight.sum() / labels.counts.sum()):
-        return None
-    return pd.factorize(hashing.of_rows(table, used_columns(layout)))[0]
+    names = used_columns(layout)
+    with silenced():
+        rows = FoldedRows.of(Sample.of(table, labels, names), layout, labels.classes, labels.counts)
+    return pd.factorize(hashing.of_rows(table, names))[0] if rows.has_copies else None
 
 
-def _warn_of_copies(sample: Sample, weight: Floats) -> None:
-    share = 1 - np.average(1 / sample.copies, weights=weight)
-    if share > _WORTH_A_WARNING:
-        warn(
-            f"{share:.0%} of the rows repeat another row exactly, far more than chance allows, as after "
-            "oversampling. Copies are held out together, but the stated model counts each as new. Fit on the "
-            "original rows, and set class_prior if the classes should be balanced."
-        )
+def read_by_views(table: Table, layout: Layout) -> Columns:
+    """The columns in order of name, but for texts and those of a sparse matrix. Categories are objects, and all others
+    are floats."""
+    if table.container == "sparse":
+        return {}
+    names = [name for name in sorted(used_columns(layout), key=str) if layout.schema.kind(name) != "text"]
+    return values_of(table, names, {name for name in names if layout.schema.kind(name) != "category"})
 
 
-def _shuffled_within_classes(row: Integers, hashes: Hashes, codes: Integers) -> Integers:
-    """The sorted positions ``row``, class by class, so that dealing them in turn gives each fold its share of each."""
-    of_class = np.zeros(codes.max() + 1, dtype=np.uint64)
-    np.add.at(of_class, codes, mixed(hashes))
-    of_class = of_class[codes[row]]
-    piece = np.arange(len(row)) - np.searchsorted(row, row)
-    return row[np.lexsort((mixed(hashes[row] + of_class + mixed(piece)), of_class))]
+def _without_duplicates(columns: Columns) -> Columns:
+    """Of columns that rank the rows alike, keep the first. The views would code the others identically."""
+    first: dict[bytes, Name] = {}
+    for name, values in columns.items():
+        first.setdefault(ranked(values)[0].tobytes(), name)
+    return {name: columns[name] for name in first.values()}
 
 
-def _at_most_effective_size(weight: Floats, codes: Integers) -> Floats:
-    """Scaled so that no class counts for more than Kish's effective number of its rows."""
-    return weight * np.minimum(1, ratio(totals(codes, weight), totals(codes, weight**2)))[codes]
+def _are_copies(columns: Columns, cells: Hashes, codes: Integers, occurrences: Floats, reads_all: bool) -> bool:
+    """Whether identical rows are copies, and not chance repeats. ``cells`` is a hash of each row without its label.
+
+    Unless the views read all the columns, the table has texts or sparse counts, which seldom agree by chance. A row
+    that is all blanks or zeros is common in real tables, and is no sign of copying.
+    """
+    _, first, which = np.unique(cells, return_index=True, return_inverse=True)
+    ranks = [ranked(column[first]) for column in columns.values()]
+    is_empty = np.all([rank <= 0 for rank, _ in ranks], axis=0) if reads_all else cells[first] == 0
+    chance = reads_all * np.prod([_chance_of_agreeing(*each) for each in ranks])
+    allowed = _BEYOND_CHANCE * chance * len(first) ** 2 / 2  # Each pair of rows may agree, and the count is Poisson.
+    is_mixed = _kinds_within(cells, codes)[first][totals(which, occurrences) > 1] > 1
+    return bool(
+        (occurrences - 1) @ ~is_empty[which] > allowed + np.sqrt(allowed)
+        and chance < 1 / _FEW_COMBINATIONS
+        and chance * len(first) < _FILLED_SHARE
+        and is_mixed.mean() <= _MIXED_SHARE
+    )
 
 
-def _units(group: Hashes, copy_of: Hashes | None) -> Integers:
-    """A number for each set of rows that must be held out together, in order of appearance."""
-    ties = [] if copy_of is None else [copy_of]
-    if len(np.unique(group)) == 1:
-        if group[0] != NO_GROUP:
-            warn("groups puts all the rows in one group, so they are held out as if there were no groups.")
-        return _joined(len(group), ties)
-    alone = ~mixed(np.arange(len(group)))  # For a row that came with no group.
-    group = np.where(group == NO_GROUP, alone, group)
-    units = _joined(len(group), [group, *ties])
-    return units if units.max() >= FOLDS - 1 else _joined(len(group), [group])  # Copies would join too many groups.
+def _chance_of_agreeing(rank: Integers, values: NDArray[Any]) -> float:
+    """The probability that two rows agree in a column, estimated from the distinct rows, so that copies do not count.
+
+    A category takes only the ``values`` seen, so two rows are drawn with replacement. A measurement may take new ones,
+    so they are drawn without, which gives zero if no value is shared.
+    """
+    is_measurement = values.dtype.kind == "f" and (len(values) > _FEW_VALUES or np.any(values % 1))
+    with_itself = len(rank) * is_measurement
+    return (np.sum(np.bincount(rank + 1) ** 2) - with_itself) / max(len(rank) ** 2 - with_itself, 1)
 
 
-def _joined(rows: int, ties: list[Hashes]) -> Integers:
-    """The connected sets of rows, where two are linked if they have the same value in any of the ``ties``."""
-    links = sparse.eye_array(rows, format="csr")
-    for tie in ties:
-        _, first, which = np.unique(tie, return_index=True, return_inverse=True)
-        links += sparse.csr_array((np.ones(rows), (np.arange(rows), first[which])), shape=links.shape)
-    return pd.factorize(connected_components(links, directed=False)[1])[0]
+def _kinds_within(keys: NDArray[Any], values: Integers) -> Integers:
+    """For each row, the number of distinct ``values`` among the rows that have its key."""
+    return pd.Series(values).groupby(keys).transform("nunique").to_numpy()
+
+
+def _effective(weight: Floats, independent: Floats, codes: Integers) -> Floats:
+    """The weights, scaled down until no class's total exceeds Kish's effective number of observations, (Σ w)² / Σ w².
+
+    Each row's weight is shared among its ``independent`` observations. The shares w are first truncated at √n times
+    their mean, or one very heavy row would make its whole class count as one observation.
+    """
+    each = np.minimum(weight / independent, weight.sum() / np.sqrt(independent.sum()))
+    weight = each * independent
+    return weight * np.minimum(1, ratio(totals(codes, weight), totals(codes, weight * each)))[codes]

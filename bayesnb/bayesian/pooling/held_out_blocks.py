@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayesnb.bayesian.pooling import stand_in
-from bayesnb.bayesian.pooling.folds import Folded
+from bayesnb.bayesian.pooling.folds import FoldedRows
 from bayesnb.bayesian.pooling.stand_in import bounds_of, contrasts
 from bayesnb.bayesian.posteriors.factors import quick_predictive
 from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
@@ -37,7 +37,7 @@ def block_names(model: FittedModel) -> tuple[str, ...]:
     return tuple(names)
 
 
-def held_out_blocks(model: FittedModel, rows: Folded) -> list[Floats]:
+def held_out_blocks(model: FittedModel, rows: FoldedRows) -> list[Floats]:
     """(rows, K) log densities for each block, up to a constant of each row."""
     stated, found = model.stated(), []
     for (family, columns), density, integrated in zip(
@@ -51,12 +51,12 @@ def held_out_blocks(model: FittedModel, rows: Folded) -> list[Floats]:
     return found
 
 
-def _discrete(model: FittedModel, family: Any, columns: tuple[Any, ...], rows: Folded) -> Floats:
+def _discrete(model: FittedModel, family: Any, columns: tuple[Any, ...], rows: FoldedRows) -> Floats:
     """Where the sample is only part of the rows, a fold's counts are taken from those of all."""
     everything, _ = next(block for block in model.summary.blocks if columns[0] in block.columns).informative()
     found, labels = np.zeros((len(rows.table), len(model.classes))), rows.labels
     for held in rows.folds:
-        chosen, sign = (~held, 1) if rows.is_whole or rows.is_grouped else (held, -1)
+        chosen, sign = (~held, 1) if rows.share == 1 or rows.group.any() else (held, -1)
         some = Labels(labels.classes, labels.codes[chosen], sign * labels.row_weights[chosen])
         block = family.summarise(rows.table.take(chosen), everything.columns, some, model.options)
         block, _ = (block if sign > 0 else everything.merge(block)).informative()
@@ -66,22 +66,22 @@ def _discrete(model: FittedModel, family: Any, columns: tuple[Any, ...], rows: F
     return found
 
 
-def _continuous(model: FittedModel, density: Density, integrated: Any, rows: Folded) -> Floats:
+def _continuous(model: FittedModel, density: Density, integrated: Any, rows: FoldedRows) -> Floats:
     """A model flatters its own rows in inverse proportion to their number, of which the sample may be a small share."""
     x = density.encode(rows.table).astype(np.float64)
     some = slice(None, None, -(-len(x) // _MATCHED_ROWS))
-    few, scored = integrated.thinned(_MATCHED_DRAWS), x[some] if rows.is_whole else x
+    few, scored = integrated.thinned(_MATCHED_DRAWS), x[some] if rows.share == 1 else x
     real = np.vstack([_predictive(few, scored[span]) for span in spans(len(scored), _MATCHED_ROWS)])
-    matched = real if rows.is_whole else real[some]
+    matched = real if rows.share == 1 else real[some]
     if isinstance(density, Factored):
         seen, unseen = _factored(model, density, x, rows)
     else:
         seen, unseen = stand_in.matched(density, x, rows, some, matched)
     slope = ratio(*(np.abs(values - np.median(values, axis=0)).mean() for values in (matched, seen[some])))
-    if rows.is_whole:
+    if rows.share == 1:
         return slope * unseen + np.median(matched - slope * seen[some], axis=0)
     # More rows of the same groups flatter a model no less.
-    share = 1.0 if rows.is_grouped else rows.labels.counts.sum() / model.summary.counts.sum()
+    share = 1.0 if rows.group.any() else rows.labels.counts.sum() / model.summary.counts.sum()
     return real + slope * (unseen - seen) * share
 
 
@@ -89,7 +89,7 @@ def _predictive(density: Any, x: Floats) -> Floats:
     return contrasts(log_mean_exp(density.log_predictive(x)).T)
 
 
-def _factored(model: FittedModel, density: Density, x: Floats, rows: Folded) -> tuple[Floats, Floats]:
+def _factored(model: FittedModel, density: Density, x: Floats, rows: FoldedRows) -> tuple[Floats, Floats]:
     """The evidence of the rows under a fit to them all, and under one without their folds."""
 
     def scored(known: Mask, held: Mask) -> Floats:

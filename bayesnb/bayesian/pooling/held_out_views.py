@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.bayesian.pooling.contents import read_by_views
-from bayesnb.bayesian.pooling.folds import Folded
+from bayesnb.bayesian.pooling.folds import FoldedRows, read_by_views
 from bayesnb.bayesian.pooling.unlabelled import Unlabelled
 from bayesnb.bayesian.pooling.views import SEMI_SUPERVISED, VIEWS
 from bayesnb.bayesian.pooling.views.coding import Coding
@@ -26,13 +25,13 @@ WORTH_A_THREAD = 100_000  # Entries. With fewer, threads spend their time passin
 
 @dataclass(frozen=True)
 class ViewLearner:
-    folded: Folded
+    folded: FoldedRows
     rows: TrainingRows
     unlabelled: Unlabelled | None
     unlabelled_group: Hashes
 
     @classmethod
-    def of(cls, folded: Folded, layout: Layout, others: Sample | None, may_be_gaussian: bool) -> "ViewLearner":
+    def of(cls, folded: FoldedRows, layout: Layout, others: Sample | None, may_be_gaussian: bool) -> "ViewLearner":
         """Unlabelled rows widen the columns' ranges only for classes that may be Gaussian, which need all of them."""
         columns, weight = folded.columns, folded.weight
         labels = Labels(folded.labels.classes, folded.codes, weight)
@@ -59,7 +58,7 @@ class ViewLearner:
 
     def allowed_without(self, held: Mask) -> Mask:
         """The unlabelled rows that share no group with the ``held`` ones."""
-        groups = self.folded.group[held & (self.folded.group != NO_GROUP) & self.folded.is_grouped]
+        groups = self.folded.group[held & (self.folded.group != NO_GROUP) & self.folded.group.any()]
         return ~np.isin(self.unlabelled_group, groups)
 
     def held_out(self) -> dict[str, Floats]:

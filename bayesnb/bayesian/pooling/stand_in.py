@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from bayesnb.bayesian.pooling.folds import Folded
+from bayesnb.bayesian.pooling.folds import FoldedRows
 from bayesnb.bayesian.pooling.views.interface import centred
 from bayesnb.core.arrays import Floats, Integers, column_products, diagonal, groups, lower_inverse, ratio, totals
 from bayesnb.core.limits import FEWEST_ROWS
@@ -42,7 +42,7 @@ def contrasts(log_density: Floats) -> Floats:
     return log_density - log_density.mean(axis=1, keepdims=True)
 
 
-def matched(density: Density, x: Floats, rows: Folded, some: slice, target: Floats) -> tuple[Floats, Floats]:
+def matched(density: Density, x: Floats, rows: FoldedRows, some: slice, target: Floats) -> tuple[Floats, Floats]:
     """The rows' evidence (rows, K) under a fit to them all, and under one without their folds, from the stand-in that
     is nearest to the ``target`` evidence on ``some`` of the rows."""
     codes, weight, classes = rows.codes, rows.weight, len(rows.labels.classes)

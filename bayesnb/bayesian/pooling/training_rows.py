@@ -28,13 +28,13 @@ def held_out(model: FittedModel, table: Table, labels: Labels, groups: Any = Non
     """
     names, pool = used_columns(layout_in_use(model)), model.pool_in_use
     with silenced(), single_threaded_blas():
-        evidence = HeldOutEvidence.of(model, Sample.of(table, labels, names, groups, whole_table=True))
+        evidence = HeldOutEvidence.of(model, Sample.of(table, labels, names, groups))
         folded, once = evidence.folded, evidence.folded.distinct
         position = pd.Index(folded.key[once]).get_indexer(keys_of(table, labels, names, groups))
         of_sample = evidence.log_probability(pool.mean_weights() if pool else None)
         found, left = of_sample[once[position]], position < 0
         group = group_hashes(groups, len(table))
-        for held in folded.folds if left.any() and folded.is_grouped else ():
+        for held in folded.folds if left.any() and folded.group.any() else ():
             predictor = _without(held, pool, evidence) if isinstance(pool, Weighed) else model.predictor()
             flattery = _log_probability(predictor, folded.table.take(held)) - of_sample[held]
             of_groups = pd.DataFrame(np.nan_to_num(flattery)).groupby(folded.group[held]).mean()

@@ -39,16 +39,6 @@ def test_many_integer_codes_do_as_well_as_categories_and_are_named(quick):
     assert losses[0] < 1.02 * losses[1]
 
 
-def test_past_the_bound_of_the_sample_units_and_names_change_nothing(quick, monkeypatch):
-    monkeypatch.setattr("bayesnb.model.sample.MOST_ROWS", 150)
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"a": rng.normal(size=900), "b": rng.normal(size=900), "c": rng.choice(list("xyz"), 900)})
-    y = X["a"] * X["b"] + rng.normal(0, 0.3, 900) > 0
-    other = pd.DataFrame({"kind": X["c"], "z": X["a"] * 1.8 + 32, "m": X["b"] / 1000})
-    first, second = (quick().fit(rows, y).predict_proba(rows[:200]) for rows in (X, other))
-    assert_allclose(first, second, atol=0.02)
-
-
 @pytest.mark.parametrize("kind", ["number", "category"])
 def test_an_absent_column_is_no_evidence_and_blank_cells_are(quick, kind):
     rng, y = np.random.default_rng(0), np.arange(1200) % 2

@@ -57,6 +57,49 @@ def test_a_table_of_counts_is_as_its_rows(quick, extra):
     assert_allclose(model.predict_proba(X[1:3])[:, 1], [0.8, 0.3], atol=0.04)
 
 
+@pytest.mark.filterwarnings("ignore:.*repeat another row")
+@pytest.mark.parametrize("oversampled", [(0, 1), (1,)], ids=["every row", "one class"])
+def test_copies_stay_in_one_fold_though_other_rows_agree_by_chance(quick, oversampled):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.choice(list("abcd"), (150, 5))).drop_duplicates()
+    y = 1 * (X[0] == X[1]).to_numpy()
+    rows = np.repeat(np.arange(len(X)), np.where(np.isin(y, oversampled), 6, 1))
+    assert folds_of_each_row(quick(evidence="model").fit(X.iloc[rows], y[rows])).max() == 1
+
+
+@pytest.mark.filterwarnings("error::bayesnb.DataWarning")
+@pytest.mark.parametrize(("levels", "noise"), [(3, 0), (15, 0), (25, 0.3)], ids=["few", "filled", "mixed"])
+def test_rows_that_repeat_by_chance_go_to_different_folds(quick, levels, noise):
+    rng = np.random.default_rng(0)
+    cells = rng.integers(levels, size=(900, 2))
+    y = (cells.sum(axis=1) + (rng.random(900) < noise)) % 2
+    if noise:  # A dependent column, so that only the labels show that the repeats are chance.
+        cells = np.c_[cells, cells.sum(axis=1)]
+    model = quick(evidence="model", family="categorical").fit(cells, y)
+    assert len(np.unique(evidence_of(model).folded.unit)) == 900
+
+
+@pytest.mark.filterwarnings("error::bayesnb.DataWarning")
+def test_many_rows_of_zeros_are_not_copies(quick):
+    X, y = crossed(200)
+    X[100:], y[100:] = 0, 0
+    assert len(np.unique(evidence_of(quick(evidence="model").fit(np.abs(X), y)).folded.unit)) == 200
+
+
+def test_one_very_heavy_row_does_not_make_its_class_count_as_one_row(quick):
+    model = quick(evidence="model").fit(*crossed(400), np.where(np.arange(400), 1, 200))
+    rows = evidence_of(model).folded
+    assert np.bincount(rows.codes, rows.weight).min() > 30
+
+
+def test_a_group_is_never_split(quick):
+    rng = np.random.default_rng(0)
+    X, y, groups = rng.choice(list("ab"), (300, 2)), rng.integers(2, size=300), rng.integers(40, size=300)
+    rows = evidence_of(quick(evidence="model").fit(X, y, rng.integers(1, 4, 300), groups=groups)).folded
+    assert pd.Series(rows.fold).groupby(rows.group).nunique().tolist() == [1] * 40
+    assert len(rows.folds) == 10
+
+
 def test_rows_that_come_later_with_no_group_are_each_their_own(quick):
     X, y = crossed(160)
     model = quick(evidence="model").fit(X[:60], y[:60], groups=np.arange(60) // 3).partial_fit(X[60:], y[60:])
