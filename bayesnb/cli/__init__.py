@@ -10,10 +10,8 @@ from bayesnb.cli.compare import compare
 from bayesnb.cli.console import console_flags
 from bayesnb.cli.demo import demo
 from bayesnb.cli.exits import Program
-from bayesnb.cli.fit import fit
-from bayesnb.cli.predict import predict
-from bayesnb.cli.questions import discriminant_coordinates, effects, importance, next_measurement
-from bayesnb.cli.recalibrate import recalibrate
+from bayesnb.cli.fit import fit, recalibrate
+from bayesnb.cli.predict import discriminant_coordinates, effects, importance, next_measurement, predict
 from bayesnb.cli.report import report
 from bayesnb.cli.study import study
 

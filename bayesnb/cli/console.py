@@ -1,4 +1,4 @@
-"""Who hears what: results go to standard output; messages, warnings and progress to standard error."""
+"""What a command prints. Results go to standard output; messages, warnings and progress go to standard error."""
 
 import json
 import logging
@@ -12,18 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bayesnb.cli.cache import discard_if_corrupt
-
 if TYPE_CHECKING:
     import pandas as pd
 
     from bayesnb.files.reading.table import OpenTable
 
-_MOST_ALIKE = 5  # Each chunk of a stream may raise the same warning with other numbers in it.
+logger = logging.getLogger("bayesnb")
+_MOST_ALIKE = 5  # Warnings that differ only in names and numbers. Every chunk of a stream may raise one.
 
 
 @dataclass
 class Console:
+    """The flags that every command takes, and the warnings that have been shown so far."""
+
     quiet: bool = False
     json: bool = False
     strict: bool = False
@@ -33,25 +34,20 @@ class Console:
 
     @property
     def shows_progress(self) -> bool:
+        """Whether progress bars are drawn."""
         return self.progress if self.progress is not None else not self.quiet and sys.stderr.isatty()
 
     def say(self, message: str) -> None:
         if not self.quiet:
-            # On a terminal, a progress bar may be standing on the current line.
+            # On a terminal, first erase any progress bar on the current line.
             click.echo(("\r\x1b[K" if sys.stderr.isatty() else "") + message, err=True)
 
     @contextmanager
-    def telling_stages(self) -> Iterator[None]:
-        """Print the stages that the library logs, unless a bar shows them."""
-
-        def tell(record: logging.LogRecord) -> bool:
-            if self.progress is None and not self.shows_progress:
-                self.say(record.getMessage())
-            return False  # As a handler's filter, it leaves the handler nothing to emit.
-
-        logger, handler = logging.getLogger("bayesnb"), logging.Handler()
-        level = logger.level
-        handler.addFilter(tell)
+    def showing_log(self) -> Iterator[None]:
+        """Print the library's log of its progress, where standard error is no terminal and so shows no bars."""
+        handler, level = logging.StreamHandler(), logger.level
+        # Decided for each line, because flags after the command's name have not been parsed yet.
+        handler.addFilter(lambda record: self.progress is None and not self.quiet and not self.shows_progress)
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         try:
@@ -60,12 +56,11 @@ class Console:
             logger.removeHandler(handler)
             logger.setLevel(level)
 
-    def warn(self, warning: Warning | str, *location: Any) -> None:
-        """A stand-in for `warnings.showwarning` that prints the words and no source line."""
-        message = str(warning)
-        pattern = re.sub(r"'[^']*'|[\d,]+", "", message)
-        if discard_if_corrupt(message) or message in self.warnings:
+    def warn(self, message: str) -> None:
+        """Print a warning, unless it or many like it have been printed already."""
+        if message in self.warnings:
             return
+        pattern = re.sub(r"'[^']*'|[\d,]+", "", message)
         self._alike[pattern] += 1
         if self._alike[pattern] <= _MOST_ALIKE:
             self.warnings.append(message)
@@ -74,22 +69,22 @@ class Console:
             self.say("Further warnings of that kind are not shown.")
 
     def result(self, sentences: Iterable[str], facts: dict[str, Any]) -> None:
-        """The outcome of a command: in words, or under --json as one object."""
+        """Print a command's outcome: the sentences, or under --json the facts."""
         click.echo(json.dumps(facts, indent=2, allow_nan=False) if self.json else "\n".join(sentences))
 
     def chunks(self, table: "OpenTable") -> Iterator["pd.DataFrame"]:
-        """A table's chunks, with a bar if there are several, and then a word on how it was read."""
+        """Yield a table's chunks, showing progress if there are several. Then say how the file was read."""
         from tqdm import tqdm
 
         shape = "{desc}" if table.grid.share_read is None else "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-        hidden, told = not self.shows_progress or table.grid.is_whole, 0
+        hidden, logged = not self.shows_progress or table.grid.is_whole, 0
         with tqdm(desc=table.name, total=1, bar_format=shape, leave=False, disable=hidden) as bar:
             for chunk in table:
                 yield chunk
                 bar.n = table.grid.share_read or 0
                 bar.set_description_str(f"{table.name}: {table.rows_read:,} rows")
-                if not table.grid.is_whole and table.rows_read >= 2 * told:
-                    logging.getLogger("bayesnb").info(f"Reading {table.name}: {(told := table.rows_read):,} rows.")
+                if not table.grid.is_whole and table.rows_read >= 2 * logged:
+                    logger.info(f"Reading {table.name}: {(logged := table.rows_read):,} rows.")
         self.say(f"Read {table.description()}.")
 
 
@@ -97,18 +92,20 @@ pass_console = click.make_pass_decorator(Console, ensure=True)
 
 
 def console_flags(command: Callable[..., Any]) -> Any:
-    """Flags that may stand before or after a command's name."""
+    """Add the flags of ``Console``, which may come before or after a command's name."""
 
     def remember(context: click.Context, flag: click.Parameter, value: bool | None) -> None:
         if value is not None:
             setattr(context.find_root().ensure_object(Console), str(flag.name), value)
 
-    for names, words in [
-        (["--progress/--no-progress"], "Show progress bars.  [default: on a terminal]"),
-        (["--strict"], "Exit with code 3 if the sampler's diagnostics fail."),
-        (["--json"], "Print the result as JSON."),
-        (["-q", "--quiet"], "Print results and errors only."),
-    ]:
-        flag = click.option(*names, is_flag=True, default=None, expose_value=False, callback=remember, help=words)
+    for names, words in {
+        "--progress/--no-progress": "Show progress bars, or no progress.  [default: bars on a terminal, else lines]",
+        "--strict": "Exit with code 3 if the sampler's diagnostics fail.",
+        "--json": "Print the result as JSON.",
+        "-q --quiet": "Print results and errors only.",
+    }.items():
+        flag = click.option(
+            *names.split(), is_flag=True, default=None, expose_value=False, callback=remember, help=words
+        )
         command = flag(command)
     return command

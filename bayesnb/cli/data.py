@@ -3,8 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -17,60 +16,58 @@ from bayesnb.core.errors import InputError, listed, suggestion
 if TYPE_CHECKING:
     from bayesnb.files.reading.table import OpenTable
 
-_TEXT_FAMILIES = {"word_counts", "word_presence"}
-_NUMERIC_FAMILIES = {"gaussian", "student_t", "multinomial", "poisson"}
-
 column_flags = flag_group(
     "columns",
     "Choosing columns",
-    list_flag("--columns", "Use only these features.", "A,B"),
-    list_flag("--drop", "Leave these out.", "A,B"),
-    list_flag("--numeric", "Read these as numbers, whatever they look like; dates as days.", "A,B"),
+    list_flag("--columns", "Use only these columns as features.", "A,B"),
+    list_flag("--drop", "Leave these columns out.", "A,B"),
+    list_flag("--numeric", "Read these as numbers, whatever they look like. Dates become days.", "A,B"),
     list_flag("--text", "Read these as categories or words, whatever they look like.", "A,B"),
 )
 reading_flags = flag_group(
     "reading",
-    "Reading the file (each is worked out unless given)",
-    list_flag("--id", "Columns that name the rows.", "A,B"),
-    Flag("--missing", "Another spelling of a gap. May be repeated.", multiple=True, metavar="TEXT"),
-    Flag("--unlabelled", "A label that means unknown. May be repeated.", multiple=True, metavar="TEXT"),
-    Flag("--delimiter", "comma, semicolon, tab, bar, space, or one character.", metavar="MARK"),
-    Flag("--decimal", "point or comma.", metavar="MARK"),
-    Flag("--encoding", "Such as utf-8, utf-16 or cp1252.", metavar="NAME"),
-    Flag("--quoting", "With none, quotes are ordinary characters.", type=click.Choice(["standard", "single", "none"])),
-    Flag("--header-line", "The line of the column names; 0 if there is none.", type=int, metavar="N"),
-    Flag("--sheet", "The Excel sheet.", metavar="NAME"),
+    "Reading the file (the layout is detected unless you give it)",
+    list_flag("--id", "Columns that identify the rows, and are not features.", "A,B"),
+    Flag("--missing", "A value that means missing, such as -999. May be repeated.", "TEXT", multiple=True),
+    Flag("--unlabelled", "A label that means that the class is unknown. May be repeated.", "TEXT", multiple=True),
+    Flag("--delimiter", "What separates cells: comma, semicolon, tab, bar, space, or one character.", "MARK"),
+    Flag("--decimal", "The decimal mark: point or comma.", "MARK"),
+    Flag("--encoding", "The text encoding, such as utf-8, utf-16 or cp1252.", "NAME"),
+    Flag(
+        "--quoting",
+        "How cells are quoted. With none, quotes are ordinary characters.",
+        type=click.Choice(["standard", "single", "none"]),
+    ),
+    Flag("--header-line", "The line that holds the column names, or 0 if there is none.", "N", type=int),
+    Flag("--sheet", "The sheet to read from an Excel workbook.", "NAME"),
     Flag(
         "--ragged",
-        "For rows of the wrong length.  [default: refuse]",
+        "What to do with a row that has too few or too many cells.  [default: refuse]",
         type=click.Choice(["refuse", "pad", "skip"]),
     ),
-    Flag("--number-repeats", "Call a second column x 'x_2'.", is_flag=True),
+    Flag("--number-repeats", "Number repeated column names, so that a second x becomes x_2.", is_flag=True),
 )
 
 
-@contextmanager
-def open_data(data: str, **settings: Any) -> Iterator["OpenTable"]:
-    """A file, standard input or a built-in table, which is read as a file is, so that every flag applies.
-
-    `settings` are the fields of `ReadOptions` and of `Hints`.
-    """
+def open_data(data: str, **settings: Any) -> AbstractContextManager["OpenTable"]:
+    """Open DATA. ``settings`` are fields of ``ReadOptions`` and of ``Hints``."""
     from bayesnb.files.reading.options import Hints, ReadOptions
     from bayesnb.files.reading.table import open_table
 
-    source: Any = data
-    if _is_built_in(data):
-        source = io.StringIO(load_builtin(data)[0].to_csv(index=False))
-        source.name = data
-    else:
-        _require_known(data)
     hints = {field.name: settings.pop(field.name) for field in fields(Hints) if field.name in settings}
-    with open_table(source, ReadOptions(**settings), Hints(**hints)) as table:
-        yield table
+    return open_table(_source(data), ReadOptions(**settings), Hints(**hints))
+
+
+def columns_of(data: str, reading: dict[str, Any]) -> list[str]:
+    """The names of DATA's columns."""
+    from bayesnb.files.reading.options import ReadOptions
+    from bayesnb.files.reading.table import column_names
+
+    return column_names(_source(data), ReadOptions(**reading))
 
 
 def target_of(data: str, target: str | None, reading: dict[str, Any]) -> str:
-    """The column of labels. That of a file is never guessed, but the error shows what there is."""
+    """The name of the column of labels. It is never guessed for a file, but the error lists the file's columns."""
     if target is not None:
         return target
     if _is_built_in(data):
@@ -79,49 +76,17 @@ def target_of(data: str, target: str | None, reading: dict[str, Any]) -> str:
     raise InputError(f"Name the column of class labels with --target. {data} has {listed(names, most=30)}.")
 
 
-def columns_of(data: str, reading: dict[str, Any]) -> list[str]:
-    """The names of a file's or a built-in table's columns."""
+def _source(data: str) -> str | io.StringIO:
+    """What the reader should open. A built-in table becomes CSV text, so that every flag applies to it too."""
     if _is_built_in(data):
-        return list(load_builtin(data)[0].columns)
-    from bayesnb.files.reading.options import ReadOptions
-    from bayesnb.files.reading.table import column_names
-
-    _require_known(data)
-    return list(column_names(data, ReadOptions(**reading)))
-
-
-def as_chosen(columns: dict[str, Any], family: Any) -> dict[str, Any]:
-    """Reading options for training: a column that was given a family is read as that family needs."""
-    families = family if isinstance(family, dict) else {}
-    numeric = [column for column, name in families.items() if name in _NUMERIC_FAMILIES]
-    text = [column for column, name in families.items() if name in _TEXT_FAMILIES]
-    return columns | {
-        "numeric": (*columns.get("numeric", ()), *numeric),
-        "text": (*columns.get("text", ()), *text),
-        "kept": [column for column, name in families.items() if name != "auto"],
-    }
-
-
-def as_trained(model: Any) -> dict[str, Any]:
-    """Reading options for a fitted model, so that a few new rows cannot change a column's type."""
-    from bayesnb.estimator.classifier import fitted
-
-    if not hasattr(model, "feature_names_in_"):
-        raise InputError(
-            "This model was fitted on columns without names, which cannot be matched with a file's. "
-            "Fit it on a data frame, or use it from Python."
-        )
-    learned = fitted(model)
-    related = [column for relations in learned.relations for column in relations.columns]
-    return {"columns": tuple(model.families_), "trained": learned.layout.schema, "optional": related}
-
-
-def _require_known(data: str) -> None:
-    """A bare word that is no file was most likely meant as a built-in name."""
-    if re.fullmatch(r"\w[\w-]*", data) and not os.path.exists(data):
+        text = io.StringIO(load_builtin(data)[0].to_csv(index=False))
+        text.name = data
+        return text
+    if re.fullmatch(r"\w[\w-]*", data) and not os.path.exists(data):  # Probably a misspelt built-in name.
         raise InputError(
             f"There is no file {data}, and the built-in data are {listed(NAMES)}.{suggestion(data, NAMES)}"
         )
+    return data
 
 
 def _is_built_in(data: str) -> bool:

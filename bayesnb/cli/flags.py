@@ -1,4 +1,4 @@
-"""Groups of flags, each of which reaches a command as one dictionary and has a heading in `--help`."""
+"""The commands' flags. Each group of them has a heading in `--help`, and reaches its command as one dictionary."""
 
 import csv
 from collections.abc import Callable
@@ -9,33 +9,32 @@ import click
 
 
 class Flag(click.Option):
-    """A flag of a group. It has no default, so that the library's own defaults are the only ones."""
+    """A flag of a group. It has no default of its own, so the library's default applies unless it is given."""
 
     heading: str
 
-    def __init__(self, names: str, help: str, **details: Any) -> None:
-        super().__init__(names.split(), help=help, default=None, **details)
+    def __init__(self, names: str, help: str, metavar: str | None = None, **details: Any) -> None:
+        super().__init__(names.split(), help=help, metavar=metavar, default=None, **details)
 
 
 class Command(click.Command):
-    """Lists each group of flags under its own heading."""
+    """A command whose `--help` lists each group of flags under its own heading."""
 
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for flag in self.get_params(context):
             if isinstance(flag, click.Option) and (record := flag.get_help_record(context)):
-                sections.setdefault(flag.heading if isinstance(flag, Flag) else "Options", []).append(record)
+                sections.setdefault(getattr(flag, "heading", "Options"), []).append(record)
         for heading, records in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(records, col_max=26)
 
 
 def flag_group(keyword: str, heading: str, *flags: Flag) -> Callable[[click.Command], click.Command]:
-    """Add flags to a command, whose function gets those that were given under `keyword`."""
+    """Add flags to a command. Its function receives the values that were given, as the dictionary `keyword`."""
 
     def attach(command: click.Command) -> click.Command:
-        function = command.callback
-        assert function is not None
+        function: Any = command.callback
 
         @wraps(function)
         def gathered(**arguments: Any) -> Any:
@@ -53,7 +52,7 @@ def flag_group(keyword: str, heading: str, *flags: Flag) -> Callable[[click.Comm
 
 
 def items(values: tuple[str, ...]) -> tuple[str, ...]:
-    """The items of a flag that may be repeated and may hold a list. Double quotes protect a comma.
+    """Split each value of a repeated flag at its commas, except at those within double quotes.
 
     >>> items(("a, b", '"mass, kg"'))
     ('a', 'b', 'mass, kg')
@@ -63,12 +62,11 @@ def items(values: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def list_flag(names: str, help: str, metavar: str, parse: Callable[[tuple[str, ...]], Any] = tuple) -> Flag:
-    def convert(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> Any:
-        return parse(items(values)) if values else None
-
-    return Flag(names, help, metavar=metavar, multiple=True, callback=convert)
-
-
-def spelt(keyword: str) -> str:
-    """A keyword of the library as its flag."""
-    return "--" + keyword.replace("_", "-")
+    """A flag that takes a comma-separated list, and may be repeated. ``parse`` receives all its items."""
+    return Flag(
+        names,
+        help,
+        metavar,
+        multiple=True,
+        callback=lambda context, flag, values: parse(items(values)) if values else None,
+    )

@@ -1,4 +1,4 @@
-"""`bayesnb predict`."""
+"""The commands that ask a saved model about some rows and give a table: `predict` and the four questions."""
 
 from collections.abc import Iterable, Iterator
 from itertools import compress
@@ -7,54 +7,42 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import bayesnb
-from bayesnb.cli.console import Console, console_flags, pass_console
-from bayesnb.cli.data import reading_flags
-from bayesnb.cli.flags import Command, Flag, flag_group
-from bayesnb.cli.saved import Classes, absent_flag, chunks_for, file_flag, trusted_model, write_table
+from bayesnb.cli.data import columns_of, reading_flags
+from bayesnb.cli.flags import Flag, flag_group, items
+from bayesnb.cli.saved import Classes, Query, found_target_flag, query_command
 from bayesnb.cli.settings import class_prior_flag
 from bayesnb.core.errors import InputError, warn
+from bayesnb.files.outputs import check_writable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_CELLS_AT_ONCE = 2_000_000  # Of output, which for many classes is far wider than the input.
-_MOSTLY = 0.5  # The share of novel rows past which the file is more likely at fault than its rows.
-
-decision_flags = flag_group(
-    "policy",
-    "Decisions",
-    Flag("--prob", "The mass of the credible intervals.  [default: 0.9]", type=float, metavar="P"),
-    Flag("--novelty", "A row is novel below this tail probability.  [default: 0.01]", type=float, metavar="P"),
-    Flag("--threshold", "Abstain unless some class is this probable.", type=float, metavar="P"),
-    Flag("--coverage", "Add sets of classes, which hold each true class this often.", type=float, metavar="P"),
-    Flag("--marginal-sets", "Smaller sets, which reach --coverage only over all rows.", is_flag=True),
-    Flag("--costs", "A table with a row for each true class and a column for each decision.", metavar="FILE"),
-    class_prior_flag("Class weights for a population unlike the training rows."),
-)
+_CELLS_AT_ONCE = 2_000_000  # Of output. With many classes it is far wider than the input, so a chunk is split.
+_MOSTLY = 0.5  # When a larger share of the rows is novel, the file is more likely at fault than its rows.
 
 
 @reading_flags
-@decision_flags
-@click.command(cls=Command, short_help="Classify new rows with a saved model.")
-@click.argument("model_path", metavar="MODEL")
-@click.argument("data")
-@file_flag
-@absent_flag
-@console_flags
-@pass_console
-def predict(
-    console: Console,
-    model_path: str,
-    data: str,
-    output: str,
-    absent_as_gaps: bool,
-    policy: dict[str, Any],
-    reading: dict[str, Any],
-) -> None:
+@flag_group(
+    "policy",
+    "Decisions",
+    Flag("--prob", "The probability that each credible interval holds.  [default: 0.9]", "P", type=float),
+    Flag("--novelty", "Call a row novel if its tail probability is below this.  [default: 0.01]", "P", type=float),
+    Flag("--threshold", "Abstain unless some class has at least this probability.", "P", type=float),
+    Flag("--coverage", "Add prediction sets that hold the true class this often, in each class.", "P", type=float),
+    Flag(
+        "--marginal-sets",
+        "Make smaller sets, which reach --coverage over all rows but not in each class.",
+        is_flag=True,
+    ),
+    Flag("--costs", "A table of costs, with a row for each true class and a column for each decision.", "FILE"),
+    class_prior_flag("The classes' shares in the new population, if they differ from those in training."),
+)
+@query_command("Classify new rows with a saved model.")
+def predict(query: Query, policy: dict[str, Any]) -> None:
     """Classify the rows of DATA with a saved MODEL.
 
     Gives a row for each row of DATA, in order: its identifiers, the prediction, the class
-    probabilities, and the reasons not to trust them. DATA may be larger than memory.
+    probabilities, and any reason not to trust them. DATA may be larger than memory.
 
     \b
     Examples:
@@ -63,28 +51,41 @@ def predict(
       bayesnb predict penguins.nc new.csv --coverage 0.9 --absent-as-gaps
       cat new.csv | bayesnb predict penguins.nc - --json
     """
-    model = trusted_model(console, model_path, output, [data, policy.get("costs", "")])
-    policy = _in_terms_of(model, policy)
-    with chunks_for(console, model, data, absent_as_gaps, reading) as chunks:
-        write_table(console, _predictions(model, chunks, policy), output)
+    labels = Classes(query.model.classes_.tolist())
+    if isinstance(prior := policy.get("class_prior"), dict):
+        policy["class_prior"] = {labels.get(name, name): weight for name, weight in prior.items()}
+    if path := policy.get("costs"):
+        check_writable(query.output, [path])
+        true_class = columns_of(path, {"columns": labels})[0] or "column_1"
+        costs = bayesnb.read_table(path, id=true_class, columns=labels, numeric=labels)
+        policy["costs"] = costs.rename(index=labels, columns=labels)
+    with query.chunks() as chunks:
+        query.write(_predictions(query.model, chunks, **policy))
 
 
-def _predictions(model: Any, chunks: Iterable["pd.DataFrame"], policy: dict[str, Any]) -> Iterator["pd.DataFrame"]:
-    step, rows, novel = max(_CELLS_AT_ONCE // (4 * len(model.classes_) + 10), 1), 0, 0
-    coverage, by_class = policy.pop("coverage", None), not policy.pop("marginal_sets", False)
-    if coverage is None and not by_class:
+def _predictions(
+    model: Any,
+    chunks: Iterable["pd.DataFrame"],
+    coverage: float | None = None,
+    marginal_sets: bool = False,
+    **policy: Any,
+) -> Iterator["pd.DataFrame"]:
+    """Yield ``predict_table`` in pieces, with prediction sets if there is a ``coverage``."""
+    from bayesnb.core.arrays import spans
+
+    if coverage is None and marginal_sets:
         raise InputError("--marginal-sets needs --coverage, such as --coverage 0.9.")
     if coverage is not None and not hasattr(model, "predict_set"):
         raise InputError("A plug-in model has no prediction sets. Fit a Bayesian classifier, or leave --coverage out.")
-    for chunk in chunks:
-        for start in range(0, len(chunk), step):
-            some = chunk.iloc[start : start + step]
-            piece = model.predict_table(some, **policy)
-            rows, novel = rows + len(piece), novel + int(piece["novel"].sum())
-            if coverage is not None:
-                sets = model.predict_set(some, coverage, by_class=by_class, class_prior=policy.get("class_prior"))
-                piece = _with_sets(piece, sets)
-            yield piece
+    step, rows, novel = _CELLS_AT_ONCE // (4 * len(model.classes_) + 10), 0, 0
+    for some in (chunk.iloc[span] for chunk in chunks for span in spans(len(chunk), step)):
+        piece = model.predict_table(some, **policy)
+        rows += len(piece)
+        novel += piece["novel"].sum()
+        if coverage is not None:
+            sets = model.predict_set(some, coverage, by_class=not marginal_sets, class_prior=policy.get("class_prior"))
+            piece = _with_sets(piece, sets)
+        yield piece
     if novel > _MOSTLY * rows and policy.get("novelty", 0) < _MOSTLY / 2:
         warn(
             f"{novel:,} of {rows:,} rows are novel, unlike every class, so their probabilities mean little. "
@@ -93,22 +94,86 @@ def _predictions(model: Any, chunks: Iterable["pd.DataFrame"], policy: dict[str,
 
 
 def _with_sets(table: "pd.DataFrame", sets: Any) -> "pd.DataFrame":
-    """Each row's set after its prediction, for people, and a column for each class at the end, for programs."""
+    """Add each row's set as text after its prediction, and as a Boolean column for each class at the end."""
     names = [name.partition("_")[2] for name in table.columns if name.startswith("probability_")]
     table.insert(1, "prediction_set", [" | ".join(compress(names, row)) for row in sets])
     return table.assign(**{f"in_set_{name}": held for name, held in zip(names, sets.T, strict=True)})
 
 
-def _in_terms_of(model: Any, policy: dict[str, Any]) -> dict[str, Any]:
-    """The policy with the model's own labels, and with the cost file read."""
-    labels, policy = Classes(model.classes_.tolist()), dict(policy)
-    if isinstance(prior := policy.get("class_prior"), dict):
-        policy["class_prior"] = {labels.get(name, name): weight for name, weight in prior.items()}
-    if "costs" in policy:
-        from bayesnb.files.reading.options import ReadOptions
-        from bayesnb.files.reading.table import column_names
+@reading_flags
+@query_command("Rank a saved model's columns by importance.")
+@found_target_flag
+def importance(query: Query, target: str | None) -> None:
+    """Rank the columns of a saved MODEL by how much each improves its log score on DATA, in nats.
 
-        true_class = column_names(policy["costs"], ReadOptions(columns=list(labels)))[0] or "column_1"
-        costs = bayesnb.read_table(policy["costs"], id=true_class, columns=list(labels), numeric=list(labels))
-        policy["costs"] = costs.rename(index=labels, columns=labels)
-    return policy
+    If DATA has no column of labels, the model's own probabilities are used in their place.
+
+    \b
+    Examples:
+      bayesnb importance penguins.nc penguins.csv
+    """
+    query.write([query.model.importance(*query.labelled_rows(target))])
+
+
+@reading_flags
+@query_command("Show which way each column moves a saved model's probabilities.")
+@click.option("--columns", multiple=True, metavar="A,B", help="The columns to vary.  [default: all but texts]")
+def effects(query: Query, columns: tuple[str, ...]) -> None:
+    """Give the partial dependence of a saved MODEL's probabilities on each column.
+
+    One column at a time is set to each of its usual values, and each class's probability is averaged over the rows of
+    DATA. The output's "difference" is the change from the column's median or commonest level. A Bayesian model adds
+    90% intervals. The effects describe the model, and are not causal.
+
+    \b
+    Examples:
+      bayesnb effects penguins.nc penguins.csv --columns bill_length_mm,island
+    """
+    import pandas as pd
+
+    with query.chunks() as chunks:
+        rows = pd.concat(chunks)
+    found = query.model.effects(rows, items(columns) or None)
+    # In a column that also holds numbers, True would be written as 1.
+    found["value"] = found["value"].map(lambda value: str(value) if isinstance(value, bool) else value)
+    query.write([found])
+
+
+@reading_flags
+@query_command("Project rows on the directions that best separate the classes.")
+def discriminant_coordinates(query: Query) -> None:
+    """Project the rows of DATA on the directions that best separate the classes of a saved MODEL.
+
+    \b
+    Examples:
+      bayesnb discriminant-coordinates penguins.nc penguins.csv -o coordinates.csv
+    """
+    import pandas as pd
+
+    with query.chunks() as chunks:
+        pieces = (pd.DataFrame(query.model.discriminant_coordinates(chunk), chunk.index) for chunk in chunks)
+        query.write(piece.rename(columns=lambda j: f"coordinate_{j + 1}") for piece in pieces)
+
+
+@reading_flags
+@query_command("Say which missing value in each row is most worth measuring.")
+def next_measurement(query: Query) -> None:
+    """For each missing value in DATA, give the expected information about the class from measuring it.
+
+    The figures are in nats, and need a Bayesian MODEL. The output's "measure_next" names each row's best column.
+
+    \b
+    Examples:
+      bayesnb next-measurement penguins.nc partial.csv
+      bayesnb next-measurement penguins.nc first-visit.csv --absent-as-gaps
+    """
+    if not hasattr(query.model, "next_measurement"):
+        raise InputError("A plug-in model cannot say what to measure next. Fit it with --method bayesian.")
+    with query.chunks() as chunks:
+        query.write(_with_best(query.model.next_measurement(chunk)) for chunk in chunks)
+
+
+def _with_best(information: "pd.DataFrame") -> "pd.DataFrame":
+    best = information.fillna(-1).idxmax(axis=1).where(information.notna().any(axis=1), "")
+    information.insert(0, "measure_next", best.to_numpy(), allow_duplicates=True)
+    return information

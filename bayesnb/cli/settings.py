@@ -1,7 +1,6 @@
-"""The classifiers' settings as flags of the same names."""
-
 import json
 import re
+from collections.abc import Callable
 from dataclasses import fields
 from importlib import import_module
 from typing import Any
@@ -51,7 +50,7 @@ def _prior_fields(context: click.Context, flag: click.Parameter, given: tuple[st
 
 
 def with_prior_fields(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings, with those of --prior-field inside the prior."""
+    """The settings, with the prior replaced by an instance that has the values of --prior-field."""
     settings = dict(settings)
     if given := settings.pop("prior_field", None):
         from bayesnb.bayesian.priors import PRIORS
@@ -65,34 +64,30 @@ def with_prior_fields(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def groups_flag() -> Flag:
-    words = "Rows that share a value of this column are held out together.  [default: an identifier that repeats]"
-    return Flag("--groups", words, metavar="COLUMN|none")
+    words = "Hold out together the rows that share a value of this column.  [default: an identifier that repeats]"
+    return Flag("--groups", words, "COLUMN|none")
 
 
 def positive_flag() -> Flag:
-    return Flag("--positive", "Of two classes, the event.  [default: the rarer]", metavar="LABEL")
+    return Flag("--positive", "Which of two classes is the event.  [default: the rarer]", "LABEL")
 
 
 def class_prior_flag(help: str) -> Flag:
     return list_flag("--class-prior", help, "uniform|LABEL=P,...", _class_prior)
 
 
-def _choice(*names: str) -> dict[str, Any]:
-    return {"type": click.Choice(names)}
-
-
-def _registered(module: str, registry: str) -> dict[str, Any]:
-    """A choice among a registry's names. It is imported only when the flag is given, so that --help stays quick."""
+def _registered(module: str, registry: str) -> Callable[..., Any]:
+    """A callback that accepts only a registry's names. It imports the registry late, so that --help stays quick."""
 
     def check(context: click.Context, flag: click.Parameter, name: str | None) -> Any:
         return name and click.Choice(list(getattr(import_module(module), registry))).convert(name, flag, context)
 
-    return {"callback": check, "metavar": "NAME"}
+    return check
 
 
 def seed_flag() -> Flag:
-    words = "The same seed gives the same answer.  [default: 0]"
-    return Flag("--seed --random-state random_state", words, type=click.IntRange(0, 2**32 - 1), metavar="N")
+    words = "The random seed. The same seed gives the same answer.  [default: 0]"
+    return Flag("--seed --random-state random_state", words, "N", type=click.IntRange(0, 2**32 - 1))
 
 
 model_flags = flag_group(
@@ -100,42 +95,50 @@ model_flags = flag_group(
     "The model",
     list_flag(
         "--family",
-        "auto (the default), gaussian, student_t, bernoulli, categorical, multinomial, poisson, "
-        "word_counts or word_presence.",
+        "The distribution of all columns, or of each named one: gaussian, student_t, bernoulli, categorical, "
+        "multinomial, poisson, word_counts or word_presence. auto goes by a column's type, and makes numbers "
+        "gaussian.  [default: auto]",
         "NAME|COLUMN=NAME,...",
         _family,
     ),
     Flag(
         "--covariance",
-        "full, diagonal (naive Bayes), tied or factor. auto is full, or factor for a wide table.  [default: auto]",
-        **_registered("bayesnb.families.continuous.forms", "FORMS"),
+        "The form of the classes' covariances: full, diagonal (naive Bayes), tied or factor. auto is full, or a "
+        "simpler form where the table calls for one.  [default: auto]",
+        "NAME",
+        callback=_registered("bayesnb.families.continuous.forms", "FORMS"),
     ),
-    class_prior_flag("Fix the class weights.  [default: learned]"),
-    Flag("--tokenizer", "A regular expression that matches a word.", metavar="REGEX"),
-    Flag("--smoothing", "Plug-in: added to every count.  [default: 0]", type=float, metavar="S"),
-    Flag("--shrinkage", "Plug-in: from 0 to 1, towards a diagonal.  [default: 0]", type=float, metavar="S"),
+    class_prior_flag("Fix the classes' prior probabilities.  [default: learned from the rows]"),
+    Flag("--tokenizer", "A regular expression that matches one word of a text.", "REGEX"),
+    Flag("--smoothing", "Plug-in: a pseudo-count that is added to every count.  [default: 0]", "S", type=float),
+    Flag("--shrinkage", "Plug-in: shrink covariances towards a diagonal, from 0 to 1.  [default: 0]", "S", type=float),
     Flag(
         "--prior",
         "Bayesian: hierarchical, independent, conjugate or jeffreys.  [default: hierarchical]",
-        **_registered("bayesnb.bayesian.priors", "PRIORS"),
+        "NAME",
+        callback=_registered("bayesnb.bayesian.priors", "PRIORS"),
     ),
     Flag(
         "--prior-field",
-        "Bayesian: a field of the prior. May be repeated.",
-        metavar="NAME=VALUE",
+        "Bayesian: set a hyperparameter of the prior. May be repeated.",
+        "NAME=VALUE",
         multiple=True,
         callback=_prior_fields,
     ),
     Flag(
         "--evidence",
-        "Bayesian: weigh several views of the rows, or use the one model.  [default: auto]",
-        **_choice("auto", "pooled", "model"),
+        "Bayesian: pool the model with other simple ones, or use the model alone.  [default: auto]",
+        type=click.Choice(["auto", "pooled", "model"]),
     ),
     Flag("--semi-supervised", "Bayesian: also learn from rows with no label.", is_flag=True),
-    Flag("--predictive", "Bayesian: what is averaged over draws.  [default: mean]", **_choice("mean", "joint")),
-    Flag("--chains", "Bayesian.  [default: 4]", type=int, metavar="N"),
-    Flag("--warmup", "Bayesian: tuning steps in each chain.", type=int, metavar="N"),
-    Flag("--draws", "Bayesian: draws kept from each chain.  [default: 1000]", type=int, metavar="N"),
-    Flag("--device", "Bayesian.  [default: auto]", **_choice("auto", "cpu", "gpu")),
+    Flag(
+        "--predictive",
+        "Bayesian: average the draws' class probabilities (mean) or their joint densities (joint).  [default: mean]",
+        type=click.Choice(["mean", "joint"]),
+    ),
+    Flag("--chains", "Bayesian: the number of chains.  [default: 4]", "N", type=int),
+    Flag("--warmup", "Bayesian: warm-up iterations in each chain.  [default: what the model needs]", "N", type=int),
+    Flag("--draws", "Bayesian: draws kept from each chain.  [default: 1000]", "N", type=int),
+    Flag("--device", "Bayesian: where to sample.  [default: auto]", type=click.Choice(["auto", "cpu", "gpu"])),
     seed_flag(),
 )

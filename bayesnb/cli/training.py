@@ -1,14 +1,16 @@
-"""What `fit` and `compare` share: training rows, read as the model's settings need."""
-
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from bayesnb.cli.data import as_chosen, open_data
+from bayesnb.cli.data import open_data
 
 if TYPE_CHECKING:
     from bayesnb.files.reading.table import OpenTable
 
 NO_GROUPS = "none"
+_READ_AS = {  # The reading option that each family needs.
+    "numeric": ("gaussian", "student_t", "multinomial", "poisson"),
+    "text": ("word_counts", "word_presence"),
+}
 
 
 def open_training(
@@ -20,11 +22,22 @@ def open_training(
     reading: dict[str, Any],
     weights: str | None = None,
 ) -> AbstractContextManager["OpenTable"]:
-    """The frames record `groups`, a column's name or "none", so the library need not be told of it."""
-    hints: dict[str, Any] = {"keep_unlabelled": settings.get("semi_supervised", False), "weights": weights}
-    if groups == NO_GROUPS:
-        hints["groups"] = False
-    elif groups:  # Read as an identifier, since it is no feature.
-        hints["groups"] = groups
-        reading = reading | {"id": (*reading.get("id", ()), groups)}
-    return open_data(data, target=target, **hints, **reading, **as_chosen(columns, settings.get("family")))
+    """Open training rows. A column that the ``settings`` give a family is kept, and is read as that family needs.
+
+    ``groups`` is a column's name or "none". The frames record it, so it need not be passed to the library again.
+    """
+    options = reading | columns
+    families = settings["family"] if isinstance(settings.get("family"), dict) else {}
+    for option, needing in _READ_AS.items():
+        options[option] = [*options.get(option, ()), *(column for column in families if families[column] in needing)]
+    if groups and groups != NO_GROUPS:  # Read as an identifier, so that it is not a feature.
+        options["id"] = [*options.get("id", ()), groups]
+    return open_data(
+        data,
+        **options,
+        target=target,
+        kept=[column for column in families if families[column] != "auto"],
+        groups=False if groups == NO_GROUPS else groups,
+        weights=weights,
+        keep_unlabelled=settings.get("semi_supervised", False),
+    )

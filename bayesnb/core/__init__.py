@@ -1,1 +1,1 @@
-"""Tables, labels, errors and limits: what every layer shares."""
+"""What every layer shares: tables, labels, errors, limits and array operations."""

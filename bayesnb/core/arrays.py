@@ -1,4 +1,4 @@
-"""Array types, and the few array operations that NumPy leaves to its users."""
+"""Type aliases for arrays, and a few array operations that NumPy lacks."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +19,7 @@ def spans(total: int, size: int) -> list[slice]:
 
 def groups(codes: Integers, count: int) -> list[Integers]:
     """The positions of each code from 0 to ``count - 1``, in their original order."""
-    order = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")  # Small types sort by radix.
+    order = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")  # NumPy radix-sorts small types.
     return np.split(order, np.cumsum(np.bincount(codes, minlength=count))[:-1])
 
 
@@ -48,7 +48,7 @@ def patterns(mask: Mask) -> Iterator[tuple[Mask, Integers]]:
 
 
 def placed(values: Floats, position: Integers, length: int, axis: int = 0) -> Floats:
-    """Zeros, ``length`` long on one axis, with ``values`` at the given positions."""
+    """An array of zeros that is ``length`` long on ``axis``, with ``values`` at the given positions on that axis."""
     shape = list(values.shape)
     shape[axis] = length
     result = np.zeros(shape)
@@ -79,7 +79,7 @@ def outer(vectors: Floats) -> Floats:
 
 
 def cholesky(matrices: Floats) -> Floats:
-    """Lower Cholesky factors of matrices that are positive definite up to rounding."""
+    """Lower Cholesky factors. If rounding has left a matrix singular, its diagonal is raised by the rounding error."""
     try:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
@@ -90,7 +90,10 @@ def cholesky(matrices: Floats) -> Floats:
 
 
 def lower_inverse(lower: Floats) -> Floats:
-    """Inverses of a stack of lower triangular matrices, by halving: a third of a general inverse's time."""
+    """Inverses of a stack of lower triangular matrices, by recursion on 2 × 2 blocks.
+
+    NumPy has no triangular inverse for stacks, and its general one is slower.
+    """
     size = lower.shape[-1]
     if size == 1:
         return 1 / lower

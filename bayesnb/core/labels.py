@@ -1,4 +1,4 @@
-"""Class labels, row weights and fixed class probabilities, checked and put in order."""
+"""Validation of class labels, row weights, groups and fixed class probabilities."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Labels:
 
     @classmethod
     def of(cls, y: Any, weights: Floats | None = None) -> "Labels":
-        # Beside a gap, strings are compared as objects. Alone, pandas 2 compares them only up to a NUL.
+        # pandas 2 compares an array of nothing but strings only up to their first NUL. The appended NaN prevents that.
         codes, distinct = pd.factorize(np.append(y, np.nan) if y.dtype == object else y)
         codes = codes[: len(y)]
         if len(codes) and codes.min() < 0:
@@ -89,7 +89,7 @@ def as_weights(sample_weight: Any, rows: int) -> Floats | None:
 
 
 def warn_of_shares(weights: Floats | None) -> None:
-    """Weights that were scaled to sum to one make a whole table count as one row."""
+    """Warn of weights that seem to be normalised. They are frequencies, so a sum of one counts as a single row."""
     if weights is not None and weights.max(initial=0) < 1 and 0 < weights.sum() <= len(weights) / 2:
         warn(
             f"The sample weights sum to {weights.sum():.3g}, and they count rows, so these {len(weights):,} rows are "
@@ -98,7 +98,7 @@ def warn_of_shares(weights: Floats | None) -> None:
 
 
 def as_groups(groups: Any, rows: int) -> NDArray[Any]:
-    """Each row's group, whose rows are held out together."""
+    """``groups`` as a vector with one entry a row. The rows of a group are held out together."""
     groups = np.asarray(groups)
     if groups.shape != (rows,) or pd.isna(groups).any():
         raise InputError(f"groups must name a group for each of the {rows:,} rows, with no gaps.")
@@ -114,7 +114,7 @@ def ordered(labels: NDArray[Any]) -> NDArray[Any]:
 
 
 def united(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    """The classes of two sets of rows."""
+    """The sorted union of two arrays of classes."""
     if not len(first) or not len(second):
         return first if len(first) else second
     kinds = {first.dtype.kind, second.dtype.kind}
@@ -139,7 +139,7 @@ def label_codes(y: Any, rows: int, classes: NDArray[Any]) -> Integers:
 
 
 def marks_of_no_label(labels: Collection[str]) -> frozenset[str]:
-    """What spreadsheets, SAS and Stata write for a label that is missing. Beside other punctuation, "." is a class."""
+    """What spreadsheets, SAS and Stata write for a missing label. "." is a class if other labels are punctuation."""
     is_punctuation = any(label in labels for label in ",;:!")
     return SPREADSHEET_ERRORS | {"#N/A"} | (set() if is_punctuation else {"."})
 
@@ -161,13 +161,13 @@ def _require_plain_labels(classes: list[Any]) -> None:
 
 
 def require_classes(classes: NDArray[Any], counts: Floats, whole_table: bool) -> None:
-    """Refuse a target that is a measurement, has too many classes, or has labels that are none."""
+    """Refuse a target that looks continuous, has too many classes, or holds a mark of a missing label."""
     _require_plain_labels(classes.tolist())
     numbers = pd.to_numeric(pd.Series(classes, dtype=object), errors="coerce").to_numpy(dtype=np.float64)
     if classes.dtype.kind == "f" and np.isinf(numbers).any():
         raise InputError("y holds an infinite value. Leave those rows out, or label them.")
     if len(classes) and classes.dtype.kind not in "mM" and np.isfinite(numbers).all():
-        lone = np.mean(counts == 1)  # Measurements seldom repeat; classes do.
+        lone = np.mean(counts == 1)  # The share of values seen once, which is high for a measurement.
         if np.any(numbers % 1):
             continuous = (len(classes) > 5 and lone > 0.5) or (len(classes) > 20 and lone > 0.1)
         else:

@@ -6,16 +6,18 @@ from pathlib import Path
 
 from bayesnb.core.errors import InputError
 
-FEWEST_ROWS = 5  # Behind any number that cross-validation leaves in a model file: a published table's smallest cell.
-# docs/large-data.md gives the cost of a fit at each of these.
+# The fewest rows behind any number that cross-validation leaves in a model file, so that none reveals a row. It is the
+# usual rule for the smallest cell of a published table.
+FEWEST_ROWS = 5
+# docs/large-data.md gives the cost of a fit at each of the next four limits.
 CLASSES = 10_000
-BAYESIAN_CLASSES = 2_000  # Past it, the rows that are held out grow with the classes, and their cost with the square.
+BAYESIAN_CLASSES = 2_000  # With more, the held-out rows grow with the classes, and their cost with its square.
 CORRELATED_COLUMNS = 5_000
 SAMPLED_CORRELATED_COLUMNS = 150
 MEMORY_SHARE = 0.75  # The rest is for the user's own data and other programs.
 
 FACTOR = "Use the Bayesian classifier with covariance='factor' (--covariance factor), which takes any width."
-DIAGONAL = "Use the plug-in classifier with covariance='diagonal' (--covariance diagonal), which holds the least."
+DIAGONAL = "Use the plug-in classifier with covariance='diagonal' (--covariance diagonal), which needs least memory."
 
 
 def machine_memory() -> int:
@@ -29,9 +31,9 @@ def machine_memory() -> int:
 
 
 def require_memory(numbers: float, purpose: str, remedy: str) -> None:
-    """Refuse to hold so many float64 numbers if they would not fit."""
+    """Refuse a job whose float64 ``numbers`` would take more than ``MEMORY_SHARE`` of the machine's memory."""
     needed = 8 * numbers
-    if needed < 1 << 26:  # Any machine has this much, so it is not asked.
+    if needed < 1 << 26:  # Any machine has this much, so the system need not be asked.
         return
     allowed = MEMORY_SHARE * machine_memory()
     if needed > allowed:
@@ -42,7 +44,10 @@ def require_memory(numbers: float, purpose: str, remedy: str) -> None:
 
 
 def require_rows_held(cells: int) -> None:
-    """Refuse statistics that are rows, because they are wide or have gaps, if a fit could not work on them."""
+    """Refuse to keep so many cells of rows if a fit, which needs about six numbers for each, would run out of memory.
+
+    Rows are kept in place of their moments when a table is wide or has gaps.
+    """
     require_memory(6 * cells, "The rows, which this covariance has to keep,", f"Train on fewer rows. Or: {DIAGONAL}")
 
 

@@ -1,4 +1,4 @@
-"""What a model file may hold: frozen dataclasses, each under a tag that outlives the name of its class."""
+"""The dataclasses that a model file may hold. A file knows each by a fixed tag, so the class can be renamed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -11,6 +11,8 @@ Upgrade = Callable[[Stored], tuple[str, Stored]]  # From a record's fields to it
 
 @dataclass(frozen=True)
 class Record:
+    """How one dataclass is saved: its tag, the class, the names of its saved fields, and ``unpack`` as in ``saved``."""
+
     tag: str
     kind: type
     keys: tuple[str, ...]
@@ -24,7 +26,7 @@ BY_KIND: dict[type, Record] = {}
 def saved(
     tag: str, *, unsaved: tuple[str, ...] = (), unpack: Callable[[Stored], Stored] = dict
 ) -> Callable[[Kind], Kind]:
-    """Let a dataclass into model files. Only classes marked so are ever built from one.
+    """Allow a dataclass in model files. Loading builds no other class.
 
     A file holds the fields, less the ``unsaved`` ones. ``unpack`` computes unsaved fields from the saved ones.
     """

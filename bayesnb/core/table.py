@@ -1,4 +1,4 @@
-"""One view of arrays, sparse matrices and data frames: named columns that give numbers or values."""
+"""One interface to arrays, sparse matrices and data frames, as tables of named columns."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -39,8 +39,8 @@ class ColumnTypeError(InputError, TypeError):
 class Table:
     """Rows by columns. The columns of an array or a sparse matrix are named 0, 1, 2 and so on.
 
-    That a cell was left blank can be evidence of the class. ``unasked`` (rows, columns) marks the gaps that are not:
-    those of a column that the new rows lack, and those that a question makes by hiding a cell.
+    That a value is missing can be evidence of the class. ``unasked`` (rows, columns) marks the gaps that must not
+    count as evidence: those of a column that the new rows lack, and cells that we hide ourselves, as for importance.
     """
 
     data: Any
@@ -82,7 +82,7 @@ class Table:
         return not isinstance(self.data, pd.DataFrame)
 
     def row(self, position: int) -> str:
-        """A row as it stands in a message."""
+        """The words that name a row in a message."""
         return f"row {listed([self.index[position]])}"
 
     def take(self, rows: Any) -> Self:
@@ -106,17 +106,17 @@ class Table:
         return Table(self.data, names, self.container, self.unasked)
 
     def kind(self, name: Name) -> Kind:
-        """What a column holds, gaps aside."""
+        """The type of a column's values, ignoring gaps."""
         return self._kinds[0 if self.is_matrix else self._positions([name])[0]]
 
     def of_kind(self, kind: Kind) -> tuple[Name, ...]:
-        """The columns that hold it, in one step, as there may be thousands."""
+        """The names of the columns whose values have this type."""
         kinds = self._kinds * len(self.names) if self.is_matrix else self._kinds
         return tuple(compress(self.names, map(kind.__eq__, kinds)))
 
     @cached_property
     def _kinds(self) -> list[Kind]:
-        """Found once. Only a column whose dtype does not tell is looked into."""
+        """The type of each column, or one for a whole matrix. Values are inspected only if the dtype does not say."""
         return [
             _NUMERIC.get(dtype.kind) or _KINDS.get(pd.api.types.infer_dtype(self.data.iloc[:, j], skipna=True), "mixed")
             for j, dtype in enumerate([self.data.dtype] if self.is_matrix else self.data.dtypes)
@@ -145,7 +145,7 @@ class Table:
         return np.column_stack([self._column_numbers(name) for name in names])
 
     def cells(self, names: Sequence[Name]) -> sparse.csr_array:
-        """The same numbers as a sparse matrix."""
+        """``numbers(names)`` as a sparse matrix."""
         if self.container != "sparse":
             return sparse.csr_array(self.numbers(names).astype(np.float64, copy=False))
         return self._columns(names)
@@ -169,6 +169,7 @@ class Table:
         return {name: position for position, name in enumerate(self.names)}
 
     def require(self, names: Collection[Name]) -> None:
+        """Refuse a table that lacks any of these columns."""
         if absent := [name for name in names if name not in self._position]:
             spare = [name for name in self.names if name not in names]
             raise InputError(
@@ -182,7 +183,7 @@ class Table:
 
 
 def in_pandas(data: Any) -> Any:
-    """A frame of any library as pandas', in types that pandas can work with; another library's series as an array."""
+    """Convert a frame of any library to pandas, without Arrow types. Another library's series becomes an array."""
     if isinstance(data, pd.Series):
         return _from_arrow(data) if isinstance(data.dtype, pd.ArrowDtype) else data
     if isinstance(data, pd.DataFrame):
@@ -200,7 +201,7 @@ def in_pandas(data: Any) -> Any:
 
 
 def _from_arrow(column: pd.Series) -> pd.Series:
-    """pandas holds Arrow's dictionaries, views and nulls, but can neither inspect nor convert them."""
+    """The column in an ordinary pandas type. pandas cannot itself convert Arrow's dictionary, view and null types."""
     values = _from_narwhals(nw.from_native(column.array.__arrow_array__(), series_only=True))
     return values.set_axis(column.index).rename(column.name)
 

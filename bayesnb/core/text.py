@@ -1,4 +1,4 @@
-"""What the words of a text are, and whether a column holds texts or the names of categories."""
+"""Splitting text into words, and deciding whether a column of strings holds free text or categories."""
 
 import re
 import unicodedata
@@ -15,12 +15,12 @@ _BY_PAIR = (  # The letters and marks of Thai, Lao, Burmese and Khmer, which put
 )
 _UNSPACED_RUN = re.compile(f"[{_BY_PAIR}]+")
 _UNSPACED = re.compile(f"[{_BY_CHARACTER}{_BY_PAIR}]")
-_SAMPLE = 500  # Distinct values that are split into words.
+_SAMPLE = 500  # Distinct values that are inspected, which bounds the time spent on a column of long texts.
 
 
 @cache
 def _token() -> re.Pattern[str]:
-    """Python's ``\\w`` leaves out combining marks, which would cut most words of Hindi or Tamil in pieces."""
+    """The pattern of a word. It adds combining marks to ``\\w``, or most words of Hindi or Tamil would be split."""
     categories = [(chr(code), unicodedata.category(chr(code))) for code in range(0x20000)]
     marks = "".join(character for character, category in categories if category[0] == "M")
     symbols = "".join(character for character, category in categories if category in ("Sc", "So"))
@@ -38,7 +38,7 @@ def letter_runs(text: str) -> list[str]:
 
 
 def tokenize(text: str) -> list[str]:
-    """``letter_runs``, but that Thai, Lao, Burmese and Khmer give each pair of neighbouring characters.
+    """Like ``letter_runs``, except that Thai, Lao, Burmese and Khmer give each pair of neighbouring characters.
 
     >>> tokenize("Thai อาหาร")
     ['thai', 'อา', 'าห', 'หา', 'าร']
@@ -51,7 +51,7 @@ def tokenize(text: str) -> list[str]:
 
 
 def storable(text: str) -> str:
-    """With each NUL and lone surrogate spelt out, since neither netCDF nor Arrow can hold them.
+    """The text with each NUL and lone surrogate escaped, since neither netCDF nor Arrow can hold them.
 
     >>> print(storable("é\\0\\ud800"))
     é\\x00\\ud800
@@ -60,9 +60,9 @@ def storable(text: str) -> str:
 
 
 def is_free_text(distinct: list[str], rows: int) -> bool:
-    """Whether the distinct values of so many rows say more by their words than as categories.
+    """Whether a column with these ``distinct`` values in so many ``rows`` is better read as words than as categories.
 
-    They do if they are long and seldom repeat, or if they are phrases, each seen a few times, that share their words.
+    It is if the values are long and seldom repeat, or if they are phrases, each seen a few times, that share words.
 
     >>> titles = [f"{rank} {job}" for rank in ("junior", "senior", "head") for job in ("cook", "nurse", "clerk", "vet")]
     >>> is_free_text(titles, rows=60), is_free_text(titles, rows=6000)
@@ -76,13 +76,13 @@ def is_free_text(distinct: list[str], rows: int) -> bool:
     if (len(distinct) > 50 or len(distinct) > rows / 2) and length > (2 if len(distinct) < rows else 1.5):
         return True
     uses = Counter(chain.from_iterable(map(set, texts)))
-    # A word that stands in every value, as in "Ward 3" and "Ward 7", tells none from another.
+    # A word that is in every value, as in "Ward 3" and "Ward 7", carries no information, so it does not count.
     sharing = np.mean([any(1 < uses[word] < len(texts) for word in words) for words in texts])
     return bool(10 < len(distinct) > rows / 20 and length > 1.5 and sharing > 0.5)
 
 
 def some_of(texts: list[str]) -> list[str]:
-    """A sample that does not depend on their order."""
+    """At most ``_SAMPLE`` of the texts, chosen by their hashes so that their order does not matter."""
     if len(texts) <= _SAMPLE:
         return texts
     encoded = np.array([text.encode(errors="surrogatepass") for text in texts], dtype=object)

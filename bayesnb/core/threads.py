@@ -29,7 +29,7 @@ if TYPE_CHECKING or sys.version_info >= (3, 12):
 else:
 
     class cached_property(functools.cached_property):
-        """Python 3.11's holds one lock for all instances while it computes, so threads would take turns."""
+        """``functools.cached_property`` without Python 3.11's lock, which lets only one thread compute at a time."""
 
         def __get__(self, instance: Any, owner: Any = None) -> Any:
             if instance is None:
@@ -40,9 +40,9 @@ else:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS to one thread inside the block: on small matrices its threads only get in each other's way.
+    """Keep BLAS to one thread inside the block: on small matrices, its threads cost more than they save.
 
-    The limit is process-wide, so overlapping holders share one, and the last to leave lifts it.
+    The limit applies to the whole process, so overlapping blocks share it, and the last one to end removes it.
     """
     global _holders
     with _lock:

@@ -1,4 +1,4 @@
-"""Write files so that nothing is lost: whole or not at all, and never over an input."""
+"""Write files safely: each is replaced completely or not at all, and an input is never overwritten."""
 
 import errno
 import hashlib
@@ -21,11 +21,11 @@ _REMEDIES = {
     errno.EACCES: "Choose a path that you may write to.",
 }
 _OPEN_DESCRIPTOR = re.compile(r"/dev/std(out|err)|(/dev|/proc/\w+)/fd/\d+")
-_MANIFEST = "bayesnb-export.txt"  # In a folder of exports: the files that are ours, as `sha256sum` lists them.
+_MANIFEST = "bayesnb-export.txt"  # Lists the files of the last export to its folder, in the format of `sha256sum`.
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
-    """With the home folder for a ``~`` that no shell expanded. Inputs and outputs must agree on what a path means."""
+    """The path with a leading ``~`` replaced by the home folder. Inputs and outputs both go through this."""
     return Path(os.path.expanduser(path))
 
 
@@ -60,11 +60,12 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
 def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or that is one of `inputs`.
 
-    It makes and removes a real file, because permission bits say nothing of read-only mounts.
+    It makes and removes a real file, because permission bits say nothing of read-only mounts. "-" stands for standard
+    output or input.
     """
-    path = expanded(path)
+    is_standard, path = path == "-", expanded(path)
     with _explained(path):
-        if _is_stream(path):
+        if is_standard or _is_stream(path):
             return
         for source in inputs:
             source = "/dev/stdin" if source == "-" else expanded(source)  # Standard input may come from a file.
@@ -97,7 +98,7 @@ def exporting(path: str | os.PathLike[str]) -> Iterator[Path]:
         old = _last_export(folder)
         require_ours(folder, new)
         stale = [file for file in folder.iterdir() if file.name in old and file.name not in new and file.is_file()]
-        _list_export(folder, new | old)  # First, so that an export that is cut short still knows all its files.
+        _list_export(folder, new | old)  # Written first, so that an interrupted export still lists all its files.
         for name in new:
             with atomic(folder / name) as target:
                 shutil.copyfile(Path(draft, name), target)
@@ -111,7 +112,7 @@ def exporting(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def require_ours(folder: Path, names: Iterable[str]) -> None:
-    """Refuse to export files under names that others in the folder have, unless an export wrote those."""
+    """Refuse to replace any of the named files in a folder, unless the last export wrote it."""
     ours = _last_export(folder)
     if foreign := [name for name in names if name not in ours and (folder / name).exists()]:
         raise InputError(
@@ -121,6 +122,7 @@ def require_ours(folder: Path, names: Iterable[str]) -> None:
 
 
 def _last_export(folder: Path) -> dict[str, str]:
+    """The checksum of each file that the last export wrote, by name."""
     if not (folder / _MANIFEST).is_file():
         return {}
     lines = (line.partition("  ") for line in (folder / _MANIFEST).read_text("utf-8", "replace").splitlines())
@@ -152,7 +154,7 @@ def _draft_beside(target: Path) -> Iterator[Path]:
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "The file is read-only")
     draft = target.with_name(f".{target.stem[:40]}.{secrets.token_hex(4)}.partial{target.suffix[:20]}")
-    # A private file stays private while its successor is written; `mkstemp` would make every file so.
+    # The draft has the old file's permissions, so private data stay private. `mkstemp` would make every file private.
     draft.touch(mode=(target.stat().st_mode & 0o777) | 0o600 if target.exists() else 0o666, exist_ok=False)
     try:
         yield draft
@@ -162,7 +164,7 @@ def _draft_beside(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
-    """Turn the system's refusal into a message with a remedy. A closed pipe is no fault of the path."""
+    """Turn an ``OSError`` into an ``InputError`` with a remedy. A closed pipe is left for the command to handle."""
     try:
         yield
     except BrokenPipeError:

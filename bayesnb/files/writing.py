@@ -13,14 +13,15 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-# A lone sign and a signed number are not formulas, and both are common class labels.
+_MANY_ROWS = 1000  # For fewer, importing Arrow costs more time than it saves.
+# Text that a spreadsheet would run as a formula. A lone sign and a signed number are not, and both are common labels.
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?!((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?\Z)")
 # Where decimals take a comma, spreadsheets split at semicolons, which could start a new formula.
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
-def write_csv(frame: "pd.DataFrame", destination: str | os.PathLike[str] | TextIO, header: bool = True) -> None:
-    """Write a frame, without its index, as CSV that is safe to open in a spreadsheet.
+def write_csv(frames: "pd.DataFrame | Iterable[pd.DataFrame]", destination: str | os.PathLike[str] | TextIO) -> int:
+    """Write a frame, or the pieces of one, as CSV without the index. Return the number of rows.
 
     Labels and identifiers come from other people's files, so text that a spreadsheet would run as
     a formula gets a leading apostrophe.
@@ -30,15 +31,21 @@ def write_csv(frame: "pd.DataFrame", destination: str | os.PathLike[str] | TextI
     label,p
     '=1+1,0.25
     -1.5,-1.5
+    2
     """
+    import pandas as pd
+
     if isinstance(destination, str | os.PathLike):
         with atomic(destination) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-            write_csv(frame, stream, header)
-        return
-    if header:
-        destination.write(",".join(map(_text_cell, frame.columns)) + "\n")
-    bulky = len(frame) >= 1000 and frame.shape[1] > 1 and find_spec("pyarrow")
-    destination.write(_rows_by_arrow(frame) if bulky else _rows(frame))
+            return write_csv(frames, stream)
+    rows = 0
+    for number, frame in enumerate([frames] if isinstance(frames, pd.DataFrame) else frames):
+        if number == 0:
+            destination.write(",".join(map(_text_cell, frame.columns)) + "\n")
+        is_large = len(frame) >= _MANY_ROWS and frame.shape[1] > 1 and find_spec("pyarrow")
+        destination.write(_rows_by_arrow(frame) if is_large else _rows(frame))
+        rows += len(frame)
+    return rows
 
 
 def write_json(frames: Iterable["pd.DataFrame"], stream: TextIO) -> None:
@@ -65,7 +72,7 @@ def _rows(frame: "pd.DataFrame") -> str:
 
 
 def _rows_by_arrow(frame: "pd.DataFrame") -> str:
-    """The values of `_rows`, several times sooner: printing floats is most of a large prediction's time."""
+    """The same values as `_rows`, but quicker. Formatting floats takes most of a large prediction's time."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -84,7 +91,7 @@ def _floats(column: "pd.Series") -> "np.ndarray":
 
 
 def _distinct_cells(column: "pd.Series") -> tuple[list[str], "np.ndarray"]:
-    """Each distinct value as a cell, so that it is escaped only once, and each row's place among them."""
+    """The distinct values as CSV cells, and each row's position among them. Each is thus escaped only once."""
     codes, distinct = column.factorize()
     return ["", *map(_text_cell, distinct.tolist())], codes + 1  # A gap has the code -1.
 

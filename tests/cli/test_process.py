@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 from bayesnb import PlugInClassifier
-from bayesnb.cli.cache import keep_compilations
 from bayesnb.cli.console import Console
+from bayesnb.cli.exits import keep_compilations
 
 BAYESNB = [sys.executable, "-m", "bayesnb"]
 SCRIPT = "import sys; sys.path.remove(''); from bayesnb.cli import main; main()"  # As the installed command starts.
@@ -75,7 +75,7 @@ def test_results_print_where_standard_output_lacks_their_letters():
 @pytest.mark.parametrize(("settings", "said"), [({}, "Sampling.\n"), ({"quiet": True}, ""), ({"progress": False}, "")])
 def test_stages_are_told_where_there_is_no_terminal(settings, said, capsys):
     logger = logging.getLogger("bayesnb")
-    with Console(**settings).telling_stages():
+    with Console(**settings).showing_log():
         logger.info("Sampling.")
     logger.info("After the command.")
     assert capsys.readouterr().err == said

@@ -7,9 +7,9 @@ import pytest
 from bayesnb.files.writing import write_csv
 
 
-def as_csv(frame, **options):
+def as_csv(frame):
     stream = io.StringIO()
-    write_csv(frame, stream, **options)
+    write_csv(frame, stream)
     return stream.getvalue()
 
 
@@ -21,7 +21,7 @@ def test_formulas_stay_text_in_cells_and_headers(text):
 
 @pytest.mark.parametrize("text", ["-1.5", "+1", "-1e-3", "-", "+", "a=b"])
 def test_numbers_and_signs_are_not_taken_for_formulas(text):
-    assert as_csv(pd.DataFrame({"label": [text]}), header=False) == text + "\n"
+    assert as_csv(pd.DataFrame({"label": [text]})) == f"label\n{text}\n"
 
 
 @pytest.mark.parametrize("rows", [5, 5000])
