@@ -1,7 +1,5 @@
-"""Whole numbers that name categories, such as regions 1 to 8, which a Gaussian takes for amounts.
-
-Where a column is an amount, a count or a rating, the classes' shares change smoothly with it. So Pearson's χ² of its
-values against the classes is split in two: what a parabola in the values' ranks explains, and the rest.
+"""Checks on a column's values that lead to a warning: whole numbers that act as categories, undeclared codes for a
+missing value, and far more blank cells than in training.
 """
 
 from collections.abc import Sequence
@@ -14,12 +12,12 @@ from bayesnb.core.errors import listed, warn
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Name, Table
 
-_MOST_CODES = 250
-_LEVEL = 0.01  # Of the test, shared among all of a table's columns.
+_MOST_CODES = 250  # Enough for the world's countries. A column with more values is taken as an amount.
+_LEVEL = 0.01  # The significance level, which is divided among the columns tested (Bonferroni).
 
 
 def unordered(table: Table, labels: Labels, whole: Sequence[Name]) -> list[Name]:
-    """Those of the columns of ``whole`` numbers whose values seem to have no order."""
+    """The columns of ``whole`` numbers that act as unordered categories, such as regions 1 to 8."""
     step = max(1_000_000 // len(table), 1)
     blocks = (table.numbers(whole[start : start + step]) for start in range(0, len(whole), step))
     chances = [_chance_of_order(column, labels) for block in blocks for column in block.T]
@@ -35,7 +33,11 @@ def warn_of_codes(table: Table, labels: Labels, whole: Sequence[Name]) -> None:
 
 
 def _chance_of_order(column: Floats, labels: Labels) -> float:
-    """The p-value of the rest, or 1 where there is another sign of an amount."""
+    """A p-value for the hypothesis that the column is an amount, a count or a rating; 1 if something else shows that.
+
+    If it is, the classes' shares change smoothly with it. So Pearson's χ² of its values against the classes is split
+    into the part that a parabola in the values' ranks explains and a remainder, and the remainder is tested.
+    """
     seen = ~np.isnan(column)
     values = np.unique(column[seen])
     if not 3 < len(values) <= _MOST_CODES:
@@ -50,11 +52,11 @@ def _chance_of_order(column: Floats, labels: Labels) -> float:
     residual = (counts - expected) / np.sqrt(expected)
     whole = np.sum(residual**2)
     freedom = (len(values) - 3) * (counts.shape[1] - 1)
-    if chdtrc(freedom, whole) > _LEVEL:  # The rest can only be smaller.
+    if chdtrc(freedom, whole) > _LEVEL:  # The remainder is smaller still, so it cannot be significant.
         return 1.0
     long_tail = np.mean(rows < 5) > 0.25
     neighbours_agree = np.sum(residual[1:] * residual[:-1]) > 0.4 * whole
-    slight = whole - freedom < 0.02 * rows.sum()  # Then no family would make much of the column.
+    slight = whole - freedom < 0.02 * rows.sum()  # The column says little under any family.
     if long_tail or neighbours_agree or slight:
         return 1.0
     parabolas, _ = np.linalg.qr(np.sqrt(rows)[:, None] * np.vander(np.linspace(-1, 1, len(values)), 3))

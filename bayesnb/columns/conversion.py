@@ -1,4 +1,4 @@
-"""From a column's raw cells to its values, a batch at a time, with a count of all that was not taken as written."""
+"""Convert a column's raw cells to values, a batch at a time, and count the cells that were not taken as written."""
 
 import re
 from collections import Counter
@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.columns import times
-from bayesnb.columns.cells import NUMERIC_GAPS, TRUTH, CellError, Declared, cleaned
-from bayesnb.columns.column import Column
+from bayesnb.columns.column import NUMERIC_GAPS, TRUTH, CellError, Column, Declared, cleaned
 from bayesnb.columns.numbers import bare_floats, is_number, is_sign, parse, unit_key
 from bayesnb.columns.survey import gaps_of_text
 from bayesnb.core.errors import counted, listed, warn
@@ -26,16 +25,18 @@ _ANSWERS = TRUTH | {"yes": True, "no": False, "y": True, "n": False, "1": True, 
 
 @dataclass
 class Converter:
+    """Converts the batches of one column, and remembers what to warn of after the last."""
+
     name: Name
     column: Column
     declared: Declared | None = None
     missing: tuple[str, ...] = ()  # The user's own spellings of a gap. One that is a number matches by value.
-    gaps: frozenset[str] | None = None  # In place of the usual spellings for a column of strings.
+    gaps: frozenset[str] | None = None  # Replaces the usual spellings of a gap in a column of strings.
     matched: set[str] = field(default_factory=set)  # Those of `missing` that some cell held.
     limits: Counter[str] = field(default_factory=Counter)
     errors: Counter[str] = field(default_factory=Counter)
     _were_bare: bool = True  # Whether the last batch held only digits, decimal marks and gaps.
-    _days: dict[str, float] = field(default_factory=dict)  # Of the batch's dates that were quick to read.
+    _days: dict[str, float] = field(default_factory=dict)  # The batch's ISO dates, converted in one step.
 
     def convert(self, cells: np.ndarray) -> Any:
         """The cells' values as an array for a data frame, or a `CellError` for the first bad one."""
@@ -51,7 +52,7 @@ class Converter:
 
     @property
     def plain_gaps(self) -> frozenset[str]:
-        """The gaps among numbers that need not be counted."""
+        """The spellings of a gap that a fast parser may turn into NaN, because no warning needs to count them."""
         return (NUMERIC_GAPS - SPREADSHEET_ERRORS) | (self.matched - self._codes.keys())
 
     @property
@@ -64,7 +65,7 @@ class Converter:
         return {code: amount.value for code, amount in amounts.items() if amount and amount[1:] == ("", False)}
 
     def _each_distinct(self, cells: np.ndarray, read: Callable[[Any, int], object], dtype: type = object) -> np.ndarray:
-        """`read` of every cell, called once for each distinct one, with its count. Its ValueError gains the row."""
+        """`read` of every cell, called once for each distinct one, with its count. Errors gain the row's position."""
         values = cells.tolist()
         known: dict[object, object] = {}
         for cell, count in Counter(values).items():
@@ -114,7 +115,7 @@ class Converter:
             if self.column.kind == "date":
                 dates = sorted(set(map(cleaned, cells.tolist())))
                 self._days = times.days_of_iso_dates(dates)
-                # New rows may plainly be in the other order.
+                # If the new dates show whether the day or the month comes first, that overrides the training rows.
                 self.column = replace(self.column, order=times.order_of_dates(dates) or self.column.order)
             values = self._each_distinct(cells, self._number, float)
         for code, value in self._codes.items():
@@ -134,7 +135,7 @@ class Converter:
             return np.nan
         if text in self._days:
             return self._days[text]
-        # What a file declares to be numbers, it writes with a point.
+        # A column that the file declares as numbers always has a decimal point.
         amount = parse(cell, "." if self.declared == "number" else self._decimal, column.grouped)
         if column.kind in ("date", "duration") and (amount is None or amount.unit):
             days_of = times.days_of_date if column.kind == "date" else times.days_of_duration
@@ -160,7 +161,7 @@ class Converter:
         return amount.value
 
     def _allows(self, unit: str) -> bool:
-        """Bare numbers may gain a sign, or the unit that the column's name states, as "Mass (g)" does."""
+        """Whether a cell may have this unit. In a column with none, it may be a currency, %, or as in "Mass (g)"."""
         if self.column.unit:
             return unit_key(unit) == unit_key(self.column.unit)
         return is_sign(unit) or unit_key(unit) in map(unit_key, re.split(r"[\s_,()\[\]]", str(self.name))[1:])

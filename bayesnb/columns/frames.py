@@ -1,6 +1,6 @@
-"""The schema of the table that ``fit`` is given.
+"""The schema of the table that ``fit`` is given, and the groups of its rows, such as each patient's visits.
 
-A frame that was read from a file brings that file's schema with it, and only what needs all the rows is added here.
+A frame that was read from a file carries that file's schema. Only what needs all the rows is then added here.
 """
 
 from collections import Counter
@@ -13,28 +13,27 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.columns import times
-from bayesnb.columns.cells import cleaned
-from bayesnb.columns.column import Column, Kind
+from bayesnb.columns.column import Column, Kind, cleaned
 from bayesnb.columns.gaps import Blanks, some_rows, undeclared_codes, warn_of_undeclared
 from bayesnb.columns.groups import identifier, is_name, repeating
 from bayesnb.columns.identifiers import is_suggestive
-from bayesnb.columns.notation import with_notation
 from bayesnb.columns.schema import MEASUREMENT, Schema, listing, located_in, mixed_types, survey_of
-from bayesnb.columns.survey import Survey, with_row_numbers
+from bayesnb.columns.survey import Survey, with_notation, with_row_numbers
 from bayesnb.core.arrays import spans
 from bayesnb.core.errors import InputError
 from bayesnb.core.table import Name, Table
 
 _TICKS = {"x", "✓", "✔", "☑", "☒", "√", "checked", "ticked"}
-_FEWEST_TICKS = 5  # And as many blanks, for any other lone value to be a tick rather than a constant with gaps.
+_FEWEST_TICKS = 5  # Another lone value needs this many cells, and as many blanks, to be a tick and not a constant.
 _MOST_LEVELS = 250  # Enough for the world's countries.
 _FIRST_ROWS = 100  # Enough to show that most columns of numbers are plain measurements.
 
 
 def schema_of(table: Table, kinds: Mapping[Name, Kind] | Kind, groups: Any = None, is_whole: bool = True) -> Schema:
-    """``kinds`` are those that the user chose, for some columns or for all. ``groups`` is as in ``row_groups``.
+    """Decide what each column is. ``kinds`` are the user's choices, for some columns or all; ``groups`` is as in
+    ``row_groups``.
 
-    Unless the table ``is_whole`` it is a first chunk, in which a column may be empty, or constant, by chance.
+    Unless the table ``is_whole``, it is the first chunk of a stream, where a column may be empty or constant by chance.
     """
     blanks = Blanks.of(table)
     if table.is_matrix and isinstance(kinds, str):
@@ -94,8 +93,10 @@ def _of_frame(table: Table, chosen: Mapping[Name, Kind], noted: Schema, is_whole
 
 
 def _plain_measurements(table: Table, numeric: list[Name]) -> list[Name]:
-    """Those that need no survey, found in one step as there may be thousands: no identifier has a fraction, and one
-    under an ordinary name hardly repeats."""
+    """The numeric columns whose first rows rule out an identifier, found in one step as there may be thousands.
+
+    No identifier has a fraction, and one whose name does not suggest it seldom repeats.
+    """
     if not numeric:
         return []
     first = np.sort(table.take(slice(_FIRST_ROWS)).numbers(numeric), axis=0)
@@ -140,7 +141,7 @@ def _as_chosen(table: Table, name: Name, kind: Kind, survey: Survey | None = Non
 
 
 def _kind_read(column: Column, chosen: Kind) -> Kind:
-    """A date that is used as a measurement is still read as a date."""
+    """The chosen kind, except that a date or duration that is used as a measurement is still parsed as one."""
     return column.kind if column.kind in ("date", "duration") else chosen
 
 
@@ -149,16 +150,16 @@ def _held_by_categories(values: pd.Series) -> Any:
 
 
 def _perhaps_ticked(table: Table, blanks: Blanks) -> list[Name]:
-    """The columns with blank cells, less the numbers that plainly vary, which are ruled out in one step."""
+    """The columns that could be tick boxes: those that may have blank cells, except numbers with several values."""
     numeric = [name for name in table.of_kind("number") if name in blanks.counts] if blanks.counts else []
     numbers = some_rows(table).numbers(numeric) if numeric else np.zeros((1, 0))
     varying = set(compress(numeric, np.fmin.reduce(numbers) < np.fmax.reduce(numbers)))
-    others = [] if table.is_matrix else table.of_kind("string")  # Whose blanks may be empty strings.
+    others = [] if table.is_matrix else table.of_kind("string")  # Their blanks may be empty strings.
     return [name for name in dict.fromkeys([*blanks.counts, *others]) if name not in varying]
 
 
 def _tick(values: pd.Series, is_whole: bool) -> str:
-    """The one value of a column that is otherwise blank. That is no constant, since a blank means unticked."""
+    """The mark of a tick box, which is a column with one value and blanks that mean unticked; otherwise ""."""
     if values.iloc[:_FIRST_ROWS].nunique() > 3:  # More than "x", "X" and an empty string.
         return ""
     marks: Counter[str] = Counter()
@@ -177,11 +178,11 @@ def _with_groups(schema: Schema, table: Table, groups: Any) -> Schema:
     if groups is False or (schema.independent and groups is None):
         return replace(schema, group=None, independent=True)
     if is_name(groups):
-        identifier(table, groups)  # Which refuses a name that the table lacks.
+        identifier(table, groups)  # Raises if the table has no such column.
         group, found = groups, {groups: Column("group", named=True)}
     else:
         candidates = [name for name in schema.identifiers if name in (*schema.index, *table.names)]
-        group = schema.group if schema.group in schema.index else repeating(table, candidates)  # First, --groups.
+        group = schema.group if schema.group in schema.index else repeating(table, candidates)  # --groups wins.
         found = {} if group is None else {group: replace(schema[group], kind="group")}
     grouped = group is not None or groups is not None
     return replace(schema, group=group, grouped=grouped, independent=False, columns=schema.columns | found)

@@ -1,5 +1,3 @@
-"""Gaps that deserve a word: codes that nobody declared, and columns far blanker than they were in training."""
-
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -8,15 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from bayesnb.columns.cells import cleaned
+from bayesnb.columns.column import cleaned
 from bayesnb.core.errors import DataWarning, listed, warn
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 
-_MOST_CELLS = 100_000  # Looked at in a large table, so that these checks cost a fit or a prediction nothing.
-_FEWEST_ROWS = 200  # Of a wide table: enough to know a share within 7 points.
+_MOST_CELLS = 100_000  # A larger table is subsampled, so that these checks add little time.
+_FEWEST_ROWS = 200  # However wide the table. They estimate a share to within 7 percentage points.
 _FEWEST_BLANKS = 5  # So that a stray row, or one patient's short record, gets no warning.
-_FAR_MORE = 0.25  # The rise in a column's share of blank cells.
+_FAR_MORE = 0.25  # The least rise in a column's share of blank cells that gets a warning.
 _NINES = [digits + 0.0 for power in range(2, 10) for digits in (10**power - 1, 10**power - 2)]
 _USUAL_CODES = np.array([-9, -8, -7, *_NINES, *np.negative(_NINES), 777, 888, -777, -888, 99.9, 999.9, -99.9, -999.9])
 
@@ -28,14 +26,14 @@ class BlankWarning(DataWarning):
 @saved("Blanks")
 @dataclass(frozen=True)
 class Blanks:
-    """How many of so many ``rows`` were blank, in each column that had a blank cell."""
+    """The number of blank cells in each column that has any, out of ``rows`` rows."""
 
     rows: int
     counts: dict[Name, int]
 
     @classmethod
     def of(cls, table: Table) -> "Blanks":
-        """Cells that were never asked for are not blank, and a sparse matrix has no blank cells."""
+        """Count a table's blank cells, except those marked ``unasked``. A sparse matrix has none."""
         some = some_rows(table)
         if table.container == "sparse":
             return cls(len(some), {})
@@ -49,10 +47,10 @@ class Blanks:
         return Blanks(self.rows + other.rows, dict(Counter(self.counts) + Counter(other.counts)))
 
     def warn_of_rise(self, new: "Blanks", used: Collection[Name]) -> None:
-        """Name the columns in use whose share of blank cells has risen far, and beyond chance."""
+        """Warn of the ``used`` columns whose share of blank cells is much higher in ``new``, and significantly so."""
         risen = []
         for name, count in new.counts.items():
-            before = (self.counts.get(name, 0) + 1) / (self.rows + 2)  # Laplace's rule, since none is not never.
+            before = (self.counts.get(name, 0) + 1) / (self.rows + 2)  # Laplace's rule, so that it is never zero.
             is_far_more = count >= _FEWEST_BLANKS and count / new.rows >= before + _FAR_MORE
             if name in used and is_far_more and bdtrc(count - 1, new.rows, before) < 0.001:
                 risen.append(name)
@@ -96,13 +94,17 @@ def warn_of_undeclared(codes: dict[Name, float]) -> None:
 
 
 def _far_code(column: np.ndarray) -> float | None:
-    """A usual code need only be twice the other values' range away. Any other must recur, and be ten times as far."""
+    """The column's smallest or largest value, if it looks like a code for a missing value.
+
+    A common code such as −999 must lie twice the other values' range from them. Any other value must lie ten times as
+    far, and occur at least three times.
+    """
     values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
     is_usual = np.isin(values, _USUAL_CODES)
     for end in (0, len(values) - 1) if len(values) > 3 else ():
         others = np.delete(values, end)
         others = others[~np.delete(is_usual, end)]
-        # Zero is no code: it is the usual amount of what most rows have none of.
+        # Zero is never taken for a code, since many amounts are zero in most rows.
         recurs = counts[end] >= 3 and values[end] != 0 and values[end] % 1 == 0
         is_outlier = -10 < values[end] < others.min(initial=0) < 0  # −9 is a code only where nothing is negative.
         if len(others) < 3 or is_outlier or not (is_usual[end] or recurs):

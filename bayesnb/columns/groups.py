@@ -1,5 +1,3 @@
-"""Groups of rows, such as one patient's visits, which must be held out together."""
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,7 +6,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.columns import times
-from bayesnb.columns.cells import cleaned
+from bayesnb.columns.column import cleaned
 from bayesnb.columns.identifiers import makes_groups, names_individuals
 from bayesnb.columns.schema import TypedTable
 from bayesnb.core.errors import InputError, listed, suggestion
@@ -19,8 +17,8 @@ from bayesnb.core.table import Name, Table
 def row_groups(table: TypedTable, groups: Any = None) -> NDArray[Any] | None:
     """Each row's group, or ``None`` if the rows are independent.
 
-    ``groups`` is the user's word: each row's group, the name of a column or of a level of the index, or ``False``
-    for none. Without it, they are those of the schema's column, if the table has that.
+    ``groups`` is the user's argument: each row's group, the name of a column or of a level of the index, or ``False``
+    for none. By default the schema's column of groups is used, if the table has it.
     """
     if groups is False:
         return None
@@ -41,7 +39,7 @@ def is_name(groups: Any) -> bool:
 
 
 def identifier(table: Table, name: Name) -> pd.Series:
-    """A column, or a level of the index."""
+    """The values of the column, or of the level of the index, that has this name."""
     if not _has(table, name):
         raise InputError(
             f"groups names the column {name!r}, but the columns are {listed(table.names)}."
@@ -51,7 +49,7 @@ def identifier(table: Table, name: Name) -> pd.Series:
 
 
 def repeating(table: Table, identifiers: Iterable[Name]) -> Name | None:
-    """The identifier that makes the groups: of those that repeat, a person's, and then the one of fewest values."""
+    """The identifier that defines the groups, if any repeats. Prefer a person's, then the one of fewest values."""
     merits = {}
     for name in identifiers:
         values = identifier(table, name).dropna()
@@ -66,7 +64,7 @@ def _has(table: Table, name: Name) -> bool:
 
 
 def _as_group(value: Any) -> Any:
-    """A file's "7" and a frame's 7 are one group, so that both give the same folds."""
+    """A group's name in a standard form: a file's "7" and a frame's 7 are equal, so both give the same folds."""
     text = cleaned(value)
     is_exact = text.isdecimal() and len(text) < 16 and str(int(text)) == text
     return int(text) if is_exact else text or None

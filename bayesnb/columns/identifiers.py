@@ -1,7 +1,7 @@
 """Recognise columns that name rows, or the people behind them, instead of describing them.
 
 In a file sorted by class, a row number predicts the label perfectly and means nothing. Names and values are judged
-together: "id" needs little support from the values, and an ordinary name much.
+together: a column named "id" needs little evidence from its values, and one with an ordinary name needs much.
 """
 
 import re
@@ -28,7 +28,7 @@ _ABBREVIATIONS = _words("pid sid uid eid rid ppid mrn ssn seqn usubjid")
 _HINTS = _THINGS | _ENDINGS | _NUMBERINGS | _ABBREVIATIONS | {"key"}
 _ROW_NUMBERS = {"", "index", "idx", "row", "row id", "rownames", "row names", "row name", "unnamed 0", "level 0"}
 _NAME_PARTS = _words("full first last given family middle sur")
-# Common in many countries. They, and titles, tell "Anna Smith" from "Senior Chef" where both repeat their words.
+# Titles, and given names that are common in many countries. They tell "Anna Smith" from "Senior Chef".
 _GIVEN_NAMES = _words(
     "mr mrs ms miss dr adam ahmed alex ali alice amy ana andrew ann anna anne ben bob carl carlos carol charles chen "
     "chris daniel david elena elizabeth emily emma eva fatima frank george hannah hans helen ivan jack james jan jane "
@@ -40,8 +40,8 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
 _JOINED = re.compile(f"({'|'.join(_THINGS | _NAME_PARTS)})({'|'.join(_ENDINGS | _NUMBERINGS)})")
 
 FEWEST_ROWS = 5  # In fewer, any column's values may all differ by chance.
-_FEWEST_UNAIDED = 20  # Distinct values, where the name is no help.
-_FEWEST_INDIVIDUALS = 8  # Under a name with other meanings: "PID" is also the party, of seven levels, in surveys.
+_FEWEST_UNAIDED = 20  # Distinct values that are needed when the column's name gives no hint.
+_FEWEST_INDIVIDUALS = 8  # Distinct values under an ambiguous name. In surveys, "PID" is the party, with seven levels.
 _FEWEST_GROUPS = 10  # Fewer values are sites or arms, unless the name says that they are people.
 _MOST_VISITS = 10  # Rows for each value. With more, a "store id" is a category that can be learned.
 _BEYOND_CHANCE = 14.0  # Nats: about one in a million, so that a table of thousands of counts loses none.
@@ -83,9 +83,9 @@ def numbers_identify(name: str, values: np.ndarray, distinct: int) -> bool:
 
 
 def counting_rows(columns: Mapping[Key, np.ndarray]) -> list[Key]:
-    """Those columns of whole numbers, given without their gaps, that repeat far less than any measurement would.
+    """The columns of whole numbers, given without their gaps, that repeat far less than any measurement would.
 
-    Ranks do not repeat either. But a table has one or two numberings of its rows, and ranks come by the tableful.
+    Ranks do not repeat either. But a table has at most two row numbers, so three such columns are taken as ranks.
     """
     counting = []
     alike = 0
@@ -94,7 +94,7 @@ def counting_rows(columns: Mapping[Key, np.ndarray]) -> list[Key]:
         surprise = _surprise_at_no_repeat(distinct)
         repeats = len(values) - len(distinct)
         alike += surprise > _SUGGESTIVE + 2 * repeats
-        if surprise > _BEYOND_CHANCE + 10 * repeats:  # A few repeats are slips, or second visits.
+        if surprise > _BEYOND_CHANCE + 10 * repeats:  # A few repeats may be typing errors or second visits.
             counting.append(key)
     return counting if alike < 3 else []
 
@@ -105,11 +105,11 @@ def words_identify(name: str, some: Collection[str], distinct: int, rows: int, i
     if _are_personal_names(some, distinct, rows):
         return True
     coded = all(any(map(str.isdigit, value)) for value in some)
-    if is_free_text:  # The "subject" of an email is none.
+    if is_free_text:  # The "subject" of an email is not an identifier.
         return words[-1] == "name" and _is_named_so(words, distinct, rows, coded)
     if _is_named_so(words, distinct, rows, coded) or (rows >= _FEWEST_UNAIDED and distinct >= 0.95 * rows):
         return True
-    # "P001" to "P060", five rows each or fewer: as categories, they could only be learned by heart.
+    # "P001" to "P060", five rows each or fewer: too few to learn anything of each as a category.
     prefixes = {value.rstrip("0123456789") for value in some}
     return coded and len(prefixes) == 1 and prefixes != {""} and distinct >= max(_FEWEST_UNAIDED, rows / 5)
 
@@ -120,13 +120,13 @@ def names_individuals(name: str) -> bool:
 
 
 def makes_groups(name: str, distinct: int, rows: int) -> bool:
-    """Whether an identifier repeats as a patient's does. Row numbers repeat only because tables were stacked."""
+    """Whether an identifier's repeats define groups. Row numbers do not: they repeat only where tables were stacked."""
     fewest = 3 if names_individuals(name) else _FEWEST_GROUPS
     return fewest <= distinct < rows and " ".join(words_of(name)) not in _ROW_NUMBERS | {"column 1"}
 
 
 def _is_named_so(words: list[str], distinct: int, rows: int, coded: bool) -> bool:
-    """``coded`` values have digits in them."""
+    """Whether the name's ``words`` mark an identifier, given its number of values. ``coded`` values contain digits."""
     name = " ".join(words)
     last = words[-1]
     numbering = last in _ENDINGS or (len(words) > 1 and words[0] in _ENDINGS)
@@ -163,7 +163,7 @@ def _surprise_at_no_repeat(values: np.ndarray) -> float:
 
 
 def _are_personal_names(some: Collection[str], distinct: int, rows: int) -> bool:
-    """A few capitalised words each, which either are often given names or seldom recur."""
+    """Whether the values are people's names: a few capitalised words, which are common given names or seldom recur."""
     if not _few_rows_each(distinct, rows):
         return False
     names = [re.findall(r"[^\s,.()\"]+", value) for value in some]

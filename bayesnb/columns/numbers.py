@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesnb.columns.cells import is_stored_number
+from bayesnb.columns.column import is_stored_number
 
 OTHER_MARK = {".": ",", ",": "."}
 _LONGEST = 400  # Characters: enough for the largest float written out in full.
@@ -78,7 +78,7 @@ def reads_two_ways(cell: Any) -> bool:
 
 
 def unit_key(unit: str) -> str:
-    """Equal for two spellings of one unit.
+    """A key that is equal for two spellings of one unit.
 
     >>> unit_key("Days") == unit_key("day"), unit_key("ms") == unit_key("m")
     (True, False)
@@ -93,7 +93,7 @@ def is_sign(unit: str) -> bool:
 
 
 def bare_floats(cells: np.ndarray, gaps: Collection[str], decimal: str = ".") -> np.ndarray | None:
-    """The cells as floats if all are gaps or bare numbers, which is usual and far quicker to find."""
+    """The cells as floats if all are gaps or plain numbers, else None. This usual case is far quicker than `parse`."""
     if cells.dtype != object:
         return cells.astype(np.float64, copy=False)
     with suppress(AttributeError, ValueError):  # A stored number has no `strip`, and a word is no float.

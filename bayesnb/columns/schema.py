@@ -1,4 +1,4 @@
-"""A table's schema, which the fitted model keeps and reads all new rows through."""
+"""A table's schema, which the fitted model keeps and uses to read all new rows."""
 
 import json
 from collections import defaultdict
@@ -13,12 +13,10 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.columns import times
-from bayesnb.columns.cells import CellError, Declared, plain_spelling
-from bayesnb.columns.column import Column, Kind
+from bayesnb.columns.column import CellError, Column, Declared, Kind, plain_spelling
 from bayesnb.columns.conversion import Converter, warn_of_cells
 from bayesnb.columns.gaps import Blanks
-from bayesnb.columns.notation import with_notation
-from bayesnb.columns.survey import Survey
+from bayesnb.columns.survey import Survey, with_notation
 from bayesnb.core.errors import silenced
 from bayesnb.core.records import saved
 from bayesnb.core.table import ColumnTypeError, Name, Table
@@ -52,7 +50,7 @@ class Schema:
     grouped: bool = False  # Whether the training rows had groups, by that column or as the user gave them.
     independent: bool = False  # Whether the user said that there are no groups.
     missing: tuple[str, ...] = ()  # The user's own gap codes.
-    delimiter: str = ""  # Of the training file.
+    delimiter: str = ""  # The training file's.
     codes: tuple[Name, ...] = ()  # Measurements whose whole numbers may be codes in no order, such as a region's.
     blanks: Blanks | None = None  # Unknown for a model of an earlier format.
 
@@ -73,7 +71,7 @@ class Schema:
 
     @property
     def named_identifiers(self) -> tuple[Name, ...]:
-        """Those that the user chose. The others may be people's names, and are not for a report to show."""
+        """The identifiers that the user chose. The others may be people's names, so a report must not show them."""
         return tuple(name for name in self.identifiers if self[name].named)
 
     def read(
@@ -82,7 +80,7 @@ class Schema:
         """Rows under this schema's names, with each feature as values of its kind. Other columns stay as they are.
 
         Only the ``needed`` features, by default all, must be there and readable. With ``absent_as_gaps``, one that
-        is not there is added as gaps, and marked ``unasked``. ``reader`` is who is named in messages.
+        is not there is added as gaps, and marked ``unasked``. ``reader`` names the model in messages.
         """
         if isinstance(X, TypedTable) and X.schema is self:
             return X
@@ -112,12 +110,12 @@ class Schema:
             self.blanks.warn_of_rise(new, set(used))
 
     def _is_plain(self, table: Table) -> bool:
-        """Whether it is a matrix that needs no reading."""
+        """Whether the table is a matrix whose values can be used as they are."""
         needs_reading = self.missing or any(column.tick for column in self.columns.values())
         return table.container == "sparse" or (table.is_matrix and not needs_reading)
 
     def _converted(self, table: Table, names: list[Name]) -> dict[Name, Any]:
-        """The values of those columns that do not hold them yet."""
+        """The converted values of each named column that is not yet in the form that the schema gives it."""
         values, surveys, spellings = {}, {}, {}
         # Numbers that are wanted as numbers are passed over in one step, as there may be thousands.
         ready = set() if self.missing else set(table.of_kind("number")).difference(self.columns)
@@ -141,7 +139,7 @@ class Schema:
         for name in filter(spellings.get, spellings):
             cells = pd.Series(values[name] if name in values else table.series(name).array, dtype=object)
             values[name] = cells.replace(spellings[name]).array
-        if table.unasked is not None:  # A tick box that nobody was shown is not unticked.
+        if table.unasked is not None:  # A tick box that was not recorded is a gap, and not unticked.
             for name in filter(lambda name: self[name].tick, surveys):
                 values[name][table.unasked[:, table.names.index(name)]] = None
         return values
@@ -153,7 +151,7 @@ class Schema:
 
     @cached_property
     def _as_json(self) -> str:
-        """pandas copies a frame's ``attrs`` at every step and writes them to Parquet, which a string allows."""
+        """The schema as one string. pandas copies a frame's ``attrs`` at every step, and writes them to Parquet."""
         return json.dumps(asdict(self))
 
     @classmethod
@@ -173,12 +171,12 @@ class TypedTable(Table):
 
 
 def listing(columns: Mapping[Name, Column], usual: Column = MEASUREMENT) -> dict[Name, Column]:
-    """The columns that a schema has to list."""
+    """The columns that differ from the usual one, which are those that a schema lists."""
     return {name: column for name, column in columns.items() if column is not usual and column != usual}
 
 
 def survey_of(table: Table, name: Name, missing: tuple[str, ...] = ()) -> Survey:
-    """Of a frame's column, whose type is what it declares."""
+    """The survey of a frame's column, with its dtype as the declared type."""
     values = table.series(name)
     held = table.kind(name)
     if held == "number":
@@ -209,14 +207,14 @@ def located_in(table: Table) -> Iterator[None]:
 
 
 def _needs_reading(column: Column, held: str) -> bool:
-    """Categories and texts are taken as they are, whatever their type."""
+    """Whether values of the type ``held`` must be parsed. Categories and texts are taken as they are."""
     if column.kind in ("category", "text"):
         return False
     return bool(column.tick) or held not in ("number", "boolean", "empty")
 
 
 def _other_spellings(values: pd.Series, levels: tuple[str, ...]) -> dict[str, str]:
-    """From each value that is no level, such as "GALA", to the one level that differs from it only in that way."""
+    """Map each unknown value, such as "GALA", to the one level that differs only in letter case or punctuation."""
     unknown = {value for value in values.unique() if isinstance(value, str)}.difference(levels)
     alike = defaultdict(list)
     for level in levels if unknown else ():
@@ -226,7 +224,7 @@ def _other_spellings(values: pd.Series, levels: tuple[str, ...]) -> dict[str, st
 
 
 def _as_held(column: Column, survey: Survey) -> Column:
-    """Categories keep their type when only their gap codes are to be found."""
+    """The column, changed so that categories and flags that are stored as numbers stay numbers."""
     if column.kind in ("category", "flag") and not column.tick and survey.declared == "number":
         return replace(column, holds="number")
     return column

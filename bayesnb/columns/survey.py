@@ -1,19 +1,29 @@
 """The rules that say what a column is, for the cells of a file and of a frame alike.
 
-Each rule reads all the cells that it is given, or a sample taken by value, so the order of the rows decides nothing.
+Each rule reads all the cells that it is given, or a sample taken by value, so the order of the rows does not matter.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from bayesnb.columns import times
-from bayesnb.columns.cells import GAPS, NUMERIC_GAPS, TRUTH, Declared, cleaned, is_stored_number
-from bayesnb.columns.column import Column, Kind
+from bayesnb.columns.column import (
+    GAPS,
+    NUMERIC_GAPS,
+    TRUTH,
+    CellError,
+    Column,
+    Declared,
+    Kind,
+    cleaned,
+    is_stored_number,
+)
 from bayesnb.columns.identifiers import (
     Key,
     counting_rows,
@@ -22,7 +32,7 @@ from bayesnb.columns.identifiers import (
     numbers_identify,
     words_identify,
 )
-from bayesnb.columns.numbers import Amount, bare_floats, is_number, is_sign, parse, unit_key
+from bayesnb.columns.numbers import OTHER_MARK, Amount, bare_floats, is_number, is_sign, parse, reads_two_ways, unit_key
 from bayesnb.core.errors import listed, warn
 from bayesnb.core.table import Name
 from bayesnb.core.text import is_free_text, some_of
@@ -32,6 +42,7 @@ Wanted = Literal["number", "string", "kept"]
 
 _FEW = 10  # Distinct values: a list of categories is seldom longer, and a measurement seldom has fewer.
 _MOST_UNITS = 5  # More different words after numbers are not units, but streets or seats.
+_HUNDREDS = re.compile(r"\D*[1-9]\d\d(?![\d.,]).*")
 
 
 @dataclass
@@ -45,7 +56,7 @@ class Survey:
     tally: Mapping[Any, int] | None = None  # How often each cell occurs, where that is known already.
 
     def column(self, wanted: Wanted | None = None) -> Column:
-        """What the column is. How it writes its numbers is for ``notation`` to add, which sees the whole table."""
+        """What the column is. Its decimal mark depends on the other columns, so ``with_notation`` adds that."""
         named = wanted in ("number", "string")
         if wanted == "string":
             return self._of_strings(named)
@@ -72,7 +83,7 @@ class Survey:
         return Column(kind, "string", named, not_gaps=not_gaps)
 
     def warn_of_doubt(self, column: Column) -> None:
-        """Say so if the column may have been meant as another kind than the rules made it."""
+        """Warn if the column may have been meant as another kind than the rules chose."""
         if (
             column.kind == "measurement"
             and self.whole_numbers is not None
@@ -100,7 +111,7 @@ class Survey:
 
     @cached_property
     def counts(self) -> Counter[Any]:
-        """How often each value occurs, without what is a gap in a column of text."""
+        """How often each value occurs, leaving out the spellings of a gap in text."""
         found = Counter(self.cells.tolist()) if self.tally is None else self.tally
         counts: Counter[Any] = Counter()
         for cell, count in found.items():
@@ -114,7 +125,7 @@ class Survey:
 
     @cached_property
     def values(self) -> Counter[Any]:
-        """The same, without what is a gap in a column of numbers."""
+        """``counts``, also leaving out the spellings of a gap among numbers."""
         values = self.counts.copy()
         for gap in NUMERIC_GAPS:
             del values[gap]
@@ -132,7 +143,7 @@ class Survey:
         return len(self._numbers) == len(self.values) or self._is_boolean
 
     def _text_of(self, cell: Any) -> str:
-        """Where text is stored as such, every character counts."""
+        """The cell as text. It is cleaned unless the source declares the column as text."""
         return cell if isinstance(cell, str) and self.declared in ("text", "category") else cleaned(cell)
 
     @cached_property
@@ -157,7 +168,7 @@ class Survey:
 
     @cached_property
     def _readings(self) -> dict[Any, Amount]:
-        """The values that are amounts under either decimal mark. A sample spares a million texts the attempt."""
+        """The values that are amounts under either decimal mark. A sample first rules out a column of text."""
         if len(self._sample) < len(self._texts) and np.mean(list(map(is_number, self._sample))) < 0.3:
             return {}
         amounts = {cell: parse(cell, ".") or parse(cell, ",") for cell in self.values}
@@ -169,7 +180,7 @@ class Survey:
 
     @cached_property
     def _unit(self) -> str:
-        """The commonest, if most values have it. The "more" of 2, 3, 4, "5more" is no unit."""
+        """The commonest unit, if most values have it. So the "more" of 2, 3, 4, "5more" is not a unit."""
         if self._floats is not None:
             return ""
         unit = next((unit for unit, _ in self._units.most_common() if unit), "")
@@ -179,7 +190,7 @@ class Survey:
 
     @cached_property
     def _numbers(self) -> set[Any]:
-        """The readings in the column's unit. Limits count beside exact values: alone, they name bands."""
+        """The values that are amounts in the column's unit. Limits such as "<30" count only among many exact values."""
         units = ("", unit_key(self._unit))
         numbers = {cell for cell, amount in self._readings.items() if unit_key(amount.unit) in units}
         exact = {cell for cell in numbers if not self._readings[cell].is_limit}
@@ -189,8 +200,8 @@ class Survey:
     def _is_numeric(self) -> bool:
         """Whether it is a column of numbers, even if some of a file's cells are not: those are then reported.
 
-        Many words are no slip when they mix with a few numbers (doors: 2, 4, "5more") or are all
-        different (tickets: 113803, "PC 17599"). Few words among many numbers are, however frequent.
+        Frequent words make it text if they mix with a few numbers (doors: 2, 4, "5more") or are all different
+        (tickets: 113803, "PC 17599"). A few distinct words among many numbers are errors, however often they occur.
         """
         if self._floats is not None or self.declared in ("number", "boolean", "category"):
             return self.declared not in ("boolean", "category")
@@ -208,7 +219,7 @@ class Survey:
 
     @property
     def _are_numerals(self) -> bool:
-        """Whether a source that has types could have stored them as numbers. Then text was a choice: "01" is a code."""
+        """Whether declared text holds whole or few plain numbers. Then text was a choice: "01" is a code."""
         floats = bare_floats(np.array(list(self.counts), dtype=object), ())
         return floats is not None and (len(floats) <= _FEW or bool(np.all(floats == np.floor(floats))))
 
@@ -234,7 +245,7 @@ class Survey:
     def _words_identify(self) -> bool:
         name = str(self.name)
         rows = self.values.total()
-        if self.declared == "category":  # Someone's choice, which only the plainest identifier overrides.
+        if self.declared == "category":  # A declared category stays one unless it is clearly an identifier.
             if not names_individuals(name) and len(self.values) < rows:
                 return False
         elif self._share(self._readings) >= 0.8 and 1 < len(self._units) <= _MOST_UNITS:
@@ -263,7 +274,7 @@ class Survey:
 
     @property
     def _is_duration(self) -> bool:
-        """Amounts in one unit, such as "30 min", are plain measurements, and "5 m" may be metres."""
+        """Whether it holds durations. Amounts such as "30 min" stay plain measurements, since "5 m" may be metres."""
         if self.declared in ("duration", "category") or self._floats is not None:
             return self.declared == "duration"
         if not self._texts or not all(map(times.is_duration, self._texts)):
@@ -286,9 +297,9 @@ class Survey:
 
 
 def with_row_numbers(columns: Mapping[Key, Column], surveys: Mapping[Key, Survey]) -> dict[Key, Column]:
-    """The columns, with those of the surveyed measurements that only number the rows as identifiers.
+    """The columns, with each surveyed measurement that only numbers the rows changed to an identifier.
 
-    If no feature would be left, then 1, 2, 3… is someone's example, and it stays.
+    Nothing changes if that would leave no feature, since 1, 2, 3… is then probably a toy example.
     """
     measured = {key: survey.whole_numbers for key, survey in surveys.items() if columns[key].kind == "measurement"}
     whole = {key: values for key, values in measured.items() if values is not None}
@@ -298,7 +309,66 @@ def with_row_numbers(columns: Mapping[Key, Column], surveys: Mapping[Key, Survey
 
 
 def gaps_of_text(declared: Declared | None) -> frozenset[str]:
-    """The spellings of a gap in a column of text. A source that stores text as such has gaps of its own."""
+    """The spellings of a gap in a column of text. A source with declared types marks its own gaps, so has none."""
     if declared in ("text", "category"):
         return frozenset()
     return GAPS - {"NA"} if declared == "quoted" else GAPS
+
+
+def with_notation(
+    columns: Mapping[Key, Column], surveys: Mapping[Key, Survey], decimal: str | None = None, delimiter: str = ""
+) -> dict[Key, Column]:
+    """The columns with their decimal marks. A cell that could be read in two ways raises ``CellError``.
+
+    The mark comes from the first of these that gives one: the user's ``decimal``, the column's own cells, its mark in
+    training, and the other columns.
+    """
+    numeric = [name for name, column in columns.items() if column.holds == "number" and column.kind != "date"]
+    if decimal:
+        return {**columns, **{name: replace(columns[name], decimal=decimal, grouped=True) for name in numeric}}
+    shown = {name: _mark_shown(surveys[name]) for name in numeric}
+    usual = "," if set(shown.values()) - {""} == {","} else "." * any(shown.values())
+    proofs = [(mark, cell) for name in numeric for mark, cells in surveys[name].proofs.items() for cell in cells]
+    grouping = {mark for mark, cell in proofs if OTHER_MARK[mark] in cell}
+    # If any column clearly has another mark than in training, the training marks are ignored for all of them.
+    as_trained = not any({shown[name], columns[name].decimal} == {".", ","} for name in numeric)
+
+    settled = dict(columns)
+    for name in numeric:
+        if as_trained and columns[name].decimal:
+            settled[name] = replace(columns[name], grouped=True)
+            continue
+        mark = shown[name] or usual
+        if not shown[name] and mark not in grouping:
+            mark = _mark_without_proof(surveys[name], mark, delimiter)
+        settled[name] = replace(columns[name], decimal=mark, grouped=mark in grouping)
+    return settled
+
+
+def _mark_shown(survey: Survey) -> str:
+    mark = max(".,", key=lambda mark: len(survey.proofs[mark]))
+    return mark if survey.proofs[mark] else ""
+
+
+def _mark_without_proof(survey: Survey, usual: str, delimiter: str) -> str:
+    """The table's ``usual`` mark, which may be unknown, unless the column's cells could then mean two things."""
+    cells = survey.cells.tolist() if survey.cells.dtype == object and survey.declared != "number" else []
+    doubtful = [cell for cell in dict.fromkeys(cells) if reads_two_ways(cell) and is_number(cell)]
+    if not doubtful:
+        return usual
+    # Semicolons go with decimal commas, and beside 821, 1.156 is likelier to be over a thousand than near one.
+    if (
+        not usual
+        and delimiter != ";"
+        and not any(isinstance(cell, str) and _HUNDREDS.fullmatch(cell) for cell in cells)
+    ):
+        usual = "."
+    for cell in doubtful:
+        if not usual or usual not in cell:
+            raise CellError(
+                survey.name,
+                cells.index(cell),
+                f"{cell.strip()!r} is ambiguous, since its mark may be that of decimals or of thousands. "
+                "Read the file with --decimal point or --decimal comma, or store numbers as numbers",
+            )
+    return usual

@@ -41,12 +41,12 @@ def is_named_date(name: str) -> bool:
 
 
 def are_serial_dates(values: np.ndarray) -> bool:
-    """Spreadsheets count days from 1900, and databases write 20240131."""
+    """Whether all the numbers could be dates: days since 1900, as in a spreadsheet, or numbers like 20240131."""
     return bool(np.all(((values > 20_000) & (values < 80_000)) | ((values > 19e6) & (values < 21e6))))
 
 
 def are_recent_days(values: np.ndarray) -> bool:
-    """Whether they are a few years between 2000 and 2040 in that count. Salaries there would be spread wider."""
+    """Whether, as days since 1900, they span a few years between 2000 and 2040. Salaries of that size vary more."""
     return bool(values.min() > 36_500 and values.max() < 51_200 and 5 < np.ptp(values) < 2_000 and len(values) >= 10)
 
 
@@ -61,12 +61,12 @@ def order_of_dates(cells: Collection[str]) -> str:
 
 
 def order_of_durations(cells: Collection[str]) -> str:
-    """A stopwatch that shows 1:02:03 writes 59:10 for minutes and seconds. Elsewhere that is hours and minutes."""
+    """How to read 59:10. Beside a cell such as 1:02:03 it is minutes and seconds, and otherwise hours and minutes."""
     return MINUTES_FIRST if {1, 2} <= {cell.count(":") for cell in cells} else ""
 
 
 def days_of_iso_dates(cells: Collection[str]) -> dict[str, float]:
-    """Of those cells that are written year first, which pandas reads a thousand times faster together."""
+    """The day of each cell that is written year first. pandas parses those far faster together than one by one."""
     dates = pd.Series([cell for cell in cells if cell[4:5] == "-"], dtype=object)
     days = in_days(pd.to_datetime(dates, format="ISO8601", errors="coerce", utc=True))
     return {date: day for date, day in zip(dates, days.tolist(), strict=True) if not np.isnan(day)}
@@ -83,7 +83,7 @@ def days_of_date(cell: str, order: str) -> float:
     if moment is None or not is_date(cell):
         raise ValueError(f"{cell[:40]!r} is not a date. Write it as year-month-day, or leave it empty")
     days = float(in_days(pd.Series(moment))[0])
-    return days % 1 if re.fullmatch(_TIME, cell, re.IGNORECASE) else days  # A time of day is not one of today.
+    return days % 1 if re.fullmatch(_TIME, cell, re.IGNORECASE) else days  # pandas dates a bare time today.
 
 
 def days_of_duration(cell: str, order: str) -> float:
@@ -98,7 +98,7 @@ def days_of_duration(cell: str, order: str) -> float:
 
 
 def in_days(moments: pd.Series) -> np.ndarray:
-    """Of pandas' own dates or durations."""
+    """A series of pandas dates or durations as numbers of days."""
     if moments.dtype.kind == "M":
         moments = moments - pd.Timestamp(0, tz=moments.dt.tz and "UTC")
     return (moments / pd.Timedelta(days=1)).to_numpy(dtype=np.float64, na_value=np.nan)

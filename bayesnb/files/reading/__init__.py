@@ -1,7 +1,7 @@
 """Read tables as people save them.
 
-`source` gives bytes. `delimited`, `weka`, `excel` and `parquet` turn them into a `grid` of raw cells.
-From the grid's first rows `roles` settles what each column is, and `table` holds every chunk to that.
+`source` opens the input and decodes text. `delimited`, `weka`, `excel` and `parquet` each turn it into a `grid` of raw
+cells. `table` decides from the grid's first rows what each column is, and converts every chunk accordingly.
 """
 
 from collections.abc import Iterable
@@ -67,7 +67,7 @@ def read_table(
     decimal
         "." or ",", or "point" or "comma". The other mark may then separate thousands.
     encoding
-        Any that Python knows.
+        The name of any text encoding that Python knows.
     quoting
         "standard", "single", or "none" where quotes are ordinary characters.
     header_line

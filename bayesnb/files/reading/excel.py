@@ -12,9 +12,7 @@ from typing import Any
 
 from bayesnb.core.errors import InputError, listed, suggestion, warn
 from bayesnb.files.reading import limits
-from bayesnb.files.reading.grid import LooseGrid
-from bayesnb.files.reading.header import ROWS_SEARCHED, Row
-from bayesnb.files.reading.names import count_named, folded
+from bayesnb.files.reading.grid import ROWS_SEARCHED, LooseGrid, Row, count_named, folded
 from bayesnb.files.reading.options import ReadOptions
 from bayesnb.files.reading.source import Source, import_extra
 
@@ -45,7 +43,7 @@ class Excel(LooseGrid):
         self.layout = [f"Excel sheet {title!r}"]
         super().__init__(source.name, records, options)
         self.names = [name or f"column_{j}" * (j > 1) for name, j in zip(self.names, columns, strict=False)]
-        for position, cells in self.head.cells.items():  # A stored number has no decimal mark to mistake.
+        for position, cells in self.head.cells.items():  # Keep stored numbers, so that they are not parsed again.
             for row, i in enumerate(self.head.lines.tolist()):
                 cell = filled[i].get(columns[position])
                 if cell and isinstance(cell.value, float):

@@ -1,4 +1,4 @@
-"""How much the reader takes on, so that a wrong file is refused in seconds and not by a crash."""
+"""The reader's limits, so that a wrong file is refused in seconds and does not exhaust the memory."""
 
 from bayesnb.core.errors import InputError
 from bayesnb.core.limits import machine_memory

@@ -17,14 +17,15 @@ class Hints:
     """What a command knows beyond its flags, such as what a fitted model remembers of its training file."""
 
     classes: Collection[str] = ()  # Without a target, the column that holds these becomes one.
-    trained: Schema | None = None  # By which `columns` are read. None of its identifiers need be in this file.
+    trained: Schema | None = None  # A model's schema, to read `columns` by. Its identifiers are optional here.
     optional: Collection[str] = ()  # Further `columns`, if the file has them.
     kept: Collection[str] = ()  # Features that are never set aside.
     carried: Collection[str] = ()  # Columns to put in the index too, as text, whatever else they are.
-    groups: str | Literal[False] | None = None  # One of `id` that makes the groups, or that none does.
+    groups: str | Literal[False] | None = None  # The column of `id` that defines the groups; False for none.
     weights: str | None = None  # A name for a column of the rows' weights, should the file have any.
     keep_unlabelled: bool = False
-    absent: str | None = None  # For `columns` that the file lacks: "gaps" reads the rest, and "refuse" offers that.
+    # If the file lacks some of `columns`: "gaps" reads the rest, and "refuse" raises an error that suggests doing so.
+    absent: str | None = None
 
 
 @dataclass(kw_only=True)

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.columns.cells import Declared
+from bayesnb.columns.column import Declared
 from bayesnb.columns.conversion import Converter
 from bayesnb.core.errors import InputError
 from bayesnb.files.reading import limits
-from bayesnb.files.reading.grid import Batch, Grid
-from bayesnb.files.reading.names import tidy
+from bayesnb.files.reading.grid import Batch, Grid, tidy
 from bayesnb.files.reading.options import ReadOptions
 from bayesnb.files.reading.source import Source, import_extra
 
@@ -32,7 +31,7 @@ class Parquet(Grid):
             self._rows = file.metadata.num_rows
             limits.require_width(source.name, len(schema))
             self.names = ["" if name.startswith("__index_level_") else tidy(name) for name in schema.names]
-            notes = schema.pandas_metadata or {}  # Only they know of an index, and of categories that are numbers.
+            notes = schema.pandas_metadata or {}  # Only these record an index, or categories that are numbers.
             self.index = [i for i, name in enumerate(schema.names) if name in notes.get("index_columns", [])]
             categories = {note["name"] for note in notes.get("columns", []) if note["pandas_type"] == "categorical"}
             self.declared = {i: "category" if f.name in categories else _declared(f.type) for i, f in enumerate(schema)}

@@ -9,20 +9,19 @@ from itertools import chain
 import arff
 import numpy as np
 
-from bayesnb.columns.cells import Declared
+from bayesnb.columns.column import Declared
 from bayesnb.columns.conversion import Converter
 from bayesnb.core.errors import InputError
 from bayesnb.files.reading import limits
-from bayesnb.files.reading.decoding import Text
-from bayesnb.files.reading.grid import Batch, Grid
-from bayesnb.files.reading.names import tidy
+from bayesnb.files.reading.grid import Batch, Grid, tidy
+from bayesnb.files.reading.source import Text
 
 _QUOTED = r"'(?:\\.|[^'\\])*+'" + r'|"(?:\\.|[^"\\])*+"'
 _WORD = rf"""{_QUOTED}|[^\s,{{}}'"]++"""
 _IGNORED = re.compile(rf"({_QUOTED})|(?<!\s)\s*+(?:%.*|(?<=\s)(?=,))")  # Comments, and spaces before a comma.
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_WORD})\s*(?:\{{(.*)\}}|(numeric|real|integer|string|date)\b)", re.IGNORECASE)
 _TYPES: dict[str, Declared] = {"": "category", "string": "text", "date": "date"}  # The others are numbers.
-_WEIGHT = re.compile(r"(?<=\S)[\s,]++\{\s*(\d[\d.]*(?:[eE][+-]?\d+)?)\s*\}$")  # Of a row, after its last value.
+_WEIGHT = re.compile(r"(?<=\S)[\s,]++\{\s*(\d[\d.]*(?:[eE][+-]?\d+)?)\s*\}$")  # A row's weight, after its values.
 _BLANKS = re.compile(rf"({_QUOTED})|\s*+,\s*+|\s++")  # Weka takes tabs and spaces for commas.
 
 
@@ -35,7 +34,7 @@ class Arff(Grid):
         self.layout = ["ARFF"]
         self.names = []
         self._text = text
-        self._line = 0  # Of the last row that liac-arff was shown, and that row's weight.
+        self._line = 0  # The line of the last row that liac-arff was given, and below it that row's weight.
         self._weight = 1.0
         self.declared: dict[int, Declared] = {}
         self._rows = self._decoded()
@@ -70,9 +69,10 @@ class Arff(Grid):
             ) from None
 
     def _plain_lines(self) -> Iterator[str]:
-        """liac-arff knows no dates or ranges, cuts an `integer` 2.5 to 2, and can hang on an odd list of values.
+        """The file's lines, with each attribute redeclared as a string or as a tidy list of values.
 
-        So it is shown each attribute as a string or as a tidy list, and the numbers are read like any file's.
+        liac-arff knows no dates or ranges, cuts an `integer` 2.5 to 2, and can hang on an odd list of values. So it
+        only splits the rows, and the numbers are parsed like any other file's.
         """
         lines = (line.strip() for block in chain([self._text.start], self._text) for line in block.split("\n")[:-1])
         yield "@relation table"
@@ -90,7 +90,7 @@ class Arff(Grid):
                 yield self._plain_row(_IGNORED.sub(r"\1", line) if "%" in line or " ," in line else line)
 
     def _plain_row(self, line: str) -> str:
-        """With commas between its values, and without its weight."""
+        """The row with commas between its values, and without its weight."""
         self._weight = 1.0
         if line.endswith("}") and (weight := _WEIGHT.search(line)):
             self._weight = float(weight[1])
