@@ -3,6 +3,7 @@
 import inspect
 import io
 import json
+import logging
 import shutil
 from dataclasses import fields, replace
 from pathlib import Path
@@ -243,6 +244,20 @@ def test_bad_input_is_one_message_and_code_2(line, words):
 )
 def test_unusable_rows(rows, words):
     assert words in run("fit - --target y -o model.nc", 2, input="x,y\n" + rows).stderr
+
+
+@pytest.mark.parametrize(("flag", "is_shown"), [("", True), ("--json", True), ("-q", False), ("--no-progress", False)])
+def test_the_progress_that_a_fit_logs_reaches_a_pipe(flag, is_shown, monkeypatch):
+    line, fit = "Sampling: 1,200 of 4,600 iterations.", bayesnb.PlugInClassifier.fit
+
+    def slow_fit(self, **rows):
+        logging.getLogger("bayesnb").info(line)
+        return fit(self, **rows)
+
+    monkeypatch.setattr(bayesnb.PlugInClassifier, "fit", slow_fit)
+    result = run(f"{PLUG_IN} {flag}")
+    assert result.stderr.splitlines().count(line) == is_shown
+    assert line not in result.stdout
 
 
 def test_a_fault_of_our_own_is_not_passed_off_as_bad_input(monkeypatch):
