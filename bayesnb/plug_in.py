@@ -1,4 +1,32 @@
-"""The plug-in classifier: Bayes' rule with every parameter at its maximum-likelihood estimate."""
+"""The plug-in classifier: Bayes' rule with every parameter at its maximum-likelihood estimate.
+
+Of N training rows, Nₖ are in class k. Beside each formula is the one function that computes it.
+
+Bayes' rule
+    p(k | x) = p(k) p(x | k) / Σⱼ p(j) p(x | j)             ``Scores.log_joint`` and ``Scores.probability``
+                                                            in model/predictor.py
+Class weights
+    p(k) = Nₖ / N                                           ``class_weights``, below
+
+Gaussian classes, with a full covariance                    in families/continuous/
+    μₖ = Σₙ xₙ / Nₖ                                         ``Gaussian.estimate`` in gaussian.py
+    Σₖ = Σₙ (xₙ − μₖ)(xₙ − μₖ)ᵀ / Nₖ                        ``Gaussian.covariance`` in gaussian.py
+    p(x | k) = Normal(x | μₖ, Σₖ)                           ``Distances.gaussian_log_density`` in distances.py
+
+Gaussian naive Bayes, ``covariance="diagonal"``
+    p(x | k) = Πⱼ Normal(xⱼ | μₖⱼ, σₖⱼ²)                    the same functions, with σₖⱼ² the diagonal of Σₖ
+
+Bernoulli naive Bayes, in which Nₖᵥ rows of class k have the flag or word v
+    θₖᵥ = (Nₖᵥ + s) / (Nₖ + 2s)                             ``BernoulliDensity.log_estimate``
+    p(x | k) = Πᵥ θₖᵥ^xᵥ (1 − θₖᵥ)^(1 − xᵥ)                 in families/discrete/bernoulli.py
+
+Multinomial naive Bayes, in which word v, of V, occurs Nₖᵥ times in class k
+    θₖᵥ = (Nₖᵥ + s) / (Σᵤ Nₖᵤ + s V)                        ``MultinomialDensity.log_estimate``
+    p(x | k) ∝ Πᵥ θₖᵥ^xᵥ                                    in families/discrete/multinomial.py
+
+The sums over n run over the rows of class k. The ``smoothing`` s is 0 by default, which is maximum likelihood. In a
+table with several kinds of column, p(x | k) is the product of the densities of its blocks of columns.
+"""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -17,25 +45,34 @@ from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.interface import Density, Estimation, SummaryOptions, Tokenizer
 from bayesnb.model.decisions import require_probability
 from bayesnb.model.fitted import Fit
+from bayesnb.model.layout import Blocks
 from bayesnb.model.predictor import Predictor
 from bayesnb.model.summary import Summary
+
+
+def class_weights(summary: Summary, class_prior: Any) -> Floats:
+    """p(k) = Nₖ / N, unless the user's ``class_prior`` replaces it."""
+    weights = fixed_class_weights(class_prior, summary.classes)
+    if weights is None:
+        return summary.counts / summary.counts.sum()
+    if len(rowless := summary.classes[(summary.counts == 0) & (weights > 0)]):
+        raise InputError(f"Class {listed(rowless)} has no rows yet, but class_prior gives it weight. Add its rows.")
+    return weights
 
 
 @saved("Estimate")
 @dataclass(frozen=True)
 class Estimate(Fit):
-    families: tuple[tuple[str, tuple[Name, ...]], ...]
+    """The estimated class weights p(k), and each block's density p(x | k) at its estimated parameters."""
+
+    families: Blocks
     dropped: tuple[Name, ...]
     class_weight: Floats
     densities: tuple[Density, ...]
 
     @classmethod
     def of(cls, summary: Summary, dropped: tuple[Name, ...], class_prior: Any, estimation: Estimation) -> "Estimate":
-        weights = fixed_class_weights(class_prior, summary.classes)
-        if weights is None:
-            weights = summary.counts / summary.counts.sum()
-        elif len(rowless := summary.classes[(summary.counts == 0) & (weights > 0)]):
-            raise InputError(f"Class {listed(rowless)} has no rows yet, but class_prior gives it weight. Add its rows.")
+        weights = class_weights(summary, class_prior)
         families = tuple((family_of(block), block.columns) for block in summary.blocks)
         return cls(families, dropped, weights, tuple(block.estimate(estimation) for block in summary.blocks))
 
@@ -53,7 +90,8 @@ class PlugInClassifier(GenerativeClassifier):
         ``gaussian``, ``student_t``, ``bernoulli``, ``categorical``, ``multinomial``, ``poisson``,
         ``word_counts`` or ``word_presence``. ``"auto"`` chooses by each column's type.
     covariance : "full", "diagonal" or "tied"
-        Of the continuous columns: each class's own, naive Bayes, or one for all classes. ``"auto"`` is full.
+        The covariance of the continuous columns: a matrix for each class, a diagonal one for each (naive Bayes), or one
+        matrix for all classes. ``"auto"`` is full.
     class_prior : None, "uniform" or probabilities
         ``None`` uses the classes' shares of the training rows.
     smoothing : float

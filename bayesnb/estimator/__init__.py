@@ -1,1 +1,1 @@
-"""The scikit-learn shell around one immutable fitted model."""
+"""The scikit-learn interface to a fitted model, and the questions that can be put to one."""

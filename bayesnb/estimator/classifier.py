@@ -1,10 +1,14 @@
-"""What both classifiers share: gathering statistics from rows, and every prediction from one joint density."""
+"""The base class of both classifiers: it reduces rows to statistics, holds the fitted model, and predicts from it.
+
+A subclass only has to turn statistics into parameters, in ``_learn``.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial, wraps
+from html import escape
 from os import PathLike
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -17,51 +21,43 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesnb.columns.codes import warn_of_codes
-from bayesnb.columns.groups import row_groups
 from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats, log_mean_exp
 from bayesnb.core.errors import InputError, listed, require_choice, require_count, silenced, warn
-from bayesnb.core.labels import Labels, as_weights, positions, warn_of_shares
+from bayesnb.core.labels import Labels, positions, warn_of_shares
 from bayesnb.core.table import Name, Table
 from bayesnb.core.text import storable
 from bayesnb.estimator import partitions
 from bayesnb.estimator.discriminants import discriminant_coordinates
-from bayesnb.estimator.display import model_html
 from bayesnb.estimator.effects import effects
 from bayesnb.estimator.importance import importance
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.forms import FORMS
+from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.discrete.words import OfWords, splitter
 from bayesnb.families.interface import SummaryOptions, Tokenizer
-from bayesnb.model.decisions import Policy, cost_matrix, decide
-from bayesnb.model.explanation import explain
+from bayesnb.model.decisions import cost_matrix, decide, explain, require_probability
 from bayesnb.model.fitted import Fit, FittedModel, Learning, Seen
-from bayesnb.model.layout import Layout, lay_out, training_table, with_blanks_of
+from bayesnb.model.layout import Blocks, Layout, lay_out, training_table
 from bayesnb.model.novel_rows import calibrate, tail_probability
 from bayesnb.model.predictor import Predictor, Scores
-from bayesnb.model.recalibrating import recalibrated
-from bayesnb.model.redundancy import filled, relations_of, with_filled_samples
-from bayesnb.model.simulation import simulate
-from bayesnb.model.summary import Examples, Summary
+from bayesnb.model.recalibration import recalibrated
+from bayesnb.model.summary import Summary, filled, summarise_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Classifier = TypeVar("Classifier", bound="GenerativeClassifier")
 
 
 def by_partition(method: Method) -> Method:
-    """Let a method of rows take a Dask collection, and give one back."""
+    """Let a prediction method take a Dask collection, and then return one."""
 
     @wraps(method)
     def dispatch(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
         if not partitions.is_partitioned(X):
             return method(self, X, *arguments, **keywords)
-        return partitions.lazily(partial(_call, self, method.__name__, arguments, keywords), X)
+        return partitions.lazily(lambda part: getattr(self, method.__name__)(part, *arguments, **keywords), X)
 
     return cast(Method, dispatch)
-
-
-def _call(model: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any], X: Any) -> Any:
-    return getattr(model, name)(X, *arguments, **keywords)
 
 
 class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
@@ -72,20 +68,20 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     class_prior: Any
     tokenizer: Tokenizer
     absent_as_gaps: bool
-    _tag: ClassVar[str]  # In model files.
+    _tag: ClassVar[str]  # The classifier's name in model files.
     _learning: Learning
 
     @abstractmethod
     def _learn(self, summary: Summary, dropped: tuple[Name, ...], names: tuple[Name, ...]) -> Fit:
-        """Estimate or sample, from the statistics of the informative columns among a table's ``names``."""
+        """Estimate or sample the parameters. The ``summary`` is of the table's ``names`` less those ``dropped``."""
 
     def _as_set(self, model: FittedModel) -> FittedModel:
-        """The model under the settings that may change after a fit, since they only say how to read it."""
+        """The model with the current values of the settings that can change without a refit."""
         is_current = model.absent_as_gaps == self.absent_as_gaps
         return model if is_current else replace(model, absent_as_gaps=self.absent_as_gaps)
 
     def _published(self) -> dict[str, Any]:
-        """The groups of a model file that are for other programs."""
+        """The groups of a model file that other programs, such as ArviZ, can read."""
         return {}
 
     def _check_settings(self) -> None:
@@ -111,44 +107,37 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         options = self._summary_options()
         if partitions.is_partitioned(X):
             if not isinstance(groups, str | bool | None):
-                raise InputError("Of a Dask table, groups must be the name of a column. Or pass X.compute().")
-            layout = _mergeable(partitions.first_layout(X, self.family, groups, options))
-            summary = partitions.summarise(X, y, sample_weight, layout, options)
-            return holding(self, self._learned(Seen(layout, options, summary)))
-        table = self._training_table(X, sample_weight, groups, is_whole=True)
-        rows = self._examples(table, y, sample_weight, groups, is_whole=True)
+                raise InputError("For a Dask table, groups must be the name of a column. Or pass X.compute().")
+            _, layout = self._first_chunk(partitions.first_rows(X), None, groups)
+            return holding(self, Seen(layout, options, partitions.summarise(X, y, sample_weight, layout, options)))
+        table = training_table(X, self.family, groups, sample_weight=sample_weight, grouped=options.sampled)
         layout = lay_out(table, self.family)
-        warn_of_shares(rows.labels.weights)
-        warn_of_codes(rows.table, rows.labels, layout.schema.codes)
-        seen = Seen(layout, options, rows.summary(layout, options))
-        return holding(self, self._learned(seen, (rows.table, rows.labels)))
+        summary, rows, labels = summarise_rows(table, y, sample_weight, groups, layout, options, whole_table=True)
+        warn_of_shares(labels.weights)
+        warn_of_codes(rows, labels, layout.schema.codes)
+        return holding(self, self._learned(Seen(layout, options, summary), (rows, labels)))
 
-    def _training_table(self, X: Any, sample_weight: Any, groups: Any, is_whole: bool) -> TypedTable:
-        """A row of weight zero has no say in what its columns are."""
-        table = Table.of(X)
-        if not is_whole and not len(table):
-            raise InputError("The first chunk has no rows (0 samples), so its columns' types are unknown.")
-        weights = as_weights(sample_weight, len(table))
-        counted = None if weights is None or weights.all() or not weights.any() else weights > 0
+    def _first_chunk(self, X: Any, sample_weight: Any, groups: Any) -> tuple[TypedTable, Layout]:
+        """The first chunk of a table that comes in several, and the layout that it sets for them all."""
         grouped = self._summary_options().sampled
-        return training_table(table, self.family, groups, is_whole=is_whole, counted=counted, grouped=grouped)
-
-    def _examples(self, table: TypedTable, y: Any, sample_weight: Any, groups: Any, is_whole: bool) -> Examples:
-        options = self._summary_options()
-        groups = row_groups(table, groups) if options.sampled else None  # Only a sample is ever held out.
-        return Examples.of(table, y, sample_weight, groups, options, whole_table=is_whole)
+        table = training_table(X, self.family, groups, is_whole=False, sample_weight=sample_weight, grouped=grouped)
+        layout = lay_out(table, self.family)
+        _require_mergeable(layout.blocks)
+        return table, layout
 
     def _learned(self, seen: Seen, rows: tuple[Table, Labels] | None = None) -> FittedModel:
-        relations = relations_of(seen.summary)
-        rows = rows and (filled(rows[0], relations), rows[1])
+        """The model that the statistics give. Only ``fit`` on a table in memory also has the ``rows``."""
+        relations = seen.summary.relations
         summary, dropped = seen.summary.informative(seen.layout.left_out)
         fit = self._learn(summary, dropped, seen.layout.names)
-        model = FittedModel(
-            seen.layout, seen.options, with_filled_samples(seen.summary, relations), fit, relations=relations
-        )
-        if rows and not summary.sample and not all(block.without_rows().whole for block in summary.blocks):
-            with silenced():  # Statistics give exact tails only to complete Gaussian rows.
-                return replace(model, calibration=calibrate(model, rows[0], rows[1].codes, rows[1].row_weights))
+        everything = seen.summary.with_filled_samples(relations) if relations else seen.summary
+        model = FittedModel(seen.layout, seen.options, everything, fit, relations=relations)
+        # Novelty is exact only for complete Gaussian rows. A fit that keeps a sample calibrates it later, on that.
+        if rows and not summary.sample and any(isinstance(block, Gaussian) and block.rows for block in summary.blocks):
+            table, labels = rows
+            with silenced():
+                calibration = calibrate(model, filled(table, relations), labels.codes, labels.row_weights)
+            return replace(model, calibration=calibration)
         return model
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -164,28 +153,26 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
             if isinstance(earlier, FittedModel) and earlier.recalibration:
                 warn("New training rows change the model, so its recalibration is dropped. Call recalibrated again.")
         if partitions.is_partitioned(X):
-            layout = _mergeable(earlier.layout if earlier else partitions.first_layout(X, self.family, None, options))
+            layout = earlier.layout if earlier else self._first_chunk(partitions.first_rows(X), None, None)[1]
             summary = partitions.summarise(X, y, sample_weight, layout, options)
         else:
             if earlier:
                 table = earlier.layout.schema.read(X, None, self.absent_as_gaps, type(self).__name__)
-                layout = with_blanks_of(earlier.layout, table)
+                layout = earlier.layout.with_blanks_of(table)
             else:
-                table = self._training_table(X, sample_weight, None, is_whole=False)
-                layout = _mergeable(lay_out(table, self.family))
-            summary = self._examples(table, y, sample_weight, None, is_whole=False).summary(layout, options)
+                table, layout = self._first_chunk(X, sample_weight, None)
+            summary, *_ = summarise_rows(table, y, sample_weight, None, layout, options, whole_table=False)
         if classes is not None:
             declared = Labels.of(np.asarray(classes)).classes
             if len(stray := summary.classes[positions(summary.classes, declared) < 0]):
                 raise InputError(f"y holds {listed(stray)}, which classes does not name. Add it, or omit classes.")
             summary = summary.with_classes(declared)
-        settings = copy(self)  # As they are now, whatever they may be when the fit is needed.
+        settings, loaded = copy(self), None  # The deferred fit uses the settings as they are now.
         if earlier:
             del settings._learning
             summary = earlier.summary.merge(summary)
-        loaded = None
-        if earlier and options.sampled and earlier.summary.sample is None:
-            loaded = earlier if isinstance(earlier, FittedModel) else earlier.loaded
+            if options.sampled and earlier.summary.sample is None:
+                loaded = earlier if isinstance(earlier, FittedModel) else earlier.loaded
         self._learning = Learning(Seen(layout, options, summary, loaded=loaded), settings._learned)
         return self
 
@@ -193,7 +180,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         """A fitted copy whose probabilities suit the population of these labelled rows, which it did not train on.
 
         It multiplies the log odds by a slope and adds an intercept for each class, both shrunk towards no change.
-        Intervals widen by what is unsure in those, and prediction sets are calibrated on these rows.
+        Intervals include the uncertainty in those, and prediction sets are calibrated on these rows.
         """
         return holding(copy(self), recalibrated(fitted(self), self._table(X), y))
 
@@ -202,7 +189,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     @property
     def _seen(self) -> Seen:
-        """What is known without starting a fit that ``partial_fit`` has put off."""
+        """What is known without starting a fit that ``partial_fit`` has deferred."""
         check_is_fitted(self)
         return self._learning.seen
 
@@ -254,7 +241,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     @property
     def recalibration_(self) -> dict[str, Any] | None:
-        """Of a ``recalibrated`` model: its ``rows``, and the ``slope`` and each class's ``intercepts`` in
+        """For a ``recalibrated`` model, its number of ``rows``, and the ``slope`` and each class's ``intercepts`` in
         p(k | x) ∝ exp(slope · log of the original probability + interceptₖ)."""
         if (found := fitted(self).recalibration) is None:
             return None
@@ -273,7 +260,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     @property
     def degrees_of_freedom_(self) -> Floats:
-        """(classes,): of the Student-t columns, the median over draws; infinite where there are none."""
+        """(classes,): the median degrees of freedom of the Student-t columns, or infinity if there are none."""
         for density in fitted(self).stated().densities:
             if density.degrees_of_freedom is not None:
                 return np.median(density.degrees_of_freedom, axis=0)
@@ -329,13 +316,18 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         probability ``threshold``. With ``costs[true class][decision]``, ``prediction`` is the decision of
         least expected cost. ``class_prior`` replaces the class weights.
         """
-        table, policy = self._table(X), Policy(prob, novelty, threshold, cost_matrix(costs, self.classes_))
-        tail = tail_probability(fitted(self), table, class_prior)
-        work = partial(decide, tail=tail, classes=self.classes_, predictive=fitted(self).predictive, policy=policy)
-        blocks = fitted(self).predictor(class_prior).map(table, work)
+        require_probability("prob", prob, closed=False)
+        require_probability("novelty", novelty)
+        require_probability("threshold", 0 if threshold is None else threshold)
+        model, table, costs = fitted(self), self._table(X), cost_matrix(costs, self.classes_)
+        tail = tail_probability(model, table, class_prior)
+        blocks = model.predictor(class_prior).map(
+            table, lambda scores: decide(scores, model.classes, model.predictive, prob, novelty, threshold, costs, tail)
+        )
         columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
         if self.classes_.dtype.kind in "OU" and any(storable(str(label)) != str(label) for label in self.classes_):
-            columns["prediction"] = pd.Series(columns["prediction"], table.index, dtype=object)  # Not Arrow's text.
+            # The Arrow strings that pandas would choose cannot hold such labels.
+            columns["prediction"] = pd.Series(columns["prediction"], table.index, dtype=object)
         return pd.DataFrame({storable(name): values for name, values in columns.items()}, index=table.index)
 
     def bayes_table(self, X: Any) -> pd.DataFrame:
@@ -396,7 +388,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     @by_partition
     def discriminant_coordinates(self, X: Any) -> Floats:
-        """(rows, at most classes − 1): the rows in the directions that best part the classes, the best first.
+        """(rows, at most classes − 1): the rows in the directions that best separate the classes, the best first.
 
         The unit is the spread within a class. For numeric columns these are Fisher's linear discriminants.
         """
@@ -406,7 +398,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         """``n`` simulated rows and their labels, as ``(X, y)``."""
         require_count("n", n, 1)
         rng = np.random.default_rng(getattr(self, "random_state", None) if random_state is None else random_state)
-        X, codes = simulate(fitted(self).stated(), self._seen.layout, n, rng)
+        X, codes = self._seen.layout.simulate(fitted(self).stated(), n, rng)
         return X, self.classes_[codes]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -427,7 +419,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         model, settings = fitted(self), self.get_params()
         if not isinstance(settings.get("random_state", 0), int | np.integer):
             settings["random_state"] = None
-        model = replace(model, summary=model.summary.map(lambda block: block.without_rows()))
+        model = replace(model, summary=model.summary.without_rows())
         model_file.write(path, model_file.Contents(self._tag, settings, model), self._published())
 
     def __sklearn_tags__(self) -> Tags:
@@ -442,7 +434,20 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _repr_html_inner(self) -> str:
         if not self.__sklearn_is_fitted__():
             return super()._repr_html_inner()
-        return model_html(self, fitted(self) if self._learning.done else None)
+        classes = pd.DataFrame({"class": self.classes_, "rows": [f"{count:,g}" for count in self.class_counts_]})
+        lines = ["Its parameters will be learned when a result is next needed."]
+        if self._learning.done:  # Showing a model must not start a fit that partial_fit has deferred.
+            model = fitted(self)
+            classes["weight"] = self.class_weights_.round(3)
+            lines = [f"{family}: {listed(columns)}" for family, columns in model.fit.families]
+            lines += [f"left out: {listed(self.dropped_columns_)}"] if self.dropped_columns_ else []
+            lines += [f"recalibrated on {model.recalibration.rows:,} rows"] if model.recalibration else []
+            lines += self.diagnose().advice if hasattr(self, "diagnose") else []
+        items = "".join(f"<li>{escape(line)}</li>" for line in lines)
+        content = (
+            f"<code>{escape(repr(self))}</code><ul>{items}</ul>{classes.to_html(index=False, border=0, max_rows=30)}"
+        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
     def _repr_mimebundle_(self, **keywords: Any) -> dict[str, str]:
         diagram = {"text/html": self._repr_html_inner()} if get_config()["display"] == "diagram" else {}
@@ -450,23 +455,18 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
 
 def fitted(classifier: GenerativeClassifier) -> FittedModel:
-    """The model inside a classifier: all that the layers above may know of it, beyond its public members."""
+    """The model inside a classifier. Higher layers use only this and the classifier's public members."""
     check_is_fitted(classifier)
     return classifier._as_set(classifier._learning.result())
 
 
 def holding(classifier: Classifier, seen: Seen) -> Classifier:
-    """The classifier, now holding a fitted model, or else statistics to learn from under its own settings."""
+    """Give the classifier a fitted model, or statistics that it fits at once under its own settings, and return it."""
     classifier._learning = Learning(seen if isinstance(seen, FittedModel) else classifier._learned(seen))
     return classifier
 
 
-def _mergeable(layout: Layout) -> Layout:
-    _require_mergeable(layout.blocks)
-    return layout
-
-
-def _require_mergeable(blocks: tuple[tuple[str, tuple[Name, ...]], ...]) -> None:
+def _require_mergeable(blocks: Blocks) -> None:
     for family, columns in blocks:
         if FAMILIES[family].needs_rows:
             raise InputError(

@@ -1,9 +1,9 @@
-"""Fisher's discriminant coordinates, from the stated model alone, and so for any kind of column.
+"""Fisher's discriminant coordinates, computed from the stated model, for any kind of column.
 
 Each block of columns gives a row one score for each class, and the blocks' scores add. For measurements it is the
 linear discriminant δₖᵀ W⁻¹ (x − m), where m is the overall mean, δₖ the class's offset from it, and W the mean
-covariance. For any other block it is the log density. The coordinates are those combinations of the scores that vary
-most between the classes for their variance within them, which is one.
+covariance. For any other block it is the log density. The coordinates are the combinations of the scores with the
+largest ratio of variance between classes to variance within them, scaled so that the latter is one.
 """
 
 from typing import Any
@@ -15,29 +15,33 @@ from scipy import sparse
 from bayesnb.core.arrays import Floats, log_mean_exp, patterns, spans
 from bayesnb.core.errors import silenced
 from bayesnb.core.table import Table
-from bayesnb.estimator.edited import DRAWS
-from bayesnb.families import FAMILIES
+from bayesnb.estimator.importance import QUICK_DRAWS
+from bayesnb.families.continuous.elliptical import ContinuousDensity
 from bayesnb.families.interface import Density
 from bayesnb.model.fitted import FittedModel
 
-_WIDEST = 1_000  # Measurements whose covariance is formed. More are scored as any other block is.
-_SIMULATED = 2_000  # Rows that give the moments of a log density, to about 2%,
-_FEWEST = 50  # and the fewest of each class.
-_CELLS = 1 << 22
-_LOG_ZERO = -7.0  # Stands in for the log of a probability of zero.
+_WIDEST = 1_000  # The most measurements whose covariance matrix is formed. More are scored by their log density.
+_SIMULATED = 2_000  # The rows simulated to estimate the moments of a log density, which they do to about 2%.
+_FEWEST = 50  # The fewest of those rows in each class.
+_CELLS = 1 << 22  # The most numbers to work on at a time: 32 MB.
+_LOG_ZERO = -7.0  # Replaces the log of a probability of zero, as if that were about one in a thousand.
 
-Moments = tuple[Floats, Floats, Floats]  # Scores (rows, K), their mean in each class (K, K), and covariance (K, K).
+_Scored = tuple[Floats, Floats, Floats]  # Scores (rows, K), their mean in each class (K, K), and covariance (K, K).
 
 
 def discriminant_coordinates(model: FittedModel, table: Table) -> Floats:
     """(rows, at most K − 1), the best first. The mean of the classes is at zero, and gaps draw a row towards it."""
-    predictor = model.stated().thinned(DRAWS)
+    predictor = model.stated().thinned(QUICK_DRAWS)
     weight = predictor.weights("mean")
     linear = 0 < len(model.continuous_columns) <= _WIDEST
-    blocks = [_linear(model, table, weight)] if linear else []
-    for (family, _), density in zip(model.fit.families, predictor.densities, strict=True):
-        if not (linear and FAMILIES[family].continuous):
+    blocks = []
+    for density in predictor.densities:
+        if linear and isinstance(density, ContinuousDensity):
+            density.encode(table)  # Refuses the cells that a prediction would refuse.
+        else:
             blocks.append(_logarithmic(density, table, weight))
+    if linear:
+        blocks.append(_linear(model, table, weight))
     if not blocks:
         return np.zeros((len(table), 0))
     scores, means, within = (np.sum(parts, axis=0) for parts in zip(*blocks, strict=True))
@@ -52,15 +56,13 @@ def discriminant_coordinates(model: FittedModel, table: Table) -> Floats:
     return scores @ (directions * np.where(rising, 1.0, -1.0))
 
 
-def _linear(model: FittedModel, table: Table, weight: Floats) -> Moments:
+def _linear(model: FittedModel, table: Table, weight: Floats) -> _Scored:
+    """The linear discriminants of all the measurements."""
     covariance = np.tensordot(weight, model.covariances(), 1)
     means = model.means()
     scale = np.sqrt(np.diag(covariance))
     correlation = covariance / np.outer(scale, scale)
     offsets = (means - weight @ means) / scale
-    for (family, _), density in zip(model.fit.families, model.stated().densities, strict=True):
-        if FAMILIES[family].continuous:
-            density.encode(table)  # Refuses what a prediction would.
     z = (table.numbers(model.continuous_columns) - weight @ means) / scale
     scores = np.zeros((len(table), len(weight)))
     for gaps, rows in patterns(np.isnan(z)):
@@ -70,12 +72,14 @@ def _linear(model: FittedModel, table: Table, weight: Floats) -> Moments:
     return scores, separation, separation
 
 
-def _logarithmic(density: Density, table: Table, weight: Floats) -> Moments:
+def _logarithmic(density: Density, table: Table, weight: Floats) -> _Scored:
+    """A block's log densities, whose moments are estimated from simulated rows."""
+
     def scored(rows: Table) -> Floats:
-        """Less their mean over the classes, so that what is merely common or rare plays no part."""
+        """The log densities less their mean over the classes, so that a row's overall rarity does not count."""
         data = density.encode(rows)
         pieces = [np.zeros((0, len(weight)))]
-        for span in spans(len(rows), _CELLS // max(len(weight) * DRAWS, len(density.columns))):
+        for span in spans(len(rows), _CELLS // max(len(weight) * QUICK_DRAWS, len(density.columns))):
             logs = log_mean_exp(density.log_predictive(data[span]))
             zeros = density.zeros(data[span])
             logs = logs if zeros is None else logs + _LOG_ZERO * zeros

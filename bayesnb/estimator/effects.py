@@ -2,8 +2,8 @@
 
     effect of column j at v = mean over rows of p(k | the row, with column j set to v)
 
-Each posterior draw gives a whole curve, so a difference between two values is taken within a draw. What the two values'
-errors share then cancels, and the difference is often known much better than either probability.
+Each posterior draw gives a whole curve, so the difference between two values is taken within each draw. Errors that are
+common to both then cancel, and the difference is often known much better than either probability.
 """
 
 from collections.abc import Iterable, Mapping
@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError, listed, silenced, suggestion
 from bayesnb.core.table import Name, Table
-from bayesnb.estimator.edited import filled
 from bayesnb.families import FAMILIES
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.predictor import Predictor, Scores
 
-MOST_ROWS = 1_000  # A mean probability over so many has a standard error below 0.016, and a difference far less.
+MOST_ROWS = 1_000  # A mean probability over this many rows has a standard error below 0.016.
 MOST_COLUMNS = 300  # Each takes some ten predictions a row, so time grows at least with the square of the width.
-MOST_LEVELS = 30  # The commonest. More cannot be read in one figure.
+MOST_LEVELS = 30  # Only the commonest levels are tried, since more cannot be read in one figure.
 DRAWS = 250  # The ends of a 90% interval are then known to within 4% of its width.
 QUANTILES = np.array([0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95])  # Further out, a curve rests on few rows.
-ENDS = [0.05, 0.95]
+ENDS = [0.05, 0.95]  # The quantiles that bound a 90% interval.
 
 
 def effects(model: FittedModel, table: Table, columns: Any = None) -> pd.DataFrame:
@@ -35,7 +35,7 @@ def effects(model: FittedModel, table: Table, columns: Any = None) -> pd.DataFra
     chosen = _chosen(model, table, columns)
     rows = table.take(np.sort(np.random.default_rng(0).permutation(len(table))[:MOST_ROWS]))
     predictor = model.predictor().thinned(DRAWS)
-    predictor.map(rows, lambda scores: None)  # Whatever is odd about the rows themselves is said once, here.
+    predictor.map(rows, lambda scores: None)  # Gives any warnings about the rows once. Later ones are silenced.
 
     curves = []
     for column, given in chosen.items():
@@ -46,16 +46,12 @@ def effects(model: FittedModel, table: Table, columns: Any = None) -> pd.DataFra
     return pd.concat(curves, ignore_index=True)
 
 
-def with_effects(model: FittedModel, table: Table) -> list[Name]:
-    """The columns that have values to try: those in use, but for texts and those that are empty in these rows."""
-    plain = (column for column, family in model.families.items() if not FAMILIES[family].one_column)
-    return [column for column in plain if table.series(column).notna().any()]
-
-
 def _chosen(model: FittedModel, table: Table, columns: Any) -> dict[Name, Any]:
     """The columns that were asked for, each with its given values or ``None``."""
     if columns is None:
-        columns = list(model.families) if len(model.families) > MOST_COLUMNS else with_effects(model, table)
+        columns = [column for column, family in model.families.items() if not FAMILIES[family].one_column]
+        if len(columns) <= MOST_COLUMNS:  # A wider table is refused below, so its columns need not be read.
+            columns = [column for column in columns if table.series(column).notna().any()]
     if isinstance(columns, str) or not isinstance(columns, Iterable):
         columns = [columns]
     chosen = dict(columns) if isinstance(columns, Mapping) else dict.fromkeys(columns)
@@ -90,14 +86,14 @@ def _values(cells: pd.Series, family: str, given: Any) -> tuple[list[Any], Any]:
 
 
 def _levels(cells: pd.Series) -> tuple[list[Any], Any]:
-    """Sorted, or in a categorical column's own order; and the commonest."""
+    """The levels to try, sorted or in a categorical column's own order, and the commonest level."""
     codes, levels = pd.factorize(cells, sort=True)
     commonest = np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS]
     return levels[np.sort(commonest)].tolist(), levels.tolist()[commonest[0]]
 
 
 def _numbers(cells: Floats) -> tuple[list[float], float]:
-    """Quantiles, or all the values if they are few; and the median. Whole numbers stay whole."""
+    """The quantiles to try, or all the values if they are few, and the median. Whole numbers stay whole."""
     distinct = np.unique(cells)
     few = len(distinct) <= len(QUANTILES)
     if few or np.all(distinct == np.round(distinct)):
@@ -116,13 +112,24 @@ def _mean_probabilities(predictor: Predictor, predictive: str, rows: Table, colu
     """(values, K, 1 + draws): the mean over the rows of the predicted probability, and then of each draw's."""
     value_of_row = np.repeat(np.arange(len(values)), len(rows))
     copies = rows.take(np.tile(np.arange(len(rows)), len(values)))
-    edited = filled(copies, column, pd.Series(values).to_numpy()[value_of_row])
+    edited = _with_column(copies, column, pd.Series(values).to_numpy()[value_of_row])
 
     def totals(scores: Scores) -> Floats:
         membership = value_of_row[scores.span] == np.arange(len(values))[:, None]
         return membership @ np.dstack([scores.probability(predictive), scores.draw_probabilities])
 
     return np.sum(predictor.map(edited, totals), axis=0).swapaxes(0, 1) / len(rows)
+
+
+def _with_column(table: Table, column: Name, values: Any) -> Table:
+    """The table with other values in one column."""
+    position = table.names.index(column)
+    if table.container == "sparse":
+        parts = [table.data[:, :position], sparse.csr_array(values[:, None]), table.data[:, position + 1 :]]
+        return Table(sparse.hstack(parts, format="csr"), table.names, table.container)
+    frame = pd.DataFrame(table.data, copy=True)
+    frame.isetitem(position, values)
+    return Table(frame, table.names, table.container, table.unasked)
 
 
 def _curve(model: FittedModel, column: Name, values: list[Any], means: Floats, reference: int) -> pd.DataFrame:

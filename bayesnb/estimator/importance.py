@@ -1,12 +1,12 @@
-"""Which columns matter: each one's Shapley share of what the model knows of the class.
+"""Which columns matter: each one's Shapley value in the model's log score.
 
     v(S) = mean over rows of log p(y | the columns S)        importance of j = mean over orders of v(S ∪ j) − v(S)
 
-where S is the columns before j. A generative model marginalises the others exactly, so no row is ever scored that could
-not occur. Two copies of a column get half of its worth each, where dropping either alone would cost nothing.
+where S is the columns before j. A generative model marginalises the others exactly, so no impossible row is ever
+scored. Two copies of a column each get half of its importance, although dropping either alone would cost nothing.
 
-Past ``_PLAYERS`` columns there are too many orders. Each row's gain over the class weights is then split in proportion
-to the terms of its explanation, and the leading columns divide their part again by the rule above.
+With many columns that is too slow. Each row's gain over the class weights is then split in proportion to the terms of
+its explanation, and only the leading columns' total is divided among them by Shapley values.
 """
 
 from functools import partial
@@ -18,33 +18,36 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit, log_expit, ndtri
 
-from bayesnb.core.arrays import Floats, spans
+from bayesnb.core.arrays import Floats, Mask, spans
 from bayesnb.core.errors import InputError, silenced
 from bayesnb.core.labels import label_codes
 from bayesnb.core.table import Name, Table
-from bayesnb.estimator.edited import hidden, quick_predictor
 from bayesnb.families import FAMILIES
-from bayesnb.model.explanation import AVERAGING, CLASS_WEIGHTS, RECALIBRATION, explain
+from bayesnb.families.interface import column_positions
+from bayesnb.model.decisions import AVERAGING, CLASS_WEIGHTS, RECALIBRATION, explain
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.predictor import Predictor
 
-_PLAYERS, _LEADERS = 20, 12  # Columns that are revealed one by one: all of so few, and so many of more.
-_WIDEST = 1_000  # Columns, past which none is.
-_ORDERS = 12  # Each is also taken backwards, which makes the share of any two columns' overlap exact.
-_ROWS, _FEWEST_SCORED = 1_200, 144  # A small table's rows serve several orders.
-_REVEALED = 6_000  # Cells, past which a table of many columns gives fewer rows.
-_TERMS = 4_000_000  # Of explanations, after which no further row is looked at.
-_FLOOR = 1e-3  # Of a probability, so that one confident mistake cannot outweigh all other rows.
-_MASS = 0.9
+QUICK_DRAWS = 32  # A question takes hundreds of predictions for each row and averages over them, so few draws suffice.
+_PLAYERS = 20  # Up to this many columns, all get Shapley values. The cost grows with the square of their number.
+_LEADERS = 12  # In a wider table, this many get them.
+_WIDEST = 1_000  # In a table wider than this, none does, since hiding nearly all its columns is slow.
+_ORDERS = 12  # Random orders of the columns. Each is also reversed, which makes the split of pairwise overlaps exact.
+_ROWS = 1_200  # The most rows that are used.
+_FEWEST_SCORED = 144  # The fewest rows that are scored, twelve for each order. A smaller table's rows are repeated.
+_REVEALED = 6_000  # The most rows × columns for Shapley values, which bounds their time.
+_TERMS = 4_000_000  # The most terms of explanations, which bounds the time for a wide table.
+_FLOOR = 1e-3  # Added to each probability, so that one confident mistake cannot outweigh all other rows.
+_MASS = 0.9  # The probability of the intervals.
 
 
 def importance(model: FittedModel, table: Table, y: Any = None) -> pd.DataFrame:
-    """A row for each column, best first, in nats. Without labels, the model's own belief stands in for them."""
+    """A row for each column, best first, in nats. Without labels, the model's own probabilities replace them."""
     if not len(table):
         raise InputError("X has no rows (0 samples). Pass the rows on which to measure importance.")
     codes = None if y is None else label_codes(y, len(table), model.classes)
     rows = np.random.default_rng(0).permutation(len(table) if codes is None else np.flatnonzero(codes >= 0))[:_ROWS]
-    table, predictor, used = table.take(rows), quick_predictor(model), list(model.families)
+    table, predictor, used = table.take(rows), model.predictor().thinned(QUICK_DRAWS), list(model.families)
     belief = predictor.stack(table, lambda scores: scores.probability("mean"))
     truth = belief if codes is None else np.eye(len(model.classes))[codes[rows]]
 
@@ -60,10 +63,17 @@ def importance(model: FittedModel, table: Table, y: Any = None) -> pd.DataFrame:
     return found.drop(columns="error").sort_values("importance", ascending=False, kind="stable")
 
 
+def hidden(table: Table, cells: Mask) -> Table:
+    """The table with gaps in the given ``cells``. Unlike cells that were left blank, these are not evidence."""
+    data = table.data
+    masked = data.mask(cells) if isinstance(data, pd.DataFrame) else np.where(cells, np.nan, data)
+    return Table(masked, table.names, table.container, cells if table.unasked is None else cells | table.unasked)
+
+
 def _shapley(predictor: Predictor, table: Table, truth: Floats, players: list[Name]) -> pd.DataFrame:
     """The ``importance`` and standard ``error`` of each of the ``players``, with all other columns hidden."""
     rng, size = np.random.default_rng(0), len(players)
-    position = pd.Index(table.names, dtype=object).get_indexer(pd.Index(players, dtype=object))
+    position = column_positions(players, table.names)
     ranked = np.argsort(np.argsort([str(name) for name in players]))  # So that the table's order plays no part.
     scored = np.resize(np.arange(len(table)), max(len(table), _FEWEST_SCORED))
     scored, gains = scored[: max(_FEWEST_SCORED, _REVEALED // max(size, 1))], []
@@ -82,7 +92,8 @@ def _shapley(predictor: Predictor, table: Table, truth: Floats, players: list[Na
 
     gain = np.concatenate(gains, axis=1)  # (players, rows, the mean of the draws and then each draw)
     by_order = np.stack([each[..., 0].mean(axis=1) for each in gains])
-    # Each order has its own rows, so the spread of the orders holds that of the rows, but is itself less sure.
+    # Each order has its own rows, so the variance among orders includes that among rows. But it is estimated from few
+    # values, so the larger of the two is used.
     sampling = np.maximum(gain[..., 0].var(axis=1) / min(len(table), len(scored)), by_order.var(axis=0) / _ORDERS)
     variance = sampling + gain[..., 1:].mean(axis=1).var(axis=1)
     shares = {"importance": gain[..., 0].mean(axis=1), "error": np.sqrt(variance)}
@@ -90,7 +101,7 @@ def _shapley(predictor: Predictor, table: Table, truth: Floats, players: list[Na
 
 
 def _of_many(model: FittedModel, predictor: Predictor, table: Table, truth: Floats) -> pd.DataFrame:
-    """Texts always lead, since the terms of an explanation are their words."""
+    """The same for a wide table. A text always gets a Shapley value, since its terms are listed by word."""
     texts = [name for name, family in model.families.items() if FAMILIES[family].one_column]
     others = pd.Index([name for name in model.families if name not in set(texts)], dtype=object)
     shares = _split(predictor, table, truth, others)
@@ -99,7 +110,7 @@ def _of_many(model: FittedModel, predictor: Predictor, table: Table, truth: Floa
     found = pd.DataFrame({"importance": mean[:-1], "error": error[:-1]}, others)
     if table.container == "sparse" or (len(others) > _WIDEST and not texts):
         return found
-    # By the size of their terms, which is also large in a column whose worth an explanation gives to its twin.
+    # Leaders are chosen by their terms' mean square, which is large even if a near copy took the column's mean share.
     leading = np.argsort(-square[:-1], kind="stable")[: _LEADERS * (len(others) <= _WIDEST)]
     leaders = _shapley(predictor, table, truth, [*others[leading], *texts])
     part, alone = mean[leading].sum() + mean[-1], leaders["importance"].sum()
@@ -107,7 +118,7 @@ def _of_many(model: FittedModel, predictor: Predictor, table: Table, truth: Floa
 
 
 def _split(predictor: Predictor, table: Table, truth: Floats, columns: pd.Index) -> sparse.csr_array:
-    """(rows, columns + 1): shares of each row's gain between its two likeliest classes. The last is that of words."""
+    """(rows, columns + 1): shares of each row's gain between its two likeliest classes. The last is for all words."""
     work, pieces, seen = partial(explain, classes=np.arange(truth.shape[1]), predictive="mean"), [], 0
     for span in spans(len(table), _TERMS // 4 // max(len(columns), 1)):
         some = table.take(span)
@@ -127,7 +138,10 @@ def _split(predictor: Predictor, table: Table, truth: Floats, columns: pd.Index)
 
 
 def _gain_per_nat(start: Floats, evidence: NDArray[Any], first: Floats, second: Floats) -> Floats:
-    """How the log score grows as ``evidence`` is added to log odds, if two classes are true with these chances."""
+    """The gain in expected log score for each nat of ``evidence`` that is added to the log odds ``start``.
+
+    ``first`` and ``second`` are the probabilities that each of the two classes is the true one.
+    """
 
     def score(odds: Floats) -> Floats:
         right, wrong = np.logaddexp(log_expit([odds, -odds]), np.log(_FLOOR))

@@ -3,7 +3,8 @@
     I(y; xⱼ | x) = Σₖ p(k | x) ∫ p(xⱼ | x, k) KL[ p(y | x, xⱼ) ‖ p(y | x) ] dxⱼ
 
 The stated model says which values to expect, and the model that predicts says what each would do to the class
-probabilities. So a column that the second has learned to discount is not worth much, whatever the first makes of it.
+probabilities. So a column that pooling has learned to discount is worth little, even if the stated model
+relies on it.
 """
 
 from collections.abc import Iterator
@@ -19,26 +20,26 @@ from scipy.special import rel_entr
 from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, ratio, spans
 from bayesnb.core.errors import InputError, silenced
 from bayesnb.core.table import Name, Table
-from bayesnb.estimator.edited import gaps_of, hidden, quick_predictor
+from bayesnb.estimator.importance import QUICK_DRAWS, hidden
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.gaps import conditioned
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.predictor import Predictor, Scores
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
-_POINTS = 14  # Values of a measurement that are tried, however many the classes.
-_SIMULATED = 2_000  # Rows of each class, for the frequencies of a discrete column's values,
-_SIMULATED_DRAWS = 100  # and the draws that those share, since each costs a step of Python's.
-_VALUES = 32  # Of each class, in a column of texts or of counts that seldom repeat.
-_NEGLIGIBLE = 1e-5  # The chance of a value, beside that of the row's likeliest, under which it is not tried.
-_WIDEST = 2_000  # Numeric columns, whose covariance matrices are inverted.
-_CELLS = 1 << 22  # Of the edited rows that are predicted at a time.
+_POINTS = 14  # The values of a measurement that are tried, however many classes there are. Each costs a prediction.
+_SIMULATED = 2_000  # The rows simulated for each class, to estimate the frequencies of a discrete column's values.
+_SIMULATED_DRAWS = 100  # The posterior draws that those rows share. Each costs an iteration of a Python loop.
+_VALUES = 32  # The values tried for each class in a column of texts, or of counts that seldom repeat.
+_NEGLIGIBLE = 1e-5  # A value is not tried if its probability is below this share of the likeliest value's.
+_WIDEST = 2_000  # The most numeric columns, since their covariance matrices are inverted.
+_CELLS = 1 << 22  # The most cells of edited rows that are predicted at a time: 32 MB.
 
 Choices = tuple[NDArray[Any], Floats]  # A column's values (V,), and the chance of each in each class (K, V).
 
 
 class _Trials(NamedTuple):
-    """Values to try in the gaps of one column: each with its row, and its chance among that row's."""
+    """Values to try in the gaps of one column, each with its row and its probability given that row."""
 
     column: int
     row: Integers
@@ -47,7 +48,7 @@ class _Trials(NamedTuple):
 
 
 def next_measurement(model: FittedModel, table: Table) -> pd.DataFrame:
-    """Like the table: nats in each gap, and NaN elsewhere. A gap in a column that the model does not use gets zero."""
+    """A frame like the table, with nats in each gap and NaN elsewhere. A gap in an unused column gets zero."""
     if table.container == "sparse":
         raise InputError("A sparse matrix has no gaps to fill. Pass a frame or an array, with NaN for each gap.")
     measured = model.continuous_columns
@@ -56,9 +57,9 @@ def next_measurement(model: FittedModel, table: Table) -> pd.DataFrame:
             f"next_measurement takes at most {_WIDEST:,} numeric columns, and this model has {len(measured):,}. "
             "Fit a model to those that importance ranks first."
         )
-    gaps = gaps_of(table)
-    table = hidden(table, gaps)  # They have yet to be measured, so that they are blank says nothing.
-    predictor = quick_predictor(model)
+    gaps = np.asarray(pd.isna(table.data))
+    table = hidden(table, gaps)  # These cells are yet to be measured, so their being blank is not evidence.
+    predictor = model.predictor().thinned(QUICK_DRAWS)
     found = np.where(gaps, 0.0, np.nan)
     waiting: list[_Trials] = []
     for trials in _trials(model, table, gaps, predictor.stack(table, _probability)):
@@ -76,7 +77,7 @@ def _probability(scores: Scores) -> Floats:
 
 
 def _trials(model: FittedModel, table: Table, gaps: Mask, belief: Floats) -> Iterator[_Trials]:
-    """Of each column, for some rows at a time. ``belief`` (rows, K) holds the class probabilities so far."""
+    """The trials of each column, for some rows at a time. ``belief`` (rows, K) holds the class probabilities."""
     measured = model.continuous_columns
     place = {name: j for j, name in enumerate(measured)}
     means, covariances = model.means(), model.covariances()
@@ -104,9 +105,9 @@ def _trials(model: FittedModel, table: Table, gaps: Mask, belief: Floats) -> Ite
 
 
 def _add_information(found: Floats, predictor: Predictor, table: Table, trials: list[_Trials]) -> None:
-    """How far the class probabilities move, on average over each gap's values.
+    """Write into ``found`` the expected divergence of the class probabilities, over each gap's values.
 
-    Many columns' trials are predicted as one table, since reading a table costs a step of Python's for each column.
+    Many columns' trials are predicted as one table, since reading a table has a fixed cost for each column.
     """
     row = np.concatenate([each.row for each in trials])
     column = np.repeat([each.column for each in trials], [len(each.row) for each in trials])
@@ -125,8 +126,8 @@ def _add_information(found: Floats, predictor: Predictor, table: Table, trials: 
     with silenced():
         after = predictor.stack(replace(rows, data=frame), _probability)
 
-    # Measured from the mean of the possible answers, which is the belief itself if one model gives both. Where two
-    # do, this still is a mutual information: never negative, and never above the log of the number of classes.
+    # The divergence is from the mean of the possible results, which equals the present probabilities unless the model
+    # is pooled. Either way this is a mutual information, so it lies between zero and the log of the number of classes.
     gap, cell = pd.factorize(np.ravel_multi_index((row, column), found.shape))
     expected = sparse.csr_array((chance, (gap, np.arange(len(gap))))) @ after
     divergence = rel_entr(after, np.maximum(expected[gap], 1e-300)).sum(axis=1)
@@ -136,8 +137,8 @@ def _add_information(found: Floats, predictor: Predictor, table: Table, trials: 
 def _quadrature(belief: Floats, centre: Floats, spread: Floats) -> tuple[Floats, Floats]:
     """Values and their chances (rows, points), for each row's mixture of K normal distributions.
 
-    The classes' Gauss-Hermite nodes are merged with their neighbours. Merging by the root of their chance leaves an
-    unlikely class its own points, since it is in finding one that most is learned.
+    The classes' Gauss-Hermite nodes are sorted, and neighbours are merged into groups with equal sums of √chance. The
+    square root leaves an unlikely class some points of its own, since a value that reveals it is the most informative.
     """
     values = (centre[..., None] + spread[..., None] * _NODES).reshape(len(belief), -1)
     order = values.argsort(axis=1)
@@ -162,7 +163,7 @@ def _conditional(means: Floats, covariances: Floats, x: Floats) -> tuple[Floats,
 
 
 def _choices(model: FittedModel, table: Table, gaps: Mask) -> dict[Name, Choices]:
-    """For the discrete columns that have gaps. Within a class, their values do not depend on the rest of the row."""
+    """The values of each discrete column that has gaps. Within a class they are independent of the rest of the row."""
     wanted = {table.names[j] for j in np.flatnonzero(gaps.any(axis=0))}
     rng = np.random.default_rng(0)
     classes = len(model.classes)

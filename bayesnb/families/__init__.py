@@ -1,13 +1,15 @@
-"""The likelihood families. A table is a list of blocks of columns, one family each, whose log densities add."""
+"""The likelihood families.
 
-from bayesnb.families.continuous.gaussian import Gaussian
-from bayesnb.families.continuous.student_t import StudentT
+A table's columns are divided into blocks, each with one family. Given the class the blocks are independent, so their
+log densities add.
+"""
+
+from bayesnb.families.continuous.gaussian import Gaussian, StudentT
 from bayesnb.families.discrete.bernoulli import Bernoulli
 from bayesnb.families.discrete.categorical import Categorical
 from bayesnb.families.discrete.multinomial import Multinomial
 from bayesnb.families.discrete.poisson import Poisson
-from bayesnb.families.discrete.word_counts import WordCounts
-from bayesnb.families.discrete.word_presence import WordPresence
+from bayesnb.families.discrete.words import WordCounts, WordPresence
 from bayesnb.families.interface import Family
 
 FAMILIES: dict[str, type[Family]] = {

@@ -7,18 +7,18 @@ A plug-in estimate is a density with one draw.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import gammaincc, log_ndtr
 
 from bayesnb.core.arrays import Floats, Integers, Mask, totals
 from bayesnb.core.errors import SingularClassError, listed
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
-from bayesnb.families.surprise import Reference
 
 Tokenizer = str | Callable[[str], Iterable[str]] | None
 
@@ -30,9 +30,9 @@ class SummaryOptions:
 
     covariance: str = "full"
     tokenizer: Tokenizer = None
-    sampled: bool = False  # Whether a bounded sample of the rows is kept too,
-    unlabelled: bool = False  # and one of the rows whose label is missing.
-    order_free: bool = False  # Whether redundant columns are chosen by merit, rather than for coming last.
+    sampled: bool = False  # Whether to keep a bounded sample of the rows too.
+    unlabelled: bool = False  # Whether to keep a sample of the rows whose label is missing.
+    order_free: bool = False  # Whether to ignore the columns' order in choosing which redundant ones to leave out.
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Estimation:
     counts: Floats
     smoothing: float = 0.0
     shrinkage: float = 0.0
-    rough: bool = False  # Whether an iterative estimate may stop early, since it is only to be compared with others.
+    rough: bool = False  # Whether EM may stop early, because the estimate is only compared with others.
 
     def require_observed(self, count: Floats, columns: tuple[Name, ...]) -> None:
         """Refuse a class that has rows but, by ``count`` (K, d), no value in one of the columns."""
@@ -70,7 +70,7 @@ class Evidence(NamedTuple):
 
     @classmethod
     def added(cls, parts: Iterable["Evidence"]) -> "Evidence":
-        """With one term for each row and feature."""
+        """The sum of several sets of terms, with one term for each row and feature."""
         row, feature, value = (np.concatenate(field) for field in list(zip(*parts, strict=True))[:3])
         which, features = pd.factorize(feature)
         pair, pairs = pd.factorize(row * len(features) + which)
@@ -89,13 +89,91 @@ class Variable(NamedTuple):
     log_prior: Floats
 
 
-class Scorer(ABC):
-    """Scores rows for each class, under each of S draws: a block of the stated model, or a view."""
+@dataclass(frozen=True)
+class Surprise:
+    """How unusual each row is in a block of columns, on a scale on which independent blocks add.
+
+    ``value`` (K, rows) is the row's surprise in each class: −log of a tail probability in a continuous block, and −log
+    of the row's own probability in a discrete one. ``cumulants`` (K, rows, 3) are those of the surprise of a new row
+    of the class. Both add over blocks, and a shifted gamma distribution with the summed cumulants gives the tail
+    probability. For continuous blocks alone this is Fisher's method of combining p-values.
+
+    ``log_chance`` (K, rows) is the log probability of the row itself. The tail probability cannot be smaller, which
+    matters when a block has too few outcomes for the gamma approximation. All three are zero for a row of gaps.
+    """
+
+    value: Floats
+    cumulants: Floats
+    log_chance: Floats
+
+    @classmethod
+    def of_tail(cls, log_tail: Floats) -> "Surprise":
+        """From a log tail probability (K, rows), or NaN for a row of gaps. Minus that is exponential for new rows."""
+        judged = ~np.isnan(log_tail)
+        return cls(np.where(judged, -log_tail, 0.0), judged[..., None] * [1.0, 1.0, 2.0], np.where(judged, -np.inf, 0))
+
+    @classmethod
+    def of_chance(cls, log_chance: Floats, cumulants: Floats) -> "Surprise":
+        """From log p(x) (rows, K) and the cumulants (rows, K, 3) of −log p(x).
+
+        The surprise is scaled to a variance of at most one, so that a wide block does not outweigh a continuous one.
+        """
+        unit = np.sqrt(np.maximum(cumulants[..., 1].T, 1.0))
+        return cls(-log_chance.T / unit, cumulants.swapaxes(0, 1) / unit[..., None] ** [1, 2, 3], log_chance.T)
+
+    def __add__(self, other: "Surprise") -> "Surprise":
+        return Surprise(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def log_tail(self) -> Floats:
+        """(K, rows): the log of the chance that a new row of the class is as surprising; NaN for a row of gaps."""
+        mean, variance, third = np.moveaxis(self.cumulants, -1, 0)
+        varies = variance > 1e-12
+        excess = self.value - mean
+        sd = np.sqrt(np.where(varies, variance, 1.0))
+        shape = 4 / np.clip(third / sd**3, 0.01, None) ** 2
+        smooth = log_gamma_tail(shape, np.maximum(shape + excess / sd * np.sqrt(shape), 0.0))
+        log_tail = np.maximum(np.where(varies, smooth, np.where(excess < 1e-6, 0.0, -np.inf)), self.log_chance)
+        return np.where(self.cumulants.any(axis=-1), log_tail, np.nan)
+
+
+class Reference(Protocol):
+    """The distribution of new rows of each class, as far as a block's statistics determine it. Novelty uses it."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether its tail probabilities are right if the family is right. If not, they have to be calibrated."""
+
+    def surprise(self, table: Table) -> Surprise: ...
+
+
+def log_gamma_tail(shape: Floats, x: Floats) -> Floats:
+    """log P(Gamma(``shape``) > x). Where that underflows, the root of the deviance is treated as normal."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_tail = np.log(gammaincc(shape, x))
+        far = log_tail < -700
+        if far.any():
+            a = np.broadcast_to(shape, far.shape)[far]
+            x = np.minimum(x[far], 1e300)
+            log_tail[far] = np.minimum(log_ndtr(-np.sqrt(2 * (x - a - a * np.log(x / a)))), -700)
+    return log_tail
+
+
+def column_positions(columns: Iterable[Name], among: Iterable[Name]) -> Integers:
+    """The position of each of the ``columns`` among others, or −1 if it is not there."""
+    place = {column: j for j, column in enumerate(among)}
+    return np.array([place.get(column, -1) for column in columns], dtype=np.intp)
+
+
+class Density(ABC):
+    """p(x | class, θ) for one block of columns, under each of S draws of θ."""
+
+    columns: tuple[Name, ...]
+    degrees_of_freedom: Floats | None = None  # (S, K), for Student-t classes.
 
     @property
     @abstractmethod
     def draws(self) -> int:
-        """S."""
+        """The number of draws, S."""
 
     @abstractmethod
     def log_density(self, data: Any) -> Floats:
@@ -105,16 +183,9 @@ class Scorer(ABC):
     def evidence(self, data: Any, first: Integers, second: Integers) -> Evidence:
         """log p(x | first) − log p(x | second), by feature, at the mean of θ. Each row has its own two classes."""
 
-
-class Density(Scorer):
-    """p(x | class, θ) for one block of columns, under each of S draws of θ."""
-
-    columns: tuple[Name, ...]
-    degrees_of_freedom: Floats | None = None  # (S, K), where the tails are heavy.
-
     @property
     def shared_work(self) -> int:
-        """The fewest rows to score at once, so that the work that they share is worth doing."""
+        """The fewest rows to score at once, so that the fixed cost of a call is spread over enough of them."""
         return 1
 
     def thinned(self, most: int) -> Self:
@@ -141,10 +212,6 @@ class Density(Scorer):
         return None
 
     @abstractmethod
-    def tail(self, data: Any) -> Floats:
-        """(K, rows): the chance of a row at least this unusual; NaN where nothing was observed."""
-
-    @abstractmethod
     def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
         """(rows, columns), dense or sparse: one row from each given class and draw."""
 
@@ -158,8 +225,8 @@ class Family(ABC):
 
     continuous: ClassVar[bool] = False  # Whether the columns are measurements, under a prior on means and covariances.
     one_column: ClassVar[bool] = False  # Whether each column is a block of its own.
-    by_column: ClassVar[bool] = True  # Whether a simulated column is comparable with a real one, whatever its row.
-    needs_rows: ClassVar[bool] = False  # Whether the statistics are the rows themselves.
+    by_column: ClassVar[bool] = True  # Whether a column's distribution is free of the row's length, as checks need.
+    needs_rows: ClassVar[bool] = False  # Whether there are no sufficient statistics, so that the rows are kept.
     columns: tuple[Name, ...]
 
     @classmethod
@@ -179,17 +246,17 @@ class Family(ABC):
         """These statistics without the columns that cannot be modelled, and the reason for each."""
         return self, {}
 
-    def reference(self) -> Reference | None:
-        """What new rows are like, by these statistics alone; ``None`` leaves novelty to the density's ``tail``."""
-        return None
+    @abstractmethod
+    def reference(self) -> Reference:
+        """The distribution that new rows are compared with, to tell whether they are novel."""
 
     def without_rows(self) -> Self:
-        """What a model file may hold of these statistics."""
+        """These statistics without anything that holds training rows, for a model file."""
         return self
 
     @property
     def whole(self) -> bool:
-        """Whether more rows can be merged in: false once ``without_rows`` has taken something away."""
+        """Whether more rows can be merged in. They cannot once ``without_rows`` has removed something."""
         return True
 
     @abstractmethod
@@ -198,8 +265,8 @@ class Family(ABC):
 
 
 class ConjugateFamily(Family):
-    """A family whose posterior is known, and so is drawn exactly."""
+    """A family with a conjugate prior, whose posterior is drawn exactly."""
 
     @abstractmethod
     def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
-        """Draws under a prior of ``strength`` pseudo-counts an entry; ``None`` chooses it from the data."""
+        """Draws under a prior with the pseudo-count ``strength`` for each entry. ``None`` chooses it from the data."""

@@ -1,1 +1,1 @@
-"""One immutable fitted model, and the statistics that it is learned from."""
+"""The fitted model, the statistics that it is learned from, and the path from it to a probability."""

@@ -1,7 +1,6 @@
-"""From class probabilities to decisions: what to predict, how sure that is, and when to abstain."""
+"""The tables of ``predict_table`` and ``explain``: what to predict, how sure that is, when to abstain, and why."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -12,23 +11,12 @@ from scipy.special import entr
 
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError, listed
+from bayesnb.families.interface import Evidence
 from bayesnb.model.predictor import Scores
 
-
-@dataclass(frozen=True)
-class Policy:
-    """The arguments of ``predict_table``, checked."""
-
-    prob: float
-    novelty: float
-    threshold: float | None
-    costs: Floats | None
-
-    def __post_init__(self) -> None:
-        require_probability("prob", self.prob, closed=False)
-        require_probability("novelty", self.novelty)
-        if self.threshold is not None:
-            require_probability("threshold", self.threshold)
+CLASS_WEIGHTS = "(class weights)"
+AVERAGING = "(averaging over draws)"
+RECALIBRATION = "(recalibration)"
 
 
 def require_probability(name: str, value: Any, closed: bool = True) -> None:
@@ -37,7 +25,7 @@ def require_probability(name: str, value: Any, closed: bool = True) -> None:
 
 
 def cost_matrix(costs: Any, classes: NDArray[Any]) -> Floats | None:
-    """(true class, decision). A frame, or a dictionary of dictionaries keyed by true class, is matched by label."""
+    """The costs as a (true class, decision) array. A frame, or a dictionary of dictionaries, is matched by label."""
     if costs is None:
         return None
     if isinstance(costs, Mapping):
@@ -57,7 +45,7 @@ def cost_matrix(costs: Any, classes: NDArray[Any]) -> Floats | None:
 def quantiles(scores: Scores, levels: list[float]) -> Floats:
     """(K, rows, levels): quantiles over draws of each class probability, at rising ``levels``.
 
-    NumPy partitions at one place in a third of the time of a sort, and at several in more than a sort's.
+    This equals ``np.quantile``, but partitions the draws at one place at a time, which NumPy does much faster.
     """
     draws = scores.draw_probabilities.copy()
     found, start = [], 0
@@ -71,21 +59,28 @@ def quantiles(scores: Scores, levels: list[float]) -> Floats:
 
 
 def decide(
-    scores: Scores, classes: NDArray[Any], predictive: str | None, policy: Policy, tail: Floats
+    scores: Scores,
+    classes: NDArray[Any],
+    predictive: str | None,
+    prob: float,
+    novelty: float,
+    threshold: float | None,
+    costs: Floats | None,
+    tail: Floats,
 ) -> dict[str, Any]:
     """The columns of ``predict_table`` for one block of rows; ``predictive`` is ``None`` for a plug-in fit."""
     probability = scores.probability(predictive or "mean")
     rows = np.arange(probability.shape[1])
-    expected_cost = -probability if policy.costs is None else policy.costs.T @ probability
+    expected_cost = -probability if costs is None else costs.T @ probability
     choice = expected_cost.argmin(axis=0)
     names = _distinct_names(classes)
     table: dict[str, Any] = {"prediction": classes[choice]}
     table |= {f"probability_{name}": values for name, values in zip(names, probability, strict=True)}
-    if policy.costs is not None:
+    if costs is not None:
         table["expected_cost"] = expected_cost[choice, rows]
 
     if predictive:
-        bounds = quantiles(scores, [(1 - policy.prob) / 2, 0.5, (1 + policy.prob) / 2])
+        bounds = quantiles(scores, [(1 - prob) / 2, 0.5, (1 + prob) / 2])
         for name, (lower, median, upper) in zip(names, bounds.transpose(0, 2, 1), strict=True):
             table |= {f"median_{name}": median, f"lower_{name}": lower, f"upper_{name}": upper}
         total = entr(scores.probability("mean")).sum(axis=0)
@@ -97,9 +92,9 @@ def decide(
     if unseen:
         table["unseen"] = np.sum(unseen, axis=0)
     tail = tail[scores.span]
-    novel = tail < policy.novelty
-    unsure = probability.max(axis=0) < (policy.threshold or 0.0)
-    reasons = ["", f"no class reaches probability {policy.threshold}", "novel: unlike the rows of every class"]
+    novel = tail < novelty
+    unsure = probability.max(axis=0) < (threshold or 0.0)
+    reasons = ["", f"no class reaches probability {threshold}", "novel: unlike the rows of every class"]
     reason = np.array([*reasons, f"{reasons[2]}; {reasons[1]}"], dtype=object)[unsure + 2 * novel]
     return table | {"tail_probability": tail, "novel": novel, "abstain": novel | unsure, "reason": reason}
 
@@ -107,3 +102,41 @@ def decide(
 def _distinct_names(classes: NDArray[Any]) -> list[str]:
     names = [str(label) for label in classes]
     return names if len(set(names)) == len(names) else [repr(label) for label in classes.tolist()]
+
+
+def explain(scores: Scores, classes: NDArray[Any], predictive: str) -> pd.DataFrame:
+    """The rows of ``explain`` for one block: the log odds against the runner-up, split into a term for each feature.
+
+    Features are scored at the posterior mean of the parameters. One more term is for the class weights. The last is
+    what averaging over the draws adds, which is usually a pull towards even odds.
+    """
+    log_probability = scores.log_probability(predictive)
+    first, second = np.argsort(-log_probability, axis=0, kind="stable")[:2]
+    rows = np.arange(len(first))
+    parts = scores.evidence(first, second)
+    for part, (density, data) in zip(parts, scores.blocks, strict=False):  # Only plug-in fits have zeros.
+        zeros = density.zeros(data)
+        if zeros is not None:
+            certain = np.isinf(log_probability[second, rows]) & (zeros[second, rows] > zeros[first, rows])
+            part.value[certain[part.row] & part.decisive] = np.inf
+
+    log_weight = np.log(scores.predictor.weights(predictive))
+    parts.append(Evidence(rows, np.full(len(rows), CLASS_WEIGHTS, object), log_weight[first] - log_weight[second]))
+    averaging = np.zeros(len(rows))
+    if scores.shape[2] > 1:
+        explained = sum(np.bincount(part.row, part.value, len(rows)) for part in parts)
+        averaging = np.nan_to_num(log_probability[first, rows] - log_probability[second, rows] - explained)
+    parts.append(Evidence(rows, np.full(len(rows), AVERAGING, object), averaging))
+
+    row, feature, value = (np.concatenate([part[field] for part in parts]) for field in range(3))
+    order = np.argsort(row, kind="stable")
+    row = row[order]
+    return pd.DataFrame(
+        {
+            "row": scores.table.index[scores.span.start + row].to_flat_index(),
+            "prediction": classes[first[row]],
+            "runner_up": classes[second[row]],
+            "feature": pd.Series(feature[order], dtype=object),
+            "evidence": value[order],
+        }
+    )

@@ -5,10 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.columns.gaps import Blanks
@@ -19,46 +18,47 @@ from bayesnb.core.labels import fixed_class_weights
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
-from bayesnb.families.continuous.relations import Relations
-from bayesnb.families.interface import SummaryOptions
-from bayesnb.model.layout import Layout
-from bayesnb.model.novelty import Calibration
+from bayesnb.families.continuous.degeneracy import Relations
+from bayesnb.families.continuous.elliptical import ContinuousDensity
+from bayesnb.families.interface import SummaryOptions, column_positions
+from bayesnb.model.layout import Blocks, Layout
 from bayesnb.model.predictor import Predictor
-from bayesnb.model.recalibration import Recalibration
-from bayesnb.model.redundancy import filled
 from bayesnb.model.sets import Sets
-from bayesnb.model.summary import Summary
+from bayesnb.model.summary import Summary, filled
+
+if TYPE_CHECKING:  # These two are learned from a fitted model, so their modules import this one.
+    from bayesnb.model.novel_rows import Calibration
+    from bayesnb.model.recalibration import Recalibration
 
 
 class Fit(ABC):
     """Parameters learned from a summary: one estimate, or draws from a posterior."""
 
-    families: tuple[tuple[str, tuple[Name, ...]], ...]  # In the order of the predictor's densities.
+    families: Blocks  # In the order of the predictor's densities.
     dropped: tuple[Name, ...]
 
     @property
     @abstractmethod
     def predictor(self) -> Predictor:
-        """Of the stated model."""
+        """The predictor of the stated model."""
 
     @property
     def continuous_blocks(self) -> list[Any]:
-        """For each block of measurements, what has its ``columns``, ``means()`` and ``covariances()``."""
-        blocks = zip(self.families, self.predictor.densities, strict=True)
-        return [density for (family, _), density in blocks if FAMILIES[family].continuous]
+        """For each block of measurements, an object that has its ``columns``, ``means()`` and ``covariances()``."""
+        return [density for density in self.predictor.densities if isinstance(density, ContinuousDensity)]
 
 
 class Pooling(ABC):
-    """The stated model's evidence weighed with that of other views. ``bayesian.pooling`` learns it."""
+    """A weighted sum of the stated model's evidence and that of other views. ``bayesian.pooling`` learns it."""
 
     names: tuple[str, ...]
     weights: Floats  # (views, S)
     unlabelled_gain: float | None
-    diagnosis: Any  # Of the weights, if the fit that drew them is at hand.
+    diagnosis: Any  # The diagnosis of the weights' sampler. A model file does not keep it.
 
     @abstractmethod
     def predictor(self, stated: Predictor) -> Predictor:
-        """Of the pooled probabilities."""
+        """The predictor of the pooled probabilities."""
 
     def mean_weights(self) -> dict[str, float]:
         return dict(zip(self.names, self.weights.mean(axis=1), strict=True))
@@ -66,7 +66,11 @@ class Pooling(ABC):
 
 @dataclass(frozen=True)
 class Seen:
-    """The rows so far, as statistics. If the first came from a model file, ``loaded`` is the last model fitted."""
+    """The statistics of all training rows so far.
+
+    If they began in a model file, ``loaded`` is the latest fitted model, from which the next fit takes whatever cannot
+    be learned again without rows.
+    """
 
     layout: Layout
     options: SummaryOptions
@@ -83,26 +87,27 @@ class Seen:
 class FittedModel(Seen):
     """The rows' statistics, and what was learned from them.
 
-    Two settings say how to read it: ``predictive``, how draws are averaged, which is ``None`` for a single estimate;
-    and ``pooled``, whether the ``pool`` is in use.
+    Three settings can change without a refit, and are not saved with it. ``predictive`` says how draws are averaged,
+    and is ``None`` for a single estimate. ``pooled`` says whether the ``pool`` is in use. ``absent_as_gaps`` says
+    whether new rows may lack a column.
     """
 
     fit: Fit
     predictive: str | None = None
     pooled: bool = False
     pool: Pooling | None = None
-    calibration: Calibration | None = None  # Of novelty.
-    pool_requested: bool = False  # There may have been nothing to learn one from.
+    calibration: "Calibration | None" = None  # The correction of novelty's tail probabilities.
+    pool_requested: bool = False  # A pool may have been asked for although there was nothing to learn one from.
     sets: dict[str, Sets] = field(default_factory=dict)  # For the "model" alone, and for "pooled" evidence.
-    recalibration: Recalibration | None = None  # To another population than that of the training rows.
+    recalibration: "Recalibration | None" = None  # The correction of the probabilities for another population.
     absent_as_gaps: bool = False
-    relations: tuple[Relations, ...] = ()  # By which columns that were left out fill the gaps of others.
+    relations: tuple[Relations, ...] = ()  # These let redundant columns fill the gaps in those that were kept.
 
     def table(self, X: Any, reader: str = "the classifier") -> TypedTable:
         """New rows, read as the training rows were."""
         schema, blocks = self.layout.schema, [columns for _, columns in self.fit.families]
         table = schema.read(X, chain(*blocks), self.absent_as_gaps, reader)
-        if not isinstance(X, Table):  # Those have been read before, or are of our own making.
+        if not isinstance(X, Table):  # A Table has been read before, or was made by this package.
             schema.warn_of_blanks(Blanks.of(table), chain(*blocks))
         return filled(table, self.relations)
 
@@ -126,47 +131,44 @@ class FittedModel(Seen):
 
     def means(self) -> Floats:
         """(K, d), over the ``continuous_columns``."""
-        order = pd.Index(self.continuous_columns)
+        order = self.continuous_columns
         means = np.zeros((len(self.classes), len(order)))
         for block in self.fit.continuous_blocks:
-            means[:, order.get_indexer(list(block.columns))] = block.means()
+            means[:, column_positions(block.columns, order)] = block.means()
         return means
 
     def covariances(self) -> Floats:
         """(K, d, d). Columns of different blocks are uncorrelated."""
-        order = pd.Index(self.continuous_columns)
+        order = self.continuous_columns
         covariances = np.zeros((len(self.classes), len(order), len(order)))
         for block in self.fit.continuous_blocks:
-            position = order.get_indexer(list(block.columns))
+            position = column_positions(block.columns, order)
             covariances[:, position[:, None], position] = block.covariances()
         return covariances
 
-    def stated(self, class_prior: Any = None) -> Predictor:
-        """The predictor of the one stated model, whose densities are those of the families."""
-        return self._weighted(self.fit.predictor, class_prior)
+    def stated(self) -> Predictor:
+        """The predictor of the stated model: the families' densities, with no pooling and no recalibration."""
+        return self.fit.predictor
 
     def predictor(self, class_prior: Any = None) -> Predictor:
-        """The predictor that gives the class probabilities."""
+        """The predictor that gives the class probabilities. A ``class_prior`` replaces its class weights."""
+        predictor, weights = self.fit.predictor, fixed_class_weights(class_prior, self.classes)
+        if self.pooled and self.pool:
+            predictor = self.pool.predictor(predictor)
         if self.recalibration is None:
-            return self._as_trained(class_prior)
+            return (
+                predictor if weights is None else replace(predictor, class_weight=weights[:, None], exact_weight=None)
+            )
         if (self.recalibration.predictive, self.recalibration.pooled) != (self.predictive, self.pooled):
             raise InputError(
                 "The model was recalibrated under another setting of evidence or predictive. Set that back, or call "
                 "recalibrated again."
             )
-        return self.recalibration.predictor(self._as_trained(None), fixed_class_weights(class_prior, self.classes))
-
-    def _as_trained(self, class_prior: Any) -> Predictor:
-        stated = self.fit.predictor
-        return self._weighted(self.pool_in_use.predictor(stated) if self.pool_in_use else stated, class_prior)
-
-    def _weighted(self, predictor: Predictor, class_prior: Any) -> Predictor:
-        weights = fixed_class_weights(class_prior, self.classes)
-        return predictor if weights is None else replace(predictor, class_weight=weights[:, None], exact_weight=None)
+        return self.recalibration.predictor(predictor, weights)
 
 
 class Learning:
-    """A fitted model, or the promise of one: ``learn`` runs once, in the first thread that asks for the result."""
+    """A fitted model, or statistics whose fit is deferred. ``learn`` runs once, when the result is first needed."""
 
     def __init__(self, seen: Seen, learn: Callable[[Seen], FittedModel] | None = None) -> None:
         self.seen, self._learn, self._lock = seen, learn, threading.Lock()

@@ -4,15 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
 from bayesnb.columns.column import Kind
 from bayesnb.columns.frames import schema_of
 from bayesnb.columns.gaps import Blanks
 from bayesnb.columns.groups import identifier
 from bayesnb.columns.schema import Schema, TypedTable
+from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, require_choice, suggestion, warn
+from bayesnb.core.labels import as_weights
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
+from bayesnb.model.predictor import Predictor
 
 _FAMILY_OF_KIND = {"flag": "bernoulli", "category": "categorical", "text": "word_counts"}  # Any other is Gaussian.
 _KIND_OF_FAMILY: dict[str, Kind] = {
@@ -28,14 +35,16 @@ _REASONS = {
     "group": "it looks like an identifier; name its family to keep it",
 }
 
+Blocks = tuple[tuple[str, tuple[Name, ...]], ...]  # Each block's family and columns.
+
 
 @saved("Layout")
 @dataclass(frozen=True)
 class Layout:
-    """A table's schema, and its features as (family, columns) blocks."""
+    """A table's schema, and its features divided into blocks."""
 
     schema: Schema
-    blocks: tuple[tuple[str, tuple[Name, ...]], ...]
+    blocks: Blocks
 
     @property
     def names(self) -> tuple[Name, ...]:
@@ -47,28 +56,59 @@ class Layout:
 
     @property
     def left_out(self) -> dict[Name, str]:
-        """The columns that are no features, with the reasons. The user needs none for a column of groups."""
+        """The columns that are not features, with the reasons. A column that the user set aside is not listed."""
         schema = self.schema
         aside = (name for name, column in schema.columns.items() if not column.is_feature and not column.named)
         return {name: _REASONS[schema.kind(name)] for name in aside if name not in schema.index}
 
+    def with_blanks_of(self, table: Table) -> "Layout":
+        """The layout with the blank cells of more training rows counted in its schema."""
+        if self.schema.blanks is None:
+            return self
+        return replace(self, schema=replace(self.schema, blanks=self.schema.blanks + Blanks.of(table)))
+
+    def simulate(self, predictor: Predictor, rows: int, rng: np.random.Generator) -> tuple[Any, Integers]:
+        """Simulated rows, in the kind of container that training used, and their class codes.
+
+        Each row has its own draw of the parameters. Columns that were left out hold gaps.
+        """
+        cumulative = np.cumsum(predictor.weights("mean"))
+        codes = np.searchsorted(cumulative, rng.random(rows) * cumulative[-1], side="right")
+        draw = rng.integers(predictor.draws, size=rows)
+        blocks = [(density.columns, density.simulate(codes, draw, rng)) for density in predictor.densities]
+        if self.schema.container == "sparse":
+            joined = sparse.hstack([sparse.coo_array(values, dtype=np.float64) for _, values in blocks], format="coo")
+            column = np.concatenate([columns for columns, _ in blocks])[joined.col]
+            return sparse.csr_array((joined.data, (joined.row, column)), shape=(rows, len(self.names))), codes
+        frames = [pd.DataFrame(v.toarray() if sparse.issparse(v) else v, columns=list(names)) for names, v in blocks]
+        frame = pd.concat([pd.DataFrame(index=range(rows)), *frames], axis=1)
+        frame = frame.reindex(columns=list(self.names)).infer_objects()
+        if self.schema.container == "frame":
+            return frame, codes
+        numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
+        return frame.to_numpy(dtype=np.float64 if numeric else object), codes
+
 
 def training_table(
-    X: Any, family: Any, groups: Any = None, *, is_whole: bool = True, counted: Any = None, grouped: bool = True
+    X: Any, family: Any, groups: Any = None, *, is_whole: bool = True, sample_weight: Any = None, grouped: bool = True
 ) -> TypedTable:
-    """Training rows, read through a schema that is made from them, or from the ``counted`` ones.
+    """The training rows, read through a schema that is inferred from those of positive weight.
 
-    ``groups`` is as in ``row_groups``. If the rows are to be ``grouped``, groups that the user did not ask for are
-    announced.
+    ``is_whole`` is false for the first of several chunks. ``groups`` is as in ``row_groups``. If the fit will hold rows
+    out (``grouped``), it warns of any groups that it finds without being asked to.
     """
     if isinstance(X, TypedTable):
         return X
     table = Table.of(X)
+    if not is_whole and not len(table):
+        raise InputError("The first chunk has no rows (0 samples), so its columns' types are unknown.")
+    weights = as_weights(sample_weight, len(table))
+    counted = table if weights is None or weights.all() or not weights.any() else table.take(weights > 0)
     chosen = _chosen_families(table, family)
     kinds: Mapping[Name, Kind] | Kind = {column: kind_of(name) for column, name in chosen.items()}
     if isinstance(family, str) and family != "auto":
         kinds = kind_of(family)
-    schema = schema_of(table if counted is None else table.take(counted), kinds, groups, is_whole)
+    schema = schema_of(counted, kinds, groups, is_whole)
     noted = Schema.attached_to(table.data)
     if grouped and groups is None and schema.group not in (None, noted and noted.group):
         warn(
@@ -80,7 +120,7 @@ def training_table(
 
 
 def lay_out(table: Table, family: Any) -> Layout:
-    """Apply the ``family`` setting: one name for all columns, a name for some, or ``"auto"``."""
+    """The layout under a ``family`` setting: one name for all columns, names for some, or ``"auto"``."""
     schema = training_table(table, family, grouped=False).schema
     chosen = _chosen_families(table, family)
 
@@ -91,7 +131,7 @@ def lay_out(table: Table, family: Any) -> Layout:
         return chosen.get(column) or automatic or "gaussian"
 
     if not schema.columns and not chosen and not FAMILIES[name := family_of(table.names[0])].one_column:
-        return Layout(schema, ((name, schema.names),))  # In one step, however many columns there are.
+        return Layout(schema, ((name, schema.names),))  # A shortcut for a matrix of very many columns.
     blocks: dict[tuple[str, Name | None], list[Name]] = {}
     for column in schema.features:
         name = family_of(column)
@@ -99,20 +139,13 @@ def lay_out(table: Table, family: Any) -> Layout:
     return Layout(schema, tuple((name, tuple(columns)) for (name, _), columns in blocks.items()))
 
 
-def with_blanks_of(layout: Layout, table: Table) -> Layout:
-    """The layout once more training rows have been seen."""
-    if layout.schema.blanks is None:
-        return layout
-    return replace(layout, schema=replace(layout.schema, blanks=layout.schema.blanks + Blanks.of(table)))
-
-
 def kind_of(family: str) -> Kind:
-    """What a column that is given this family is read as. A family from outside takes its cells as they are."""
+    """The kind of column that a family reads. A discrete family from outside the package gets the cells unchanged."""
     return _KIND_OF_FAMILY.get(family, "measurement" if FAMILIES[family].continuous else "category")
 
 
 def _chosen_families(table: Table, family: Any) -> dict[Name, str]:
-    """Those that are named column by column."""
+    """The families that the setting names for single columns, after checking it."""
     if not isinstance(family, Mapping):
         require_choice("family", family, ["auto", *FAMILIES])
         return {}

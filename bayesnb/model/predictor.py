@@ -1,6 +1,8 @@
-"""The one prediction path: class log odds for every row and draw, a block of rows at a time, and their mean softmax.
+"""The one path to a probability: Bayes' rule under each draw of the parameters, averaged over the draws.
 
-A plug-in fit goes through it as a posterior with one draw. Arrays here are (K classes, rows, S draws).
+``Scores.log_joint`` adds the log class weights to the log densities, and ``Scores.probability`` normalises them.
+``Predictor.map`` does that for a block of rows at a time. A plug-in fit is treated as a posterior with one draw. Arrays
+here are (K classes, rows, S draws).
 
 To predict from other log odds than the stated model's, as the pool does, subclass ``Scores`` and override
 ``log_odds`` and ``evidence``; then subclass ``Predictor``, and return those from ``scores``.
@@ -20,20 +22,26 @@ from bayesnb.families.interface import Density, Evidence
 
 Result = TypeVar("Result")
 
-_BLOCK = 1 << 20  # Numbers in a block of scores. With fewer, threads spend their time passing Python's lock around.
-_IN_FLIGHT = 1 << 24  # Numbers in all the blocks that threads work on at once.
-_UNDERFLOW = 1e-190  # Above this, the draws that underflow cannot matter to a mean.
+_BLOCK = 1 << 20  # The numbers in a block of scores. With smaller blocks, threads mostly wait for Python's lock.
+_IN_FLIGHT = 1 << 24  # The most numbers in all the blocks that threads work on at once: 128 MB.
+_UNDERFLOW = 1e-190  # If a mean probability is above this, the draws that underflowed cannot matter to it.
 # Enough to average a pooled probability to its third digit, and to place the ends of a 90% interval to 2% of its width.
 FEW_DRAWS = 1_000
-BATCHES = 20  # Runs of consecutive draws, long enough to be nearly independent, for Monte Carlo errors.
+BATCHES = 20  # For Monte Carlo errors, the draws are cut into so many runs, long enough to be nearly independent.
+
+# Newton's method in ``centred``.
+_FLOOR = -250.0  # The least log probability. Products of two such probabilities still do not underflow.
+_TOLERANCE = 1e-10  # The error in a log mean at which it stops.
+_STEPS = 60  # The most steps that it takes.
+_NEAR = 1e-3  # Below this error the Jacobian hardly changes, and is not computed again.
 
 
 @dataclass(frozen=True)
 class Predictor:
     """Class weights (K, S) and one density for each block of columns.
 
-    ``integrated`` holds the densities that the joint predictive averages: for each block the
-    same, or one with some parameters integrated out exactly, whose average varies less.
+    ``integrated`` holds the densities that the joint predictive averages. For each block that is the same density, or
+    one with some parameters integrated out exactly, whose average has less Monte Carlo error.
     """
 
     class_weight: Floats
@@ -52,7 +60,7 @@ class Predictor:
         return self.thinned_to or max([self.class_weight.shape[1], *(density.draws for density in self.densities)])
 
     def thinned(self, most: int) -> Self:
-        """Of at most ``most`` draws, evenly spaced, for work that takes very many predictions."""
+        """A copy with at most ``most`` draws, evenly spaced, for work that takes very many predictions."""
         step = -(-self.draws // most)
         densities = tuple(density.thinned(most) for density in self.densities)
         return replace(
@@ -61,8 +69,10 @@ class Predictor:
 
     @cached_property
     def few(self) -> "Predictor":
-        """Every n-th draw, for the largest n that divides their number and leaves ``FEW_DRAWS``. It is kept, and so
-        are the tables that its densities build."""
+        """A copy with every n-th draw, for the largest n that divides their number and leaves at least ``FEW_DRAWS``.
+
+        It is cached, so that the tables that its densities build are reused.
+        """
         step = max(n for n in range(1, max(self.draws // FEW_DRAWS, 1) + 1) if self.draws % n == 0)
         integrated = tuple(density.thinned(FEW_DRAWS) for density in self.integrated)
         return replace(self.thinned(self.draws // step), integrated=integrated)
@@ -72,11 +82,11 @@ class Predictor:
         return [density.encode(table) for density in self.densities]
 
     def scores(self, data: list[Any], table: Table, span: slice) -> "Scores":
-        """Of the table's rows ``span``, to which the encoded ``data`` have been cut."""
+        """The scores of the table's rows ``span``. The encoded ``data`` hold only those rows."""
         return Scores(self, data, table, span)
 
     def map(self, table: Table, work: Callable[["Scores"], Result]) -> list[Result]:
-        """``work`` on the scores of each block of rows, so that memory does not grow with rows × draws."""
+        """Apply ``work`` to the scores of each block of rows, so that memory does not grow with rows × draws."""
         encoded = self.encode(table)
         rows = self._rows_in_block(encoded)
 
@@ -86,7 +96,7 @@ class Predictor:
                 return work(scores), scores.ruled_out
 
         pieces = spans(len(table), rows) or [slice(0, 0)]
-        # A first row, alone, builds each density's cached tables, so that threads do not build them twice.
+        # The first row is scored alone. That builds each density's cached tables before the threads need them.
         first = [on_block(slice(0, 1))] if len(pieces) > 1 else []
         pieces[0] = slice(len(first), pieces[0].stop)
         threads = _IN_FLIGHT // (rows * len(self.class_weight) * self.draws)
@@ -107,7 +117,7 @@ class Predictor:
         return max(1, min(max(usual, worthwhile), affordable))
 
     def stack(self, table: Table, work: Callable[["Scores"], Floats]) -> Floats:
-        """The blocks' (K, rows, …) results as one (rows, K, …) array."""
+        """Like ``map``, with the blocks' (K, rows, …) results joined into one (rows, K, …) array."""
         return np.concatenate(self.map(table, lambda scores: work(scores).swapaxes(0, 1).copy()))
 
 
@@ -128,8 +138,10 @@ class Scores:
     # What a subclass replaces
 
     def log_odds(self, predictive: str) -> Floats:
-        """(K, rows, any number of draws), as a new array: each draw's log p(k | x), up to a term that the classes
-        share. The probability is the mean of their softmax."""
+        """(K, rows, any number of draws), as a new array: each draw's log p(k | x), up to a constant for each row.
+
+        The probability is the mean of their softmax.
+        """
         if predictive == "joint":
             return self._with_class_weights(self._predictive_density[..., None])
         return self.log_joint()
@@ -141,7 +153,7 @@ class Scores:
     # What follows from the log odds
 
     def probability(self, predictive: str) -> Floats:
-        """(K, rows)."""
+        """(K, rows): p(k | x) = p(x, k) / Σⱼ p(x, j), averaged over the draws."""
         odds, reciprocal = self._odds(predictive)
         if odds.shape[2] == 1:  # NumPy is slow at very many sums of one term.
             return odds[..., 0] * reciprocal[:, 0]
@@ -156,7 +168,7 @@ class Scores:
 
     @cached_property
     def draw_probabilities(self) -> Floats:
-        """(K, rows, S): p(k | x, θ), for intervals and entropies. Replace it if ``log_odds`` leave out some doubt."""
+        """(K, rows, S): p(k | x, θ), for intervals and entropies. A subclass may add further uncertainty."""
         odds, reciprocal = self._odds("mean")
         return odds * reciprocal
 
@@ -175,7 +187,7 @@ class Scores:
         return np.minimum(np.exp(self._normalised(log_odds)).std(axis=-1) * np.sqrt(BATCHES - 1), 0.5)
 
     def relative(self, log_odds: Floats) -> Floats:
-        """Log odds against the likeliest class, in place. A row that has none is refused by name."""
+        """The log odds against the likeliest class, in place. A row without finite log odds raises an error."""
         top = log_odds.max(axis=0)
         if not np.isfinite(top).all():
             row = self.span.start + int(np.isfinite(top).all(axis=-1).argmin())
@@ -205,7 +217,7 @@ class Scores:
         return density.log_density(data)[..., :: -(-density.draws // self.shape[2])]
 
     def log_joint(self) -> Floats:
-        """log p(x, y | θ), as a new array."""
+        """log p(x, k | θ) = log p(k) + Σ log p(x | k, θ) over the blocks, as a new array."""
         densities = (self.log_density(*block) for block in self.blocks)
         joint = next(densities) if self.blocks else np.zeros(self.shape)
         for density in densities:
@@ -245,8 +257,7 @@ class Scores:
 
     @property
     def _predictive_density(self) -> Floats:
-        """(K, rows). Blocks are independent under the posterior, so the mean of their product is the product of
-        their means."""
+        """(K, rows). The blocks' parameters are independent under the posterior, so their log predictives add."""
         return sum((block.whole for block in self._predictive_densities), np.zeros(self.shape[:2]))
 
     def _with_class_weights(self, log_density: Floats) -> Floats:
@@ -274,3 +285,69 @@ def _batch_means(values: Floats) -> Floats:
     draws = values.shape[-1]
     edges = np.linspace(0, draws, min(BATCHES, draws) + 1).astype(int)
     return np.add.reduceat(values, edges[:-1], axis=-1) / np.diff(edges)
+
+
+def centred(logits: Floats, target: Floats) -> Floats:
+    """Draws of probabilities (K, rows, S) whose mean is ``target`` (K, rows).
+
+    Each row's ``logits`` are shifted by one constant for each class. Their largest over the classes must be 0, and they
+    are overwritten with the result.
+    """
+    odds = np.exp(np.maximum(logits, _FLOOR, out=logits), out=logits)
+    by_row = odds.swapaxes(0, 1)
+    goal = np.log(np.maximum(target.T, np.exp(_FLOOR)))
+    factor = np.exp(_shift(by_row, goal)) * (target.T > 0)
+    odds *= _reciprocal(by_row, factor)
+    odds *= factor.T[..., None]
+    return odds
+
+
+def _shift(odds: Floats, goal: Floats) -> Floats:
+    """The shifts (rows, K) that give ``odds`` (rows, K, S) the log mean ``goal``, by Newton's method.
+
+    Each row's step is bounded, and the bound halves when the step overshoots.
+    """
+    rows, classes, draws = odds.shape
+    shift = np.zeros((rows, classes))
+    reach, last = np.full(rows, 8.0), np.zeros((rows, classes))
+    jacobian = np.empty((rows, classes, classes))
+    active, is_near = np.arange(rows), np.zeros(rows, dtype=bool)
+    for _ in range(_STEPS):
+        factor = np.exp(shift[active])
+        reciprocal = _reciprocal(odds, factor)
+        log_mean = shift[active] + np.log(np.vecdot(odds, reciprocal[:, None]) / draws)
+        error = goal[active] - log_mean
+        size = np.abs(error).max(axis=1, initial=0)
+        if not (unsettled := size > _TOLERANCE).any():
+            break
+        if (stale := unsettled & ~is_near[active]).any():
+            some = slice(None) if stale.all() else stale
+            jacobian[active[some]] = _jacobian(odds[some] * reciprocal[some, None], factor[some])
+        is_near[active] = size < _NEAR
+
+        moving = active[unsettled]
+        step = np.linalg.solve(jacobian[moving], error[unsettled, :, None])[..., 0]
+        reach[moving] *= np.where(np.vecdot(step, last[moving]) < 0, 0.5, 1.2)
+        last[moving] = step = step * np.minimum(1, reach[moving] / np.abs(step).max(axis=1))[:, None]
+        moved = shift[moving] + step
+        shift[moving] = np.maximum(moved - moved.max(axis=1, keepdims=True), 2 * _FLOOR)
+        if 2 * len(moving) <= len(active):  # Dropping settled rows copies the rest, so it waits until half are settled.
+            active, odds = moving, odds[unsettled]
+    return shift
+
+
+def _reciprocal(odds: Floats, factor: Floats) -> Floats:
+    """(rows, S): 1 / Σₖ ``factor``ₖ · ``odds``ₖ."""
+    return 1 / (factor[:, None] @ odds)[:, 0]
+
+
+def _jacobian(relative: Floats, factor: Floats) -> Floats:
+    """The derivative of the log means by the shifts. The probabilities are ``relative`` (rows, K, S) × ``factor``.
+
+    Shifting all classes alike changes nothing, so a term is added that makes the matrix invertible.
+    """
+    total = relative.sum(axis=-1)
+    few = factor.shape[1] < 8  # BLAS is slow at very small matrix products.
+    products = np.vecdot(relative[:, None], relative[:, :, None]) if few else relative @ relative.mT
+    together = products / total[..., None] - total[:, None] / relative.shape[-1]
+    return np.eye(factor.shape[1]) * (1 + 1e-9) - together * factor[:, None]

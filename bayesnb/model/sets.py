@@ -1,11 +1,12 @@
 """Prediction sets: every class whose log odds against the rest reach a threshold.
 
 The thresholds are quantiles of the true class's log odds in held-out training rows. That is cross-conformal
-prediction with the score of Sadinle, Lei and Wasserman (2019): by class, each has its own threshold; over all rows,
-one threshold gives the smallest sets.
+prediction with the score of Sadinle, Lei and Wasserman (2019). For coverage in each class, each has its own threshold.
+For coverage over all rows, one threshold gives the smallest sets.
 
-A class's scores are kept as a normal quantile plot, whose points are the means of five scores or more. Past its ends
-the plot goes on as a straight line, so a class of a few rows has a threshold below all of them, and yet a finite one.
+A class's scores are kept as a normal quantile plot. Each point is the mean of five scores or more, so that no single
+row can be read from it. The plot is extended by a straight line at each end. So a class of a few rows gets a threshold
+that is below all their scores, but finite.
 """
 
 from dataclasses import dataclass
@@ -19,11 +20,15 @@ from bayesnb.core.arrays import Floats, Integers, Mask, groups, ratio, totals
 from bayesnb.core.limits import FEWEST_ROWS
 from bayesnb.core.records import saved
 
-_FLOOR = 1e-15  # A probability nearer to 0 or 1 is rounding.
-_BORROWED_ROWS = 3  # Of the variance within all classes, in that of each class's scores.
-_TAIL = 1.25  # Log odds have a longer lower tail than a normal. With 1, the suite's worst classes had 83% for 90%.
-_TIED = 0.05  # Log odds so close differ by Monte Carlo error, and would be tied in a table of a few categories.
-_REACH = 40.0  # The normal quantile at which the plot ends.
+_FLOOR = 1e-15  # Probabilities are kept this far from 0 and 1, since anything nearer is rounding error.
+_BORROWED_ROWS = (
+    3  # The variance of a class's scores is shrunk towards the pooled one, with the weight of so many rows.
+)
+# The extension's slope, in standard deviations. Log odds have a longer lower tail than a normal: with 1, the worst
+# classes of the benchmark tables had 83% coverage for a nominal 90%.
+_TAIL = 1.25
+_TIED = 0.05  # Log odds this close count as tied. Identical rows differ by about this much through Monte Carlo error.
+_REACH = 40.0  # The normal quantile at which the plot ends, where the normal's tail underflows.
 
 
 @saved("Sets")
@@ -38,7 +43,7 @@ class Sets:
 
     @classmethod
     def of(cls, probability: Floats, codes: Integers, weight: Floats, shares: Floats) -> Self:
-        """From held-out probabilities (rows, K)."""
+        """Calibrate the sets on held-out probabilities (rows, K)."""
         score = _log_odds(probability[np.arange(len(codes)), codes])
         count = totals(codes, np.ones(len(codes)), len(shares))
         mean = ratio(totals(codes, score, len(shares)), count)
@@ -50,7 +55,7 @@ class Sets:
         return cls(quantile.copy(), score.copy(), np.cumsum([0, *(plot.shape[1] for plot in plots)]), shares)
 
     def members(self, probability: Floats, coverage: float, by_class: bool, class_prior: Floats | None) -> Mask:
-        """(rows, K), from ``probability`` under the ``shares``, for a population with this ``class_prior``."""
+        """(rows, K): the sets for a population with this ``class_prior``, from ``probability`` under the ``shares``."""
         population = self.shares if class_prior is None else class_prior
         thresholds = self._by_class(coverage) if by_class else self._over_all(coverage, population)
         return (_log_odds(probability) >= thresholds - _TIED) & (population > 0)
@@ -59,12 +64,12 @@ class Sets:
         return list(zip(*(np.split(axis, self.starts[1:-1]) for axis in (self.quantile, self.score)), strict=True))
 
     def _by_class(self, coverage: float) -> Floats:
-        """How common a class is changes nothing here. One with no rows cannot be ruled out."""
+        """Each class's threshold, which does not depend on how common it is. A class with no rows is always kept."""
         level = ndtri(1 - coverage)
         return np.array([np.interp(level, *plot) if len(plot[0]) else -np.inf for plot in self._plots()])
 
     def _over_all(self, coverage: float, population: Floats) -> Floats:
-        """One threshold, on the log odds as the population's class weights shift them."""
+        """Each class's threshold, such that all are equal once the log odds are shifted to the ``population``."""
         shift, plots = _log_odds(population) - _log_odds(self.shares), self._plots()
         known = np.diff(self.starts) > 0
 
@@ -82,7 +87,7 @@ def _log_odds(probability: Floats) -> Floats:
 
 
 def _plot(score: Floats, weight: Floats, slope: float) -> Floats:
-    """(2, points): normal quantiles and scores. The i-th of n scores stands at i / (n + 1), as a new row would."""
+    """(2, points): normal quantiles and scores. A new row is below the i-th of n scores with chance i/(n + 1)."""
     if not len(score):
         return np.zeros((2, 0))
     order = np.argsort(score)
@@ -93,4 +98,6 @@ def _plot(score: Floats, weight: Floats, slope: float) -> Floats:
     points = np.add.reduceat([quantile, score], bins, axis=1) / np.diff(bins, append=len(score))
     ends = np.array([-_REACH, _REACH])
     lowest, highest = np.array([ends, points[1, [0, -1]] + slope * (ends - points[0, [0, -1]])]).T
-    return np.maximum.accumulate(np.column_stack([lowest, points, highest]), axis=1)  # Against rounding.
+    return np.maximum.accumulate(
+        np.column_stack([lowest, points, highest]), axis=1
+    )  # Keeps it rising despite rounding.

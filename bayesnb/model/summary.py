@@ -1,22 +1,25 @@
 """Everything that a fit needs of its training rows. Summaries of any two sets of rows merge."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.core.arrays import Floats, placed
+from bayesnb.columns.groups import row_groups
+from bayesnb.columns.schema import TypedTable
+from bayesnb.core.arrays import Floats, Mask, placed
 from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.core.labels import Labels, as_groups, as_labels, as_weights, positions, require_classes, united
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
-from bayesnb.families.interface import Family, SummaryOptions
-from bayesnb.families.surprise import Reference
+from bayesnb.families.continuous.degeneracy import AnyTable, Relations
+from bayesnb.families.continuous.gaussian import Gaussian
+from bayesnb.families.interface import Family, Reference, SummaryOptions
 from bayesnb.model.layout import Layout
 from bayesnb.model.sample import Sample, used_columns
 
@@ -41,7 +44,7 @@ class Summary:
         return cls(labels.classes, labels.counts, tuple(blocks))
 
     def with_classes(self, others: NDArray[Any]) -> "Summary":
-        """The same rows, among classes that include ``others``."""
+        """The same statistics, with the classes extended by any ``others`` that are new."""
         classes = united(self.classes, others)
         position = positions(self.classes, classes)
         blocks = tuple(block.relabel(position, len(classes)) for block in self.blocks)
@@ -57,17 +60,32 @@ class Summary:
             unlabelled = self.unlabelled.merge(other.unlabelled)
         return Summary(first.classes, first.counts + second.counts, blocks, sample, unlabelled)
 
-    def map(self, change: Callable[[Family], Family]) -> "Summary":
-        return replace(self, blocks=tuple(map(change, self.blocks)))
+    def without_rows(self) -> "Summary":
+        return replace(self, blocks=tuple(block.without_rows() for block in self.blocks))
+
+    @property
+    def relations(self) -> tuple[Relations, ...]:
+        """The exact linear relations among the columns of each block."""
+        return tuple(block.relations for block in self.blocks if isinstance(block, Gaussian) and block.relations)
+
+    def with_filled_samples(self, relations: tuple[Relations, ...]) -> "Summary":
+        """With the samples' gaps filled where the ``relations`` determine them. The blocks fill their own."""
+        sample, unlabelled = (
+            rows and replace(rows, table=filled(rows.table, relations)) for rows in (self.sample, self.unlabelled)
+        )
+        return replace(self, sample=sample, unlabelled=unlabelled)
 
     @cached_property
-    def references(self) -> dict[tuple[Name, ...], Reference | None]:
-        """For the informative columns of each block, what new rows are like."""
+    def references(self) -> dict[tuple[Name, ...], Reference]:
+        """Each block's reference for novelty, under the names of its informative columns."""
         kept = (block.informative()[0] for block in self.blocks)
         return {block.columns: block.reference() for block in kept if block.columns}
 
     def informative(self, left_out: dict[Name, str]) -> tuple["Summary", tuple[Name, ...]]:
-        """This summary without the columns that say nothing of the class, and all columns left out, with a warning."""
+        """This summary without its constant, empty and redundant columns, and the names of all columns left out.
+
+        It warns of those, and of the columns that the layout had already ``left_out``.
+        """
         present = self.classes[self.counts > 0]
         if len(present) < 2:
             found = f"one class, {listed(present)}" if len(present) else "no rows"
@@ -98,50 +116,48 @@ def training_rows(table: Table, y: Any, sample_weight: Any, whole_table: bool) -
     return table, labels
 
 
-@dataclass(frozen=True)
-class Examples:
-    """What ``fit`` was given: labelled rows with their ``groups``, and perhaps ``unlabelled`` ones, as one class."""
+def summarise_rows(
+    table: TypedTable,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    layout: Layout,
+    options: SummaryOptions,
+    whole_table: bool,
+) -> tuple[Summary, Table, Labels]:
+    """The summary of a table or of one chunk, and the labelled rows of positive weight that it was made from."""
+    weights, unlabelled = as_weights(sample_weight, len(table)), None
+    groups = row_groups(table, groups) if options.sampled else None  # Groups matter only for holding rows out.
+    groups = None if groups is None else as_groups(groups, len(table))
 
-    table: Table
-    labels: Labels
-    groups: NDArray[Any] | None
-    whole_table: bool
-    unlabelled: "Examples | None" = None
-
-    @classmethod
-    def of(
-        cls, table: Table, y: Any, sample_weight: Any, groups: Any, options: SummaryOptions, whole_table: bool
-    ) -> Self:
-        weights, unlabelled = as_weights(sample_weight, len(table)), None
-        groups = None if groups is None else as_groups(groups, len(table))
-        if options.unlabelled and (missing := pd.isna(as_labels(y, len(table)))).any():
-            if whole_table and missing.all():
-                raise InputError("Every label is missing. Label some rows of each class.")
-            weights = np.ones(len(table)) if weights is None else weights
-            if (rows := missing & (weights > 0)).any():
-                one_class = Labels(np.zeros(1), np.zeros(rows.sum(), dtype=int), weights[rows])
-                unlabelled = cls(table.take(rows), one_class, None if groups is None else groups[rows], whole_table)
-            weights = np.where(missing, 0.0, weights)
-        if groups is not None and weights is not None:
-            groups = groups[weights > 0]
-        table, labels = training_rows(table, y, weights, whole_table)
-        if options.sampled and whole_table:
-            _warn_of_minus_one(labels, options.unlabelled and not unlabelled)
-        return cls(table, labels, groups, whole_table, unlabelled)
-
-    def summary(self, layout: Layout, options: SummaryOptions) -> Summary:
-        """Gathering statistics checks the cells, so that comes first, and is done for the unlabelled rows too."""
-        summary = Summary.of(self.table, self.labels, layout, options)
+    def summary_of(rows: Table, labels: Labels, chosen: Mask | slice) -> Summary:
+        summary = Summary.of(rows, labels, layout, options)  # This also checks the cells, so it comes first.
         if not options.sampled:
             return summary
-        sample = Sample.of(self.table, self.labels, used_columns(layout), self.groups, self.whole_table)
-        unlabelled = self.unlabelled.summary(layout, options).sample if self.unlabelled else None
-        return replace(summary, sample=sample, unlabelled=unlabelled)
+        own_groups = None if groups is None else groups[chosen]
+        return replace(summary, sample=Sample.of(rows, labels, used_columns(layout), own_groups, whole_table))
+
+    if options.unlabelled and (missing := pd.isna(as_labels(y, len(table)))).any():
+        if whole_table and missing.all():
+            raise InputError("Every label is missing. Label some rows of each class.")
+        weights = np.ones(len(table)) if weights is None else weights
+        if (chosen := missing & (weights > 0)).any():
+            one_class = Labels(np.zeros(1), np.zeros(chosen.sum(), dtype=int), weights[chosen])
+            unlabelled = summary_of(table.take(chosen), one_class, chosen).sample
+        weights = np.where(missing, 0.0, weights)
+    rows, labels = training_rows(table, y, weights, whole_table)
+    if options.sampled and whole_table:
+        _warn_of_minus_one(labels, options.unlabelled and not unlabelled)
+    summary = summary_of(rows, labels, slice(None) if weights is None else weights > 0)
+    return replace(summary, unlabelled=unlabelled), rows, labels
 
 
 def _warn_of_minus_one(labels: Labels, expected: bool) -> None:
-    """−1 looks like scikit-learn's mark beside two or more classes that are numbered from 0 or 1, if it marks
-    most rows, or if unlabelled rows were ``expected``. −1, 0 and 1 in like numbers are a scale."""
+    """Warn if the label −1 seems to be scikit-learn's mark for unlabelled rows.
+
+    It does if the other classes are two or more whole numbers from 0 up, and it marks most rows or unlabelled rows were
+    ``expected``. The labels −1, 0 and 1 in similar numbers are more likely an ordered scale.
+    """
     classes = pd.to_numeric(pd.Series(labels.classes, dtype=object), errors="coerce").to_numpy(dtype=float)
     others, counts = classes[classes != -1], labels.counts
     numbered = len(classes) > len(others) >= 2 and np.all(others >= 0) and not np.any(others % 1)
@@ -150,3 +166,10 @@ def _warn_of_minus_one(labels: Labels, expected: bool) -> None:
             "The label -1 is taken as a class, but it looks like scikit-learn's mark for unlabelled rows. If it is, "
             "replace it with None or NaN (--unlabelled -1), and set semi_supervised=True to learn from those rows."
         )
+
+
+def filled(table: AnyTable, relations: Iterable[Relations]) -> AnyTable:
+    """The table with each gap filled that the ``relations`` determine."""
+    for each in relations:
+        table = each.fill(table)
+    return table

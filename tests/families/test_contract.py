@@ -16,7 +16,7 @@ from bayesnb import BayesianClassifier, Conjugate, DataWarning, InputError, Plug
 from bayesnb.bayesian.priors import PRIORS
 from bayesnb.estimator.classifier import fitted
 from bayesnb.families import FAMILIES
-from bayesnb.families.discrete import gammas
+from bayesnb.families.discrete import family as discrete
 from bayesnb.families.discrete.words import tokenize
 
 DISCRETE = [name for name in FAMILIES if name not in ("gaussian", "student_t")]
@@ -176,7 +176,7 @@ def test_thinning_keeps_every_so_many_draws(family):
 @pytest.mark.parametrize("held", [True, False])
 def test_draws_average_to_the_exact_predictive(family, held, monkeypatch):
     """Also when they are drawn on demand, which a table this small must be forced to."""
-    monkeypatch.setattr(gammas, "HELD", gammas.HELD if held else 0)
+    monkeypatch.setattr(discrete, "HELD", discrete.HELD if held else 0)
     X, y = rows_of(family, 60)
     if family in ("bernoulli", "multinomial", "poisson"):
         X = X.astype(float)
@@ -193,7 +193,7 @@ def test_draws_average_to_the_exact_predictive(family, held, monkeypatch):
 @pytest.mark.parametrize("held", [True, False])
 def test_rows_of_one_draw_share_its_parameters(family, held, monkeypatch):
     """So large samples differ as the draws do: by the posterior's spread, which their size cannot average away."""
-    monkeypatch.setattr(gammas, "HELD", gammas.HELD if held else 0)
+    monkeypatch.setattr(discrete, "HELD", discrete.HELD if held else 0)
     model = fitted(classifier("conjugate", family).fit(*rows_of(family, 30)))
     (density,), draws, rows = model.stated().densities, 100, 300
     simulated = density.simulate(np.ones(draws * rows, int), np.arange(draws).repeat(rows), np.random.default_rng(0))

@@ -12,7 +12,7 @@ from bayesnb import BayesianClassifier, PlugInClassifier, assess, load
 from bayesnb.core.arrays import placed
 from bayesnb.core.records import saved
 from bayesnb.families import FAMILIES
-from bayesnb.families.interface import ConjugateFamily, Density, Evidence, Variable
+from bayesnb.families.interface import ConjugateFamily, Density, Evidence, Surprise, Variable
 
 
 @saved("test.Waits")
@@ -38,6 +38,9 @@ class Waits(ConjugateFamily):
     def estimate(self, estimation):
         return WaitsDensity(self.columns, (self.count / self.total)[None])
 
+    def reference(self):
+        return self.estimate(None)
+
     def posterior(self, strength, draws, seed):
         rate = np.random.default_rng(seed).gamma(self.count + 1, 1 / (self.total + 1), (draws, *self.count.shape))
         return WaitsDensity(self.columns, rate)
@@ -48,6 +51,7 @@ class Waits(ConjugateFamily):
 class WaitsDensity(Density):
     columns: tuple
     rate: np.ndarray  # (S, K, d)
+    exact = True
 
     @property
     def draws(self):
@@ -65,8 +69,9 @@ class WaitsDensity(Density):
         one, other = (np.log(rate[k[row], j]) - rate[k[row], j] * data[row, j] for k in (first, second))
         return Evidence(row, np.array(self.columns, dtype=object)[j], one - other)
 
-    def tail(self, data):
-        return stats.gamma(np.sum(~np.isnan(data), axis=1)).sf(self.rate.mean(axis=0) @ np.nan_to_num(data).T)
+    def surprise(self, table):
+        x = self.encode(table)
+        return Surprise.of_tail(stats.gamma(np.sum(~np.isnan(x), axis=1)).logsf(self.rate[0] @ np.nan_to_num(x).T))
 
     def simulate(self, codes, draw, rng):
         return rng.exponential(1 / self.rate[draw, codes])

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from bayesnb.model.centring import centred
+from bayesnb.model.predictor import centred
 
 
 @pytest.mark.parametrize("classes", [2, 7])

@@ -10,8 +10,8 @@ from sklearn.base import clone
 
 from bayesnb import BayesianClassifier, Conjugate, PlugInClassifier, load
 from bayesnb.estimator.classifier import fitted
-from bayesnb.families.surprise import log_gamma_tail
-from bayesnb.model.novelty import UNCORRECTED, Calibration
+from bayesnb.families.interface import log_gamma_tail
+from bayesnb.model.novel_rows import UNCORRECTED, Calibration, block_tail
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning", "ignore::bayesnb.DataWarning")
 PLUG_IN = PlugInClassifier()
@@ -82,6 +82,25 @@ def test_so_it_does_under_heavy_tails():
     assert 0.003 < flagged(PlugInClassifier(family="student_t"), 60, 10, d=4, noise=student_t) < 0.02
 
 
+def test_so_it_does_for_a_stream_with_correlated_columns_and_few_complete_rows():
+    """Its reference takes the columns as independent, and it has no rows to hold out."""
+    rng, y = np.random.default_rng(0), np.arange(3000) % 2
+    X = rng.normal(size=(3000, 1)) + 0.4 * rng.normal(size=(3000, 8)) + 30 * y[:, None]
+    X[rng.random(X.shape) < 0.2] = np.nan
+    model = PlugInClassifier().partial_fit(X[:400], y[:400])
+    assert 0.002 < model.predict_table(X[400:])["novel"].mean() < 0.02
+    assert model.predict_table(X[400:420] + 8)["novel"].all()
+
+
+def test_a_student_t_block_is_checked_against_its_own_tails():
+    rng, y = np.random.default_rng(0), np.arange(3000) % 2
+    X = rng.normal(size=(3000, 3)) * np.sqrt(3 / rng.chisquare(3, (3000, 1))) + 30 * y[:, None]
+    model = fitted(PlugInClassifier(family="student_t").fit(X[:600], y[:600]))
+    ordinary, wide = (block_tail(model, *model.stated().densities, model.table(X[600::2] * c))[0] for c in (1, 4))
+    assert np.mean(ordinary < 0.01) < 0.02
+    assert np.mean(wide < 0.01) > 0.15
+
+
 @pytest.mark.parametrize("family", ["bernoulli", "categorical", "poisson", "multinomial"])
 @pytest.mark.parametrize("columns", [2, 20])
 def test_so_it_does_beside_discrete_columns(family, columns):
@@ -123,7 +142,7 @@ def test_another_class_is_caught_as_often_as_by_hotellings_exact_test(rows, d):
 
 @pytest.mark.parametrize("widths", [[1, 1, 1], [0.6, 1, 1.6]])
 def test_eight_rows_a_class_catch_about_what_a_tied_covariance_does_at_the_nominal_rate(widths):
-    """A default fit of so few rows has Student-t columns. A plug-in one is judged alike, and needs no NUTS."""
+    """Novelty goes by the statistics, so a plug-in fit stands in for a Bayesian one, and needs no NUTS."""
     ours, tied = PlugInClassifier(family="student_t", shrinkage=1.0), PlugInClassifier(covariance="tied")
     truth = {
         "covariance": "tied",

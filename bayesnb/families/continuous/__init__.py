@@ -1,1 +1,1 @@
-"""The families of measurements, in which a class is an elliptical cloud."""
+"""The families of measurements: Gaussian and Student-t classes."""

@@ -1,7 +1,8 @@
 """Squared Mahalanobis distances from rows to every class under every draw.
 
-A distance is linear in (1, z, the lower triangle of z zᵀ), so all draws are one matrix product. The
-expansion cancels digits unless z is about unit size, so each class first whitens by its own typical draw.
+A squared distance is linear in the terms (z zᵀ, z, 1) of a row z, so one matrix product gives it under all draws. That
+expansion loses digits unless z is of about unit size. So each class first whitens the rows by a typical draw of its own
+covariance. An estimate has one draw, and for it the whitened row's squared length is already the distance.
 """
 
 from functools import cached_property
@@ -11,19 +12,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnb.core.arrays import Floats, Mask, cholesky, diagonal, lower_inverse, outer, spans
-from bayesnb.core.threads import in_parallel
+from bayesnb.core.threads import cores, in_parallel
 from bayesnb.families.continuous.gaps import batches, conditioned, quadratic_forms
 
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
-_GRADIENTS = 1 << 22  # Numbers at a time, over all gaps, classes and draws: 32 MB.
-_TYPICAL_DRAWS = 64  # Enough for a mean correlation that whitens every draw roughly.
+_GRADIENTS = 1 << 22  # The most gradient entries at a time, over all gaps, classes and draws: 32 MB.
+_TYPICAL_DRAWS = 64  # The draws averaged for a typical correlation, which only has to whiten roughly.
+_LARGEST_SUM = 1e5  # If the terms' magnitudes sum to less, the rounding error of a log odds is under about 1e-11.
+_LARGEST_RECIPROCAL = 1e100  # If 1 / (a draw's total odds) is larger, odds that matter may have underflowed.
+_TILE = 1 << 18  # The number of odds that are worked on at a time, chosen to fit a core's cache.
+_DRAWS = 256  # The number of draws in such a tile.
+_FEWEST_ROWS = 16  # The fewest rows in a tile, so that its matrix product reuses the coefficients that it reads.
 
 
 class Distances:
     """Built from ``mean`` (S, K, d), ``scale`` (S, G, d) and ``correlation`` (S, G, d, d) or ``None``.
 
-    Beside a distance goes its ``log_root``, ½ log |Σ| over the row's observed cells. In a ``shared`` frame, all
-    classes have one centre and one whitening, and so the same ``terms``; that serves ``Odds`` alone.
+    Each distance comes with its ``log_root``, which is ½ log |Σ| over the row's observed cells. If ``shared``, all
+    classes use one centre and one whitening, and so have the same ``terms``. Only ``Odds`` needs that.
     """
 
     def __init__(self, mean: Floats, scale: Floats, correlation: Floats | None, shared: bool = False) -> None:
@@ -39,11 +45,12 @@ class Distances:
 
     @property
     def products(self) -> int:
+        """The number of quadratic terms."""
         return self.d if self.correlation is None else self.d * (self.d + 1) // 2
 
     @property
     def shared_work(self) -> int:
-        """A product is limited by reading its coefficients unless enough rows reuse them."""
+        """With fewer rows, the matrix product spends most of its time reading the coefficients."""
         return min(self.products // 2, 256) if self.draws > 1 else 1
 
     def of(self, x: NDArray[Any]) -> tuple[Floats, Floats]:
@@ -65,7 +72,10 @@ class Distances:
         return distance, log_root
 
     def gaussian_log_density(self, x: NDArray[Any]) -> Floats:
-        """(K, rows, S). For complete rows the constants ride along in the matrix product."""
+        """(K, rows, S): log p(x) = −½ (x − μ)ᵀ Σ⁻¹ (x − μ) − ½ log |Σ| − (d / 2) log 2π, over the observed cells.
+
+        With many draws and complete rows, the matrix product includes the last two terms, which saves a pass.
+        """
         gaps = np.isnan(x)
         if self.draws > 1 and not gaps.any():
             coefficients, _ = self.expansion
@@ -93,7 +103,7 @@ class Distances:
         return distance, -np.log(diagonal(self.typical_whitener)).sum(axis=-1)[:, None, None]
 
     def terms(self, x: NDArray[Any], factor: float, normaliser: float) -> Floats:
-        """(K, rows, T): ``factor`` times (squares and products, z, 1), and then ``normaliser``."""
+        """(K, rows, T): the terms (z zᵀ, z, 1) times ``factor``, and then the log normaliser's weight."""
         z = x - self.centre[:, None, :]
         if self.correlation is None:
             z /= self.unit[:, None, :]
@@ -117,7 +127,7 @@ class Distances:
 
     @cached_property
     def typical_whitener(self) -> Floats:
-        """(K, d, d): takes x − centre to z."""
+        """(K, d, d): the matrix that takes x − centre to z."""
         return lower_inverse(self._typical_root)
 
     def _whitener(self, draws: slice) -> Floats:
@@ -171,8 +181,7 @@ class Distances:
         return np.ascontiguousarray(np.stack(parts).transpose(0, 2, 3, 1))
 
     def _by_observed(self, x: NDArray[Any], gaps: Mask) -> tuple[Floats, Floats]:
-        """Rows that are mostly gaps, through the observed cells' own block of the covariance. Where 80% of 20 columns
-        are gaps, as ``importance`` makes them, this is six times as fast as ``_by_gaps``."""
+        """The distances of rows that are mostly gaps, by factoring the covariance of their few observed cells."""
         assert self.correlation is not None
         distance, log_root = np.zeros((2, len(x), self.classes, self.draws))
         correlation = self.correlation.T
@@ -202,11 +211,11 @@ class Distances:
         return precision, pull
 
     def _by_gaps(self, x: NDArray[Any], gaps: Mask) -> tuple[Floats, Floats]:
-        """A marginal distance is the least over all ways to fill the gaps m.
+        """The distances of rows with few gaps, by factoring the precision of the gaps m.
 
-        Fill them anyhow, and let g be the gradient Λ_m· (x − μ) there: the least is the filled row's
-        distance less gᵀ Λ_mm⁻¹ g. Filling in the typical draw's conditional mean keeps that correction small.
-        Under 4,000 draws, with 15% of 20 columns missing, that is ten times as fast as conditioning under each draw.
+        The distance of the observed cells is the least distance over all ways to fill the gaps. Fill them in any way,
+        and let g = Λ_m· (x − μ) be the gradient there. The least distance is then the filled row's less gᵀ Λ_mm⁻¹ g.
+        Filling in the conditional mean under the typical draw keeps that correction small, and so accurate.
         """
         typical = self.typical_whitener * self.unit[:, None, :]
         z = conditioned((x - self.centre[:, None, :]) / self.unit[:, None, :], typical.mT @ typical).residual
@@ -215,7 +224,7 @@ class Distances:
         log_root = log_root - (gaps @ np.log(self.unit).T).T[..., None]
         depth = self.classes * self.draws
         for span in spans(len(x), int(_GRADIENTS * len(x) / depth / max(gaps.sum(), 1))):
-            place = np.cumsum(gaps[span].T).reshape(self.d, -1) - 1  # Of each gap, among them all by column.
+            place = np.cumsum(gaps[span].T).reshape(self.d, -1) - 1  # Each gap's number, counted column by column.
             gradient = np.empty((place[-1, -1] + 1, self.classes, self.draws))
             for j in np.flatnonzero(gaps[span].any(axis=0)):
                 lacking = np.flatnonzero(gaps[span, j])
@@ -228,3 +237,58 @@ class Distances:
                 distance[:, span.start + rows] -= np.moveaxis(excess, 2, 0)
                 log_root[:, span.start + rows] += root.swapaxes(0, 1)[:, None]
         return distance, log_root
+
+
+class Odds:
+    """The fast path of ``predict_proba`` for Gaussian classes: their odds against the first class, under each draw.
+
+    With ``shared`` distances, all classes expand a row in the same terms. The first class's coefficients can then be
+    subtracted from the others' beforehand, in place, which saves its matrix product and its exponential. Shared terms
+    lose digits if the classes are very unlike, so each row's rounding error is bounded first.
+    """
+
+    def __init__(self, distances: Distances) -> None:
+        self.distances = distances
+        coefficients, _ = distances.expansion
+        self.largest = np.maximum(coefficients.max(axis=(0, 2)), -coefficients.min(axis=(0, 2)))
+        self.coefficients = coefficients[1:]
+        self.coefficients -= coefficients[0]
+        # The two constant terms become one, which frees the last to carry a shift for each row.
+        self.coefficients[:, -2] += 2 * self.coefficients[:, -1]
+        self.coefficients[:, -1] = 1.0
+        self.typical = self.coefficients[:, :-1].mean(axis=-1)
+
+    def mean_probabilities(self, x: NDArray[Any], log_weight: Floats) -> Floats:
+        """(rows, K): the class probabilities averaged over draws, or NaN in a row that would lose digits."""
+        others, _, draws = self.coefficients.shape
+        prior_odds = np.broadcast_to(log_weight[1:] - log_weight[0], (others, draws))[:, None, :]
+        most = max(_TILE // (others * _DRAWS), _FEWEST_ROWS)
+        tiles = cores() * -(-len(x) // (cores() * most))  # The same number for each core.
+        pieces = spans(len(x), max(-(-len(x) // tiles), _FEWEST_ROWS))
+        return np.concatenate(in_parallel(lambda rows: self._of_tile(x[rows], prior_odds), pieces))
+
+    @np.errstate(all="ignore")
+    def _of_tile(self, x: NDArray[Any], prior_odds: Floats) -> Floats:
+        others, _, draws = self.coefficients.shape
+        (terms,) = self.distances.terms(x, -0.5, -1.0)
+        accurate = np.abs(terms) @ self.largest < _LARGEST_SUM
+        # Subtracting the row's largest log odds under a typical draw nearly always prevents overflow.
+        terms[:, -1] = -np.max(terms[:, :-1] @ self.typical.T, axis=1, initial=0.0)
+        first = np.exp(terms[:, -1])
+        sums = np.zeros((others + 1, len(x)))
+        memory = np.empty(sums.size * _DRAWS)
+        for some in spans(draws, _DRAWS):
+            tile = memory[: sums.size * (some.stop - some.start)].reshape(*sums.shape, -1)
+            odds = np.matmul(terms, self.coefficients[..., some], out=tile[1:])
+            odds += prior_odds[..., some]
+            np.exp(odds, out=odds)
+            total = np.add(odds[0], first[:, None], out=tile[0])
+            for more in odds[1:]:
+                total += more
+            reciprocal = np.reciprocal(total, out=total)
+            sums[0] += reciprocal @ np.ones(reciprocal.shape[1])
+            sums[1:] += np.vecdot(odds, reciprocal)
+        accurate &= sums[0] < _LARGEST_RECIPROCAL
+        sums[0] *= first
+        accurate &= np.abs(sums.sum(axis=0) / draws - 1) < 1e-9
+        return np.where(accurate, sums / draws, np.nan).T

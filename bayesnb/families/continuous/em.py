@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import gammaln
 
 from bayesnb.core.arrays import Floats, Integers, groups, lower_inverse, outer, ratio
+from bayesnb.families.continuous.elliptical import student_t_constant
 from bayesnb.families.continuous.gaps import conditioned
-from bayesnb.families.continuous.moments import Moments
-from bayesnb.families.continuous.rows import Rows
+from bayesnb.families.continuous.moments import Moments, Rows
 
 DEGREES_OF_FREEDOM = (1.0, 1000.0)  # The range searched. At the top, the tails are as good as Gaussian.
 
@@ -22,8 +21,8 @@ class Solution:
     mean: Floats  # (K, d)
     covariance: Floats  # (K, d, d); for Student-t, the scale matrix
     degrees_of_freedom: Floats | None  # (K,)
-    expected: Moments  # Of complete Gaussian rows that would give the same estimate.
-    change: Floats  # (K,): the last step, in units of each class's own spread.
+    expected: Moments  # The moments of complete Gaussian rows that would give the same estimate.
+    change: Floats  # (K,): the size of the last step, in units of each class's own spread.
 
 
 def maximise(
@@ -76,18 +75,13 @@ def maximise(
     return Solution(mean, covariance, df if heavy_tails else None, expected, change)
 
 
-def _student_t(distance: Floats, observed: Integers, df: float) -> Floats:
-    """The log density that tends to −distance / 2 as ``df`` grows."""
-    sizes = np.arange(observed.max() + 1)
-    constants = gammaln((df + sizes) / 2) - gammaln(df / 2) - sizes / 2 * np.log(df / 2)
-    return constants[observed] - (df + observed) / 2 * np.log1p(distance / df)
-
-
 def _best_degrees_of_freedom(distance: Floats, observed: Integers, weights: Floats) -> float:
-    best = minimize_scalar(
-        lambda log_df: -weights @ _student_t(distance, observed, np.exp(log_df)) / weights.sum(),
-        bounds=np.log(DEGREES_OF_FREEDOM),
-        method="bounded",
-        options={"xatol": 1e-7},
-    )
+    """The ν of highest likelihood, given each row's squared distance and its number of observed cells."""
+
+    def loss(log_df: Floats) -> float:
+        df = np.exp(log_df)
+        constants = student_t_constant(df, np.arange(observed.max() + 1))
+        return float(weights @ ((df + observed) / 2 * np.log1p(distance / df) - constants[observed]) / weights.sum())
+
+    best = minimize_scalar(loss, bounds=np.log(DEGREES_OF_FREEDOM), method="bounded", options={"xatol": 1e-7})
     return float(np.exp(best.x))

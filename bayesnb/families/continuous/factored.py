@@ -1,13 +1,14 @@
-"""The density under a factor covariance: any density along a few directions, times a sphere in all the others.
+"""The density under a factor covariance: any density along a few directions, and a standard normal in all others.
 
 With z = (x − centre) / unit and an orthonormal basis U, the factors are t = Uᵀ z and the remainder is r = z − U t:
 
     t | k, θ ~ leading        r ~ Normal(0, I)
 
-So r says nothing of the class. But the true class means do differ in it, by errors whose posterior variance is known,
-and that is most of the doubt about a wide table's probabilities. Draws of those errors would be draws × classes ×
-columns numbers, but a row sees them only along its own r, so one normal number stands for each draw. Draws are then
-right for each row alone, but not jointly across rows.
+The remainder has the same distribution in every class. The true class means do differ there, by errors with a known
+posterior variance, and those errors are most of the uncertainty in a wide table's probabilities. To hold draws of them
+would take draws × classes × columns numbers. But a row's density depends only on their component along its own r, so
+one normal number for each class and draw is enough. The draws then have the right distribution for each row alone, but
+not jointly across rows.
 """
 
 from dataclasses import dataclass, replace
@@ -16,15 +17,14 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import fdtrc
 
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, ratio
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
-from bayesnb.families.continuous.density import ContinuousDensity, Simulator
+from bayesnb.families.continuous.elliptical import ContinuousDensity, Simulator
 from bayesnb.families.continuous.gaps import conditioned_on_factors
-from bayesnb.families.interface import Evidence
+from bayesnb.families.interface import Evidence, column_positions
 
 _LOG_TWO_PI = np.log(2 * np.pi)
 
@@ -40,25 +40,30 @@ class Leading(Simulator, Protocol):
     def thinned(self, most: int) -> Self: ...
 
     def along(self, vectors: Floats, draws: Integers, lags: Integers) -> tuple[Floats, Floats]:
-        """The mean and the variance (draws, K, vectors) of t · v, for each row v of ``vectors``. Draws that are made
-        for each direction alone take their random numbers from so many ``lags`` further on."""
+        """The mean and the variance (draws, K, vectors) of t · v, for each row v of ``vectors``.
+
+        A density that draws each direction separately offsets that direction's random numbers by its entry in ``lags``.
+        """
 
 
 class _Split(NamedTuple):
-    """Rows, with their gaps at each class's conditional means. Axes that would only repeat have length 1."""
+    """Rows split into factors and remainder. Gaps hold each class's conditional means; without gaps, K is 1."""
 
     z: Floats  # (K, rows, d)
     factors: Floats  # (K, rows, q)
-    remainder: Floats  # (K, rows): its squared length.
-    constant: Floats  # (K, rows): the terms of the log density that are no function of the observed values.
-    hidden: Floats  # (K, rows): how many factors' worth of variance the gaps leave open.
+    remainder: Floats  # (K, rows): the squared length of r.
+    constant: Floats  # (K, rows): the terms of the log density that do not depend on the observed values.
+    hidden: Floats  # (K, rows): see ``ConditionedOnFactors``.
 
 
 @saved("Factored")
 @dataclass(frozen=True)
 class Factored(ContinuousDensity):
     """Gaps are marginalised exactly under the factors' ``location`` and ``covariance``, which are posterior means.
-    Each draw's departure from those is taken at the gaps' conditional means, times the share of the factors seen."""
+
+    Each draw's difference from that log density is approximated: it is evaluated with the gaps at their conditional
+    means, and multiplied by the share of the factors' variance that the observed cells determine.
+    """
 
     columns: tuple[Name, ...]
     centre: Floats  # (d,)
@@ -67,9 +72,9 @@ class Factored(ContinuousDensity):
     leading: Leading
     location: Floats  # (K, q)
     covariance: Floats  # (K, q, q)
-    error: Floats  # (K, S): of a class's mean along one direction of the remainder; zero in the predictive density.
-    slope: float  # What an error times the length of r is worth in log density.
-    freedom: float  # Of the estimate of the remainder's variance.
+    error: Floats  # (K, S): the error in a class's mean along one direction of r. Zero in the predictive density.
+    slope: float  # The change in log density for each unit of error times the length of r.
+    freedom: float  # The degrees of freedom of the estimate of the remainder's variance.
 
     @property
     def draws(self) -> int:
@@ -81,6 +86,7 @@ class Factored(ContinuousDensity):
 
     @property
     def shared_work(self) -> int:
+        """With fewer rows, most of the time goes on reading the basis."""
         return 32
 
     def thinned(self, most: int) -> Self:
@@ -139,27 +145,19 @@ class Factored(ContinuousDensity):
         if split.hidden.any():
             share = split.hidden / q
             log_determinant = np.linalg.slogdet(self.covariance).logabsdet[:, None] + q * _LOG_TWO_PI
-            fixed -= share * (self._typical_distance(split) + log_determinant) / 2
+            deviation = split.factors - self.location[:, None, :]
+            fixed -= share * (np.vecdot(deviation @ self._precision, deviation) + log_determinant) / 2
             density *= (1 - share)[..., None]
         density += fixed[..., None]
         if self.error.any():
             density += self.slope * np.sqrt(split.remainder)[..., None] * self.error[:, None, :]
         return density
 
-    def tail(self, data: NDArray[Any]) -> Floats:
-        """Of the whole distance at the posterior mean, which is taken as F because the variances are estimates."""
-        split = self._split(data)
-        observed = np.sum(~np.isnan(data), axis=1)
-        size = np.where(observed > 0, observed, np.nan)
-        return fdtrc(size, self.freedom, (self._typical_distance(split) + split.remainder) / size)
-
-    def _typical_distance(self, split: _Split) -> Floats:
-        deviation = split.factors - self.location[:, None, :]
-        return np.vecdot(deviation @ self._precision, deviation)
-
     def evidence(self, data: NDArray[Any], first: Integers, second: Integers) -> Evidence:
-        """As under a full covariance: a feature has its term of zᵀ Σ⁻¹ z, and its entry of the matrix logarithm of Σ.
-        What gaps change in log |Σ| is divided evenly."""
+        """As under a full covariance: a feature gets its term of zᵀ Σ⁻¹ z, and its entry of the matrix logarithm of Σ.
+
+        The change that gaps make to log |Σ| is divided evenly among the observed features.
+        """
         split = self._split(data)
         seen = ~np.isnan(data)
         rows = np.arange(len(data))
@@ -182,12 +180,12 @@ class Factored(ContinuousDensity):
         return np.array([(self.basis @ a) ** 2 @ np.log(length) / 2 for length, a in zip(lengths, axes, strict=True)])
 
     def marginal(self, columns: tuple[Name, ...]) -> Simulator:
-        j = self.positions(columns)
+        j = column_positions(columns, self.columns)
         return replace(self, columns=columns, centre=self.centre[j], unit=self.unit[j], basis=self.basis[j])
 
     @cached_property
     def _remainder_root(self) -> tuple[Floats, Floats]:
-        """P and s, such that I + P diag(s) Pᵀ is the root of I − U Uᵀ, also over some of the columns."""
+        """P and s, such that I + P diag(s) Pᵀ is the square root of I − U Uᵀ, even if U has lost some of its rows."""
         axes, lengths, _ = np.linalg.svd(self.basis, full_matrices=False)
         return axes, np.sqrt(np.maximum(1 - lengths**2, 0.0)) - 1
 

@@ -1,4 +1,4 @@
-"""The gaps of a Gaussian row, given its observed cells.
+"""The conditional distribution of the gaps in a Gaussian row, given its observed cells.
 
 With precision Λ = Σ⁻¹, a residual r = x − μ, gaps m and observed cells o:
 
@@ -17,7 +17,9 @@ import numpy as np
 from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, pattern_codes, spans
 
 _CHUNK = 1 << 19  # Numbers in the matrices that are factored together: 4 MB.
-_SHARING = 1 << 12  # Rows with one pattern share a factorisation if that saves so many numbers, a step of Python's.
+# Rows with the same pattern of gaps share a factorisation if that saves this many numbers, enough to repay one more
+# iteration of a Python loop.
+_SHARING = 1 << 12
 
 
 class Conditioned(NamedTuple):
@@ -28,7 +30,7 @@ class Conditioned(NamedTuple):
 
 
 def conditioned(residual: Floats, precision: Floats, weights: Floats | None = None) -> Conditioned:
-    """Under a ``precision`` (C, d, d). The ``scatter`` is summed only if the rows have ``weights``."""
+    """Condition under a ``precision`` (C, d, d). The ``scatter`` is summed only if the rows have ``weights``."""
     count, _, d = residual.shape
     gaps = np.isnan(residual[0])
     residual = np.where(gaps, 0.0, residual)
@@ -51,14 +53,15 @@ def conditioned(residual: Floats, precision: Floats, weights: Floats | None = No
 class ConditionedOnFactors(NamedTuple):
     residual: Floats  # (C, rows, d): with each gap at its conditional mean.
     log_determinant: Floats  # (C, rows): log |Λ_mm|, which is zero for a complete row.
-    hidden: Floats  # (C, rows): how many of the q factors' worth of variance the gaps leave open.
+    hidden: Floats  # (C, rows): from 0 to q, the effective number of factors that the gaps leave undetermined.
 
 
 def conditioned_on_factors(residual: Floats, basis: Floats, precision: Floats) -> ConditionedOnFactors:
-    """Under Σ = U Ψ Uᵀ + (I − U Uᵀ), for an orthonormal ``basis`` U (d, q) and Ψ⁻¹ = ``precision`` (C or 1, q, q).
+    """Condition under Σ = U Ψ Uᵀ + (I − U Uᵀ), at a cost that is linear in the columns.
 
-    Then Λ = I + U A Uᵀ, with A = Ψ⁻¹ − I. Where there are more gaps than factors, Woodbury's identity replaces Λ_mm by
-    the q × q matrix I + A U_mᵀ U_m, which has the same determinant. So the cost is linear in the columns.
+    The ``basis`` U (d, q) is orthonormal, and ``precision`` (C or 1, q, q) is Ψ⁻¹. Then Λ = I + U A Uᵀ, with
+    A = Ψ⁻¹ − I. Where there are more gaps than factors, Woodbury's identity replaces Λ_mm by the q × q matrix
+    I + A U_mᵀ U_m, which has the same determinant.
     """
     q = basis.shape[1]
     gaps = np.isnan(residual[0])
@@ -91,7 +94,7 @@ def _conditional(block: Floats, pull: Floats) -> tuple[Floats, Floats, Floats]:
 def batches(chosen: Mask, depth: int) -> Iterator[tuple[Integers, Integers]]:
     """Rows (r, P) and their chosen columns (m, P), for P patterns with r rows and m chosen columns each.
 
-    Rows with none chosen are passed over. Each entry of an m × m matrix will hold ``depth`` numbers.
+    Rows with no chosen column are skipped. The batches are sized for ``depth`` m × m matrices for each pattern.
     """
     widths = chosen.sum(axis=1)
     pattern = pattern_codes(chosen)
@@ -109,7 +112,7 @@ def batches(chosen: Mask, depth: int) -> Iterator[tuple[Integers, Integers]]:
 def quadratic_forms(columns: Iterator[Floats], vectors: Floats) -> tuple[Floats, Floats]:
     """vᵀ A⁻¹ v (r, …) and ½ log |A| (…), for ``vectors`` (m, r, …) and the ``columns`` of A from its diagonal down.
 
-    This is Cholesky's algorithm with the many matrices along the last axes, where LAPACK would take one at a time.
+    This is Cholesky's algorithm, vectorised over many small matrices along the last axes. LAPACK would loop over them.
     """
     m = len(vectors)
     root = np.empty((m, m, *vectors.shape[2:]))

@@ -1,4 +1,6 @@
-"""How far a new Gaussian row falls from its class's training rows, whatever the parameters and their prior.
+"""The reference for novelty in measurements: the distribution of a new Gaussian row's distance from its class.
+
+It is a sampling distribution, so it holds whatever the true parameters are, and needs no prior.
 
 Let a class have n rows, with mean x̄ and a scatter S of N = n − 1 degrees of freedom. Hotelling's result is that
 
@@ -21,23 +23,26 @@ from bayesnb.core.table import Name, Table
 from bayesnb.families.continuous.degeneracy import dependent
 from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.moments import Moments
-from bayesnb.families.surprise import Reference, Surprise, log_gamma_tail
+from bayesnb.families.interface import Reference, Surprise, log_gamma_tail
 
-_FEW = 5  # With fewer degrees of freedom, a column is judged by its spread in all classes together.
-# The same for a class's covariance. On real tables the shared one caught more of a new class than a class's own at 8
-# rows a class, and no more at 15.
+_FEW = 5  # With fewer degrees of freedom in a class, a column is judged by its variance pooled over the classes.
+# The same limit for a class's covariance. On real tables, the pooled one detected more of a new class than a class's
+# own did at 8 rows a class, and no more at 15.
 _OWN_SHAPE = 10
-_AMPLE = 3  # Degrees of freedom for each column, from which Hotelling's exact test is used as it is.
-_BORROWED = 2.0 ** np.arange(-4, 7)  # The choices of what Ψ is worth, in rows.
-_ALLOWANCE = 6.0  # A normal 1% limit set from N rows needs 1 + 4 / N times the variance, and a skewed one more.
-_CONSTANT = 1e-3  # Of the overall variance: that of a column which is constant in every class.
+_AMPLE = 3  # With this many degrees of freedom for each column, Hotelling's exact test is used, and Ψ is zero.
+_BORROWED = 2.0 ** np.arange(-4, 7)  # The candidates for the weight of Ψ, in rows.
+_ALLOWANCE = 6.0  # A normal 1% limit that is set from N rows needs 1 + 4 / N times the variance, and a skewed one more.
+_CONSTANT = 1e-3  # The share of its overall variance that a column gets if it is constant within every class.
 
 
 def reference(
     columns: tuple[Name, ...], marginal: Moments, joint: Moments | None, *, tied: bool, correlated: bool
 ) -> Reference:
-    """From each column's moments, and the ``joint`` ones of complete rows. Without those, or with few, columns are
-    judged one by one, which is not exact if they are ``correlated``."""
+    """The reference, from each column's ``marginal`` moments and the ``joint`` moments of the complete rows.
+
+    If there are no joint moments, or few complete rows, the columns are treated as independent. That is not exact if
+    they are ``correlated``.
+    """
     count, mean, scatter = (part.reshape(len(part), -1) for part in vars(marginal).values())
     total = marginal.total()
     freedom = np.maximum(count - 1, 0.0)
@@ -52,16 +57,18 @@ def reference(
             scatters = joint.standardised(np.zeros(len(within)), np.sqrt(within)).scatter[:, 0]
             matrix, a, b = map(np.array, zip(*_by_class(scatters, complete, tied), strict=True))
             matrix *= inflation.mean(axis=1)[:, None, None]
-            return Together(Elliptical.of(columns, mean[None], matrix[None, :, None], np.sqrt(within)), a, b)
+            return Hotelling(Elliptical.of(columns, mean[None], matrix[None, :, None], np.sqrt(within)), a, b)
     own = (freedom >= _FEW) & (scatter > 1e-24 * overall) & (not tied)
     variance = np.where(own, ratio(scatter, freedom), within)
     freedom = np.where(own, freedom, np.maximum(freedom.sum(axis=0), 1.0))
-    return Apart(columns, mean, np.sqrt(variance * inflation * freedom), freedom, not correlated or len(columns) == 1)
+    return IndependentColumns(
+        columns, mean, np.sqrt(variance * inflation * freedom), freedom, not correlated or len(columns) == 1
+    )
 
 
 @dataclass(frozen=True)
-class Together:
-    """The distance under ``metric`` is BetaPrime(``a``, ``b``), each (K,), for a complete row."""
+class Hotelling:
+    """A complete row's squared distance under ``metric`` is BetaPrime(``a``, ``b``). Both parameters are (K,)."""
 
     metric: Elliptical
     a: Floats
@@ -75,13 +82,13 @@ class Together:
         a = self.a[:, None] * np.where(share > 0, share, np.nan)
         b = (self.a + self.b)[:, None] - a
         log_tail = np.log(betainc(b, a, 1 / (1 + distance)))
-        far = a * np.log(distance) - (a + b) * np.log1p(distance) - np.log(b) - betaln(a, b)  # The series' first term.
+        far = a * np.log(distance) - (a + b) * np.log1p(distance) - np.log(b) - betaln(a, b)  # The limit far out.
         return Surprise.of_tail(np.where(log_tail < -700, np.fmin(far, -700), log_tail))
 
 
 @dataclass(frozen=True)
-class Apart:
-    """Each column's (x − ``mean``) / ``unit`` is Student's t over the root of its ``freedom``. All are (K, d)."""
+class IndependentColumns:
+    """Each column's (x − ``mean``) / ``unit`` is Student's t divided by √``freedom``. The arrays are (K, d)."""
 
     columns: tuple[Name, ...]
     mean: Floats
@@ -106,7 +113,7 @@ class _Ridge(NamedTuple):
 
 
 def _by_class(scatter: Floats, freedom: Floats, tied: bool) -> list[_Ridge]:
-    """``scatter`` (K, d, d) is in units of the columns' spread within classes."""
+    """Each class's test. ``scatter`` (K, d, d) is in units of the columns' standard deviations within classes."""
     pooled = scatter.sum(axis=0)
     total = freedom.sum()
     identity = np.eye(scatter.shape[-1])
@@ -114,7 +121,7 @@ def _by_class(scatter: Floats, freedom: Floats, tied: bool) -> list[_Ridge]:
     if tied:
         return [shared] * len(scatter)
     leverage = np.sum(np.linalg.inv(shared.matrix) * scatter, axis=(1, 2))
-    width = ratio(leverage * total, freedom * leverage.sum())  # Of each class, over that of all together.
+    width = ratio(leverage * total, freedom * leverage.sum())  # Each class's variance relative to the pooled one.
 
     def of_class(own: Floats, N: float, width: float) -> _Ridge:
         if N < _OWN_SHAPE or not own.any():  # Few rows can show that a class is wide, but hardly that it is narrow.
@@ -125,7 +132,7 @@ def _by_class(scatter: Floats, freedom: Floats, tied: bool) -> list[_Ridge]:
 
 
 def _hotelling(scatter: Floats, N: float) -> _Ridge | None:
-    """Where rows are ample, and vary in every direction."""
+    """Hotelling's exact test, or ``None`` unless the rows are ample and vary in every direction."""
     d = len(scatter)
     if _AMPLE * d > N or diagonal(scatter).min() <= 1e-24 or dependent(scatter).any():
         return None
@@ -133,8 +140,11 @@ def _hotelling(scatter: Floats, N: float) -> _Ridge | None:
 
 
 def _ridge(scatter: Floats, N: float, target: Floats, total: float) -> _Ridge:
-    """Ψ is m times the ``target``, scaled to the scatter's size. Of the inverse-Wishart priors that this stands for,
-    m is that of the one with the most evidence. All classes together have ``total`` degrees of freedom."""
+    """The test with Ψ = m times the ``target``, rescaled to the size of the scatter.
+
+    Each m corresponds to an inverse-Wishart prior, and the one with the highest marginal likelihood is chosen. All
+    classes together have ``total`` degrees of freedom.
+    """
     d = len(scatter)
     lengths = np.maximum(eigh(scatter, target, eigvals_only=True), 0.0)
     if N < 3 or not lengths.any():
@@ -145,13 +155,13 @@ def _ridge(scatter: Floats, N: float, target: Floats, total: float) -> _Ridge:
     evidence = np.sum(gammaln(half + N / 2) - gammaln(half), axis=1) - N * d / 2 * np.log(m)
     evidence -= (m + d + 1 + N) / 2 * np.log1p(lengths / size / m[:, None]).sum(axis=1)
     ridge = m[evidence.argmax()] * size
-    leaving = N + (d < N)  # The rows of which one is left out. With a new one there are N + 1.
+    leaving = N + (d < N)  # The number of rows in the leave-one-out argument: N + 1 with the new row.
     w = lengths / (lengths + ridge * N / leaving)
     mean = w.sum() / leaving
     square = w @ w / leaving
     precision = mean * (1 - mean) * (leaving + 2) / max(2 * (square - mean**2), 1e-9 * mean**2) - 1
-    # So far as Ψ counts, that mean and variance are estimates from N rows, and need Student's allowance. And the
-    # columns' spreads, which are in Ψ, fit the rows that gave them better than they fit a new one.
+    # To the extent that Ψ matters, that mean and variance are estimates from N rows, so the distribution is widened as
+    # Student's t widens a normal. And Ψ holds the columns' variances, which fit training rows better than new ones.
     borrowed = 1 - square / mean
     precision /= 1 + _ALLOWANCE * borrowed / N
     return _Ridge((scatter + ridge * target) / (1 - borrowed / total), mean * precision, (1 - mean) * precision)

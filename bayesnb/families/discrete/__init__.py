@@ -1,1 +1,1 @@
-"""The families of flags, categories, counts and words, whose posteriors are known."""
+"""The families of flags, categories, counts and words. Their priors are conjugate, so their posteriors are exact."""

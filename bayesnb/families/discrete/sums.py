@@ -1,13 +1,14 @@
-"""Draws of a row's log density under a table too large to hold its draws, such as a dictionary's.
+"""Draws of a row's log density for a posterior with too many parameters to hold draws of them all.
 
     log p(x | k, θ) = mean + Σᵥ loadingᵥ · zᵥ + the rest
 
-The sum is over the entries that the row shows, and zᵥ is the entry's log Gamma or log Beta variable, standardised.
+The sum is over the row's nonzero entries, and zᵥ is the entry's log Gamma or log Beta variable, standardised.
 The few terms that dominate are drawn one by one. The others add up to a nearly normal remainder, which is given their
 variance and skewness. So the mean and variance are exact, and the cost hardly grows with the row's length.
 
-Saved models rest on these draws, so every constant here is frozen, and no library's generator is used: a stream is a
-window on a fixed shuffle of a distribution's quantiles, placed by a hash of the seed, the entry and the class.
+A saved model's predictions depend on these draws, so no constant here may change, and no library's generator is used.
+A stream of random numbers is a run of consecutive values in a fixed shuffle of a distribution's quantiles. A hash of
+the seed, the entry and the class says where it starts. So a row gets the same draws on every call and in any batch.
 """
 
 from functools import lru_cache
@@ -21,10 +22,11 @@ from scipy.special import digamma, gammaincinv, ndtr, ndtri, polygamma
 from bayesnb.core.arrays import Floats, Integers, ratio
 from bayesnb.core.hashing import Hashes, mixed
 
-_PERIOD = 1 << 14  # Quantiles in a shuffle.
-_SHAPES = 2 ** (np.arange(-10, 15) / 2)  # Of the log Gamma variables that are tabled, by rising skewness.
+_PERIOD = 1 << 14  # The number of quantiles in a shuffle.
+_SHAPES = 2 ** (np.arange(-10, 15) / 2)  # The Gamma shapes whose quantiles are tabulated, by rising skewness.
 _DOMINANT = 0.047  # A term with a larger share of the variance is drawn on its own.
-_BUCKETS = 64  # Normal streams among which lesser terms are hashed, so that rows with entries in common move together.
+# The lesser terms are hashed into this many normal streams, so that rows with entries in common are correlated.
+_BUCKETS = 64
 
 
 class Terms(NamedTuple):
@@ -37,8 +39,11 @@ class Terms(NamedTuple):
 
 
 def log_gamma_cumulants(shape: Floats) -> Floats:
-    """(3, …): the mean, variance and third cumulant of log Gamma(``shape``). Counts repeat, so each distinct shape
-    is evaluated once. Those of log Beta(a, b) are those of a less those of a + b."""
+    """(3, …): the mean, variance and third cumulant of log g, for g ~ Gamma(``shape``).
+
+    Counts repeat, so each distinct shape is evaluated once. The cumulants of the log of a Beta(a, b) variable are those
+    for the shape a less those for a + b.
+    """
     distinct, which = np.unique(shape.ravel(), return_inverse=True)
     return np.stack([digamma(distinct), polygamma(1, distinct), polygamma(2, distinct)])[:, which.reshape(shape.shape)]
 
@@ -48,7 +53,7 @@ def skewness(cumulants: Floats) -> Floats:
 
 
 def by_row(row: Integers, values: Floats, rows: int) -> Floats:
-    """(rows, K): the sums of (cells, K) values."""
+    """(rows, K): values (cells, K) summed over the cells of each row."""
     return sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row)))), (rows, len(row))) @ values
 
 
@@ -64,7 +69,7 @@ def draw_sums(mean: Floats, variance: Floats, terms: Terms, keys: Integers, seed
     bend = np.clip(ratio(by_row(row, lesser * lesser * lesser * skew, rows), rest**1.5), -2, 2) / 6
     spread = np.sqrt(rest / (1 + 2 * bend**2))
 
-    # A count sketch. Its last coordinate is for the entries that a row does not show, which all rows nearly share.
+    # A count sketch of the lesser terms. Its last coordinate stands for the zero entries, which rows mostly share.
     bucket = (entry_hash % _BUCKETS).astype(int)
     sign = np.where(entry_hash >> 63, 1.0, -1.0)
     sketch = by_row(row * (_BUCKETS + 1) + bucket, lesser * sign[:, None], rows * (_BUCKETS + 1))
@@ -90,6 +95,7 @@ def draw_sums(mean: Floats, variance: Floats, terms: Terms, keys: Integers, seed
 
 
 def _start(hashes: Hashes, k: int) -> Integers:
+    """Where class k's streams start in the shuffle."""
     return (mixed(hashes + np.uint64(k)) % _PERIOD).astype(int)
 
 

@@ -1,7 +1,7 @@
-"""All that is only needed to open model files of earlier formats. Nothing imports this package but ``bayesnb.load``.
+"""Everything that is needed only to open model files of earlier formats. Only ``bayesnb.load`` imports this package.
 
-A file is a tree of records, each a tag and some fields. The module ``format_n`` holds ``UPGRADES``, which take a
-record of format n to format n + 1, and the classes that today's fits no longer make.
+A file is a tree of records, each with a tag and some fields. ``upgrades`` takes a record from each format to the next.
+The other modules hold classes that old files need and that new fits do not make.
 """
 
 from dataclasses import replace
@@ -11,14 +11,8 @@ from bayesnb.core.errors import warn
 from bayesnb.core.records import Stored
 from bayesnb.families.discrete.words import OfWords
 from bayesnb.files.model_file import Contents
-from bayesnb.files.older import format_1, format_2, format_3
 from bayesnb.files.older.format_3_pool import BootstrapPool
-
-_UPGRADES = {1: format_1.UPGRADES, 2: format_2.UPGRADES, 3: format_3.UPGRADES}
-
-
-def has_checksum(format: int) -> bool:
-    return format >= 3
+from bayesnb.files.older.upgrades import UPGRADES
 
 
 def upgraded(format: int, record: Stored) -> tuple[str, Stored]:
@@ -26,14 +20,14 @@ def upgraded(format: int, record: Stored) -> tuple[str, Stored]:
     tag, fields = record["record"], record["fields"]
     if "sample" in record:  # Up to format 3, a closed form's draws stood beside its fields.
         fields = fields | {"sample": record["sample"]}
-    for step, upgrades in _UPGRADES.items():
+    for step, upgrades in UPGRADES.items():
         if step >= format and tag in upgrades:
             tag, fields = upgrades[tag](fields)
     return tag, fields
 
 
 def with_former_defaults(contents: Contents) -> Contents:
-    """With settings that say outright what formats 1 and 2 did by default, so that later rows are treated alike."""
+    """State the defaults of formats 1 and 2 in the settings, so that new rows are treated as the old ones were."""
     settings, model = dict(contents.settings), contents.model
     if contents.classifier == BayesianClassifier._tag:
         settings.setdefault("evidence", "model")
@@ -44,7 +38,7 @@ def with_former_defaults(contents: Contents) -> Contents:
 
 
 def warn_of_faults(contents: Contents) -> None:
-    """Of those that only a new fit can mend."""
+    """Warn of faults in an old model that only a new fit can correct."""
     if isinstance(contents.model.pool, BootstrapPool):
         warn(
             "This model was fitted by bayesnb 0.1, whose pooled intervals are too narrow: one of 90% holds the truth "

@@ -1,7 +1,7 @@
-"""The draws on demand of models in files of formats 1 and 2, kept so that those predict as they always have.
+"""Draws on demand as formats 1 and 2 made them, so that models from those files keep their predictions.
 
-Each entry that a row shows is drawn in full from NumPy's generator, and the others make one sum. Results are
-(rows, K, S). Models fitted now use ``families/discrete/sums.py``.
+The variable of each nonzero entry of a row is drawn exactly, and the other entries' sum is approximated. Results are
+(rows, K, S). New fits use ``families/discrete/sums.py`` instead.
 """
 
 from collections.abc import Callable
@@ -16,17 +16,17 @@ from bayesnb.core.records import saved
 from bayesnb.families.discrete.bernoulli import BernoulliDensity
 from bayesnb.families.discrete.categorical import CategoricalDensity
 from bayesnb.families.discrete.counts import Cells, class_major, product
-from bayesnb.families.discrete.gammas import Gammas
+from bayesnb.families.discrete.family import Gammas
 from bayesnb.families.discrete.multinomial import MultinomialDensity
 from bayesnb.families.discrete.poisson import PoissonDensity, log_factorials
 
-_CHUNK = 1 << 21
+_CHUNK = 1 << 21  # The most draws to make at a time: 16 MB.
 
 
 @saved("Format2Gammas")
 @dataclass(frozen=True)
 class Format2Gammas(Gammas):
-    def log_density(self, density: Any, data: Cells) -> Floats:
+    def on_demand(self, density: Any, data: Cells) -> Floats:
         if isinstance(density, BernoulliDensity):
             return class_major(_bernoulli(self, data, density.absence_moments(data)))
         if isinstance(density, CategoricalDensity):
@@ -50,7 +50,7 @@ def _categorical(gammas: Gammas, data: Cells, column_total: Floats) -> Floats:
 
 def _multinomial(gammas: Gammas, data: Cells, observed_total: Floats) -> Floats:
     """The sum of the other entries' Gamma variables is Wilson and Hilferty's cube of a normal draw."""
-    present = data.present
+    present = data.presences().values
     density, own = _sums(gammas, (data.values, lambda logs, _: logs), (present, lambda logs, _: np.exp(logs)))
     rest = np.maximum(observed_total - product(present, gammas.shape), 1e-9)[..., None]
     cube_root = np.maximum(1 - 1 / (9 * rest) + _noise(gammas) / np.sqrt(9 * rest), 0.0)
@@ -59,7 +59,7 @@ def _multinomial(gammas: Gammas, data: Cells, observed_total: Floats) -> Floats:
 
 
 def _poisson(gammas: Gammas, data: Cells, rate: Floats) -> Floats:
-    present, moments = data.present, np.stack([gammas.shape / rate, gammas.shape / rate**2], axis=-1)
+    present, moments = data.presences().values, np.stack([gammas.shape / rate, gammas.shape / rate**2], axis=-1)
     density, own = _sums(
         gammas,
         (data.values, lambda g, j: g - np.log(rate[j, :, None])),

@@ -12,7 +12,7 @@ from bayesnb.bayesian.diagnosis import Draws
 from bayesnb.bayesian.exchange.user_draws import as_part
 from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.estimator.classifier import fitted, holding
-from bayesnb.families.continuous.rounded import RoundedElliptical
+from bayesnb.families.continuous.elliptical import RoundedElliptical
 
 
 @pytest.mark.parametrize("twin", [1, 1e-4])

@@ -11,7 +11,8 @@ from scipy import stats
 
 from bayesnb import BayesianClassifier, load
 from bayesnb.estimator.classifier import fitted
-from bayesnb.families.discrete import gammas, sums
+from bayesnb.families.discrete import family as discrete
+from bayesnb.families.discrete import sums
 
 FAMILIES = ["bernoulli", "categorical", "multinomial", "poisson"]
 
@@ -35,7 +36,7 @@ def log_densities(family, X, y, draws):
 def test_each_row_has_the_distribution_of_exact_draws(family, columns, monkeypatch):
     X, y = table(family, columns)
     exact = log_densities(family, X, y, 1500)
-    monkeypatch.setattr(gammas, "HELD", 0)
+    monkeypatch.setattr(discrete, "HELD", 0)
     drawn = log_densities(family, X, y, 1500)
     distance = stats.ks_2samp(drawn, exact, axis=-1, method="asymp").statistic
     assert 0 < np.median(distance) < 0.025  # Two samples of one distribution, of this size, lie 0.015 apart.
@@ -47,7 +48,7 @@ def test_each_row_has_the_distribution_of_exact_draws(family, columns, monkeypat
 
 @pytest.mark.parametrize("family", ["word_counts", "word_presence"])
 def test_a_large_dictionary_holds_no_draws_and_any_batch_gets_the_same(family, monkeypatch):
-    monkeypatch.setattr(gammas, "HELD", 0)
+    monkeypatch.setattr(discrete, "HELD", 0)
     rng, y = np.random.default_rng(0), np.arange(200) % 2
     texts = [" ".join(f"w{(v * (1 + label * (v % 5 == 0))) % 300}" for v in rng.zipf(1.3, 12)) for label in y]
     model = BayesianClassifier(family=family, random_state=0).fit(texts[:170], y[:170])

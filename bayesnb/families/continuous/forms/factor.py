@@ -1,8 +1,8 @@
 """Σₖ = W Ψₖ Wᵀ + D: a covariance for each class in a few leading directions, and a diagonal remainder.
 
-The directions are the principal axes of the rows' deviations from their class means, and the directions in which those
-means differ beyond them. Both are found in units of each column's own noise, so they depend on neither the columns'
-units nor their order. Time and memory are linear in the columns.
+The directions are the principal axes of the rows' deviations from their class means, and then any further directions in
+which those means differ. Both are found in units of each column's own noise, so they depend on neither the
+columns' units nor their order. Time and memory are linear in the columns.
 """
 
 from collections.abc import Callable
@@ -13,17 +13,17 @@ import numpy as np
 
 from bayesnb.core.arrays import Floats, ratio, spans
 from bayesnb.core.records import saved
-from bayesnb.families.continuous.directions import Directions, mean_rows
-from bayesnb.families.continuous.forms.form import Form
+from bayesnb.families.continuous.forms.form import Directions, Form, mean_rows
 from bayesnb.families.continuous.gaps import conditioned_on_factors
-from bayesnb.families.continuous.moments import Moments
-from bayesnb.families.continuous.rows import Rows
+from bayesnb.families.continuous.moments import Moments, Rows
 
 MOST_FACTORS = 256
-_SIZES = (1, 2, 4, 8, 12, 16, 24, 32)  # Few, because NUTS is compiled for each.
-_ROUNDS = 3  # Of finding the axes, and from them the noise. Each costs an eigendecomposition.
-_DOUBT_ROWS = 20  # A column's share of noise is drawn towards the columns' mean share, as if by so many rows.
-_LEAST_NOISE = 1e-3  # As a share of a column's variance within classes.
+_SIZES = (1, 2, 4, 8, 12, 16, 24, 32)  # The numbers of factors to choose from. NUTS is compiled anew for each.
+_ROUNDS = 3  # How often the axes and the noise are estimated in turn. Each round costs an eigendecomposition.
+_PRIOR_ROWS = (
+    20  # A column's share of noise is shrunk towards the columns' mean share, with the weight of so many rows.
+)
+_LEAST_NOISE = 1e-3  # The least share of a column's variance within classes that is noise. It keeps the units finite.
 
 
 @saved("Factor")
@@ -34,7 +34,7 @@ class Factor(Form):
         return None
 
     def keeps_scatter(self, columns: int) -> bool:
-        """A wider table's statistics are its rows, which are fewer numbers."""
+        """A wider table keeps its rows instead, which usually take less memory than a scatter matrix."""
         return columns <= MOST_FACTORS
 
     @property
@@ -67,7 +67,8 @@ def _directions(rows: Rows, marginal: Moments, cases: float, most: int) -> Direc
         offset = (count / worth)[:, None] * (mean - inside - centre)
         doubt = 1 / worth
         _, more = _principal_axes(offset * np.sqrt(count)[:, None], min(parting, outside) * offset.any())
-        # Real remainders are not round. The axes, with about 2q degrees of freedom, hid some of that in these rows.
+        # In real tables the remainder is not spherical, so the variance along these directions is measured. Fitting the
+        # axes took about 2q degrees of freedom from these rows, and the excess is inflated to allow for that.
         excess = weights @ (axes.residual @ more) ** 2 + axes.lacking @ more**2 - 1
         stretched = 1 + np.maximum(excess, 0) / max(1 - 2 * len(variance) / n, 0.5) ** 2
         basis = np.hstack([basis, more])
@@ -98,14 +99,14 @@ class _Axes(NamedTuple):
         classes, d = marginal.count.shape
         gaps = np.isnan(rows.values)
         within = marginal.scatter.sum(axis=0).ravel()
-        # One more row, at the overall variance, keeps a column that is constant within classes from ruling alone.
+        # One more row, at the overall variance, keeps a column that is constant within classes from dominating.
         noise = total = (within + 1) / (np.maximum(marginal.count - 1, 0).sum(axis=0) + 1)
         mean = marginal.mean[..., 0]
         residual = np.where(gaps, 0.0, rows.values - mean[rows.codes])
         for rounds_left in reversed(range(_ROUNDS)):
             unit = np.sqrt(noise)
             lacking = np.maximum(total - np.einsum("i,ij,ij->j", weights, residual, residual), 1e-9 * total) / noise
-            varying = residual if within.any() else np.nan_to_num(rows.values)  # With one row a class.
+            varying = residual if within.any() else np.nan_to_num(rows.values)  # Each class may have only one row.
             lengths, basis = _principal_axes(varying * np.sqrt(weights)[:, None] / unit, q)
             variance, rest = _new_variances(lengths * within.any(), basis.shape[1], n, d)
             variance = variance + lacking @ basis**2
@@ -123,14 +124,14 @@ class _Axes(NamedTuple):
                 residual -= shift[rows.codes]
             if outside:
                 share = np.clip(1 - basis**2 @ np.maximum(variance - rest, 0) * noise / total, _LEAST_NOISE, 1)
-                noise = total * (n * share + _DOUBT_ROWS * share.mean()) / (n + _DOUBT_ROWS)
+                noise = total * (n * share + _PRIOR_ROWS * share.mean()) / (n + _PRIOR_ROWS)
         unit = unit * np.sqrt(rest)
         residual /= unit
         return cls(unit, basis, variance / rest, mean / unit, residual, lacking / rest)
 
 
 def _factors(n: float, columns: int, most: int) -> int:
-    """The first few axes are strong, and need few rows each. Later ones are mostly noise unless rows are many."""
+    """The number of axes. The first few are strong and need few rows each, while later ones need many rows."""
     wanted = max(min(int(n / 4), int(6 + n / 12), MOST_FACTORS, most), 1)
     if wanted >= columns or wanted > _SIZES[-1]:
         return min(wanted, columns)
@@ -144,7 +145,7 @@ def _principal_axes(z: Floats, most: int) -> tuple[Floats, Floats]:
     lengths = lengths[lengths > 1e-12 * lengths[-1]][::-1]
     axes = axes[:, ::-1][:, : min(most, len(lengths))]
     basis = np.linalg.qr(z.T @ axes).Q if wide else axes
-    skew = np.sum(basis * np.abs(basis), axis=0)  # Gives each axis a sign that ignores the columns' order.
+    skew = np.sum(basis * np.abs(basis), axis=0)  # Gives each axis a sign, whatever the columns' order.
     return lengths, basis * np.where(skew < 0, -1, 1)
 
 
@@ -160,7 +161,8 @@ def _new_variances(lengths: Floats, q: int, n: float, columns: int) -> tuple[Flo
     spread = leading / np.abs(1 - pulls.sum(axis=1) / n) ** 2
     if q == columns:
         return spread, 0.0
-    # What those axes lose lies elsewhere. So do the errors of regressing each column on the real factors among them.
+    # The variance that those axes lose in new rows appears in the other directions. So does the error of regressing
+    # each column on the axes that are real factors.
     freedom = max(n - q, 1.0)
     regressed = lengths[q:].sum() * n / freedom * (1 + np.minimum(ratio(spread, leading), 1).sum() / freedom)
     return spread, max(lengths.sum() - spread.sum(), regressed) / (columns - q)

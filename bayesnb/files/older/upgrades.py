@@ -1,17 +1,41 @@
-"""From format 3, which had no schema: a layout listed the numeric columns, and gave reasons for those left out."""
+"""The upgrades of a record from each earlier format to the next.
 
-from dataclasses import replace
+- In format 1, the hierarchical prior had no ``separation``.
+- Format 2 held a covariance form as its name, and split texts into runs of letters by default.
+- Format 3 had no schema. A layout listed the numeric columns, and gave reasons for those left out.
+"""
 
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from bayesnb.bayesian.posteriors.closed_form import NormalInverseWishart
 from bayesnb.columns.column import Column, Kind
 from bayesnb.columns.schema import Schema, listing
-from bayesnb.core.records import BY_KIND, Stored, Upgrade
+from bayesnb.core.records import BY_KIND, Stored, Upgrade, saved
+from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.discrete.categorical import Categorical
-from bayesnb.families.discrete.gammas import Gammas
 from bayesnb.files.older import format_3_pool
 from bayesnb.files.older.format_2_draws import Format2Gammas
 from bayesnb.model.layout import kind_of
 
 _KINDS_LEFT_OUT: dict[str, Kind] = {"dates": "date", "empty": "empty", "identifier": "identifier"}
+
+
+@saved("NormalInverseWishart")
+@dataclass(frozen=True)
+class WithItsDraws(NormalInverseWishart):
+    """A closed-form posterior that holds its draws, because today's code would make other draws from its seed."""
+
+    sample: Any = field()
+
+
+def _with_form(tag: str, fields: Stored) -> tuple[str, Stored]:
+    return tag, fields | {"form": FORMS[fields["form"]]}
+
+
+def _dictionary(fields: Stored) -> tuple[str, Stored]:
+    return "Dictionary", {"words": fields["words"], "rule": fields["tokenizer"] or "letter_runs"}
 
 
 def _layout(fields: Stored) -> tuple[str, Stored]:
@@ -29,7 +53,7 @@ def _layout(fields: Stored) -> tuple[str, Stored]:
 
 
 def _with_types_of_categories(fields: Stored) -> Stored:
-    """Only its levels show that a column of categories held truth values or numbers, and not strings."""
+    """Infer from its levels whether each column of categories held truth values, numbers or strings."""
     layout = fields["layout"]
     columns = dict(layout.schema.columns)
     for block in fields["summary"].blocks:
@@ -59,16 +83,26 @@ def _draws(fields: Stored) -> tuple[str, Stored]:
 
 
 def _gammas(fields: Stored) -> tuple[str, Stored]:
-    """A flag marked those of a model that was first saved in format 1 or 2."""
+    """A flag marked the variables of a model that was first saved in format 1 or 2, whose draws must be kept."""
     fields = dict(fields)
     older = fields.pop("format_2", False) and fields["held"] is None
-    return BY_KIND[Format2Gammas if older else Gammas].tag, fields
+    return BY_KIND[Format2Gammas].tag if older else "Gammas", fields
 
 
-UPGRADES: dict[str, Upgrade] = format_3_pool.UPGRADES | {
-    "Layout": _layout,
-    "Training": _training,
-    "Sampled": _sampled,
-    "Draws": _draws,
-    "Gammas": _gammas,
+UPGRADES: dict[int, dict[str, Upgrade]] = {
+    1: {"Hierarchical": lambda fields: ("Hierarchical", {"separation": None} | fields)},
+    2: {
+        "Gaussian": partial(_with_form, "Gaussian"),
+        "StudentT": partial(_with_form, "StudentT"),
+        "Dictionary": _dictionary,
+        "Gammas": lambda fields: ("Gammas", fields | {"format_2": True}),
+    },
+    3: {
+        **format_3_pool.UPGRADES,
+        "Layout": _layout,
+        "Training": _training,
+        "Sampled": _sampled,
+        "Draws": _draws,
+        "Gammas": _gammas,
+    },
 }
