@@ -1,4 +1,4 @@
-"""The Bayesian classifier. ``program`` and ``priors`` state the model, and ``nuts`` makes it quick to sample."""
+"""The Bayesian classifier. Start at ``model.py``, which states the model. ``nuts/`` makes it quick to sample."""
 
 from bayesnb.bayesian.classifier import BayesianClassifier
 from bayesnb.bayesian.priors import Conjugate, Hierarchical, Independent, Jeffreys

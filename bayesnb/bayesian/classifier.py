@@ -12,9 +12,8 @@ from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.bayesian.exchange import user_draws
 from bayesnb.bayesian.pooling import carried_over, cross_validated
 from bayesnb.bayesian.pooling.reading import diagnosis_of, weights_table, with_weights
-from bayesnb.bayesian.posteriors.block import Effort, Room
-from bayesnb.bayesian.posteriors.inference import infer
-from bayesnb.bayesian.posteriors.posterior import Posterior, posterior_of
+from bayesnb.bayesian.posteriors.block import Effort, Padding
+from bayesnb.bayesian.posteriors.posterior import Posterior, infer, posterior_of
 from bayesnb.bayesian.priors import Prior, as_prior
 from bayesnb.columns.gaps import BlankWarning
 from bayesnb.core import limits
@@ -38,7 +37,7 @@ LARGE_MONTE_CARLO_ERROR = 0.05
 class _Part(NamedTuple):
     """How a fit to part of a table, such as a fold, differs from a user's own."""
 
-    room: Room = Room()
+    padding: Padding = Padding()
     until_sampled: bool = False
 
 
@@ -66,7 +65,7 @@ class BayesianClassifier(GenerativeClassifier):
         ``None`` takes what the model needs: 150 iterations, or 300 with hyperparameters and many columns.
     random_state : int, Generator or None
     progress : bool or None
-        ``None`` shows a progress bar on a terminal only.
+        ``None`` shows a progress bar on a terminal. Elsewhere, long sampling prints a line every ten seconds.
     device : "auto", "cpu" or "gpu"
         ``"auto"`` uses a GPU, if JAX has one, for jobs large enough to gain from it.
 
@@ -194,12 +193,14 @@ class BayesianClassifier(GenerativeClassifier):
                 f"{limits.BAYESIAN_CLASSES:,}. Merge rare classes, or use the plug-in classifier (--method plug-in) "
                 f"with a tied covariance, which takes {limits.CLASSES:,}."
             )
-        room, until_sampled = self._part
+        padding, until_sampled = self._part
         effort = Effort(
-            int(self.chains), int(self.draws), self.warmup, self.progress, self.device, room, not until_sampled
+            int(self.chains), int(self.draws), self.warmup, self.progress, self.device, padding, not until_sampled
         )
         fixed = fixed_class_weights(self.class_prior, summary.classes)
-        return infer(summary, dropped, names, as_prior(self.prior), fixed, effort, self._generator())
+        return infer(
+            summary, dropped, names, as_prior(self.prior), self.covariance == "auto", fixed, effort, self._generator()
+        )
 
     @property
     def idata_(self) -> Any:
@@ -217,7 +218,7 @@ class BayesianClassifier(GenerativeClassifier):
 
     @property
     def evidence_(self) -> str:
-        """Whose probabilities these are: ``"pooled"``, or the stated ``"model"``'s."""
+        """Where the probabilities come from: ``"pooled"`` evidence, or the stated ``"model"`` alone."""
         return "pooled" if fitted(self).pooled else "model"
 
     @property
@@ -237,7 +238,7 @@ class BayesianClassifier(GenerativeClassifier):
         With rows and their labels, it also has ``observed_data``, the predictive groups, and ``log_likelihood``. That
         is the stated model's joint log p(x, y | θ), so ArviZ's ``loo`` and ``compare`` rank density fit.
         """
-        from bayesnb.bayesian.exchange.arviz_tree import arviz_tree  # Loads xarray.
+        from bayesnb.bayesian.exchange.inference_data import arviz_tree  # Loads xarray.
 
         return self._with_weights(arviz_tree(fitted(self), X, y))
 
@@ -280,8 +281,8 @@ class BayesianClassifier(GenerativeClassifier):
         return log_probability.copy() if log else np.exp(log_probability)
 
     def predict_proba_draws(self, X: Any, *, class_prior: Any = None) -> Floats:
-        """(draws, rows, classes): the class probabilities under each draw. A pool predicts from about 1,000 of the
-        draws, evenly spaced, and each of those stands here for the ones up to the next."""
+        """(draws, rows, classes): the class probabilities under each draw. Pooled evidence uses about 1,000 of the
+        draws, evenly spaced, and each of those is repeated here to make up the full number."""
         table, predictor = self._table(X), fitted(self).predictor(class_prior)
         draws = int(np.prod(posterior_of(fitted(self)).shape))
         numbers = 2 * draws * len(table) * len(self.classes_)
@@ -323,7 +324,7 @@ class BayesianClassifier(GenerativeClassifier):
 
     @by_partition
     def next_measurement(self, X: Any) -> pd.DataFrame:
-        """Like X: in each gap, the information about the class that filling it is expected to give, in nats.
+        """A frame shaped like X. Each gap holds the information about the class that filling it would give, in nats.
 
         Other cells are NaN, so ``idxmax(axis=1)`` names the column to measure next.
         """
@@ -335,10 +336,10 @@ def for_parts_of(
     classifier: BayesianClassifier, counts: Floats | Integers, whole: BayesianClassifier | None = None
 ) -> BayesianClassifier:
     """An unfitted copy for parts of a table with these class ``counts``, such as its folds. Its fits share a compiled
-    sampler: they leave the room that the fit to the ``whole`` table took, or else room for its largest class."""
-    taken = [block.room for block in posterior_of(fitted(whole)).sampled if block.room] if whole else []
+    sampler: they pad their rows as the fit to the ``whole`` table did, or else to the size of its largest class."""
+    taken = [block.padding for block in posterior_of(fitted(whole)).sampled if block.padding] if whole else []
     copy: BayesianClassifier = clone(classifier)
-    copy._part = _Part(taken[0] if taken else Room(int(counts.max())))
+    copy._part = _Part(taken[0] if taken else Padding(int(counts.max())))
     return copy
 
 
@@ -350,7 +351,7 @@ def until_sampled(classifier: BayesianClassifier) -> BayesianClassifier:
 
 
 def completed(sampled: BayesianClassifier) -> BayesianClassifier:
-    """What a whole ``fit`` would have given."""
+    """Finish the fit of an ``until_sampled`` classifier. The result is what a whole ``fit`` would have given."""
     copy: BayesianClassifier = clone(sampled)
     copy._part = copy._part._replace(until_sampled=False)
     return holding(copy, sampled._completed(sampled._learning.result()))

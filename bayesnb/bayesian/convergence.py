@@ -1,7 +1,7 @@
 """R-hat and effective sample sizes, after Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 
 They equal those of ``arviz_stats``, and a test holds them so. Every fit is diagnosed, and the library, which takes one
-parameter at a time, is over ten times slower (``examples/benchmarks/diagnostics.py``), and slower than NUTS itself.
+parameter at a time, is slower than NUTS itself (``examples/benchmarks/diagnostics.py``).
 """
 
 from functools import lru_cache
@@ -18,7 +18,7 @@ _TAILS = np.array([0.05, 0.95])
 
 
 def e_bfmi(energy: Floats) -> float:
-    """The smallest, among chains, of how far one step moves the energy against how far it ranges."""
+    """The smallest E-BFMI of any chain: the mean squared change in energy between draws, over its variance."""
     with np.errstate(invalid="ignore", divide="ignore"):
         steps = np.diff(energy, axis=1)
         deviations = energy - energy.mean(axis=1, keepdims=True)
@@ -81,7 +81,7 @@ def _normal_scores(ordered: Floats, order: Any) -> Any:
 
 
 def _r_hat(chains: Any) -> Floats:
-    """Of normal scores, whose chains' means are too small for raw squares to lose precision."""
+    """The R-hat of normal scores. Their means are near zero, so raw sums of squares lose no precision."""
     length = chains.shape[-1]
     means = chains.mean(axis=-1).astype(np.float64)
     within = np.mean(np.vecdot(chains, chains) - length * means**2, axis=-1) / (length - 1)
@@ -89,7 +89,8 @@ def _r_hat(chains: Any) -> Floats:
 
 
 def _ess(chains: Any) -> Floats:
-    """By Geyer's initial monotone sequence: sums of pairs of autocorrelations, until one is not positive.
+    """The effective sample size, by Geyer's initial monotone sequence: it sums pairs of autocorrelations, until
+    one is not positive.
 
     That is usually within a few lags, so they are taken one at a time and not by a Fourier transform.
     """

@@ -15,18 +15,20 @@ from bayesnb.core.threads import in_parallel
 R_HAT = 1.01  # This limit and that of ``ESS`` are those of Vehtari and others (2021).
 ESS = 400
 E_BFMI = 0.3  # Stan's limit.
-MANY_PARAMETERS = 1000  # Among more, the largest R-hat of good chains passes its limit by chance. So instead
-SHARE_UNDER_R_HAT = 0.995  # this share must be under it,
-R_HAT_OF_MANY = 1.02  # and all under this.
+# Among very many parameters, the largest R-hat of good chains passes its limit by chance. There a share of them must be
+# under that limit, and all must be under a looser one.
+MANY_PARAMETERS = 1000
+SHARE_UNDER_R_HAT = 0.995
+R_HAT_OF_MANY = 1.02
 ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often fail the diagnostics.
-_TRACED = 3
+_TRACED = 3  # Parameters whose chains are kept for a plot.
 _CHUNK = 1 << 17  # Draws that are summarised at a time, which fit a core's cache.
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The figures behind ``ok``. ``parameters`` has a row for each free parameter, the worst first, with
-    its posterior ``mean``, ``sd`` and central 90% from ``lower`` to ``upper``.
+    """The sampling diagnostics, which decide ``ok``. ``parameters`` has a row for each free parameter, the worst
+    first, with its posterior ``mean``, ``sd`` and central 90% from ``lower`` to ``upper``.
 
     A figure that could not be computed, as for a parameter that never moves, is NaN and fails.
     """
@@ -43,27 +45,27 @@ class Diagnosis:
     traces: dict[str, Floats] = field(default_factory=dict, repr=False, compare=False)
     diverging: Any = field(default=None, repr=False, compare=False)
     energy: Any = field(default=None, repr=False, compare=False)
-    out_of_budget: bool = False  # Whether the sampler would have run on, but for the cost.
+    out_of_budget: bool = False  # Whether the sampler stopped because its budget of steps was spent.
 
     @property
     def r_hat(self) -> float:
-        """The largest."""
+        """The largest R-hat of any parameter."""
         return float(np.max(self.parameters["r_hat"].to_numpy(), initial=1.0))
 
     @property
     def r_hat_text(self) -> str:
-        """To as many places as show which side of the limit it is on."""
+        """``r_hat``, with enough decimals to show which side of the limit it is on."""
         places = next((n for n in range(3, 17) if (round(self.r_hat, n) < R_HAT) == (self.r_hat < R_HAT)), 3)
         return f"{self.r_hat:.{places}f}"
 
     @property
     def ess_bulk(self) -> float:
-        """The smallest."""
+        """The smallest such effective sample size of any parameter."""
         return self._smallest("ess_bulk")
 
     @property
     def ess_tail(self) -> float:
-        """The smallest."""
+        """The smallest such effective sample size of any parameter."""
         return self._smallest("ess_tail")
 
     def _smallest(self, measure: str) -> float:
@@ -212,11 +214,11 @@ def _summary(variable: Draws) -> Floats:
 @saved("Run")
 @dataclass(frozen=True)
 class Run:
-    """What a sampler saw that its kept draws do not show."""
+    """Facts about a sampler's run that cannot be computed from the kept draws."""
 
     discarded_divergences: int = 0
     e_bfmi: float | None = None  # Of consecutive transitions. Thinning would inflate it.
-    out_of_budget: bool = False  # Whether it would have run on, but for the cost.
+    out_of_budget: bool = False  # Whether it stopped because its budget of steps was spent.
 
 
 def diagnose(

@@ -13,7 +13,7 @@ from bench import environment, show
 
 from bayesnb import BayesianClassifier, Conjugate, Hierarchical, Independent
 from bayesnb.bayesian.exchange.prior_draws import draw_prior
-from bayesnb.bayesian.priors.shape import Shape
+from bayesnb.bayesian.prior_interface import Shape
 from bayesnb.estimator.classifier import fitted
 
 FIXED = {"centre": 0, "spread": 1, "floor": 0}

@@ -8,7 +8,7 @@ from calibration import MODELS, not_uniform, ranks
 
 from bayesnb import Independent
 from bayesnb.bayesian.nuts import chains
-from bayesnb.bayesian.nuts.fixed_priors import IndependentTarget
+from bayesnb.bayesian.nuts.target import IndependentTarget
 
 QUICK = {"simulations": 60, "chains": 1, "warmup": 60, "draws": 100}
 

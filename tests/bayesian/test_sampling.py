@@ -270,16 +270,16 @@ def test_exact_discrete_draws_agree_with_nuts():
         assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.1)
 
 
-def test_folds_with_gaps_take_the_room_of_the_whole_fit(gaussian_classes):
+def test_folds_with_gaps_take_the_padding_of_the_whole_fit(gaussian_classes):
     X, y = gaussian_classes(rows=150, features=3, classes=2, gaps=0.15)
     classifier = BayesianClassifier(evidence="model", chains=1, warmup=0, draws=2)
     whole = clone(classifier).fit(X, y)
 
-    def room(model):
-        return posterior_of(fitted(model)).sampled[0].room
+    def padding(model):
+        return posterior_of(fitted(model)).sampled[0].padding
 
-    assert room(clone(classifier).fit(X[:60], y[:60])) != room(whole)
-    assert room(for_parts_of(classifier, np.bincount(y), whole).fit(X[:60], y[:60])) == room(whole)
+    assert padding(clone(classifier).fit(X[:60], y[:60])) != padding(whole)
+    assert padding(for_parts_of(classifier, np.bincount(y), whole).fit(X[:60], y[:60])) == padding(whole)
 
 
 def test_too_many_classes_are_refused_with_advice_that_works():
@@ -288,3 +288,23 @@ def test_too_many_classes_are_refused_with_advice_that_works():
     with pytest.raises(InputError, match=r"2,001 classes.*at most 2,000.*plug-in.*tied"):
         BayesianClassifier().fit(X, y)
     assert PlugInClassifier(covariance="tied").fit(X, y).score(X, y) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("progress", "logged", "printed"), [(None, False, True), (False, False, False), (None, True, False)]
+)
+def test_long_sampling_says_how_far_it_is(gaussian_classes, monkeypatch, capsys, caplog, progress, logged, printed):
+    monkeypatch.setattr(chains, "_REPORT_SECONDS", 0)
+    caplog.set_level("INFO" if logged else "WARNING", logger="bayesnb")
+    BayesianClassifier(prior="independent", progress=progress, random_state=0).fit(*gaussian_classes(40, 2, classes=2))
+    line = "Sampling: 1,150 of 1,150 iterations."
+    assert (line in capsys.readouterr().err, line in caplog.messages) == (printed, logged)
+
+
+@pytest.mark.parametrize("prior", ["independent", "hierarchical"])
+def test_paths_end_by_turning(gaussian_classes, prior):
+    stats = BayesianClassifier(prior=prior, random_state=0).fit(*gaussian_classes(80, 2, classes=2)).idata_.sample_stats
+    assert stats["step_size"].max() <= 0.5
+    assert stats["n_steps"].median() == 7
+    assert len(np.unique(stats["n_steps"])) > 1  # A cap would give every path one length.
+    assert not stats["reached_max_treedepth"].any()

@@ -1,27 +1,46 @@
-"""A posterior as ArviZ's ``DataTree``. Users' names are only ever coordinates, which netCDF does not restrict."""
+"""A posterior as ArviZ's ``DataTree``: ``inference_data`` gives the draws, and ``arviz_tree`` adds the other groups.
 
+Users' column and class names are kept as coordinates, whose characters netCDF does not restrict.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from bayesnb import __version__
-from bayesnb.bayesian.exchange.user_draws import PAIR, UsersOwn
+from bayesnb.bayesian.exchange.prior_draws import prior_densities
+from bayesnb.bayesian.exchange.user_draws import PAIR, UsersOwn, as_part
+from bayesnb.bayesian.posteriors.factors import Projected
 from bayesnb.bayesian.posteriors.posterior import Continuous, Posterior, posterior_of
-from bayesnb.bayesian.posteriors.projected import Projected
 from bayesnb.bayesian.posteriors.sampled import MOST_UNROUNDED
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, spans
-from bayesnb.core.table import Name
+from bayesnb.core.errors import InputError, listed
+from bayesnb.core.labels import as_labels, positions
+from bayesnb.core.table import Name, Table
 from bayesnb.core.text import storable
-from bayesnb.families.continuous.density import ContinuousDensity
+from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.density import ContinuousDensity, Simulator
+from bayesnb.families.discrete.gammas import DiscreteDensity
+from bayesnb.families.discrete.multinomial import MultinomialDensity
 from bayesnb.model.fitted import FittedModel
+from bayesnb.model.predictor import Scores
 
 _SAMPLE = ("chain", "draw")
 _MOST_PUBLISHED_ON_DEMAND = 1 << 21  # Numbers in a variable that has to be computed for a file.
+PRIOR_DRAWS = 500  # The usual number for a prior predictive check.
+MOST_COLUMNS = 200  # In the groups of observed and replicated rows, and in a factor model's parameters.
+_MOST_CELLS = 1 << 22  # In a group of replicated rows. Its draws are thinned to fit.
+_FEWEST_REPLICATES = 100  # Thinning leaves at least this many draws.
+_MOST_NUMBERS = 100_000_000  # In all the groups of rows: 800 MB.
 
 
 def inference_data(posterior: Posterior, features: list[Name], correlations: bool = True) -> dict[str, xr.Dataset]:
@@ -84,7 +103,7 @@ def published(model: FittedModel) -> dict[str, xr.Dataset]:
 
 
 def _means_and_scales(posterior: Posterior, features: pd.Index, on_demand: bool) -> dict[str, xr.Variable]:
-    """With the same dimensions under every form. Those of a lone block are views of the model's own arrays."""
+    """The means and scales, with the same dimensions under every form. With one block, they are not copied."""
     variables = {}
     for which, name in enumerate(("mean", "scale")):
         values: Any = indexing.LazilyIndexedArray(_OnDemand(posterior, features, which))
@@ -98,7 +117,7 @@ def _means_and_scales(posterior: Posterior, features: pd.Index, on_demand: bool)
 
 
 def _correlations(posterior: Posterior) -> dict[str, xr.DataArray]:
-    """Those within each block. Blocks are uncorrelated."""
+    """The correlations within each block. Columns of different blocks are uncorrelated."""
     blocks = []
     for part in posterior.continuous:
         matrices = getattr(part.density, "correlation", None)
@@ -133,9 +152,9 @@ def _pairs(matrices: Floats, dims: tuple[str, ...], names: tuple[Name, ...]) -> 
 
 
 def _factors(posterior: Posterior) -> xr.Dataset:
-    """What stands for the correlations of blocks with factors. Class k's covariance is
+    """The estimates that are shown in place of correlations under a factor covariance.
 
-    loading (factor_covariance[k] − I) loadingᵀ + diag(remainder_scale²).
+    Class k's covariance is loading (factor_covariance[k] − I) loadingᵀ + diag(remainder_scale²).
     """
     factors = xr.Dataset()
     for part in posterior.continuous:
@@ -193,3 +212,193 @@ def _coordinate(names: list[Any]) -> Any:
     if len({type(name) for name in names}) == 1 and isinstance(names[0], int | float):
         return np.array(names)
     return np.array([storable(str(name)) for name in names], dtype=object)
+
+
+def arviz_tree(model: FittedModel, X: Any = None, y: Any = None) -> xr.DataTree:
+    """The groups of ``inference_data``, with draws from the prior and, given rows, their likelihood and replicates.
+
+    The same model and rows always give the same tree.
+    """
+    if (X is None) != (y is None):
+        raise InputError("The model's likelihood is of rows and their labels together. Pass both X and y, or neither.")
+    posterior = posterior_of(model)
+    columns = [column for column, family in model.families.items() if not FAMILIES[family].one_column][:MOST_COLUMNS]
+    if X is not None:
+        table = model.table(X)
+        codes = _codes(y, table, model)
+        _require_few_rows(len(table), len(columns), int(np.prod(posterior.shape)))
+
+    rng = np.random.default_rng(0)
+    groups = inference_data(posterior, model.continuous_columns)
+    sources = {"posterior_predictive": posterior}
+    if "constant_data" in groups:  # Factors are estimated, so no prior gives whole rows.
+        for name in ("posterior", "constant_data"):
+            first = {dim: slice(MOST_COLUMNS) for dim in groups[name].dims if str(dim).endswith("feature")}
+            groups[name] = groups[name].isel(first).load()
+    elif prior := _prior(model, rng):
+        groups["prior"] = inference_data(prior, model.continuous_columns)["posterior"].drop_attrs()
+        sources["prior_predictive"] = prior
+    if X is not None:
+        groups["log_likelihood"] = _log_likelihood(model, table, codes)
+        groups |= _rows(model, table, columns, codes, sources, rng)
+    return xr.DataTree.from_dict(groups)
+
+
+def _require_few_rows(rows: int, columns: int, draws: int) -> None:
+    """A row has a likelihood under each draw, and replicates in two groups."""
+    most = _MOST_NUMBERS // (draws + 2 * _FEWEST_REPLICATES * (columns + 1))
+    if rows > most:
+        raise InputError(
+            f"to_arviz holds each row's likelihood and replicates under many draws, so for this model it takes at most "
+            f"{most:,} rows, and X has {rows:,}. Pass a random sample of the rows, or leave out X and y."
+        )
+
+
+def _prior(model: FittedModel, rng: np.random.Generator) -> Posterior | None:
+    """Draws from the prior, in the form of a posterior; ``None`` if a block's is improper or unknown."""
+    posterior = posterior_of(model)
+    parts: list[Any] = []
+    weight = posterior.class_weight
+    continuous = iter(prior_densities(model, PRIOR_DRAWS, rng))
+    if len(weight) > 1:
+        weight = rng.dirichlet(np.full(len(model.classes), posterior.prior.class_concentration), PRIOR_DRAWS)
+    for (family, _), part in zip(posterior.families, posterior.parts, strict=True):
+        if isinstance(part, DiscreteDensity):
+            parts.append(part.prior(PRIOR_DRAWS, int(rng.integers(1 << 62))))
+        elif FAMILIES[family].continuous and (density := next(continuous, None)):
+            parts.append(as_part(density))
+        else:
+            return None
+    return replace(posterior, shape=(1, PRIOR_DRAWS), class_weight=weight, parts=tuple(parts))
+
+
+def _codes(y: Any, table: Table, model: FittedModel) -> Integers:
+    """Each row's class, and -1 where its label is missing."""
+    labels = as_labels(y, len(table))
+    codes = positions(labels, model.classes)
+    unknown = pd.unique(labels[(codes < 0) & ~pd.isna(labels)])
+    if len(unknown):
+        raise InputError(
+            f"y holds {listed(unknown)}, but the model's classes are {listed(model.classes)}. Leave those rows out."
+        )
+    if not len(codes):
+        raise InputError("X has no rows. Pass some, or call to_arviz() without X and y.")
+    return codes
+
+
+def _log_likelihood(model: FittedModel, table: Table, codes: Integers) -> xr.Dataset:
+    """log p(x, y | θ), which is log p(x | θ) for a row without a label."""
+    chains, draws = posterior_of(model).shape
+    values = np.empty((chains * draws, len(table)))
+
+    def fill(scores: Scores) -> None:
+        joint = scores.log_joint()
+        known = codes[scores.span]
+        own = joint[known, np.arange(len(known))]
+        own[known < 0] = np.logaddexp.reduce(joint[:, known < 0], axis=0)
+        values[:, scores.span] = own.T
+
+    model.stated().map(table, fill)
+    coords = {"chain": np.arange(chains), "draw": np.arange(draws), "row": np.arange(len(table))}
+    return xr.Dataset({"joint": ((*_SAMPLE, "row"), values.reshape(chains, draws, -1))}, coords)
+
+
+def _rows(
+    model: FittedModel,
+    table: Table,
+    columns: list[Name],
+    codes: Integers,
+    sources: dict[str, Posterior],
+    rng: np.random.Generator,
+) -> dict[str, xr.Dataset]:
+    """The observed columns, and their replicates from each source. A text has no one number, so it is left out."""
+    cells = len(table) * (len(columns) + 1)
+    replicates, steps = {}, {}
+    for group, source in sources.items():
+        chains, draws = source.shape
+        kept = np.arange(0, draws, max(1, chains * draws // max(_MOST_CELLS // cells, _FEWEST_REPLICATES)))
+        steps[group] = {"chain": np.arange(chains), "draw": kept}
+        draw = draws * np.arange(chains)[:, None] + kept
+        replicates[group] = dict(_replicated(source, draw, table, codes, set(columns), rng))
+
+    groups = {"observed_data": xr.Dataset(), **{group: xr.Dataset(coords=steps[group]) for group in sources}}
+    taken = {*_SAMPLE, "row", "sample"}
+    for column in (None, *columns):
+        simulated = [found[column] for found in replicates.values()]
+        if column is None:
+            observed = np.where(codes < 0, np.nan, codes)
+            levels = [str(label) for label in model.classes]
+        else:
+            observed, simulated, levels = _as_numbers(table, column, simulated)
+        name = _unused("y" if column is None else str(column), taken)
+        seen = np.flatnonzero(~np.isnan(observed))
+        if not len(seen):
+            continue
+        dim = "row" if len(seen) == len(table) else _unused(f"{name}_row", taken)
+        attrs = {"levels": levels} if levels else {}
+        groups["observed_data"][name] = xr.DataArray(observed[seen].astype(simulated[0].dtype), {dim: seen}, dim)
+        groups["observed_data"][name].attrs = attrs
+        for group, values in zip(sources, simulated, strict=True):
+            groups[group][name] = xr.DataArray(values[..., seen], {dim: seen}, (*_SAMPLE, dim), attrs=attrs)
+    return groups
+
+
+def _replicated(
+    source: Posterior, draw: Integers, table: Table, codes: Integers, columns: set[Name], rng: np.random.Generator
+) -> Iterator[tuple[Name | None, Any]]:
+    """Each column's (chains, draws, rows) values, given the rows' own classes; and under ``None``, labels alone."""
+    weight = np.cumsum(source.class_weight[draw.ravel() % len(source.class_weight)], axis=1)
+    labels = np.array([np.searchsorted(ends[:-1], rng.random(len(table)), side="right") for ends in weight])
+    yield None, labels.reshape(*draw.shape, -1)
+    classes = np.where(codes < 0, labels, codes)
+    for density in source.predictor.densities:
+        names = tuple(column for column in density.columns if column in columns)
+        if not names:
+            continue
+        some = density.marginal(names) if isinstance(density, ContinuousDensity) else density
+        wanted = pd.Index(some.columns).get_indexer(list(names))
+        pieces = []
+        for span in spans(draw.size, _MOST_CELLS // (len(table) * len(some.columns))):
+            values = _simulated(some, table, classes[span], draw.ravel()[span], rng)[:, wanted]
+            pieces.append(values.toarray() if sparse.issparse(values) else values)
+        for name, values in zip(names, np.concatenate(pieces).T, strict=True):
+            yield name, values.reshape(*draw.shape, -1)
+
+
+def _simulated(density: Simulator, table: Table, classes: Integers, draw: Integers, rng: np.random.Generator) -> Any:
+    """(draws × rows, columns), from ``classes`` (draws, rows)."""
+    if not isinstance(density, MultinomialDensity):
+        return density.simulate(classes.ravel(), draw.repeat(len(table)), rng)
+    lengths = np.tile(np.rint(density.encode(table).values.sum(axis=1)).astype(int), len(draw))
+    return density.of_lengths(lengths, classes.ravel(), draw.repeat(len(table)), rng)
+
+
+def _as_numbers(table: Table, column: Name, simulated: list[Any]) -> tuple[Floats, list[Any], list[str]]:
+    """The observed column, with NaN for gaps, and its replicates. Categories become positions among their levels."""
+    series = table.series(column)
+    if simulated[0].dtype != object:
+        observed = pd.to_numeric(series).to_numpy(dtype=np.float64, na_value=np.nan)
+        if simulated[0].dtype == bool:
+            return np.sign(observed), [values.astype(int) for values in simulated], []
+        return observed, simulated, []
+    values = [None if pd.isna(value) else _level(value) for value in series.tolist()]
+    found = {value for array in (np.array(values, dtype=object), *simulated) for value in pd.unique(array.ravel())}
+    levels = pd.Index(sorted(found - {None}, key=lambda level: (isinstance(level, str), level)), dtype=object)
+    observed, *simulated = (
+        levels.get_indexer(pd.Index(np.ravel(array), dtype=object)).reshape(np.shape(array))
+        for array in (np.array(values, dtype=object), *simulated)
+    )
+    return np.where(observed < 0, np.nan, observed), simulated, [str(level) for level in levels]
+
+
+def _level(value: Any) -> Any:
+    return value if isinstance(value, Real | np.bool_) else str(value)
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    """A name that netCDF accepts and that is not yet ``taken``. It is added to that set."""
+    name = "".join(c if c.isprintable() and c != "/" else "_" for c in name).strip().lstrip(".") or "_"
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import pandas as pd
 
+from bayesnb.bayesian.model import stated_model
 from bayesnb.bayesian.nuts.chains import data_of
 from bayesnb.bayesian.nuts.likelihood import Data
-from bayesnb.bayesian.posteriors.block import Block
+from bayesnb.bayesian.posteriors.block import StandardisedBlock
 from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
-from bayesnb.bayesian.priors.deferred import numpyro
-from bayesnb.bayesian.program import stated_model
+from bayesnb.bayesian.prior_interface import numpyro
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, silenced
@@ -47,7 +47,7 @@ def numpyro_program(model: FittedModel) -> tuple[Callable[..., None], tuple[Any,
                 "Heavy tails and gaps need the training rows, which a model file does not hold. Fit the model again."
             )
         if family.columns:
-            block = Block.of(family, summary, prior, model.layout.names)
+            block = StandardisedBlock.of(family, summary, prior, model.layout.names)
             with silenced():
                 blocks[family_of(family)] = Columns(
                     data_of(block), block.origin, block.spread, order.get_indexer(pd.Index(family.columns))

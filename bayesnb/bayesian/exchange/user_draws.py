@@ -26,7 +26,7 @@ _STATISTICS = ("diverging", "energy")
 @saved("UsersOwn")
 @dataclass(frozen=True, kw_only=True)
 class UsersOwn(Prior):
-    """Stands for the prior behind a user's draws, which is unknown here, and so is neither drawn from nor scaled."""
+    """Stands for the prior behind a user's draws. That prior is unknown, so the checks of a prior are skipped."""
 
     name: ClassVar[str] = "user’s own"
     proper: ClassVar[bool] = False
@@ -40,7 +40,7 @@ class UsersOwn(Prior):
 
 
 def as_part(density: Any, sample_stats: dict[str, Any] | None = None) -> Sampled:
-    """A continuous block's draws, from wherever they came."""
+    """A continuous block's posterior, from draws that our sampler did not make."""
     return Sampled(density, density, {}, (), {}, sample_stats or {}, 1)
 
 
@@ -161,7 +161,8 @@ class _Given:
         return matrices if np.any(matrices != np.eye(d)) else None
 
     def _in_pairs(self, correlation: Floats) -> bool:
-        """As in ``idata_``. The pairs of three classes and columns have a matrix's shape, but not its ones."""
+        """Whether the correlations are listed by pair, as in ``idata_``. With three classes and three columns that has
+        the shape of one matrix, so the diagonal decides."""
         K, d = len(self.classes), len(self.columns)
         if correlation.shape != (*self.leading, K, d * (d - 1) // 2):
             return False
@@ -179,7 +180,7 @@ class _Given:
         return values.reshape(int(np.prod(self.leading)), -1, *shapes[0][1:])
 
     def _array(self, name: str) -> Floats:
-        """A copy. Dimensions named as in ``idata_`` are put in the model's order by their labels."""
+        """A copy of one variable. Dimensions named as in ``idata_`` are put in the model's order by their labels."""
         if name not in self.values:
             raise InputError(f"The draws have no {name!r}, only {listed(self.values)}. Add it, in the table's units.")
         values = self.values[name]
@@ -189,13 +190,15 @@ class _Given:
         if "pair" in dims:
             known["pair"] = [PAIR.format(a, b) for i, a in enumerate(self.columns) for b in self.columns[i + 1 :]]
             if "pair" in values.coords and set(values["pair"].to_numpy()) < set(known["pair"]):
-                values = values.reindex(pair=known["pair"], fill_value=0.0)  # Those of different blocks.
+                values = values.reindex(
+                    pair=known["pair"], fill_value=0.0
+                )  # Columns of different blocks are uncorrelated.
         for dim in (dim for dim in known if dim in dims and dim in values.coords):
             labels = pd.Index(map(str, values[dim].to_numpy().tolist()))
             wanted = pd.Index(map(str, known[dim]))
             if labels.is_unique and wanted.isin(labels).all():
                 values = values.isel({dim: labels.get_indexer(wanted)})
-            elif values[dim].to_numpy().tolist() != list(range(len(labels))):  # Which is ArviZ's way to name none.
+            elif values[dim].to_numpy().tolist() != list(range(len(labels))):  # ArviZ numbers unnamed entries.
                 raise InputError(f"{name}'s {dim} holds {listed(labels)}, but the model's are {listed(known[dim])}.")
         if dims:
             values = values.transpose("chain", "draw", ..., *known, missing_dims="ignore")

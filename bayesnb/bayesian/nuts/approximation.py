@@ -1,4 +1,4 @@
-"""A rough approximation to the posterior, made in NumPy, around which the sampler's coordinates are laid."""
+"""A rough approximation to the posterior, made in NumPy, from which the sampler's coordinates are chosen."""
 
 from typing import Any, NamedTuple
 
@@ -10,34 +10,35 @@ from bayesnb.bayesian.nuts.coordinates import Frame
 from bayesnb.bayesian.nuts.likelihood import Data, PaddedRows
 from bayesnb.core.arrays import Floats, cholesky, diagonal, lower_inverse, outer
 
-_OFFSETS = np.array([-3.0, -1.2, 0.0, 1.2, 3.0])  # Of a log hyperparameter: out to two sds of its prior.
+_OFFSETS = np.array([-3.0, -1.2, 0.0, 1.2, 3.0])  # Of a log hyperparameter from its centre: to 2 prior sds.
 _REACH = 4.0  # Offsets are squashed by x / √(x² + 4²), so that a polynomial in them stays bounded.
 _SQUASHED = _OFFSETS / np.hypot(_OFFSETS, _REACH)
 NODES = np.reshape(np.meshgrid(_OFFSETS, _OFFSETS, indexing="ij"), (2, -1, 1, 1))
 
 
 class Information(NamedTuple):
-    """What the likelihood says of F in Σ = Q F Fᵀ Qᵀ, near F = I."""
+    """A quadratic approximation to the log likelihood of F in Σ = Q F Fᵀ Qᵀ, near F = I."""
 
-    rows: Any  # (G, B): the sample size that it is worth
-    curvature: Any  # (G, B, b, b): of each entry of F
-    slope: Any  # (G, B, b): along each log Fⱼⱼ
+    rows: Any  # (G, B): the equivalent sample size
+    curvature: Any  # (G, B, b, b): the second derivative along each entry of F
+    slope: Any  # (G, B, b): the first derivative along each log Fⱼⱼ
 
 
 class Approximation(NamedTuple):
-    """Entries that a model has no use for are ``None``."""
+    """Guesses at the posterior's location and width. Entries that a model has no use for are ``None``."""
 
     tail: Any  # (K,): log(degrees of freedom − 1).
     axes: Any  # (K, B, b, b): each class's principal axes,
     variance: Any  # (K, B, b): and its variance along them.
-    frame: Frame | None = None  # Of the covariance that has the LKJ prior.
-    tuning: Any = None  # Of its coordinates, or the coefficients that ``interpolated`` takes to that.
-    curvature: Any = None  # (G, B, b, b), if it is the covariance of its own rows.
-    hierarchy: Any = None  # A ``hierarchical_guess.Guess``.
+    frame: Frame | None = None  # For the covariance that has the LKJ prior.
+    tuning: Any = None  # The tuning of its coordinates, or the coefficients from which ``interpolated`` gives that.
+    curvature: Any = None  # (G, B, b, b): the likelihood's, if rows depend on that covariance directly.
+    hierarchy: Any = None  # A ``hierarchical.Guess``.
 
 
 def around(data: Data, covariance: Floats, lkj: tuple[Any, Any] | None = None) -> Approximation:
-    """From a guess at the class covariances. If they have an LKJ prior, its concentration and log scales' sd."""
+    """The approximation around a guess at the class covariances. If they have an LKJ prior, ``lkj`` is its
+    concentration and the prior sd of the log scales."""
     axes, variance = principal(covariance)
     if lkj is None:
         return Approximation(data.tail, axes, variance)
@@ -58,8 +59,8 @@ def tuning(frame: Frame, information: Information, concentration: Any, scale_sd:
     precision = (m * frame.lengths)[..., None] + information.curvature
     below = np.tri(b, k=-1)
 
-    # One Newton step to the mode of each log Fⱼⱼ. An entry off the diagonal that the data pin down gives a
-    # degree of freedom back to the two diagonal entries that it lies between.
+    # One Newton step to the mode of each log Fⱼⱼ. An entry off the diagonal that the data determine adds a
+    # degree of freedom to the diagonal entries in its row and its column.
     pinned = below * information.curvature / precision
     df = m - np.arange(b) + information.slope + diagonal(information.curvature) + pinned.sum(-1) + pinned.sum(-2)
     df = (df + np.sqrt(df**2 + 4)) / 2
@@ -74,7 +75,7 @@ def tuning(frame: Frame, information: Information, concentration: Any, scale_sd:
 
 
 def coefficients(at_nodes: Floats) -> Floats:
-    """Of the polynomial through a function's values at the ``NODES``, along the first axis."""
+    """The coefficients of the polynomial through a function's values at the ``NODES``, along the first axis."""
     powers = np.vander(_SQUASHED, increasing=True)
     return np.tensordot(np.linalg.inv(np.kron(powers, powers)), at_nodes, axes=1)
 
@@ -82,7 +83,8 @@ def coefficients(at_nodes: Floats) -> Floats:
 def interpolated(coefficients: Array, offset: Array) -> Array:
     """(1, …): a smooth function of two hyperparameters, at an ``offset`` of their logs from their centres.
 
-    Its own formulas, and their derivatives, would be a third of the program that is compiled."""
+    It stands in for ``tuning``, whose formulas and their derivatives would make compilation much longer.
+    """
     t = offset * lax.rsqrt(offset * offset + _REACH**2)
     degree = np.arange(len(_SQUASHED))
     powers = jnp.ones((2, len(degree)))
@@ -109,7 +111,7 @@ def lkj_mode(scatter: Floats, rows: Floats, concentration: float, scale: float, 
     """A typical covariance under an LKJ prior and a Gaussian likelihood.
 
     In units of the columns' scales the prior is Wishart(m, I / m), and the mode shares the scatter's eigenvectors,
-    each eigenvalue p solving m p² + (n − m) p = λ. The scales are in turn the mode's own, drawn to their prior.
+    each eigenvalue p solving m p² + (n − m) p = λ. The scales are in turn the mode's own, shrunk towards their prior.
     """
     b = scatter.shape[-1]
     m = b - 1 + 2 * concentration

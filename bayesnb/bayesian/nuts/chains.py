@@ -1,5 +1,8 @@
-"""Run NUTS on one continuous block, and keep going until the draws can be trusted or effort runs out."""
+"""Run NUTS on one continuous block, until the draws pass the diagnostics or the budget of steps is spent."""
 
+import logging
+import sys
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,17 +15,15 @@ from tqdm.auto import tqdm
 
 from bayesnb.bayesian.convergence import e_bfmi
 from bayesnb.bayesian.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose, with_summaries
-from bayesnb.bayesian.nuts.fixed_priors import ConjugateTarget, IndependentTarget, JeffreysTarget
 from bayesnb.bayesian.nuts.hierarchical import HierarchicalTarget
 from bayesnb.bayesian.nuts.likelihood import Data
 from bayesnb.bayesian.nuts.programmed import Programmed
 from bayesnb.bayesian.nuts.sampler import Sampler
-from bayesnb.bayesian.nuts.target import Reparameterised
-from bayesnb.bayesian.posteriors.block import Block, Effort, Room
-from bayesnb.bayesian.posteriors.marginals import student_t
+from bayesnb.bayesian.nuts.target import ConjugateTarget, IndependentTarget, JeffreysTarget, Reparameterised
+from bayesnb.bayesian.posteriors.block import Effort, Padding, StandardisedBlock
 from bayesnb.bayesian.posteriors.sampled import Sampled
+from bayesnb.bayesian.posteriors.wishart import draw_inverse_wishart, student_t
 from bayesnb.bayesian.priors import Conjugate, Hierarchical, Independent, Jeffreys
-from bayesnb.bayesian.priors.matrices import draw_inverse_wishart
 from bayesnb.core.arrays import Floats, diagonal, outer
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.continuous.elliptical import Elliptical
@@ -33,15 +34,17 @@ _FAST: dict[Any, Any] = {
     Conjugate.program: ConjugateTarget,
     Jeffreys.program: JeffreysTarget,
 }
-_WARMUP = 150  # The coordinates are nearly right already, so only their metric and the step size are left to find.
-_WARMUP_OF_WIDE = 300  # A large dense metric takes longer.
-_WIDE = 48  # Coordinates under the dense metric, which is about 20 columns.
-MOST_THINNING = 16
-STEPS_A_DRAW = 255  # The budget of all runs together: as many as the first can take. Most fits need 3 or 7.
+_WARMUP = 150  # The coordinates are nearly right already, so only the preconditioner and step size are left to find.
+_WARMUP_OF_WIDE = 300  # A large dense preconditioner needs more draws to estimate.
+_WIDE = 48  # Coordinates under the dense preconditioner, which is about 20 columns.
+MOST_THINNING = 16  # A posterior that needs more is reported as such, to bound the time.
+STEPS_A_DRAW = 255  # The budget of all runs together, which is as many as the first may take. Most fits need 7.
 _RETRIES = 3
-_SMALLER_STEP = 0.5  # Three retries then take the longest step to about 0.1.
-_SHOWN_OTHERWISE = ("mean", "scale", "correlation", "tail")
+_SMALLER_STEP = 0.5  # Three retries then take the longest step to about 0.06.
+_IN_THE_DENSITY = ("mean", "scale", "correlation", "tail")
 _INTEGRATED_DRAWS = 500  # With the covariances integrated out, a density varies little among draws.
+_REPORT_SECONDS = 10  # How often a long run says how far it is.
+# When draws are thinned, these statistics cover all the transitions behind a kept draw.
 _OVER_TRANSITIONS: dict[str, Callable[[Any, Any], Any]] = {
     "stats.n_steps": np.add,
     "stats.tree_depth": np.maximum,
@@ -49,32 +52,51 @@ _OVER_TRANSITIONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def data_of(block: Block, room: Room | None = None) -> Data:
+def data_of(block: StandardisedBlock, padding: Padding | None = None) -> Data:
     df = block.rough_fit.degrees_of_freedom if block.family.needs_rows else None
-    return Data.of(block.moments, block.floor, block.rows, df, block.shape, room or Room())
+    return Data.of(block.moments, block.blur, block.rows, df, block.shape, padding or Padding())
 
 
-def target_of(block: Block, room: Room | None = None) -> Reparameterised | Programmed:
-    """A prior with a program of its own is sampled through that program."""
-    return _FAST.get(type(block.prior).program, Programmed).of(block.prior, data_of(block, room))
+def target_of(block: StandardisedBlock, padding: Padding | None = None) -> Reparameterised | Programmed:
+    """The fast density of one of our priors, or else the prior's NumPyro program as it stands."""
+    return _FAST.get(type(block.prior).program, Programmed).of(block.prior, data_of(block, padding))
 
 
-def sample(block: Block, effort: Effort, device: Any, seed: int) -> Sampled:
-    target = target_of(block, effort.room)
+def sample(block: StandardisedBlock, effort: Effort, device: Any, seed: int) -> Sampled:
+    target = target_of(block, effort.padding)
     rng = np.random.default_rng(seed)
     warmup = effort.warmup
     if warmup is None:
         warmup = _WARMUP_OF_WIDE if target.coupled > _WIDE else _WARMUP
-    quiet = None if effort.progress is None else not effort.progress
-    with tqdm(total=warmup + effort.draws, desc="NUTS", unit="draw", leave=False, disable=quiet) as bar:
-        sampler = Sampler(target, effort.chains, rng, bar.update, device)
+    with _Progress(warmup + effort.draws, effort.progress) as bar:
+        sampler = Sampler(target, effort.chains, rng, bar.tick, device)
         sampler.warm_up(warmup)
         record = _Record(block, sampler, effort.draws, rng)
         record.fill(0)
-        return replace(_until_trusted(record, bar, effort.compact), room=target.data.room)
+        return replace(_until_trusted(record, bar, effort.compact), padding=target.data.padding)
 
 
-def _until_trusted(record: "_Record", bar: Any, compact: bool) -> Sampled:
+class _Progress(tqdm):
+    """A bar on a terminal. A long run also logs how far it is; by default, with no bar and no log, it prints that."""
+
+    def __init__(self, total: int, shown: bool | None) -> None:
+        super().__init__(
+            total=total, desc="NUTS", unit="draw", leave=False, disable=shown if shown is None else not shown
+        )
+        logger = logging.getLogger("bayesnb")
+        prints = shown is None and self.disable and not logger.isEnabledFor(logging.INFO)
+        self._say = partial(print, file=sys.stderr, flush=True) if prints else logger.info
+        self._done, self._said_at = 0, time.monotonic()
+
+    def tick(self, iterations: int) -> None:
+        self.update(iterations)
+        self._done += iterations
+        if time.monotonic() - self._said_at >= _REPORT_SECONDS:
+            self._said_at = time.monotonic()
+            self._say(f"Sampling: {self._done:,} of {self.total:,} iterations.")
+
+
+def _until_trusted(record: "_Record", bar: _Progress, compact: bool) -> Sampled:
     """After divergences, start the draws again with a smaller step. If the draws are merely too correlated,
     double each chain and keep every second draw, so that their number stays what the user asked for."""
     shape = (record.sampler.count, record.draws)
@@ -115,7 +137,7 @@ def _diagnosed(sampled: Sampled, shape: tuple[int, int]) -> tuple[Sampled, Diagn
 class _Record:
     """Draws (chains, draws, …) in the user's units, written a segment at a time so that they are held once."""
 
-    def __init__(self, block: Block, sampler: Sampler, draws: int, rng: Generator) -> None:
+    def __init__(self, block: StandardisedBlock, sampler: Sampler, draws: int, rng: Generator) -> None:
         self.block = block
         self.sampler = sampler
         self.draws = draws
@@ -198,7 +220,7 @@ class _Record:
         variables = {
             name: Draws(v, block.prior.dimensions.get(name) or tuple(f"{name}_{axis}" for axis in range(v.ndim - 2)))
             for name, v in arrays.items()
-            if "." not in name and name not in _SHOWN_OTHERWISE
+            if "." not in name and name not in _IN_THE_DENSITY
         }
         for name, dims in (("shared_scale", ("feature",)), ("shared_correlation", ("feature", "feature_2"))):
             if name in arrays:

@@ -14,7 +14,7 @@ from jax import Array
 from bayesnb.bayesian.nuts.densities import Covariance
 from bayesnb.bayesian.nuts.matrices import applied, applied_to_many, cholesky, lower_inverse, strictly_lower
 
-_BEND = 0.03  # (x + √(x² + this)) / 2 is positive, and near x from 0.25 up, where a cube root nearly always is.
+_BEND = 0.03  # (x + √(x² + this)) / 2 is always positive, and is near x above 0.25, as the cube roots nearly all are.
 
 
 class Frame(NamedTuple):
@@ -25,7 +25,7 @@ class Frame(NamedTuple):
     basis_inverse: Any
     log_det: Any
     lengths: Any
-    leverage: Any  # (G, B, b): how much harder than usual the data resist a change of one column's scale alone.
+    leverage: Any  # (G, B, b): the extra curvature of the likelihood when one column's scale changes alone.
     log_scale: Any  # (G, B, b)
 
 
@@ -72,9 +72,9 @@ def lkj_covariance(
         inverse = lower_inverse(factor)
         log_jacobian += (b - 1) / 2 * excess + log_rest
 
-    # With few rows the scales are far less certain than the correlations, and moving one would take a
-    # concerted change of F. T does it alone. Its coordinates are extra: given Σ they are normal, so they
-    # integrate to one.
+    # With few rows the scales are far less certain than the correlations, and changing one would
+    # need many entries of F to move together. T changes one scale with one coordinate. Its coordinates are auxiliary:
+    # given Σ they are normal, so they integrate to one.
     log_t = t_width * u["scale"]
     t = jnp.exp(log_t)
     root = t[..., None] * (frame.basis @ factor)

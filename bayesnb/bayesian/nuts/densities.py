@@ -11,7 +11,7 @@ from bayesnb.bayesian.nuts.matrices import applied, cholesky, deviance, log_det,
 
 
 class Covariance(NamedTuple):
-    """Σ (G, B, b, b), as the factors that the sampler's coordinates give for free. XLA drops the unused ones."""
+    """Σ (G, B, b, b), as factors. The sampler's coordinates give all three, and XLA drops unused ones."""
 
     root: Array  # Σ = root rootᵀ
     whitener: Array  # root⁻¹
@@ -26,8 +26,8 @@ class Covariance(NamedTuple):
     def matrix(self) -> Array:
         return self.root @ self.root.mT
 
-    def normal(self, value: Array, precision: Any) -> Array:
-        """Of Normal(0, Σ / precision), for vectors (K, B, b)."""
+    def normal(self, value: Array, precision: Any = 1.0) -> Array:
+        """The log density of Normal(0, Σ / precision) at vectors (K, B, b)."""
         distance = precision * jnp.sum(applied(self.whitener, value) ** 2, axis=-1)
         return -(distance + self.log_det + value.shape[-1] * jnp.log(2 * jnp.pi / precision)) / 2
 
@@ -42,19 +42,18 @@ class Statistics(NamedTuple):
 
 
 def normal(value: Array, mean: Any, sd: Any) -> Array:
-    """Up to a constant, for a fixed ``sd``."""
+    """The normal log density, up to a constant if ``sd`` is fixed."""
     return -(((value - mean) / sd) ** 2) / 2
 
 
 def centred_normal(value: Array, covariance: Array) -> Array:
-    """Of Normal(0, covariance) for each of K vectors (K, B, b), the covariance being (1, B, b, b). Up to a constant."""
+    """The log density of K vectors (K, B, b) under Normal(0, covariance (1, B, b, b)), up to a constant."""
     return -deviance(covariance[0], jnp.moveaxis(value, 0, -1)) / 2
 
 
 @jax.custom_jvp
 def log_gamma(x: Array) -> Array:
-    """Of positive numbers, by Stirling's series at x + 8. XLA's own compiles to a dozen kernels at each use,
-    and makes a compiled default fit of wine a fifth slower, though ``compare wine`` hardly moves."""
+    """log Γ(x) for x > 0, by Stirling's series at x + 8. XLA's own is slower: it is a dozen kernels at each use."""
     y = x + 8
     q = x * (x + 7)  # Then x (x + 1) … (x + 7) = q (q + 6) (q + 10) (q + 12).
     r = 1 / y
@@ -74,12 +73,12 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
 
 
 def log_multigamma(x: Any, b: int) -> Array:
-    """Up to a constant."""
+    """The log of the multivariate gamma function, up to a constant."""
     return log_gamma(jnp.asarray(x)[..., None] - np.arange(b) / 2).sum(axis=-1)
 
 
 def lkj(log_determinant: Array, concentration: Any, b: int) -> Array:
-    """Of a correlation matrix with this determinant. Up to a constant."""
+    """The LKJ log density of a correlation matrix with this log determinant, up to a constant."""
     gammas = log_gamma(concentration + (b - 1 - np.arange(b)) / 2)
     return (concentration - 1) * log_determinant + gammas @ (b * (np.arange(b) == 0) - 1.0)
 
@@ -109,18 +108,20 @@ class InverseWishart(NamedTuple):
 
     def updated(self, rows: Statistics, mean: Array) -> "InverseWishart":
         """Σ | mean, rows. The ratio of the two constants is the rows' likelihood with Σ integrated out."""
-        gap = mean - rows.mean
-        scatter = self.scatter + rows.scatter + rows.weight[..., None, None] * gap[..., :, None] * gap[..., None, :]
+        offset = mean - rows.mean
+        scatter = (
+            self.scatter + rows.scatter + rows.weight[..., None, None] * offset[..., :, None] * offset[..., None, :]
+        )
         return InverseWishart(self.df + rows.count, scatter, log_det(scatter))
 
 
 def zero_sum_student_t(value: Array, df: float, scale: Any) -> Array:
-    """Of K numbers that sum to zero, spherical in that plane. Up to a constant."""
+    """The log density, up to a constant, of a spherical Student-t on the plane of K numbers that sum to zero."""
     return -(len(value) - 1 + df) / 2 * jnp.log1p(jnp.sum(value**2) / (df * scale**2))
 
 
 def row_weight(w: Array, frequency: Array, df: Array, columns: int, weighted: bool) -> Array:
-    """Of log w, for w ~ Gamma(df / 2, df / 2) in each row (K, n), times the w^(d / 2) that it brings to the row.
+    """The log density of log w, for w ~ Gamma(df / 2, df / 2) in each row (K, n), with the likelihood's w^(d / 2).
 
     A row of frequency f stands for f rows, whose weights matter only through their mean; w is that mean.
     """

@@ -1,4 +1,4 @@
-"""The training data as NUTS sees them, and their likelihood: from sufficient statistics, or from rows."""
+"""The training data as JAX arrays, and their likelihood: from sufficient statistics, or from rows."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,19 +10,18 @@ from jax import Array, lax
 
 from bayesnb.bayesian.nuts.densities import Covariance, Statistics, log_gamma
 from bayesnb.bayesian.nuts.matrices import applied, rearranged, sweep, weighted_gram
-from bayesnb.bayesian.posteriors.block import Room
-from bayesnb.bayesian.priors.shape import Shape
+from bayesnb.bayesian.posteriors.block import LEAST_SEEN, Padding
+from bayesnb.bayesian.prior_interface import Shape
 from bayesnb.core.arrays import Floats, groups
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 
-_LEAST_SEEN = 0.4  # Of each column in each class, for gaps to be sampled. See ``_fillable``.
-_CHEAP = 8  # Padding to so many times the least size costs less than compiling again.
+_MOST_PADDING = 8  # As a multiple of an array's least size. Up to that, padding costs less than compiling again.
 STATIC = {"static": True}  # Marks a field that is part of the shape: another value compiles again.
 
 
 class Gaps(NamedTuple):
-    """For P rows that have gaps: which they are among the K · n, and their (m, P) missing columns."""
+    """Where the gaps are: P ``row`` numbers among the K · n rows, and up to m missing ``column`` numbers (m, P)."""
 
     row: Any
     column: Any
@@ -43,14 +42,16 @@ class PaddedRows(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Data:
-    """Either the ``statistics`` are sufficient, or there are ``rows``, and they only guide the coordinates.
+    """One block's training data. If ``rows`` is ``None``, the ``statistics`` are sufficient. Otherwise the likelihood
+    is that of the rows, and the statistics are estimates that serve only to choose the sampler's coordinates.
 
-    ``floor`` (G, B, b, b) is the variance given to the directions in which a class does not vary.
+    ``blur`` (G, B, b, b) is the covariance of the noise that each row is taken to have: the prior's blur, plus its
+    floor under the directions in which a class does not vary.
     """
 
     statistics: Statistics
-    scatter_root: Any  # (G, B, b, b), of the scatter pooled as the covariances are, with the floor.
-    floor: Any
+    scatter_root: Any  # (G, B, b, b): a square root of the scatter behind each covariance, with the blur.
+    blur: Any
     rows: PaddedRows | None
     tail: Any  # (K,): a guess at log(degrees of freedom − 1).
     shape: Shape = field(metadata=STATIC)
@@ -58,31 +59,33 @@ class Data:
     weighted: bool = field(metadata=STATIC)
     fillable: bool = field(metadata=STATIC)  # Whether the gaps may be sampled, so that the rows are complete.
 
+    factorised = staticmethod(Covariance.of)
+
     @classmethod
     def of(
-        cls, moments: Moments, floor: Floats, rows: Rows | None, df: Floats | None, shape: Shape, room: Room
+        cls, moments: Moments, blur: Floats, rows: Rows | None, df: Floats | None, shape: Shape, padding: Padding
     ) -> "Data":
-        """The rows are padded to fill the ``room``, if that is cheap."""
+        """The arrays of rows get the sizes in ``padding``, unless those are far larger than the rows need."""
         count, scatter = moments.pooled(shape.tied)
-        lengths, axes = np.linalg.eigh(scatter + count[..., None, None] * floor)
+        lengths, axes = np.linalg.eigh(scatter + count[..., None, None] * blur)
         root = axes * np.sqrt(np.maximum(lengths, 0.0))[..., None, :]
         statistics = Statistics(moments.count, moments.count, moments.mean, moments.scatter)
-        padded = _padded(rows, moments.mean.reshape(shape.classes, -1), shape.size > 1, room) if rows else None
+        padded = _padded(rows, moments.mean.reshape(shape.classes, -1), shape.size > 1, padding) if rows else None
         has_gaps = bool(rows and np.isnan(rows.values).any())
         weighted = bool(rows and not has_gaps and np.any(rows.weights != 1))
         tail = np.zeros(shape.classes) if df is None else np.log(np.clip(df - 1, 1, 30))
-        return cls(statistics, root, floor, padded, tail, shape, has_gaps, weighted, _fillable(padded, shape))
+        return cls(statistics, root, blur, padded, tail, shape, has_gaps, weighted, _fillable(padded, shape))
 
     @property
     def columns(self) -> int:
         return self.shape.sets * self.shape.size
 
     @property
-    def room(self) -> Room | None:
+    def padding(self) -> Padding | None:
         if self.rows is None:
             return None
         gaps, incomplete = (0, 0) if self.rows.gaps is None else self.rows.gaps.real.shape
-        return Room(self.rows.frequency.shape[1], incomplete, gaps)
+        return Padding(self.rows.frequency.shape[1], incomplete, gaps)
 
     @property
     def scatter(self) -> Floats:
@@ -90,25 +93,25 @@ class Data:
 
     @property
     def freedom(self) -> Floats:
-        """(K, B): the rows that are left to tell of a class's covariance."""
+        """(K, B): each class's degrees of freedom for its covariance. It stays positive for a class of one row."""
         return np.maximum(self.statistics.count - 1, self.statistics.count / 2)
 
     def unweighted_scatter(self) -> Floats:
-        """Of complete rows, with the floor."""
+        """The scatter of complete Student-t rows if all their precision weights were 1, with the blur."""
         assert self.rows is not None
         classes, n, d = self.rows.values.shape
         f = self.rows.frequency.ravel()
         rows = Rows(self.rows.values.reshape(-1, d), np.repeat(np.arange(classes), n), f).take(f > 0)
         moments = rows.moments(classes, joint=self.shape.sets == 1)
-        return moments.scatter + moments.count[..., None, None] * self.floor
+        return moments.scatter + moments.count[..., None, None] * self.blur
 
     def pooled(self, count: Any) -> Any:
-        """(G, B) from (K, B)."""
+        """The counts (K, B) behind each covariance, (G, B): summed over the classes if the covariances are tied."""
         return count.sum(axis=0, keepdims=True) if self.shape.tied else count
 
     def moments(self, row_weight: Any = None, gaps: Any = None) -> Statistics:
-        """With the floor, the statistics of complete rows whose precisions are multiplied by ``row_weight`` (K, n),
-        or whose ``gaps`` (m, P) hold these departures from the class's mean."""
+        """The statistics of the rows, with the blur, given the sampled variables that make them complete and Gaussian:
+        each row's precision ``row_weight`` (K, n), or the values of the ``gaps`` (m, P), less the class's mean."""
         count, weight, mean, scatter = self.statistics
         if row_weight is not None or gaps is not None:
             assert self.rows is not None
@@ -130,7 +133,7 @@ class Data:
             weight = total
             mean = mean + shift
             scatter = second - shift[..., :, None] * first[..., None, :]
-        return Statistics(count, weight, mean, scatter + weight[..., None, None] * self.floor)
+        return Statistics(count, weight, mean, scatter + weight[..., None, None] * self.blur)
 
     def log_likelihood(self, mean: Array, covariance: Covariance, df: Array | None) -> Array:
         """log p(rows | mean, Σ, df), up to a constant."""
@@ -147,7 +150,7 @@ class Data:
         residual = (rows.values - mean.reshape(classes, 1, d)) * rows.observed
         if self.shape.size == 1:
             precision = covariance.whitener.reshape(-1, 1, d) ** 2
-            distance = jnp.sum((residual**2 + rows.observed * self.floor.reshape(-1, 1, d)) * precision, axis=-1)
+            distance = jnp.sum((residual**2 + rows.observed * self.blur.reshape(-1, 1, d)) * precision, axis=-1)
             log_dets = jnp.sum(rows.observed * covariance.log_det[:, None, :], axis=-1)
         else:
             whitener = covariance.whitener[:, 0]
@@ -155,7 +158,7 @@ class Data:
             if rows.gaps is not None:
                 residual, correction = _marginalise(residual, whitener, rows.gaps)
                 log_dets = log_dets + correction
-            blur = jnp.sum(whitener @ self.floor[:, 0] * whitener, axis=(-2, -1))
+            blur = jnp.sum(whitener @ self.blur[:, 0] * whitener, axis=(-2, -1))
             distance = jnp.sum((residual @ whitener.mT) ** 2, axis=-1) + blur[:, None]
         if df is None:
             return -jnp.sum(rows.frequency * (distance + log_dets)) / 2
@@ -187,26 +190,26 @@ def _marginalise(residual: Array, whitener: Array, gaps: Gaps) -> tuple[Array, A
 
 
 def _fillable(rows: PaddedRows | None, shape: Shape) -> bool:
-    """A sampled gap is one row's, so that row must have weight one. And where a class shows little of a column, its
-    gaps and its parameters would hold each other too tightly."""
+    """Whether the gaps can be sampled. A sampled value belongs to one row, so each row with gaps must have weight 1.
+    Each class must also have values for ``LEAST_SEEN`` of each column."""
     if rows is None or rows.gaps is None or shape.heavy_tails or shape.tied:
         return False
-    seen = np.einsum("kn,knd->kd", rows.frequency, rows.observed) >= _LEAST_SEEN * rows.frequency.sum(axis=1)[:, None]
+    seen = np.einsum("kn,knd->kd", rows.frequency, rows.observed) >= LEAST_SEEN * rows.frequency.sum(axis=1)[:, None]
     return bool(seen.all() and np.all(rows.frequency.ravel()[rows.gaps.row[rows.gaps.real[0]]] == 1))
 
 
-def _rounded_up(size: int, least: int, room: int) -> int:
+def _rounded_up(size: int, least: int, padding: int) -> int:
     """The next of 2ᵏ and 3 · 2ᵏ, so that tables of about one size share a compiled program."""
-    if size <= room <= max(2 * size, _CHEAP * least):
-        size = room
+    if size <= padding <= max(2 * size, _MOST_PADDING * least):
+        size = padding
     power = 1 << (max(size, least) - 1).bit_length()
     return 3 * power // 4 if 3 * power // 4 >= max(size, least) else power
 
 
-def _padded(rows: Rows, mean: Floats, correlated: bool, room: Room) -> PaddedRows:
+def _padded(rows: Rows, mean: Floats, correlated: bool, padding: Padding) -> PaddedRows:
     classes, d = mean.shape
     members = groups(rows.codes, classes)
-    n = _rounded_up(max(map(len, members)), 32, room.rows)
+    n = _rounded_up(max(map(len, members)), 32, padding.rows)
     values = np.zeros((classes, n, d))
     frequency = np.zeros((classes, n))
     for k, index in enumerate(members):
@@ -217,9 +220,9 @@ def _padded(rows: Rows, mean: Floats, correlated: bool, room: Room) -> PaddedRow
     gaps = None
     if correlated and missing.any():
         incomplete = np.flatnonzero(missing.any(axis=1))
-        row = np.zeros(_rounded_up(len(incomplete), 16, room.incomplete), dtype=int)
+        row = np.zeros(_rounded_up(len(incomplete), 16, padding.incomplete), dtype=int)
         row[: len(incomplete)] = incomplete
-        width = min(d, _rounded_up(missing.sum(axis=1).max().item(), 2, room.gaps))
+        width = min(d, _rounded_up(missing.sum(axis=1).max().item(), 2, padding.gaps))
         column = np.argsort(~missing[row], axis=1, kind="stable")[:, :width].T  # Each row's missing columns first.
         real = missing[row, column]
         real[:, len(incomplete) :] = False

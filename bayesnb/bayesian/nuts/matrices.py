@@ -1,8 +1,4 @@
-"""Stacks of small matrices in JAX, where its own operations are measurably slower or can hang.
-
-The figures are how much longer a compiled default fit of wine takes with JAX's own in place of ours. A study, which is
-mostly such fits, pays that in full. ``compare wine`` from a cold start moves by under a second in 29.
-"""
+"""Operations on stacks of small matrices in JAX, for which its own are measurably slower or can hang."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,10 +15,7 @@ _MOST_SWEPT = 40  # Columns. Larger matrices are quicker through LAPACK, one at 
 @jax.custom_vjp
 def rearranged(entries: Array, source: Array, place: Array) -> Array:
     """Along the last axis, ``entries[source]``; ``place`` says where each entry goes. Both this and its derivative
-    gather, since a scatter is slow. The caller masks whatever is no part of that one-to-one map.
-
-    This, ``weighted_gram`` and ``applied_to_many`` serve rows with gaps: 18% together, where a tenth of the cells are.
-    """
+    gather, since a scatter is slow. The caller masks whatever is no part of that one-to-one map."""
     return entries.at[..., source].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
@@ -106,7 +99,7 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
 
 
 def _inverted(matrices: Array) -> tuple[Array, Array]:
-    """Inverses and log determinants of positive definite matrices. Small ones are swept, all at once: 10%."""
+    """Inverses and log determinants of positive definite matrices. Small ones are swept, all at once."""
     b = matrices.shape[-1]
     if b == 1 or b > _MOST_SWEPT:
         root = cholesky(matrices)
@@ -128,7 +121,7 @@ def _inverted(matrices: Array) -> tuple[Array, Array]:
 
 @jax.custom_vjp
 def log_det(matrices: Array) -> Array:
-    """Of positive definite matrices."""
+    """The log determinants of positive definite matrices."""
     return _inverted(matrices)[1]
 
 
@@ -139,7 +132,7 @@ log_det.defvjp(
 
 @jax.custom_vjp
 def deviance(covariance: Array, vectors: Array) -> Array:
-    """Σ log |C| + xᵀ C⁻¹ x over the columns x of ``vectors``. Its derivative needs no Cholesky factor's: 20%."""
+    """Σ log |C| + xᵀ C⁻¹ x over the columns x of ``vectors``. Its derivative avoids that of a Cholesky factor."""
     return _deviance(covariance, vectors)[0]
 
 

@@ -1,4 +1,4 @@
-"""Any prior's NumPyro program as a target for NUTS, in NumPyro's own unconstrained coordinates, and drawn forwards."""
+"""Any prior's NumPyro program as a target for NUTS, in NumPyro's own unconstrained coordinates, and draws from it."""
 
 import threading
 from collections.abc import Callable
@@ -13,13 +13,13 @@ from numpyro.distributions.transforms import biject_to
 from numpyro.infer import init_to_feasible
 from numpyro.infer.util import potential_energy
 
+from bayesnb.bayesian.model import block_model
 from bayesnb.bayesian.nuts.likelihood import STATIC, Data
 from bayesnb.bayesian.nuts.target import MOST_COUPLED, size_of, unravelled
-from bayesnb.bayesian.program import block_model
 from bayesnb.core.arrays import Floats
 
 _TRACING = threading.Lock()  # NumPyro keeps one stack of handlers for all threads.
-_PARTS = ("mean", "scale", "correlation", "covariance")  # A site named after one is shown through the density.
+_PARTS = ("mean", "scale", "correlation", "covariance")  # Sites with these names are not kept a second time.
 
 
 def forward_draws(program: Callable[[], Any], draws: int, rng: np.random.Generator) -> Any:
@@ -32,11 +32,11 @@ def forward_draws(program: Callable[[], Any], draws: int, rng: np.random.Generat
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Programmed:
-    """Implements ``sampling.segment.Target`` for a prior that has only its program."""
+    """Implements ``segment.Target`` for a prior that has only its program."""
 
     data: Data
     prior: Any = field(metadata=STATIC)
-    shapes: tuple[tuple[str, tuple[int, ...]], ...] = field(metadata=STATIC)  # Of each site, unconstrained.
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = field(metadata=STATIC)  # The unconstrained shape of each site.
     provisional = False
 
     @classmethod
@@ -61,7 +61,7 @@ class Programmed:
         return min(self.size, MOST_COUPLED)
 
     def evaluate(self, position: Array) -> tuple[Array, dict[str, Array]]:
-        """The program's own sites are among the variables, unless some of their entries are fixed by the others."""
+        """The log density and the variables. Those include the program's own sites, if all their entries are free."""
         u = unravelled(position, dict(self.shapes))
 
         def constrained(site: dict[str, Any]) -> Array | None:

@@ -1,6 +1,6 @@
 """Warm up a set of chains, and draw from them.
 
-Between segments, NumPy pools what all chains have learned about the posterior's scale, which shortens the warm-up.
+Between segments, the draws of all the chains are pooled to estimate the posterior's scale, which shortens the warm-up.
 """
 
 import threading
@@ -13,14 +13,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesnb.bayesian.nuts.metric import Metric
 from bayesnb.bayesian.nuts.segment import (
     LONGEST_STEP,
     SEGMENT,
     STATISTICS,
     TREE_DEPTH,
     Chain,
-    Plan,
+    Preconditioner,
+    Segment,
     Target,
     compiled,
     step_angle,
@@ -29,9 +29,9 @@ from bayesnb.core.arrays import Floats, spans
 from bayesnb.core.errors import InputError
 from bayesnb.core.threads import in_parallel, single_threaded_blas
 
-_WINDOWS = (0.1, 0.15, 0.2, 0.35, 0.2)  # Shares of the warm-up. The last only settles the step size.
-_COMPILING = threading.Lock()  # Or fits on several threads would each compile the same shape.
-_EARLY_WINDOWS = 2  # After each of these, provisional coordinates are laid anew.
+_WINDOWS = np.array([0, 0.1, 0.25, 0.45, 0.8, 1])  # Their ends, as shares of the warm-up. The last tunes only the step.
+_COMPILING = threading.Lock()  # Without it, fits on several threads would each compile the same shape.
+_EARLY_WINDOWS = 2  # After each of these, provisional coordinates are fitted to the draws so far.
 
 
 @dataclass
@@ -44,35 +44,37 @@ class Sampler:
     tick: Callable[[int], Any]
     device: Any = None
     step_size: float = 0.0
-    metric: Metric = field(init=False)
+    preconditioner: Preconditioner = field(init=False)
     chains: Chain = field(init=False)
 
     def __post_init__(self) -> None:
         self._ready = False
-        self.energies: list[Floats] = []  # Of every transition since the draws began.
+        self.energies: list[Floats] = []  # The energy of every transition since warm-up, for the E-BFMI.
         with self._placed():
             self._advance, self._evaluate = compiled(self.device is not None)
 
     def warm_up(self, iterations: int) -> None:
-        """Find the coordinates, the metric and the step size."""
+        """Find the coordinates, the preconditioner and the step size."""
         self._start()
-        for window, share in enumerate(_WINDOWS):
-            length = round(share * iterations)
-            records = [self._run(Plan(s.stop - s.start, self.step_size, adapt=True)) for s in spans(length, SEGMENT)]
-            if window == len(_WINDOWS) - 1 or length * self.count < 12:
+        lengths = np.diff(np.rint(_WINDOWS * iterations).astype(int)).tolist()
+        for window, length in enumerate(lengths):
+            records = [self._run(Segment(s.stop - s.start, self.step_size, adapt=True)) for s in spans(length, SEGMENT)]
+            if window == len(lengths) - 1 or length * self.count < 12:
                 continue
             z, along_z = (
                 np.concatenate([r[name] for r in records], axis=1)[:, length // 4 :] for name in ("z", "gradient")
             )
-            positions = self.metric.positions(z)
-            gradients = self.metric.gradients(along_z)
+            positions = self.preconditioner.positions(z)
+            gradients = self.preconditioner.gradients(along_z)
             if window < _EARLY_WINDOWS and self.target.provisional:
                 chains = self.values(positions[:, -min(SEGMENT, -(-length // 2)) :])
                 self.target = self.target.refined(jax.tree.map(lambda *parts: np.concatenate(parts), *chains))
                 self._start()
             else:
-                self.metric = Metric.fitted(np.concatenate(positions), np.concatenate(gradients), self.target.coupled)
-                z, along_z = self.metric.coordinates(positions[:, -1], gradients[:, -1])
+                self.preconditioner = Preconditioner.fitted(
+                    np.concatenate(positions), np.concatenate(gradients), self.target.coupled
+                )
+                z, along_z = self.preconditioner.coordinates(positions[:, -1], gradients[:, -1])
                 self.chains = self.chains._replace(z=z, gradient=along_z)
 
     def _start(self) -> None:
@@ -83,22 +85,22 @@ class Sampler:
         """
         size = self.target.size
         coupled = self.target.coupled
-        self.metric = Metric(np.eye(coupled), np.eye(coupled), np.ones(size - coupled))
+        self.preconditioner = Preconditioner(np.eye(coupled), np.eye(coupled), np.ones(size - coupled))
         keys = self.rng.integers(1 << 32, size=(self.count, 2), dtype=np.uint32)
         positions = self.rng.uniform(-1, 1, (self.count, size))
         self.chains = Chain(positions, np.zeros(positions.shape), np.full(self.count, 1e300), keys)
-        plan = Plan(1, 0.0)
+        segment = Segment(1, 0.0)
         if self._ready:
-            self._run(plan, counted=False)
+            self._run(segment, counted=False)
         else:
             with _COMPILING, ThreadPoolExecutor(1) as background:
-                with (
-                    self._placed()
-                ):  # Tracing holds Python's lock, so the second program waits until the first compiles.
+                # Tracing holds the GIL and compiling does not, so the second program is traced while the first
+                # compiles.
+                with self._placed():
                     chains = self.chains if self.device else Chain(*(part[0] for part in self.chains))
-                    self._advance.lower(self.target, self.metric, plan, chains)
+                    self._advance.lower(self.target, self.preconditioner, segment, chains)
                 evaluated = background.submit(self.values, positions[: self.count if self.device else 1, None])
-                self._run(plan, counted=False)
+                self._run(segment, counted=False)
                 evaluated.result()
         self._ready = True
         if not np.all(np.abs(self.chains.potential) < 1e300) or not np.isfinite(self.chains.gradient).all():
@@ -113,7 +115,7 @@ class Sampler:
         A draw's statistics cover the ``thinning`` transitions that led to it."""
         for span in spans(draws, SEGMENT):
             length = span.stop - span.start
-            parts = [self._run(Plan(length, self.step_size)) for _ in range(thinning)]
+            parts = [self._run(Segment(length, self.step_size)) for _ in range(thinning)]
             z, lp, energy, diverging, steps, acceptance = (
                 np.concatenate([part[name] for part in parts], axis=1).reshape(self.count, length, thinning, -1)
                 for name in ("z", *STATISTICS)
@@ -130,11 +132,12 @@ class Sampler:
                 "acceptance_rate": acceptance.mean(axis=(2, 3)),
                 "step_size": np.full(depth.shape, step_angle(self.step_size)),
             }
-            yield span, self.metric.positions(z[:, :, -1]), record
+            yield span, self.preconditioner.positions(z[:, :, -1]), record
 
     @contextmanager
     def _placed(self) -> Iterator[None]:
-        """Both settings are local to a thread, so the user's own JAX is untouched."""
+        """Run JAX in float64 on the sampler's device. Both settings are local to a thread, so the user's are
+        unchanged."""
         with jax.enable_x64(True), jax.default_device(self.device or jax.devices("cpu")[0]), single_threaded_blas():
             yield
 
@@ -155,23 +158,23 @@ class Sampler:
         return [{name: values[:draws] for name, values in chain.items()} for chain in chains]
 
     def _each(self, work: Callable[[Any], Any], chains: list[Any]) -> list[Any]:
-        """On threads. Until the functions have compiled, the first chain goes alone, or each thread would compile."""
+        """``work`` for each chain, on threads. At first one chain goes alone, so that only one thread compiles."""
         alone = [] if self._ready else [work(chains.pop(0))]
         return alone + in_parallel(work, chains)
 
-    def _run(self, plan: Plan, counted: bool = True) -> dict[str, Floats]:
+    def _run(self, segment: Segment, counted: bool = True) -> dict[str, Floats]:
         def advance(chain: Chain) -> Any:
             with self._placed():
-                return jax.tree.map(np.asarray, self._advance(self.target, self.metric, plan, chain))
+                return jax.tree.map(np.asarray, self._advance(self.target, self.preconditioner, segment, chain))
 
         if self.device is not None:
             self.chains, record, log_steps = advance(self.chains)
         else:
             results = self._each(advance, [Chain(*parts) for parts in zip(*self.chains, strict=True)])
             self.chains, record, log_steps = jax.tree.map(lambda *parts: np.stack(parts), *results)
-        if plan.adapt:
+        if segment.adapt:
             self.step_size = float(np.exp(np.median(np.minimum(log_steps, np.log(LONGEST_STEP)))))
         if counted:
-            self.tick(plan.transitions)
-        z, gradient, figures = (values[:, : plan.transitions] for values in record)
+            self.tick(segment.transitions)
+        z, gradient, figures = (values[:, : segment.transitions] for values in record)
         return {"z": z, "gradient": gradient} | dict(zip(STATISTICS, np.moveaxis(figures, -1, 0), strict=True))

@@ -10,27 +10,26 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.stages import Wrapped
 from numpyro.infer import NUTS
 from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
-from bayesnb.bayesian.nuts.metric import Metric
 from bayesnb.core.arrays import Floats
 from bayesnb.core.threads import cores
 
 SEGMENT = 125  # Draws that one compiled call returns: an eighth of the default, so that progress shows.
-ACCEPTANCE = 0.8  # The usual target, as in Stan and NumPyro.
+ACCEPTANCE = 0.8  # The usual target for the acceptance rate, as in Stan and NumPyro.
 # In radians. Seven such steps pass half a circle, where a path turns. Longer ones would make paths no shorter, and
 # would lower the acceptance rate.
 LONGEST_STEP = 0.5
-TREE_DEPTH = 8  # A posterior that needs longer paths than 255 steps is better reported than waited for.
+TREE_DEPTH = 8  # A posterior that needs longer paths than 255 steps is reported as such, to bound the time.
 _GENERATOR = "threefry2x32"  # JAX's default, named so that a user's own setting cannot change the draws.
 STATISTICS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate")
-# The cores are busy with chains, and the matrices are small, so XLA's own threads would only add overhead.
-# Its older code generator, where it still has it, compiles in two thirds of the time, and so does LLVM with fewer
-# passes, to code that is as quick. What a loop could hoist costs more to compile than to repeat.
+# Each core runs a chain, and the matrices are small, so XLA's own threads are turned off. The other options shorten
+# compilation without slowing the code: XLA's older code generator, fewer LLVM passes, and no hoisting out of loops.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
@@ -52,7 +51,7 @@ class Target(Protocol):
 
     @property
     def coupled(self) -> int:
-        """How many leading coordinates may be strongly correlated, and so get a dense metric."""
+        """How many leading coordinates may be strongly correlated, and so get a dense preconditioner."""
 
     @property
     def provisional(self) -> bool:
@@ -65,17 +64,69 @@ class Target(Protocol):
         """The same posterior, in coordinates fitted to these draws."""
 
 
+class Preconditioner(NamedTuple):
+    """The linear change of coordinates that warm-up learns, which takes the place of a mass matrix.
+
+    position = (``dense`` @ z[:c], ``scale`` * z[c:]), and NUTS moves z with unit mass.
+    """
+
+    dense: Any
+    dense_inverse: Any
+    scale: Any
+
+    def apply(self, z: Array) -> Array:
+        coupled = len(self.dense)
+        if not coupled:
+            return self.scale * z
+        return jnp.concatenate([self.dense @ z[:coupled], self.scale * z[coupled:]])
+
+    def positions(self, z: Floats) -> Floats:
+        """``apply``, in NumPy, along the last axis."""
+        return _mapped(z, self.dense, self.scale)
+
+    def gradients(self, along_z: Floats) -> Floats:
+        """Gradients along the position, from those along z."""
+        return _mapped(along_z, self.dense_inverse.T, 1 / self.scale)
+
+    def coordinates(self, positions: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+        """z, and the gradients along it."""
+        return _mapped(positions, self.dense_inverse, 1 / self.scale), _mapped(gradients, self.dense.T, self.scale)
+
+    @classmethod
+    def fitted(cls, positions: Floats, gradients: Floats, coupled: int) -> "Preconditioner":
+        """The geometric mean of Cov(position) and Cov(gradient)⁻¹, which minimises the Fisher divergence from a
+        standard normal. For a normal posterior it is exact from very few draws, where Cov(position) is not."""
+        scale = ((positions.var(axis=0) + 1e-12) / (gradients.var(axis=0) + 1e-12)) ** 0.25
+        head = scale[:coupled]
+        x, g = positions[:, :coupled] / head, gradients[:, :coupled] * head
+        x, g = x - x.mean(axis=0), g - g.mean(axis=0)
+        ridge = np.eye(coupled) * 0.1 * coupled  # Shrinks towards the diagonal when there are few draws.
+        root, inverse_root = _matrix_powers(g.T @ g + ridge, 0.5, -0.5)
+        (middle,) = _matrix_powers(root @ (x.T @ x + ridge) @ root, 0.5)
+        dense, dense_inverse = _matrix_powers(inverse_root @ middle @ inverse_root, 0.5, -0.5)
+        return cls(head[:, None] * dense, dense_inverse / head, scale[coupled:])
+
+
+def _mapped(vectors: Floats, dense: Floats, scale: Floats) -> Floats:
+    return np.concatenate([vectors[..., : len(dense)] @ dense.T, vectors[..., len(dense) :] * scale], axis=-1)
+
+
+def _matrix_powers(matrix: Floats, *powers: float) -> list[Floats]:
+    lengths, axes = np.linalg.eigh(matrix)
+    return [(axes * np.maximum(lengths, 1e-12) ** power) @ axes.T for power in powers]
+
+
 class Chain(NamedTuple):
-    """In the metric's coordinates."""
+    """One chain's state, in the preconditioner's coordinates z."""
 
     z: Any
-    gradient: Any  # Of the potential, which is minus the log density.
+    gradient: Any  # The gradient of the potential, which is minus the log density.
     potential: Any
     key: Any
 
 
-class Plan(NamedTuple):
-    """One call's work."""
+class Segment(NamedTuple):
+    """What one compiled call does: so many transitions, with or without adapting the step size."""
 
     transitions: int
     step_size: float
@@ -104,15 +155,17 @@ def _kinetic_energy(drift: Array, momentum: Array) -> Array:
 
 @jax.jit
 def _evaluated(target: Target, position: Array) -> tuple[Array, dict[str, Array]]:
-    """Jitted only so that the two programs below share one tracing of the model."""
+    """This is jitted only so that ``_advance`` and ``_values`` share one tracing of the model."""
     return target.evaluate(position)
 
 
-def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[Chain, tuple[Array, ...], Array]:
-    """The chain after the plan; each transition's z, gradient and ``STATISTICS``; and the adapted log step size.
+def _advance(
+    target: Target, preconditioner: Preconditioner, segment: Segment, chain: Chain
+) -> tuple[Chain, tuple[Array, ...], Array]:
+    """The chain after the segment; each transition's z, gradient and ``STATISTICS``; and the adapted log step size.
     Steps are angles, in radians."""
     kernel = NUTS(
-        potential_fn=lambda z: -_evaluated(target, metric.apply(z))[0],
+        potential_fn=lambda z: -_evaluated(target, preconditioner.apply(z))[0],
         kinetic_fn=_kinetic_energy,
         adapt_step_size=False,
         adapt_mass_matrix=False,
@@ -125,7 +178,7 @@ def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[
     def transition(i: Array, carry: Any) -> Any:
         (z, gradient, potential, key), tuning, record = carry
         tuned = jnp.minimum(jnp.exp(tuning[0]), LONGEST_STEP)
-        angle = step_angle(jnp.where(plan.adapt & (i > 0), tuned, plan.step_size))
+        angle = step_angle(jnp.where(segment.adapt & (i > 0), tuned, segment.step_size))
         kick = 2 * jnp.tan(angle / 2)
         drift = jnp.full(len(z), jnp.cos(angle / 2) ** 2)
         state = start._replace(
@@ -144,13 +197,13 @@ def _advance(target: Target, metric: Metric, plan: Plan, chain: Chain) -> tuple[
         return chain, tune(ACCEPTANCE - state.accept_prob, tuning), record
 
     record = tuple(jnp.zeros((SEGMENT, width)) for width in (len(chain.z), len(chain.z), len(STATISTICS)))
-    carry = chain, start_tuning(jnp.log(plan.step_size)), record
-    chain, tuning, record = lax.fori_loop(0, plan.transitions, transition, carry)
+    carry = chain, start_tuning(jnp.log(segment.step_size)), record
+    chain, tuning, record = lax.fori_loop(0, segment.transitions, transition, carry)
     return chain, record, tuning[1]
 
 
 def _values(target: Target, positions: Array) -> dict[str, Array]:
-    """Not by vmap, which can hang parallel chains: see ``matrices._one_at_a_time``."""
+    """The model's variables at each position. ``vmap`` could hang parallel chains: see ``matrices._one_at_a_time``."""
     return lax.map(lambda position: _evaluated(target, position)[1], positions)
 
 

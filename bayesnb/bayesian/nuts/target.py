@@ -1,30 +1,36 @@
-"""A posterior in coordinates where it is nearly standard normal, so that NUTS takes few steps."""
+"""Posteriors in coordinates where they are nearly standard normal, so that NUTS takes few steps.
+
+``Reparameterised`` is what they share. The priors without hyperparameters follow it, and ``hierarchical.py`` has the
+default prior.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bayesnb.bayesian.nuts import coordinates, densities
-from bayesnb.bayesian.nuts.approximation import Approximation
+from bayesnb.bayesian.nuts.approximation import Approximation, around, lkj_mode
 from bayesnb.bayesian.nuts.densities import Covariance
 from bayesnb.bayesian.nuts.likelihood import STATIC, Data
 from bayesnb.bayesian.nuts.matrices import applied
-from bayesnb.bayesian.priors import Prior, degrees_of_freedom
+from bayesnb.bayesian.prior_interface import tail_prior
+from bayesnb.bayesian.priors import Conjugate, Independent, Jeffreys, Prior
 from bayesnb.core.arrays import Floats
 
 HYPERPARAMETER_WIDTH = 0.3  # A first guess at the posterior sd of a hyperparameter's logarithm. Warm-up corrects it.
-MOST_COUPLED = 400  # Coordinates under a dense metric. Warm-up has only about as many draws to estimate it from.
+MOST_COUPLED = 400  # Coordinates under a dense preconditioner. Warm-up has only about that many draws.
 Shapes = dict[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
 class ParameterShapes:
-    """The shapes of the sampler's coordinates. The first two groups are correlated, and get a dense metric."""
+    """The shapes of the sampler's coordinates. The first two groups are correlated, and get a dense preconditioner."""
 
     hyperparameters: Shapes = field(default_factory=dict)
     scales: Shapes = field(default_factory=dict)
@@ -45,7 +51,7 @@ class ParameterShapes:
 
 @dataclass(frozen=True)
 class Reparameterised(ABC):
-    """A ``sampling.segment.Target`` whose density a test holds equal to that of its prior's program.
+    """A ``segment.Target`` whose density a test holds equal to that of its prior's program.
 
     The prior's ``fields`` are arguments of the compiled sampler, so that other values compile nothing anew.
     """
@@ -64,11 +70,11 @@ class Reparameterised(ABC):
     @staticmethod
     @abstractmethod
     def approximate(prior: Any, data: Data) -> Approximation:
-        """From the statistics alone."""
+        """A rough approximation to the posterior, made before sampling."""
 
     @abstractmethod
     def own_shapes(self) -> ParameterShapes:
-        """Of the coordinates of the means and covariances."""
+        """The shapes of the coordinates of the means, covariances and hyperparameters."""
 
     @abstractmethod
     def model(self, trace: "Trace") -> None:
@@ -134,7 +140,7 @@ class Trace:
         self.tail_df: Any = None
         if data.shape.heavy_tails:
             tail = self.values["tail"] = approximation.tail + HYPERPARAMETER_WIDTH * u["tail"]
-            mean, covariance = degrees_of_freedom.normal(len(tail))
+            mean, covariance = tail_prior(len(tail))
             self.log_prior("tail", (tail - mean) * applied(-np.linalg.inv(covariance) / 2, tail - mean))
             self.tail_df = 1 + jnp.exp(tail)
 
@@ -142,7 +148,7 @@ class Trace:
         self.log_density += log_density.sum()
 
     def log_prior(self, name: str, log_density: Array) -> None:
-        """A factor that the check of the prior's influence needs too."""
+        """Add a term of the log prior, and keep it for the check of prior sensitivity."""
         self.values[f"log_prior.{name}"] = log_density
         self.factor(log_density)
 
@@ -155,8 +161,7 @@ class Trace:
         self.factor(self.data.log_likelihood(mean, covariance, self.tail_df))
 
     def lkj(self, prefix: str, tuning: Array, concentration: Any, median: Any, sd: Any) -> tuple[Covariance, Array]:
-        """A covariance with log-normal scales and LKJ correlations, and the log prior of the latter, which is left
-        to be added."""
+        """A covariance with log-normal scales and LKJ correlations, and the LKJ log density, which the caller adds."""
         frame = self.approximation.frame
         curvature = self.approximation.curvature
         assert frame is not None
@@ -174,7 +179,7 @@ class Trace:
         return self.record("covariance", *covariance)
 
     def mean_given(self, covariance: Covariance, prior_sd: Any, prior_rows: Any = 0.0) -> Array:
-        """The class means, in coordinates that suit a prior which has this sd, or is worth so many rows."""
+        """The class means, in coordinates that suit a prior which has this sd, or is worth ``prior_rows`` rows."""
         count = self.data.statistics.count
         axes = self.approximation.axes
         rows = count + prior_rows
@@ -185,3 +190,63 @@ class Trace:
 
     def _group(self, kind: str) -> dict[str, Array]:
         return {name.split(".")[1]: value for name, value in self.u.items() if name.startswith(kind)}
+
+
+@jax.tree_util.register_dataclass
+class IndependentTarget(Reparameterised):
+    @staticmethod
+    def approximate(prior: Independent, data: Data) -> Approximation:
+        covariance = lkj_mode(data.scatter, data.pooled(data.freedom), prior.concentration, 1.0, prior.scale_sd)
+        return around(data, covariance, lkj=(prior.concentration, prior.scale_sd))
+
+    def own_shapes(self) -> ParameterShapes:
+        shape = self.data.shape
+        return ParameterShapes(others={"mean": shape.means}).with_lkj(shape.covariances, shape.size)
+
+    def model(self, trace: Trace) -> None:
+        prior = self.prior
+        covariance, lkj_density = trace.lkj("", self.approximation.tuning, prior.concentration, 1.0, prior.scale_sd)
+        trace.log_prior("correlation", lkj_density)
+        mean = trace.mean_given(covariance, prior.mean_sd)
+        trace.log_prior("mean", densities.normal(mean, 0.0, prior.mean_sd))
+        trace.observe(mean, covariance)
+
+
+class _WishartTarget(Reparameterised):
+    """Needed only for heavy tails and gaps, under which these posteriors have no closed form."""
+
+    def own_shapes(self) -> ParameterShapes:
+        shape = self.data.shape
+        return ParameterShapes(others={"mean": shape.means}).with_wishart(shape.covariances, shape.size)
+
+
+@jax.tree_util.register_dataclass
+class ConjugateTarget(_WishartTarget):
+    @staticmethod
+    def approximate(prior: Conjugate, data: Data) -> Approximation:
+        _, scatter = prior.wishart(data.shape.size)
+        rows = data.pooled(data.statistics.count) + prior.covariance_rows
+        return around(data, (data.scatter + scatter) / rows[..., None, None])
+
+    def model(self, trace: Trace) -> None:
+        prior = self.prior
+        b = self.data.shape.size
+        df, scatter = prior.wishart(b)
+        covariance = trace.wishart(df, scatter)
+        mean = trace.mean_given(covariance, np.inf, prior.mean_rows)
+        wishart = densities.InverseWishart(df, scatter, b * jnp.log(prior.covariance_rows))
+        trace.log_prior("covariance", wishart.log_density(covariance))
+        trace.log_prior("mean", covariance.normal(mean, precision=prior.mean_rows))
+        trace.observe(mean, covariance)
+
+
+@jax.tree_util.register_dataclass
+class JeffreysTarget(_WishartTarget):
+    @staticmethod
+    def approximate(prior: Jeffreys, data: Data) -> Approximation:
+        return around(data, data.scatter / data.pooled(data.statistics.count)[..., None, None])
+
+    def model(self, trace: Trace) -> None:
+        covariance = trace.wishart(0.0, 0.0)
+        trace.log_prior("covariance", -(self.data.shape.size + 1) / 2 * covariance.log_det)
+        trace.observe(trace.mean_given(covariance, np.inf), covariance)

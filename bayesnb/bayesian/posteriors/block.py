@@ -1,4 +1,4 @@
-"""One block of continuous columns, made ready for a posterior, and the form that its posterior takes."""
+"""One block of continuous columns in the prior's standard units, and the settings for sampling its posterior."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,15 +17,18 @@ from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.continuous.rows import Rows
 from bayesnb.model.summary import Summary
 
+# The share of a class's rows that must have a value in each column for the gaps to be sampled. With fewer, the gaps and
+# the class's parameters depend on each other so strongly that NUTS mixes slowly.
+LEAST_SEEN = 0.4
 _ROUNDING = 1e-13  # A variance under this share of its columns' own is rounding error.
 
 
-class Room(NamedTuple):
-    """The sizes to which NUTS pads a block's rows. Fits that have the same share a compiled sampler."""
+class Padding(NamedTuple):
+    """The sizes to which a block's arrays of rows are padded. Fits with equal sizes share a compiled sampler."""
 
-    rows: int = 0  # Of a class.
-    incomplete: int = 0  # Rows with gaps.
-    gaps: int = 0  # In one of those.
+    rows: int = 0  # The rows of a class.
+    incomplete: int = 0  # The rows that have gaps.
+    gaps: int = 0  # The gaps in one row.
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,12 @@ class Effort:
     warmup: int | None
     progress: bool | None
     device: str
-    room: Room = field(default_factory=Room)  # To leave, if that is cheap.
+    padding: Padding = field(default_factory=Padding)  # Used unless it is far more than the rows need.
     compact: bool = True  # Whether to round the draws as a model file holds them.
 
 
 @dataclass(frozen=True)
-class Block:
+class StandardisedBlock:
     """The block's statistics in the prior's standard units, each class being measured from its own prior mean."""
 
     family: Gaussian
@@ -55,7 +58,7 @@ class Block:
 
     @classmethod
     def of(cls, family: Gaussian, summary: Summary, prior: Prior, names: tuple[Name, ...]) -> Self:
-        """One ``family`` of the ``summary`` of a table with these column ``names``."""
+        """``family`` is one of the ``summary``'s blocks, and ``names`` are all the table's columns."""
         centre, spread = prior.units(family.columns, names, *family.units)
         own = prior.class_centres(summary.classes, family.columns, names, centre)
         return cls(family, summary.classes, summary.counts, prior, centre, spread, own)
@@ -75,7 +78,7 @@ class Block:
 
     @property
     def origin(self) -> Floats:
-        """(d,) or (K, d): what a standardised mean of zero stands for."""
+        """(d,) or (K, d): the point, in the table's units, that is zero in standard units."""
         return self.centre if self.class_centres is None else self.class_centres
 
     @cached_property
@@ -91,7 +94,7 @@ class Block:
 
     @cached_property
     def rough_fit(self) -> em.Solution:
-        """A regularised EM fit, for a block that needs its rows. It only guides the sampler and the floor."""
+        """A regularised EM fit, for a block that needs its rows. It only guides the sampler."""
         assert self.rows is not None
         d = len(self.centre)
 
@@ -99,9 +102,8 @@ class Block:
             count, scatter = (part[:, 0] for part in expected.pooled(self.tied))
             count = count[:, None, None]
             pooled = np.diag(diagonal(scatter).sum(axis=0) / count.sum() + 1e-6)
-            extra = (
-                d * np.minimum(1.0, d / (count + 1)) ** 3
-            )  # Rows' worth of it: vanishing once rows outnumber columns.
+            # The pooled variances count as this many rows, which falls quickly once rows outnumber columns.
+            extra = d * np.minimum(1.0, d / (count + 1)) ** 3
             covariance = (scatter + extra * pooled) / (count + extra) + 1e-10 * pooled
             return covariance if self.correlated else covariance * np.eye(d)
 
@@ -110,16 +112,19 @@ class Block:
 
     @cached_property
     def moments(self) -> Moments:
-        """Sufficient if there are no ``rows``; otherwise those of Gaussian rows with about the same likelihood."""
+        """The sufficient statistics or, where ``rows`` are needed, their expected values under the ``rough_fit``."""
         if self.rows is None:
             moments = self.family.moments.standardised(self.centre, self.spread)
             return replace(moments, mean=moments.mean - self._offset.reshape(moments.mean.shape))
         return self.rough_fit.expected if self.correlated else self.rough_fit.expected.by_column()
 
     @cached_property
-    def floor(self) -> Floats:
-        """(G, B, b, b): a variance for the directions in which a class's rows do not vary, though they are many
-        enough to. Without it the likelihood would grow without bound as the class's variance there shrank."""
+    def blur(self) -> Floats:
+        """(G, B, b, b): the covariance of the noise that each row is taken to have, which is the blur plus a floor.
+
+        The floor covers the directions in which a class's rows do not vary, though there are enough rows for them to.
+        Without it the likelihood would grow without bound as the class's variance in such a direction shrank.
+        """
         count, scatter = self.family.marginal.standardised(self.centre, self.spread).pooled(self.tied)
         means = np.sum(self.family.marginal.count > 0, axis=0) if self.tied else 1
         constant = (count > means) & (scatter[..., 0, 0] <= _ROUNDING**1.5 * count)
@@ -134,16 +139,16 @@ class Block:
             overall = ratio(total.scatter[0, 0], total.count[0, 0])
             for g in range(len(floor)):
                 floor[g, 0] += self.prior.floor * _lost_directions(scatter[g, 0], freedom[g], ~constant[g], overall)
-        self._report(floor)
-        return floor + self._blur(constant)
+        self._warn_of_floor(floor)
+        return floor + self._prior_blur(constant)
 
-    def _blur(self, constant: Mask) -> Floats:
+    def _prior_blur(self, constant: Mask) -> Floats:
         marginal = self.family.marginal.standardised(self.centre, self.spread)
         within = ratio(marginal.scatter.sum(axis=0).ravel(), marginal.count.sum(axis=0))
-        variance = self.prior.noise(within, constant, marginal.pooled(self.tied)[0])
+        variance = self.prior.blur_variance(within, constant, marginal.pooled(self.tied)[0])
         return variance[:, None, :, None] * np.eye(len(within)) if self.correlated else variance[..., None, None]
 
-    def _report(self, floor: Floats) -> None:
+    def _warn_of_floor(self, floor: Floats) -> None:
         variance = diagonal(floor).reshape(len(floor), -1)
         places = [
             f"{'all classes' if self.tied else 'class ' + listed([self.classes[g]])} "

@@ -1,16 +1,15 @@
 """The normal-inverse-Wishart posterior of the conjugate and Jeffreys priors: exact, and without JAX."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bayesnb.bayesian.diagnosis import Draws
-from bayesnb.bayesian.posteriors.marginals import ColumnwiseStudentT, student_t
 from bayesnb.bayesian.posteriors.sampled import continuous_variables
-from bayesnb.bayesian.priors.matrices import bartlett
-from bayesnb.core.arrays import Floats, cholesky, lower_inverse, outer, ratio, spans
+from bayesnb.bayesian.posteriors.wishart import ColumnwiseStudentT, bartlett, student_t
+from bayesnb.core.arrays import Floats, Integers, cholesky, diagonal, lower_inverse, outer, ratio, spans
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
 from bayesnb.core.threads import in_parallel
@@ -42,7 +41,7 @@ class NormalInverseWishart:
 
     @property
     def described(self) -> "NormalInverseWishart":
-        """What gives the posterior means of the parameters: here they are exact."""
+        """The object whose ``means()`` and ``covariances()`` are the posterior means. Here they are exact."""
         return self
 
     @property
@@ -60,7 +59,7 @@ class NormalInverseWishart:
         return self._in_units(self.location)
 
     def covariances(self) -> Floats:
-        """Infinite with too few rows."""
+        """The posterior mean of each covariance, which is infinite under Jeffreys' prior with too few rows."""
         classes, blocks, b = self.location.shape
         excess = (self.df - b - 1)[..., None, None]
         mean = np.where(excess > 0, ratio(self.scatter, excess), np.inf)
@@ -116,5 +115,88 @@ class NormalInverseWishart:
 
     @property
     def log_prior(self) -> dict[str, Floats]:
-        """Up to constants. Jeffreys' prior has no strength to vary, so it has none."""
+        """Each draw's log prior, up to a constant, for the sensitivity check. That does not apply to Jeffreys'
+        prior."""
         return self.sample[1]
+
+
+@saved("Rowwise")
+@dataclass(frozen=True)
+class Rowwise:
+    """A normal-inverse-Wishart posterior too large for its draws to be held, which is drawn for each row alone.
+
+    Rotate the axes so that the first points at the row. In Bartlett's decomposition of Σ⁻¹ ~ Wishart(ν, S⁻¹), the row's
+    squared distance from the location is then D χ²(ν), with D its distance under S, and |Σ⁻¹| = |S⁻¹| χ²(ν) ∏ᵢ χ²(ν −
+    i). The mean moves by one normal number along that axis, and by a χ²(q − 1) across it. So four numbers, each (K, S),
+    stand for a draw. The draws are exact for one row or one direction, but not jointly for several.
+    """
+
+    exact: NormalInverseWishart
+    stretch: Floats  # χ²(ν)
+    shift: Floats  # Normal(0, 1 / rows)
+    rest: Floats  # Σᵢ log χ²(ν − i) − χ²(q − 1) / rows
+    marginal: Floats  # χ²(ν − q + 1), by which one direction's scatter is divided
+
+    degrees_of_freedom = None
+
+    @classmethod
+    def of(cls, exact: NormalInverseWishart, freedom: float = np.inf) -> "Rowwise":
+        """If the prior's scatter was estimated, with ``freedom`` degrees of freedom, its error E is drawn too. That
+        adds mₖᵀ E z to a log density, where the class mean m and the row z are whitened, and |z|² is about q."""
+        rng = np.random.default_rng(exact.seed)
+        classes, _, q = exact.location.shape
+        df = np.broadcast_to(exact.df, (classes, exact.draws))
+        shape = (classes, exact.draws)
+        rest = -2 * rng.standard_gamma((q - 1) / 2, shape) / exact.rows
+        for i in range(1, q):
+            rest += np.log(rng.chisquare(df - i))
+        parted = (exact.location - exact.location.mean(axis=0))[:, 0]
+        parted /= np.sqrt(np.mean(diagonal(exact.scatter) / exact.df[..., None], axis=0))
+        rest += 2 * np.sqrt(q / freedom) * parted @ rng.standard_normal((q, exact.draws))
+        shift = rng.standard_normal(shape) / np.sqrt(exact.rows)
+        return cls(exact, rng.chisquare(df), shift, rest, rng.chisquare(df - q + 1))
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return self.exact.columns
+
+    @property
+    def draws(self) -> int:
+        return self.stretch.shape[1]
+
+    @property
+    def predictive(self) -> Elliptical:
+        assert isinstance(self.exact.integrated, Elliptical)
+        return self.exact.integrated
+
+    def thinned(self, most: int) -> Self:
+        step = -(-self.draws // most)
+        names = ("stretch", "shift", "rest", "marginal")
+        return replace(self, **{name: getattr(self, name)[:, ::step] for name in names})
+
+    @cached_property
+    def _scatter(self) -> Floats:
+        return self.exact.scatter[:, 0] * outer(self.exact.spread)
+
+    @cached_property
+    def _constant(self) -> Floats:
+        log_determinant = np.linalg.slogdet(self._scatter).logabsdet[:, None]
+        return (np.log(self.stretch) + self.rest - log_determinant - len(self.columns) * np.log(2 * np.pi)) / 2
+
+    def log_density(self, data: Floats) -> Floats:
+        """(K, rows, S), of complete rows."""
+        predictive = self.predictive  # Its scale matrix is a multiple of S.
+        multiple = predictive.scale[0, :, 0] ** 2 / diagonal(self._scatter)[:, 0]
+        length = np.sqrt(predictive.distances.of(data)[0] * multiple[:, None, None] / 2)
+        density = length * np.sqrt(self.stretch)[:, None, :]
+        density -= self.shift[:, None, :] / np.sqrt(2)
+        return np.subtract(self._constant[:, None, :], np.square(density, out=density), out=density)
+
+    def simulate(self, codes: Integers, draw: Integers, rng: np.random.Generator) -> Floats:
+        return self.predictive.simulate(codes, np.zeros_like(draw), rng)
+
+    def along(self, vectors: Floats, draws: Integers, lags: Integers) -> tuple[Floats, Floats]:
+        place = (draws[:, None] + lags) % self.draws
+        variance = np.vecdot(vectors @ self._scatter, vectors)[:, None, :] / self.marginal[:, place]
+        mean = (self.exact.means() @ vectors.T)[:, None, :] + np.sqrt(variance) * self.shift[:, place]
+        return mean.swapaxes(0, 1), variance.swapaxes(0, 1)

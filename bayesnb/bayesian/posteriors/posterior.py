@@ -8,17 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnb.bayesian.diagnosis import Diagnosis, Draws, diagnose
+from bayesnb.bayesian.posteriors.block import Effort, StandardisedBlock
 from bayesnb.bayesian.posteriors.closed_form import NormalInverseWishart
-from bayesnb.bayesian.posteriors.projected import Projected
+from bayesnb.bayesian.posteriors.continuous import block_posterior, simplified
+from bayesnb.bayesian.posteriors.factors import Projected, factor_posterior
 from bayesnb.bayesian.posteriors.sampled import Sampled
 from bayesnb.bayesian.priors import Prior
 from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import SamplingWarning, warn
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
+from bayesnb.families import family_of
 from bayesnb.families.continuous.forms import FORMS, Form
-from bayesnb.families.interface import Density
+from bayesnb.families.continuous.gaussian import Gaussian
+from bayesnb.families.interface import ConjugateFamily, Density, Family
 from bayesnb.model.fitted import Fit, FittedModel
 from bayesnb.model.predictor import Predictor
+from bayesnb.model.summary import Summary
 
 Continuous = Sampled | NormalInverseWishart | Projected
 _SUMMED = ("diverging", "energy", "lp", "n_steps", "reached_max_treedepth")
@@ -57,7 +63,7 @@ class Posterior(Fit):
         return [part.described for part in self.continuous]
 
     def name_of(self, part: Continuous | Density) -> str:
-        """Its family's, with a number if an earlier block has that family too."""
+        """A block's name: that of its family, with a number if an earlier block has that family too."""
         position = next(i for i, other in enumerate(self.parts) if other is part)
         family, _ = self.families[position]
         earlier = sum(name == family for name, _ in self.families[:position])
@@ -84,7 +90,7 @@ class Posterior(Fit):
 
     @cached_property
     def sample_stats(self) -> dict[str, Any]:
-        """Independent samplers are one sampler of the joint posterior, whose energy is the sum of theirs."""
+        """The sampler's statistics. The blocks are sampled independently, so their energies and steps add."""
         if not self.sampled:
             return {}
         first, *others = (part.sample_stats for part in self.sampled)
@@ -96,7 +102,7 @@ class Posterior(Fit):
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        """Of the class weights and the continuous blocks. Discrete blocks are exact, independent draws."""
+        """The diagnostics of the class weights and the continuous blocks. Discrete blocks are drawn exactly."""
         free = {}
         coords = {"class": self.classes}
         if len(self.class_weight) > 1:
@@ -111,7 +117,7 @@ class Posterior(Fit):
 
 
 def form_of(model: FittedModel) -> Form:
-    """The covariance form that either classifier fitted: never ``"auto"``. Of two blocks, the wider one's."""
+    """The covariance form that either classifier fitted: never ``"auto"``. It is factor if any block's is."""
     parts = model.fit.continuous if isinstance(model.fit, Posterior) else []
     narrow = FORMS[model.options.covariance].resolved(len(model.classes), np.inf, 0)
     return next((part.form for part in parts if isinstance(part, Projected)), narrow)
@@ -121,3 +127,49 @@ def posterior_of(model: FittedModel) -> Posterior:
     """The fit inside a Bayesian classifier's model."""
     assert isinstance(model.fit, Posterior)
     return model.fit
+
+
+def infer(
+    summary: Summary,
+    dropped: tuple[Name, ...],
+    names: tuple[Name, ...],
+    prior: Prior,
+    may_choose_form: bool,
+    fixed: Floats | None,
+    effort: Effort,
+    rng: np.random.Generator,
+) -> Posterior:
+    """The posterior given the ``summary`` of a table's informative columns. ``names`` are all its columns.
+
+    ``may_choose_form`` says that the covariance is ``"auto"``. ``fixed`` holds the class weights if the user set them.
+    """
+    draws = effort.chains * effort.draws
+    if fixed is None:
+        concentration = summary.counts + prior.class_concentration
+        class_weight: Floats = rng.dirichlet(concentration, draws)
+        mean_weight = concentration / concentration.sum()
+    else:
+        class_weight = fixed[None]
+        mean_weight = fixed
+
+    blocks: list[tuple[Family, Prior]] = []
+    for family in sorted(summary.blocks, key=lambda block: block.continuous):
+        blocks += simplified(family, prior, may_choose_form) if isinstance(family, Gaussian) else [(family, prior)]
+    parts: list[Continuous | Density] = []
+    for (family, own_prior), seed in zip(blocks, rng.integers(1 << 62, size=len(blocks)).tolist(), strict=True):
+        if isinstance(family, ConjugateFamily):
+            parts.append(family.posterior(prior.strength, draws, seed))
+            continue
+        assert isinstance(family, Gaussian)
+        block = StandardisedBlock.of(family, summary, own_prior, names)
+        if directions := family.directions():
+            parts.append(factor_posterior(block, directions, effort, seed))
+        else:
+            parts.append(block_posterior(block, effort, seed))
+
+    families = tuple((family_of(family), family.columns) for family, _ in blocks)
+    shape = (effort.chains, effort.draws)
+    posterior = Posterior(families, dropped, summary.classes, prior, shape, class_weight, mean_weight, tuple(parts))
+    if posterior.sampled and not posterior.diagnosis.ok:
+        warn(f"Sampling diagnostics failed. {' '.join(posterior.diagnosis.advice)}", SamplingWarning)
+    return posterior

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from bayesnb.bayesian.diagnosis import Draws, Run
-from bayesnb.bayesian.posteriors.block import Room
-from bayesnb.bayesian.posteriors.marginals import ColumnwiseStudentT
+from bayesnb.bayesian.posteriors.block import Padding
+from bayesnb.bayesian.posteriors.wishart import ColumnwiseStudentT
 from bayesnb.core.arrays import Floats
 from bayesnb.core.records import Stored, saved
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.rounded import Rounded, RoundedElliptical
 
-MOST_UNROUNDED = 4  # Columns. With more, correlation matrices would be most of a model file: 8 MB of it for 8 columns.
+MOST_UNROUNDED = 4  # Columns. With more, unrounded correlation matrices would be most of a model file.
 
 
-@saved("Sampled", unsaved=("summarised", "room"))
+@saved("Sampled", unsaved=("summarised", "padding"))
 @dataclass(frozen=True)
 class Sampled:
     """Arrays over draws are flat, (chains · draws, …), except in ``variables`` and ``sample_stats``."""
@@ -30,12 +30,12 @@ class Sampled:
     sample_stats: dict[str, Any]
     thinning: int
     run: Run = field(default_factory=Run)
-    summarised: dict[str, Draws] | None = None  # The free variables, if the sampler has judged them already.
-    room: Room | None = None  # That its rows took up, if it needed them.
+    summarised: dict[str, Draws] | None = None  # The free variables with their diagnostics, if those are known.
+    padding: Padding | None = None  # The sizes to which the rows were padded, if NUTS needed rows.
 
     @property
     def described(self) -> Elliptical:
-        """What gives the posterior means of the parameters."""
+        """The object whose ``means()`` and ``covariances()`` are the posterior means."""
         return self.density
 
     @property
@@ -53,7 +53,7 @@ class Sampled:
     def compact(self) -> "Sampled":
         """With large correlation matrices rounded, far below their Monte Carlo error, so that a file is small.
 
-        Their memory is reused.
+        The unrounded draws are overwritten.
         """
         if self.density.correlation is None or len(self.axes) <= MOST_UNROUNDED:
             return self
@@ -72,7 +72,7 @@ def _unpacked(fields: Stored) -> Stored:
 @saved("RoundedDraws", unsaved=("values", "summary"), unpack=_unpacked)
 @dataclass(frozen=True, kw_only=True)
 class RoundedDraws(Draws):
-    """Of one correlation matrix."""
+    """Draws of one correlation matrix, which a model file holds rounded."""
 
     rounded: Rounded
     chains: int

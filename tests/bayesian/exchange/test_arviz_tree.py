@@ -168,7 +168,7 @@ def test_rows_need_labels_that_the_model_knows(mixed):
 
 
 def test_too_many_rows_are_refused_with_a_number_that_is_taken(mixed, monkeypatch):
-    monkeypatch.setattr("bayesnb.bayesian.exchange.arviz_tree._MOST_NUMBERS", 100_000)
+    monkeypatch.setattr("bayesnb.bayesian.exchange.inference_data._MOST_NUMBERS", 100_000)
     model, (X, y) = fit(mixed), mixed
     with pytest.raises(InputError, match="at most 41 rows, and X has 60"):
         model.to_arviz(X, y)

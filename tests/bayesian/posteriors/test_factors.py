@@ -12,8 +12,8 @@ from scipy.special import softmax
 
 from bayesnb import BayesianClassifier, Conjugate, Hierarchical, InputError, PlugInClassifier, load
 from bayesnb.bayesian.posteriors import factors
+from bayesnb.bayesian.posteriors.closed_form import Rowwise
 from bayesnb.bayesian.posteriors.posterior import posterior_of
-from bayesnb.bayesian.posteriors.rowwise import Rowwise
 from bayesnb.estimator.classifier import fitted
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.base import clone
 
 from bayesnb import BayesianClassifier, DataWarning, load
 
@@ -44,3 +45,15 @@ def test_the_pool_arviz_and_files_follow(table, tmp_path):
     assert tree["prior"]["pair"].to_numpy().tolist() == ["a ~ b", "a ~ c", "b ~ c"]
     assert np.isfinite(arviz_stats.summary(tree).to_numpy(dtype=float)).all()
     assert_allclose(model.with_draws(tree).predict_proba(X), model.set_params(evidence="model").predict_proba(X))
+
+
+def test_many_small_classes_with_gaps_get_a_form_with_a_closed_posterior(gaussian_classes):
+    X, y = gaussian_classes(48, features=4, classes=12)
+    X[y < 3, 0] = np.nan
+    with pytest.warns(DataWarning, match="few values in column 0. So covariance='auto' chose the factor form"):
+        model = BayesianClassifier(prior="conjugate", random_state=0).fit(X, y)
+    assert model.diagnose().exact
+    assert "loading" in model.idata_.constant_data
+    with pytest.warns(DataWarning):
+        shifted = clone(model).fit(X + 1000, y)
+    assert_allclose(shifted.predict_proba(X + 1000), model.predict_proba(X), atol=0.01)

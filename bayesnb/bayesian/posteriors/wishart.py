@@ -1,4 +1,4 @@
-"""Student-t predictive densities, left when an inverse-Wishart covariance is integrated out."""
+"""Inverse-Wishart draws, and the Student-t densities that are left when such a covariance is integrated out."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, cholesky, lower_inverse
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.elliptical import Elliptical, student_t_constant
@@ -15,7 +15,7 @@ from bayesnb.families.continuous.elliptical import Elliptical, student_t_constan
 @saved("ColumnwiseStudentT")
 @dataclass(frozen=True)
 class ColumnwiseStudentT:
-    """Independent Student-t columns, each (S, K, d), as a diagonal covariance leaves them."""
+    """Independent Student-t columns, each (S, K, d), which is the predictive density under a diagonal covariance."""
 
     mean: Floats
     scale: Floats
@@ -26,7 +26,7 @@ class ColumnwiseStudentT:
         return ColumnwiseStudentT(*(part[:: -(-len(part) // most)] for part in vars(self).values()))
 
     def log_predictive(self, data: NDArray[Any]) -> Floats:
-        """(K, rows, S)."""
+        """(K, rows, S): the log density of the observed cells."""
         density = np.zeros((self.mean.shape[1], len(data), len(self.mean)))
         for j, x in enumerate(data.T):
             mean, scale, df = (part[:, :, j].T[:, None, :] for part in vars(self).values())
@@ -48,3 +48,19 @@ def student_t(
     if df.shape[-1] == 1:
         return Elliptical.of(columns, mean, shape, spread, df[..., 0])
     return ColumnwiseStudentT(mean, np.sqrt(shape[..., 0, 0]) * spread, df)
+
+
+def bartlett(df: Floats, b: int, rng: np.random.Generator) -> Floats:
+    """Lower triangular A (…, b, b) with Aᵀ A ~ Wishart(df, I). With C Cᵀ = scatter, C A⁻¹ is then a root of an
+    InverseWishart(df, scatter) draw."""
+    a = np.zeros((*df.shape, b, b))
+    i, j = np.tril_indices(b, -1)
+    a[..., i, j] = rng.standard_normal((*df.shape, len(i)))
+    np.einsum("...ii->...i", a)[:] = np.sqrt(rng.chisquare(df[..., None] - np.arange(b)[::-1]))
+    return a
+
+
+def draw_inverse_wishart(df: Floats, scatter: Floats, rng: np.random.Generator) -> Floats:
+    """One draw for each (…, b, b) scatter."""
+    root = cholesky(scatter) @ lower_inverse(bartlett(df, scatter.shape[-1], rng))
+    return root @ root.mT

@@ -16,12 +16,12 @@ from scipy import special, stats
 from scipy.linalg import block_diag
 
 from bayesnb import BayesianClassifier, Conjugate, Hierarchical, Independent, Jeffreys
+from bayesnb.bayesian.model import block_model
 from bayesnb.bayesian.nuts import chains
 from bayesnb.bayesian.nuts.densities import log_gamma
 from bayesnb.bayesian.nuts.matrices import applied_to_many, deviance, log_det, strictly_lower, weighted_gram
 from bayesnb.bayesian.nuts.target import Reparameterised
 from bayesnb.bayesian.priors import PRIORS
-from bayesnb.bayesian.program import block_model
 
 briefly = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})  # For what is called a few times.
 
@@ -234,7 +234,7 @@ def with_covariances(data, free, values, density):
         residual, missing = data.rows.values[k, i] - mean, data.rows.observed[k, i] == 0
         if "row_weight" in free:
             f, tail = data.rows.frequency[k, i], 1 + np.exp(free["tail"][k])
-            distance = residual @ precision @ residual + np.sum(precision * block_diag(*data.floor[k]))
+            distance = residual @ precision @ residual + np.sum(precision * block_diag(*data.blur[k]))
             density -= stats.gamma(f * (tail + len(mean)) / 2, scale=2 / (f * (tail + distance))).logpdf(next(weights))
         elif missing.any():
             filled = data.statistics.mean[k, 0, missing] + [next(gaps) for _ in range(missing.sum())]

@@ -1,33 +1,102 @@
-"""What a prior is: settings and a NumPyro program. All else is optional."""
+"""What every prior provides: its settings and a NumPyro program. The other methods are optional.
+
+Programs are written with this module's ``numpyro``, ``dist`` and ``jnp``, which import JAX when they are first used.
+So making a prior, loading a model, or a fit in closed form never imports it.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from importlib import import_module
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.bayesian.priors import degrees_of_freedom
-from bayesnb.bayesian.priors.shape import Shape
 from bayesnb.core.arrays import Floats, Mask
 from bayesnb.core.errors import InputError, listed, suggestion, warn
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.moments import Moments
 
+
+class _Deferred:
+    """Stands for a module, which it imports when one of its names is first read."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # Tools that inspect a module ask its members for such names.
+            raise AttributeError(name)
+        import_module("bayesnb.bayesian.nuts")
+        return getattr(import_module(self._module), name)
+
+
+if TYPE_CHECKING:
+    import jax.numpy as jnp
+    import numpyro
+    import numpyro.distributions as dist
+else:
+    jnp, numpyro, dist = map(_Deferred, ("jax.numpy", "numpyro", "numpyro.distributions"))
+
+
+def sample(name: str, distribution: Any, batch: tuple[int, ...]) -> Any:
+    """``numpyro.sample`` of a ``batch`` of independent values."""
+    return numpyro.sample(name, distribution.expand(batch).to_event())
+
+
+class Shape(NamedTuple):
+    """The sizes of a block of continuous columns: K classes, and B independent sets of b columns.
+
+    A full covariance is one set of d columns, and a diagonal one is d sets of one. Means are (K, B, b). Covariances
+    are (G, B, b, b), where G is 1 if they are ``tied`` and K otherwise. NUTS is compiled once for each shape.
+    """
+
+    classes: int
+    sets: int
+    size: int
+    tied: bool
+    heavy_tails: bool
+
+    @property
+    def means(self) -> tuple[int, int, int]:
+        return self.classes, self.sets, self.size
+
+    @property
+    def covariances(self) -> tuple[int, int]:
+        """(G, B)."""
+        return 1 if self.tied else self.classes, self.sets
+
+
+# Under every prior, a Student-t class has 1 + exp(tail) degrees of freedom, for a normal ``tail``. With these three
+# constants, 95% of the prior lies between 2 and 64 degrees of freedom: from very heavy tails to nearly Gaussian ones.
+_TAIL_MEDIAN = 7.0
+_TAIL_SHARED_SD = 1.0
+_TAIL_OWN_SD = 0.5  # Smaller than the shared sd, because one class seldom has the rows to show tails of its own.
+_TAIL_LINE = (
+    f"log(ν_k − 1) ~ Normal(t, {_TAIL_OWN_SD:g}), t ~ Normal(log {_TAIL_MEDIAN:g}, {_TAIL_SHARED_SD:g})",
+    "degrees of freedom, mostly shared among the classes",
+)
+
+
+def tail_prior(classes: int) -> tuple[Floats, Floats]:
+    """The prior mean and covariance of the classes' log(degrees of freedom − 1)."""
+    return np.full(classes, np.log(_TAIL_MEDIAN)), _TAIL_SHARED_SD**2 + _TAIL_OWN_SD**2 * np.eye(classes)
+
+
 Line = tuple[str, str]  # A formula in plain text, in which _k is a subscript, and what it means.
 
 
 class Conjugacy(NamedTuple):
-    """Σ ~ InverseWishart(df, scatter) and mean | Σ ~ Normal(location, Σ / rows), after the data."""
+    """A closed-form posterior: Σ ~ InverseWishart(df, scatter) and mean | Σ ~ Normal(location, Σ / rows)."""
 
     location: Floats  # (K, B, b)
     rows: Floats  # (K, B)
     df: Floats  # (G, B)
     scatter: Floats  # (G, B, b, b)
-    prior_rows: tuple[float, float]  # What the prior alone is worth to the mean and to Σ.
+    prior_rows: tuple[float, float]  # The prior's sample sizes for the mean and for Σ.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +120,7 @@ class Prior(ABC):
     proper: ClassVar[bool] = True
     adaptive: ClassVar[bool] = False  # Whether it learns hyperparameters. ``evidence="auto"`` pools under such a prior.
     may_be_zero: ClassVar[tuple[str, ...]] = ("floor",)
-    dimensions: ClassVar[dict[str, tuple[str, ...]]] = {}  # Of its own variables in ``idata_``, where they have names.
+    dimensions: ClassVar[dict[str, tuple[str, ...]]] = {}  # The dimensions of its own variables in ``idata_``.
 
     centre: Any = None
     spread: Any = None
@@ -71,16 +140,16 @@ class Prior(ABC):
         """The NumPyro program of the means and covariances, in standard units."""
 
     def closed_form(self, moments: Moments, scatter: Floats, shape: Shape) -> Conjugacy | None:
-        """The exact posterior of complete Gaussian rows, if it has one. ``scatter`` is pooled, and has the floor."""
+        """The exact posterior of complete Gaussian rows, if it has one. ``scatter`` includes the floor."""
         return None
 
     def require_rows(self, classes: NDArray[Any], count: Floats, shape: Shape) -> None:
         """Refuse classes whose ``count`` (K, d) of observed cells is too small to give a posterior."""
         return None
 
-    def noise(self, within: Floats, constant: Mask, count: Floats) -> Floats:
-        """(G, d): a variance by which every row is uncertain, given each column's variance ``within`` classes,
-        whether it is ``constant`` in each, and their ``count`` of rows."""
+    def blur_variance(self, within: Floats, constant: Mask, count: Floats) -> Floats:
+        """(G, d): the variance of the noise that every row is taken to have. The arguments are each column's variance
+        ``within`` classes, whether it is ``constant`` in each class, and each class's ``count`` of values."""
         return np.zeros(constant.shape)
 
     @property
@@ -90,14 +159,14 @@ class Prior(ABC):
     def lines(self, *, tied: bool, correlated: bool, heavy_tails: bool) -> list[Line]:
         """The prior of the continuous columns, for a report. LogNormal(m, s) has median m."""
         own = self.formulas("" if tied else "_k", correlated, heavy_tails)
-        return [*own, degrees_of_freedom.LINE] if heavy_tails else own
+        return [*own, _TAIL_LINE] if heavy_tails else own
 
     def formulas(self, k: str, correlated: bool, heavy_tails: bool) -> list[Line]:
         """The program as mathematics. ``k`` is a covariance's subscript, and is empty if they are tied."""
         return []
 
     def asides(self) -> list[str]:
-        """Sentences on what the lines leave out."""
+        """Sentences for a report, on the parts of the prior that the formulas do not show."""
         floor = f"A direction in which a class’s rows do not vary at all is given the variance {self.floor:g}."
         return [floor] if self.floor else []
 
@@ -111,7 +180,8 @@ class Prior(ABC):
         return found
 
     def units(self, columns: tuple[Name, ...], names: tuple[Name, ...], *observed: Floats) -> tuple[Floats, Floats]:
-        """The centre and spread of ``columns``, among a table's ``names``, given the ``observed`` ones."""
+        """The centre and spread of ``columns``. ``names`` are all the table's columns, and ``observed`` are the means
+        and standard deviations, which are the defaults."""
         shared = None if self._by_class(names) else self.centre
         centre = _by_column("centre", shared, columns, names, observed[0])
         spread = _by_column("spread", self.spread, columns, names, observed[1])
@@ -136,7 +206,8 @@ class Prior(ABC):
         return np.array([_by_column("centre", given.get(label), columns, names, centre) for label in labels])
 
     def _by_class(self, names: tuple[Name, ...]) -> bool:
-        """Keys that could be columns or classes, such as 0 and 1, are columns if each has one number."""
+        """Whether ``centre`` is keyed by class. Keys that could name either, such as 0 and 1, are taken as columns if
+        each has one number."""
         if not isinstance(self.centre, Mapping) or not self.centre:
             return False
         several = any(isinstance(value, Mapping) or np.iterable(value) for value in self.centre.values())
