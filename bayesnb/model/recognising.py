@@ -1,4 +1,4 @@
-"""Whether a model has seen some rows before, though it keeps none of them. Scores on such rows would flatter it."""
+"""Tell whether a model has seen some rows before, although it keeps no rows. Scores on such rows are too good."""
 
 from typing import Any
 
@@ -11,16 +11,16 @@ from bayesnb.families.interface import Estimation
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.sample import keys_of
 
-_ROWS_TO_RECOGNISE = 200  # On which two sets of statistics must give the same densities.
+_ROWS_TO_RECOGNISE = 200  # The densities are compared on so many rows. More would only cost time.
 
 
 def fingerprint(model: FittedModel, table: Table, labels: Labels) -> str:
-    """The sum of the rows' hashes, so their order plays no part."""
+    """A hash of the labelled rows as a set. It is the sum of their hashes, so their order does not matter."""
     return f"{keys_of(table, labels, list(model.families)).sum():016x}"
 
 
 def was_trained_on(model: FittedModel, table: Table, labels: Labels) -> bool:
-    """Their statistics are compared with the model's own."""
+    """Whether these are the model's training rows: whether their statistics equal the model's own."""
     present = set(table.names)
     if not np.array_equal(labels.counts, model.summary.counts):
         return False
@@ -32,7 +32,9 @@ def was_trained_on(model: FittedModel, table: Table, labels: Labels) -> bool:
 
 
 def _alike(kept: Any, found: Any, table: Table, labels: Labels) -> bool:
-    """Measurements by their moments, and any other family by the densities that its statistics give to some rows."""
+    """Whether two sets of statistics of one block agree. Continuous blocks are compared by their moments, and others by
+    the densities that their estimates give to some rows.
+    """
     if kept.continuous:
         centre, spread = kept.units
         one, other = (

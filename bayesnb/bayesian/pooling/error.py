@@ -1,18 +1,20 @@
-"""What the pool has not learned, as a random function of the row. Its draws give the intervals.
+"""The error of the pooled log odds, as a random function of the row. Its draws give the intervals.
 
     true log odds of class k = pooled log odds + linear error + local error
 
-Both errors are Gaussian processes over the rows' points z, with mean zero and the covariances
+Both errors are Gaussian processes over the embedded rows z, with mean zero and the covariances
 
     linear: a (z · z′ + 1)        local: b exp(−|z − z′|² / 2ℓ²)
 
-A labelled row pins them down by p (1 − p), for its held-out probability p, as in Laplace's approximation to a
-Gaussian-process classifier. Only their posterior spread is used: the probability stays the pool's. The rows enter as
-cells of five neighbours or more, so that none is kept. Of two classes, only the second needs an error.
+A training row with held-out probability p carries the Fisher information p (1 − p) about them, as in Laplace's
+approximation to a Gaussian-process classifier. Only their posterior variance is used, so the probability stays the
+pool's. The rows are merged into *cells* of five or more neighbours, so that a model file holds none of them.
+
+C is the number of classes that have an error. Of two classes, only the second needs one.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -20,71 +22,69 @@ from scipy.spatial.distance import cdist
 from scipy.special import logit
 
 from bayesnb.bayesian.pooling.folds import FoldedRows
-from bayesnb.bayesian.pooling.views.discriminants import leading_directions
+from bayesnb.bayesian.pooling.views.discriminants import Embedding, leading_directions, waves
 from bayesnb.bayesian.pooling.views.interface import CodedRows, TrainingRows
-from bayesnb.bayesian.pooling.views.metric import Metric, waves
-from bayesnb.core.arrays import Floats, Integers, ratio
+from bayesnb.core.arrays import Floats, Integers, ratio, totals
 from bayesnb.core.limits import FEWEST_ROWS
 from bayesnb.core.records import saved
 from bayesnb.core.threads import cached_property
 
-# These were chosen for the interval score on the suite of real tables with labels drawn from known rules, and on
-# simulated curved rules. a and b are for two classes, and grow with the root of their number.
-_LINEAR = 10.0
-_LOCAL, _LOCAL_GROWTH = 0.1, 1.75  # b grows with the curvature found, since where some was found more was missed.
-_LENGTH_SCALE = 0.7  # ℓ. Two rows lie about 1.4 apart.
-_FOCUS = 0.3
-_SURE = 6.0  # Log odds beyond which a row counts as no surer.
+# These were chosen for the interval score, on the suite of real tables with labels drawn from known rules, and on
+# simulated curved rules. a and b are given for two classes, and grow with the square root of the number of classes.
+_LINEAR = 10.0  # a
+_LOCAL, _LOCAL_GROWTH = 0.1, 1.75  # b grows with the nonlinearity that the pool found, since it then misses more too.
+_LENGTH_SCALE = 0.7  # ℓ. Two embedded rows lie about 1.4 apart.
+_FOCUS = 0.3  # How strongly distances favour relevant entries: see ``Embedding.learn``.
+_SURE = 6.0  # Log odds are clipped at this when their nonlinearity is measured.
 
-# An error levels off at so many log odds. Without that, all of a small probability's mean would come from a few huge
-# draws, and the more unsure the pool was of it, the narrower its interval would be.
+# Errors saturate at so many log odds. Otherwise the mean of a small probability would come from a few huge draws, and
+# a larger error would then make its interval narrower.
 _LARGEST = 5.0
 
-_MOST_CELLS = 128
-_FREQUENCIES = 128  # Of the local error's prior draws. They give its variance to about a tenth.
-_MOST_FUNCTIONS, _FEWEST_FUNCTIONS, _FUNCTIONS_OF_ALL_CLASSES = 500, 32, 4_000  # A row costs one product with each.
+_MOST_CELLS = 128  # More would resolve the local error more finely, at a cost in every prediction.
+_FREQUENCIES = 128  # The local error's random features. So many give its variance to about a tenth.
 
-
-class _Functions(NamedTuple):
-    """B draws of the error of each of C classes: weights on a point and 1, on its waves, and on its cells' kernels."""
-
-    frequencies: Floats  # (d, M)
-    weights: Floats  # (C, d + 1 + 2 M + cells, B)
+# The number of functions drawn for each class, and for all together. Each costs one dot product for every row.
+_MOST_FUNCTIONS, _FEWEST_FUNCTIONS, _FUNCTIONS_OF_ALL_CLASSES = 500, 32, 4_000
 
 
 @saved("ErrorProcess")
 @dataclass(frozen=True)
 class ErrorProcess:
-    """The rows' information about a class's linear error is L Lᵀ, and ``remainder`` in the directions that L lacks."""
+    """The posterior of both errors.
 
-    metric: Metric
+    The information about a class's linear error is L Lᵀ, for its ``loadings`` L, and is the ``remainder`` in every
+    direction orthogonal to them. That about its local error is the ``information`` at each cell's centre.
+    """
+
+    metric: Embedding
     linear: float  # a
     local: float  # b
     loadings: Floats  # (C, d + 1, directions): L, whose columns are orthogonal or zero.
     remainder: Floats  # (C,)
     centres: Floats  # (cells, d)
     information: Floats  # (C, cells)
-    functions: int  # B. Each is used with both signs.
+    functions: int  # B, the number of functions drawn. Each is used with both signs.
     seed: int
 
     @classmethod
     def learn(cls, rows: TrainingRows, folded: FoldedRows, held_out: Floats, draws: int, seed: int) -> Self:
-        """From the rows' ``held_out`` probabilities (rows, K)."""
-        metric = Metric.learn(rows, _FOCUS)
+        """Learn it from the rows' ``held_out`` probabilities (rows, K), for a posterior with so many ``draws``."""
+        metric = Embedding.learn(rows, _FOCUS)
         points = np.nan_to_num(metric.points(rows))
         of_rows = (held_out * (1 - held_out)).T * rows.weight / _design_effect(folded, held_out)
         of_rows = of_rows[1:] if rows.classes == 2 else of_rows
 
         cells = _cells(points)
         information = np.column_stack([of_rows[:, cell].sum(axis=1) for cell in cells])
-        for cell, total in zip(cells, information.T, strict=True):  # So that no doubtful row stands out.
+        for cell, total in zip(cells, information.T, strict=True):  # So that the file singles out no row.
             of_rows[:, cell] = total[:, None] / len(cell)
         loadings, remainder = zip(*(_summarised(_with_intercept(points), each) for each in of_rows), strict=True)
         affordable = np.clip(_FUNCTIONS_OF_ALL_CLASSES // len(of_rows), _FEWEST_FUNCTIONS, _MOST_FUNCTIONS)
         return cls(
             metric=metric,
             linear=float(_LINEAR * np.sqrt(rows.classes / 2)),
-            local=float((_LOCAL + _LOCAL_GROWTH * _curvature(points, held_out)) * np.sqrt(rows.classes / 2)),
+            local=float((_LOCAL + _LOCAL_GROWTH * _nonlinearity(points, held_out)) * np.sqrt(rows.classes / 2)),
             loadings=np.array(loadings),
             remainder=np.array(remainder),
             centres=np.array([points[cell].mean(axis=0) for cell in cells]),
@@ -94,24 +94,30 @@ class ErrorProcess:
         )
 
     def draws(self, rows: CodedRows, count: int) -> Floats:
-        """(C, rows, at most ``count``). A draw is the same function in every call, so differences between rows are
-        right too."""
+        """(C, rows, at most ``count``): the errors of these rows. Each draw is the same function in every call, so the
+        differences between rows have the right distribution too.
+        """
         points = np.nan_to_num(self.metric.points(rows))
         frequencies, weights = self._functions
         features = np.hstack([_with_intercept(points), waves(points, frequencies), _kernel(points, self.centres)])
-        errors = levelled(features @ weights[..., : -(-count // 2)])
+        errors = saturated(features @ weights[..., : -(-count // 2)])
         return np.stack([errors, -errors], axis=-1).reshape(*errors.shape[:2], 2 * errors.shape[2])[..., :count]
 
     @cached_property
-    def _functions(self) -> _Functions:
-        """They are not saved: NumPy never changes the stream of ``RandomState``."""
+    def _functions(self) -> tuple[Floats, Floats]:
+        """The frequencies (d, M) of the random features, and each draw's coefficients (C, d + 1 + 2 M + cells, B).
+
+        The coefficients are on the point, a constant, the random features and the kernel at each cell. They need not be
+        saved, because NumPy never changes the stream of ``RandomState``.
+        """
         rng = np.random.RandomState(self.seed)
         frequencies = rng.standard_normal((self.centres.shape[1], _FREQUENCIES)) / _LENGTH_SCALE
         classes = range(len(self.information))
         weights = [np.vstack([self._linear(c, rng), self._local(c, frequencies, rng)]) for c in classes]
-        return _Functions(frequencies, np.array(weights))
+        return frequencies, np.array(weights)
 
     def _linear(self, c: int, rng: np.random.RandomState) -> Floats:
+        """Draw the coefficients of class c's linear error from their posterior."""
         lengths = np.linalg.norm(self.loadings[c], axis=0)
         basis = ratio(self.loadings[c], lengths)
         noise = rng.standard_normal((len(basis), self.functions))
@@ -119,7 +125,9 @@ class ErrorProcess:
         return elsewhere * noise + basis * (along - elsewhere) @ (basis.T @ noise)
 
     def _local(self, c: int, frequencies: Floats, rng: np.random.RandomState) -> Floats:
-        """Matheron's rule: a draw from the prior, less what noisy observations of it at the cells would explain."""
+        """Draw class c's local error by Matheron's rule: take a draw from the prior, and subtract its posterior mean
+        given noisy observations of it at the cells.
+        """
         prior = rng.standard_normal((2 * _FREQUENCIES, self.functions))
         root = np.sqrt(self.information[c] * self.local)[:, None]
         observed = root * waves(self.centres, frequencies) @ prior + rng.standard_normal((len(root), self.functions))
@@ -127,12 +135,15 @@ class ErrorProcess:
         return np.sqrt(self.local) * np.vstack([prior, -root * cho_solve(cho_factor(covariance), observed)])
 
 
-def levelled(errors: Floats) -> Floats:
+def saturated(errors: Floats) -> Floats:
+    """The errors, smoothly limited in size."""
     return _LARGEST * np.tanh(errors / _LARGEST)
 
 
 def contrast_variance(log_odds: Floats) -> Floats:
-    """The variance along the last axis of (K, …) log odds between two classes, on average over the pairs."""
+    """For log odds (K, …), the variance along the last axis of the difference between two classes, averaged over the
+    pairs of classes.
+    """
     return 2 * np.var(log_odds - log_odds.mean(axis=0), axis=-1).sum(axis=0) / (len(log_odds) - 1)
 
 
@@ -144,8 +155,8 @@ def _kernel(points: Floats, centres: Floats) -> Floats:
     return np.exp(-cdist(points, centres, "sqeuclidean") / (2 * _LENGTH_SCALE**2))
 
 
-def _curvature(points: Floats, held_out: Floats) -> float:
-    """The variance of the held-out log odds that a ridge regression on the points leaves."""
+def _nonlinearity(points: Floats, held_out: Floats) -> float:
+    """The residual variance of the held-out log odds after a ridge regression on the points."""
     log_odds = np.clip(logit(held_out), -_SURE, _SURE)
     log_odds -= log_odds.mean(axis=0)
     axes, lengths, _ = np.linalg.svd(points, full_matrices=False)
@@ -156,7 +167,9 @@ def _curvature(points: Floats, held_out: Floats) -> float:
 
 
 def _cells(points: Floats) -> list[Integers]:
-    """Halve the rows along their widest direction, for as long as both halves are large enough."""
+    """The rows of each cell. Split the rows in half along their first principal component, and repeat for as long as
+    both halves are large enough.
+    """
     fewest = max(FEWEST_ROWS, -(-len(points) // _MOST_CELLS))
     parts: list[Integers] = [np.arange(len(points))]
     cells = []
@@ -167,13 +180,16 @@ def _cells(points: Floats) -> list[Integers]:
             continue
         x = points[rows] - points[rows].mean(axis=0)
         along = x @ leading_directions(x, 1)[:, 0]
-        along *= np.sign(np.sum(along**3)) or 1  # An eigenvector's sign is arbitrary, and an odd row goes to one half.
+        along *= np.sign(np.sum(along**3)) or 1  # Fix the sign, which decides the half that gets the middle row.
         parts += np.array_split(rows[np.argsort(along.astype(np.float32), kind="stable")], 2)
     return cells
 
 
 def _summarised(design: Floats, information: Floats) -> tuple[Floats, float]:
-    """The leading directions of Σ information · z zᵀ, one for every five rows that count, and its mean in the rest."""
+    """A low-rank form of Σ information · z zᵀ: its leading directions, and its mean eigenvalue in the others.
+
+    One direction is kept for every five effective rows, so that the directions do not disclose the rows.
+    """
     weighted = design * np.sqrt(information)[:, None]
     counting = ratio(information.sum() ** 2, information @ information)
     width = min(design.shape[1], max(len(design) // FEWEST_ROWS, 1))
@@ -184,10 +200,9 @@ def _summarised(design: Floats, information: Floats) -> tuple[Floats, float]:
 
 
 def _design_effect(folded: FoldedRows, held_out: Floats) -> float:
-    """How many rows of one group are worth one independent row, going by how far their errors go together."""
+    """The factor by which correlation within groups inflates the variance of the summed residuals."""
     if not folded.group.any():
         return 1.0
     residual = (np.eye(held_out.shape[1])[folded.codes] - held_out) * folded.weight[:, None]
-    of_units = np.zeros((folded.unit.max() + 1, residual.shape[1]))
-    np.add.at(of_units, folded.unit, residual)
+    of_units = np.array([totals(folded.unit, each) for each in residual.T])
     return max(1.0, float(np.sum(of_units**2) / (np.sum(residual**2) + 1e-300)))

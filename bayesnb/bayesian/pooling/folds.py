@@ -8,6 +8,7 @@ Those are the rows of one group, and copies of a row, as after oversampling. But
 also repeat by chance, and new rows will repeat them too. Those are independent, and go to different folds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.bayesian.pooling.views.coding import ranked, values_of
+from bayesnb.bayesian.pooling.views.coding import values_of
 from bayesnb.core import hashing
 from bayesnb.core.arrays import Floats, Integers, Mask, ratio, totals
 from bayesnb.core.errors import silenced, warn
@@ -113,6 +114,13 @@ class FoldedRows:
         """The rows that each fold holds out."""
         return [self.fold == fold for fold in np.unique(self.fold)]
 
+    def out_of_fold(self, score: Callable[[Mask], Floats]) -> Floats:
+        """(rows, K): call ``score`` with the mask of each fold, and gather what it returns for that fold's rows."""
+        found = np.zeros((len(self.codes), len(self.labels.classes)))
+        for held in self.folds:
+            found[held] = score(held)
+        return found
+
     @property
     def distinct(self) -> Integers:
         """One position for each distinct row."""
@@ -152,7 +160,7 @@ def _without_duplicates(columns: Columns) -> Columns:
     """Of columns that rank the rows alike, keep the first. The views would code the others identically."""
     first: dict[bytes, Name] = {}
     for name, values in columns.items():
-        first.setdefault(ranked(values)[0].tobytes(), name)
+        first.setdefault(pd.factorize(values, sort=True)[0].tobytes(), name)
     return {name: columns[name] for name in first.values()}
 
 
@@ -163,7 +171,7 @@ def _are_copies(columns: Columns, cells: Hashes, codes: Integers, occurrences: F
     that is all blanks or zeros is common in real tables, and is no sign of copying.
     """
     _, first, which = np.unique(cells, return_index=True, return_inverse=True)
-    ranks = [ranked(column[first]) for column in columns.values()]
+    ranks = [pd.factorize(column[first], sort=True) for column in columns.values()]
     is_empty = np.all([rank <= 0 for rank, _ in ranks], axis=0) if reads_all else cells[first] == 0
     chance = reads_all * np.prod([_chance_of_agreeing(*each) for each in ranks])
     allowed = _BEYOND_CHANCE * chance * len(first) ** 2 / 2  # Each pair of rows may agree, and the count is Poisson.

@@ -1,6 +1,7 @@
-"""Pooled evidence: p(k | x) ∝ p(k) ∏ᵥ pᵥ(x | k)^wᵥ, averaged over the posterior of the weights w.
+"""Predict from pooled evidence: p(k | x) ∝ p(k) ∏ᵥ pᵥ(x | k)^wᵥ, averaged over the posterior of the weights w.
 
-The views v are the blocks of the stated model, and then those of ``views``.
+The index v runs over the blocks of the stated model, and then over the other views. V is their number, and S that of
+the draws.
 """
 
 from abc import abstractmethod
@@ -10,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesnb.bayesian.diagnosis import Diagnosis
-from bayesnb.bayesian.pooling.error import ErrorProcess, contrast_variance, levelled
+from bayesnb.bayesian.pooling.error import ErrorProcess, contrast_variance, saturated
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.interface import CodedRows, View
 from bayesnb.core.arrays import Floats, Integers, spans
@@ -24,11 +25,11 @@ from bayesnb.model.predictor import FEW_DRAWS, PredictiveDensity, Predictor, Sco
 
 
 @dataclass(frozen=True)
-class Weighed(Pooling):
-    """All that gives the pooled probabilities.
+class BasePool(Pooling):
+    """Everything that pooled probabilities need. A subclass adds the error that gives their intervals.
 
-    ``bounds`` has an entry for each stated block: ``None``, or the (2, d) limits to which its numbers are held, since
-    far beyond the training rows its evidence is an extrapolation that no held-out row has tested.
+    ``bounds`` has an entry for each stated block: ``None``, or the limits (2, d) to which its numbers are clipped. Far
+    outside the training rows, a block's evidence is an extrapolation that no held-out row has tested.
     """
 
     names: tuple[str, ...]
@@ -37,29 +38,32 @@ class Weighed(Pooling):
     views: tuple[View, ...]
     weights: Floats  # (V, S)
     rows: float  # The total weight of the training rows when it was learned.
-    unlabelled_gain: float | None  # In held-out log loss.
+    unlabelled_gain: float | None  # How far the unlabelled rows lowered the held-out log loss.
     diagnosis: Diagnosis | None = field(default=None, kw_only=True)
 
     def predictor(self, stated: Predictor) -> "PooledPredictor":
         return PooledPredictor(stated.class_weight, stated.densities, stated.integrated, stated.exact_weight, pool=self)
 
     def with_draws(self, draws: Any) -> Self:
-        """With the draws at these positions."""
+        """The same pool with only the draws at these positions."""
         return replace(self, weights=self.weights[:, draws], diagnosis=None)
 
     @abstractmethod
     def add_error(self, log_odds: Floats, scores: "PooledScores") -> None:
-        """Add, to the log odds (K, rows, S) under each draw of the weights, a draw of all else that is unknown."""
+        """Add a draw of the error, in place, to the log odds (K, rows, S) under each draw of the weights."""
 
 
 @saved("Pool", unsaved=("diagnosis",))
 @dataclass(frozen=True)
-class Pool(Weighed):
-    """Its error is the ``error`` process times its scale, and the deviations of some stated blocks' own draws.
+class Pool(BasePool):
+    """A pool whose error has up to three parts.
 
-    Where the stated model may be simply right, those of every block count, times ``stated_scale``. A block that the
-    process cannot see, such as a text, has an ``unread`` variance: that of its error as a model. Its deviations are
-    stretched to hold that too, so rows that share words still err together.
+    The first is the ``error`` process, times ``error_scale``. The second is how far each draw of the stated model's
+    parameters moves the log odds, times ``stated_scale``, which is zero unless that model may be the true one.
+
+    The third is for a block that the process cannot read, such as a text. The deviations of its draws are stretched to
+    add its ``unread`` variance, which stands for the block's being a wrong model. So rows that share words have
+    correlated errors.
     """
 
     error: ErrorProcess
@@ -68,26 +72,28 @@ class Pool(Weighed):
     unread: Floats  # (blocks,)
 
     def predictor(self, stated: Predictor) -> "PooledPredictor":
-        """Of a few of the draws: the error has no more, and each costs time in every row."""
+        """It uses only a subset of the draws, since the error has no more, and each costs time in every row."""
         step = max(stated.draws // stated.few.draws, 1)
-        return Weighed.predictor(self.with_draws(slice(None, None, step)), stated.few)
+        return BasePool.predictor(self.with_draws(slice(None, None, step)), stated.few)
 
     def add_error(self, log_odds: Floats, scores: "PooledScores") -> None:
         error = self.error_scale * self.error.draws(scores.coded, log_odds.shape[2])
-        for span in spans(log_odds.shape[2], error.shape[2]):  # Its draws may be fewer, and then take turns.
+        for span in spans(log_odds.shape[2], error.shape[2]):  # If the error has fewer draws, they are repeated.
             log_odds[-len(error) :, :, span] += error[..., : span.stop - span.start]
         for block, unread in enumerate(self.unread):
             if unread:
                 deviations = scores.deviations(block)
                 stretch = np.sqrt(1 + unread / (contrast_variance(deviations) + 1e-12))
-                log_odds += levelled(stretch[:, None] * (deviations - deviations.mean(axis=0)))
+                log_odds += saturated(stretch[:, None] * (deviations - deviations.mean(axis=0)))
             elif self.stated_scale:
                 log_odds += self.stated_scale * scores.deviations(block)
 
 
 @dataclass(frozen=True)
 class PooledPredictor(Predictor):
-    pool: Weighed = field(kw_only=True)
+    """The stated model's predictor, with a ``pool`` to weigh its evidence."""
+
+    pool: BasePool = field(kw_only=True)
 
     @property
     def draws(self) -> int:
@@ -109,8 +115,11 @@ class PooledPredictor(Predictor):
 
 
 class PooledScores(Scores):
-    """The weights were learned from held-out predictive densities, so those give the probability. The draws add the
-    pool's error, and are centred so that they average to it."""
+    """The pooled log odds of some rows.
+
+    The probability comes from the stated blocks' posterior predictive densities, since the weights were learned from
+    those. The draws add the pool's error, and are shifted so that their mean is that probability.
+    """
 
     def __init__(self, predictor: PooledPredictor, data: list[Any], table: Table, span: slice) -> None:
         *of_blocks, encoded = data
@@ -127,7 +136,7 @@ class PooledScores(Scores):
 
     @cached_property
     def _evidence(self) -> Floats:
-        """(K, rows, V), less its mean over the classes."""
+        """(K, rows, V): each view's log densities, less their mean over the classes."""
         of_blocks = [block.whole for block in self._of_blocks]
         evidence = np.stack([*of_blocks, *(view.log_density(self.coded) for view in self.pool.views)], axis=-1)
         return evidence - evidence.mean(axis=0)
@@ -152,7 +161,7 @@ class PooledScores(Scores):
         return self.mean_weights[block] * (drawn - drawn.mean(axis=-1, keepdims=True))
 
     def monte_carlo_error(self, predictive: str) -> Floats:
-        """That of averaging over the weights, and that of the stated blocks' predictive densities."""
+        """The error of averaging over the weights, combined with that of the stated blocks' predictive densities."""
         blocks = zip(self.mean_weights, self._of_blocks, strict=False)
         shift = sum(weight * (block.without_batches() - block.whole[..., None]) for weight, block in blocks)
         of_blocks = self.jackknife(np.log(self.probability(predictive))[..., None] + shift)

@@ -1,20 +1,30 @@
-"""What a user reads of the evidence weights: a table, their diagnosis, and their place in ArviZ's tree."""
+"""What is read from a fitted pool: its weights, their diagnosis, and held-out probabilities of the training rows."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
 from bayesnb.bayesian.diagnosis import Diagnosis, worst_first
-from bayesnb.bayesian.pooling.held_out_blocks import block_names
+from bayesnb.bayesian.pooling.evidence import HeldOutEvidence, layout_in_use
+from bayesnb.bayesian.pooling.pool import BasePool
+from bayesnb.bayesian.pooling.stated import block_names
 from bayesnb.bayesian.pooling.weights import diagnosed
 from bayesnb.bayesian.posteriors.posterior import posterior_of
+from bayesnb.core.arrays import Floats, Mask
+from bayesnb.core.errors import silenced
+from bayesnb.core.labels import Labels
+from bayesnb.core.table import Table
+from bayesnb.core.threads import single_threaded_blas
 from bayesnb.model.fitted import FittedModel
+from bayesnb.model.predictor import Predictor
+from bayesnb.model.sample import Sample, group_hashes, keys_of, used_columns
 
 
 def weights_table(model: FittedModel) -> pd.DataFrame:
-    """The stated model alone gives each of its blocks the weight 1."""
+    """Each view's posterior mean weight and 90% interval. Without a pool, each stated block has the weight 1."""
     pool = model.pool_in_use
     names = pool.names if pool else block_names(model)
     weights = pool.weights if pool else np.ones((len(names), 1))
@@ -23,20 +33,67 @@ def weights_table(model: FittedModel) -> pd.DataFrame:
 
 
 def diagnosis_of(model: FittedModel) -> Diagnosis:
-    """Of the stated model's parameters, and of the weights if they are in use."""
+    """The sampling diagnosis of the stated model's parameters, and of the weights if the pool is in use."""
     posterior, pool = posterior_of(model), model.pool_in_use
     if pool is None:
         return posterior.diagnosis
     stated, weights = posterior.diagnosis, pool.diagnosis or diagnosed(pool.weights, pool.names, posterior.shape)
-    if stated.exact:  # Exact draws can fail only by being few, and then so do the weights.
+    if stated.exact:  # Independent draws fail only if they are too few, and then the weights fail too.
         return weights
     return replace(stated, parameters=worst_first(pd.concat([stated.parameters, weights.parameters])))
 
 
 def with_weights(posterior: Any, model: FittedModel) -> Any:
-    """The ``posterior`` group, an xarray ``Dataset``, with ``evidence_weight``."""
+    """ArviZ's ``posterior`` group, an xarray ``Dataset``, with the variable ``evidence_weight`` added."""
     if model.pool is None:
         return posterior
     weights = model.pool.weights.T.reshape(*posterior_of(model).shape, -1)[:, posterior["draw"].to_numpy()]
     views = np.array(model.pool.names, dtype=object)
     return posterior.assign(evidence_weight=(("chain", "draw", "view"), weights)).assign_coords(view=views)
+
+
+def held_out(model: FittedModel, table: Table, labels: Labels, groups: Any = None) -> Floats:
+    """(rows, K): the log probabilities of the model's own training rows, each from fits without its fold.
+
+    With the same ``groups``, the folds are those of the fit. The weights are not learned again.
+
+    In a long table most rows are outside the sample. The model's own prediction serves for such a row, since the views
+    never saw it, and one row in so many hardly changes the stated model. But both may have seen its group. Then it is
+    scored by the views fitted without that group, less the stated model's mean optimism about the group's sampled rows.
+    """
+    names, pool = used_columns(layout_in_use(model)), model.pool_in_use
+    with silenced(), single_threaded_blas():
+        evidence = HeldOutEvidence.of(model, Sample.of(table, labels, names, groups))
+        folded, once = evidence.folded, evidence.folded.distinct
+        position = pd.Index(folded.key[once]).get_indexer(keys_of(table, labels, names, groups))
+        of_sample = evidence.log_probability(pool.mean_weights() if pool else None)
+        found, left = of_sample[once[position]], position < 0
+        group = group_hashes(groups, len(table))
+        for held in folded.folds if left.any() and folded.group.any() else ():
+            predictor = _without(held, pool, evidence) if isinstance(pool, BasePool) else model.predictor()
+            optimism = _log_probability(predictor, folded.table.take(held)) - of_sample[held]
+            of_groups = pd.DataFrame(np.nan_to_num(optimism)).groupby(folded.group[held]).mean()
+            rows = left & np.isin(group, folded.group[held])
+            corrected = _log_probability(predictor, table.take(rows)) - of_groups.loc[group[rows]].to_numpy()
+            found[rows] = log_softmax(corrected, axis=1)
+            left &= ~rows
+        if left.any():
+            found[left] = _log_probability(model.predictor(), table.take(left))
+    return found
+
+
+def _without(held: Mask, pool: BasePool, evidence: HeldOutEvidence) -> Predictor:
+    """The pool's predictor, with its views fitted again without the ``held`` rows."""
+    views, blocks = evidence.views(held), len(pool.bounds)
+    kept = [v for v, name in enumerate(pool.names) if v < blocks or name in views]
+    of_fold = replace(
+        pool,
+        coding=evidence.rows.coding,
+        views=tuple(views[pool.names[v]] for v in kept[blocks:]),
+        weights=pool.weights[kept],
+    )
+    return of_fold.predictor(evidence.model.stated())
+
+
+def _log_probability(predictor: Predictor, table: Table) -> Floats:
+    return predictor.stack(table, lambda scores: scores.log_probability("mean"))

@@ -1,6 +1,7 @@
-"""Pools and prediction sets of format 3, which cannot be learned again without their rows.
+"""Pools and prediction sets of format 3. They cannot be converted, because that would need the training rows.
 
-Their intervals came from a Bayesian bootstrap of each view, whose B weightings were mixed into each posterior draw.
+Their intervals came from a Bayesian bootstrap: each view was refitted under B random weightings of the rows, and each
+posterior draw added a random combination of the B deviations.
 """
 
 from abc import ABC, abstractmethod
@@ -11,13 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.bayesian.pooling.pool import PooledScores, Weighed
-from bayesnb.bayesian.pooling.views.clusters import Clusters
+from bayesnb.bayesian.pooling.pool import BasePool, PooledScores
+from bayesnb.bayesian.pooling.views.clusters import Clusters, Mixture
 from bayesnb.bayesian.pooling.views.coding import KNOTS, Coding
 from bayesnb.bayesian.pooling.views.discriminants import Linear, Shared, Sparse
-from bayesnb.bayesian.pooling.views.histograms import Histograms
 from bayesnb.bayesian.pooling.views.interface import CodedRows, View
-from bayesnb.bayesian.pooling.views.mixture import Mixture
+from bayesnb.bayesian.pooling.views.naive_bayes import Histograms
 from bayesnb.core.arrays import Floats, Mask
 from bayesnb.core.errors import InputError, warn
 from bayesnb.core.records import Stored, Upgrade, saved
@@ -28,13 +28,15 @@ from bayesnb.core.table import Name, Table
 @dataclass(frozen=True)
 class _Coding(Coding):
     def _blanks(self, table: Table, columns: dict[Name, NDArray[Any]]) -> Floats:
-        """A row with nothing in it was no evidence."""
+        """In this format, a row that is all blank gives no evidence."""
         is_empty = np.all([pd.isna(values) for values in columns.values()], axis=0)
         return np.where(is_empty, np.nan, super()._blanks(table, columns))
 
 
 @dataclass(frozen=True)
 class _Bootstrapped(ABC):
+    """A view's ``estimate``, with its bootstrap replicates."""
+
     estimate: View
 
     @abstractmethod
@@ -45,7 +47,7 @@ class _Bootstrapped(ABC):
 @saved("Format3LinearView")
 @dataclass(frozen=True)
 class _BootstrappedLinear(_Bootstrapped):
-    refits: View  # Whose classes are each true class under each weighting in turn.
+    refits: View  # It has K · B classes: each true class under each weighting.
     classes: int
 
     def resampled(self, rows: CodedRows) -> Floats:
@@ -56,7 +58,7 @@ class _BootstrappedLinear(_Bootstrapped):
 @saved("Format3Mixture")
 @dataclass(frozen=True)
 class _Mixture(Mixture):
-    changes: Floats  # (C, 1 + d, B): of each component's share, relative to it, and of its mean.
+    changes: Floats  # (C, 1 + d, B): the relative change in each component's share, then the change in its mean.
 
 
 @saved("Format3ClustersView")
@@ -65,19 +67,21 @@ class _BootstrappedClusters(_Bootstrapped):
     estimate: Clusters
 
     def resampled(self, rows: CodedRows) -> Floats:
-        """To first order in the changes."""
+        """The change in the log densities, to first order in the changes of the parameters."""
         found = []
         for mixture in self.estimate.mixtures:
             assert isinstance(mixture, _Mixture)
-            scored, changes = mixture.scored(rows.entries), mixture.changes
-            change = scored.responsibility[..., None] * (scored.gradient @ changes[:, 1:] + changes[:, :1])
+            terms, changes = mixture.by_component(rows.entries), mixture.changes
+            change = terms.responsibility[..., None] * (terms.gradient @ changes[:, 1:] + changes[:, :1])
             found.append(np.add.reduceat(change, mixture.starts))
         return np.mean(found, axis=0)
 
 
 @saved("Format3Pool", unsaved=("diagnosis",))
 @dataclass(frozen=True)
-class BootstrapPool(Weighed):
+class BootstrapPool(BasePool):
+    """A pool whose error is the bootstrap deviations of its views, combined by each draw's ``multipliers``."""
+
     bootstrapped: tuple[_Bootstrapped, ...]
     multipliers: Floats  # (B, S)
 
@@ -98,8 +102,10 @@ class BootstrapPool(Weighed):
 @saved("Misses")
 @dataclass(frozen=True)
 class _Misses:
-    """The held-out rows whose likeliest class was wrong: their true classes' probabilities, in ascending order, and
-    the share of all rows up to each. It stands in for ``Sets``."""
+    """This format's form of ``Sets``. It describes the held-out rows whose likeliest class was wrong.
+
+    ``probability`` has those of their true classes, in ascending order, and ``share`` the cumulative share of all rows.
+    """
 
     probability: Floats
     share: Floats
@@ -146,7 +152,7 @@ def _clusters(fields: Stored) -> tuple[str, Stored]:
 
 
 def _pool(fields: Stored) -> tuple[str, Stored]:
-    """The number of rows is filled in from the model."""
+    """This format did not save the number of rows, which is filled in later from the model."""
     nothing = np.zeros(0), np.zeros(0), np.zeros((0, KNOTS)), np.zeros((0, KNOTS))
     return "Format3Pool", fields | {
         "coding": fields["coding"] or Coding((), *nothing, (), (), (), np.zeros(0)),

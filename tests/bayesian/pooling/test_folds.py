@@ -109,9 +109,9 @@ def test_rows_that_come_later_with_no_group_are_each_their_own(quick):
 def test_unlabelled_rows_are_held_out_with_their_groups(quick):
     X, y = crossed(120)
     labels, groups = np.where(np.arange(120) % 3, np.nan, y), np.arange(120) // 3
-    learner = evidence_of(quick(semi_supervised=True).fit(X, labels, groups=groups)).learner
-    held = learner.folded.folds[0]
-    assert np.sum(~learner.allowed_without(held)) == 2 * held.sum()
+    evidence = evidence_of(quick(semi_supervised=True).fit(X, labels, groups=groups))
+    held = evidence.folded.folds[0]
+    assert np.sum(~evidence.unlabelled.allowed(~held)) == 2 * held.sum()
 
 
 @pytest.mark.parametrize(("family", "cell", "cause"), [("auto", np.inf, "infinite"), ("poisson", -1, "negative")])

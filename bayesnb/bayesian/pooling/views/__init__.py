@@ -1,11 +1,9 @@
-"""Views: cheap models of a whole table, whose evidence is pooled with that of the stated model."""
+"""The views: models of a whole table that are quick to fit, whose evidence is pooled with that of the stated model."""
 
 from bayesnb.bayesian.pooling.views.clusters import Clusters
-from bayesnb.bayesian.pooling.views.discriminants import Linear, Shared, Sparse
-from bayesnb.bayesian.pooling.views.histograms import Histograms
+from bayesnb.bayesian.pooling.views.discriminants import Kernel, Linear, Shared, Sparse
 from bayesnb.bayesian.pooling.views.interface import View
-from bayesnb.bayesian.pooling.views.kernel import Kernel
-from bayesnb.bayesian.pooling.views.spreads import Spreads
+from bayesnb.bayesian.pooling.views.naive_bayes import Histograms, Spreads
 from bayesnb.bayesian.pooling.views.trees import Trees
 
 VIEWS: dict[str, type[View]] = {
@@ -18,7 +16,8 @@ VIEWS: dict[str, type[View]] = {
     "trees": Trees,
 }
 
-# Given unlabelled rows, these views learn from them too. The first is right if the classes are Gaussian.
+# These views are added when there are unlabelled rows, and learn from them too. The first is the true model if the
+# classes are Gaussian with one covariance.
 GAUSSIAN_SEMI_SUPERVISED = "measured, with unlabelled rows"
 SEMI_SUPERVISED: dict[str, type[View]] = {
     GAUSSIAN_SEMI_SUPERVISED: Linear,

@@ -1,12 +1,12 @@
-"""Columns of every kind as one matrix of entries, which depends on neither units nor origin.
+"""Code columns of every kind as one matrix of numbers, the *entries*, which depend on neither units nor origin.
 
     scores       a number's normal score: Φ⁻¹ of its rank, which removes skew and bounds outliers
-    indicators   of each level of a category or a flag, and of whether a column is blank
-    codes        indicators of each value of a number that takes few
-    hats         a number's share in each of a few overlapping bins of its score
+    indicators   of each level of a category or a flag, and of whether a cell is blank
+    codes        indicators of each value of a number that takes few values
+    hats         linear B-splines of a number's score, which act as overlapping bins
 
-The entries of a gap, or of a level that training never saw, are NaN. A coding goes into model files, so each of its
-knots and levels rests on at least ``FEWEST_ROWS`` rows.
+Scores and indicators are the *plain* entries. The entries of a gap, or of a level that was not seen in training, are
+NaN. A coding is saved in model files, so each of its knots and levels is computed from at least ``FEWEST_ROWS`` rows.
 """
 
 from collections.abc import Collection, Sequence
@@ -24,15 +24,15 @@ from bayesnb.core.limits import FEWEST_ROWS
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 
-KNOTS = 33  # Of each number's curve of scores. They put a score within about 0.02 of that of its exact rank.
+KNOTS = 33  # The knots of each number's curve. So many put a score within about 0.02 of that of its exact rank.
 HATS = 6  # Enough for an effect that rises and falls twice.
 _HATS_REACH = 2.0  # The score at which the outermost hat peaks.
 _ROWS_A_CODE = 4  # A number is also taken as a code if its values have this many rows each, on average.
 
 # These bound the width of the matrix, since a discriminant costs its square.
-_FEW_LEVELS, _MOST_LEVELS = 32, 256  # Kept of a category, and of a number that is known to act like a code.
+_FEW_LEVELS, _MOST_LEVELS = 32, 256  # The levels kept of a category, and of a number known to be a code.
 _MOST_INDICATORS = 1_500
-_WIDEST_WITH_HATS = 300  # Numeric columns.
+_WIDEST_WITH_HATS = 300  # A table with more numeric columns gets neither hats nor codes.
 
 Levels = tuple[tuple[Name, tuple[Any, ...]], ...]
 
@@ -46,7 +46,7 @@ class _Tally(NamedTuple):
 
     @classmethod
     def of(cls, column: NDArray[Any], weight: Floats) -> "_Tally":
-        which, values = ranked(column)
+        which, values = pd.factorize(column, sort=True)
         seen = which >= 0
         return cls(values, np.bincount(which[seen], minlength=len(values)), totals(which[seen], weight[seen]))
 
@@ -54,7 +54,12 @@ class _Tally(NamedTuple):
 @saved("Coding")
 @dataclass(frozen=True)
 class Coding:
-    """The score of (x − ``centre``) / ``spread`` is interpolated between ``knots`` and their ``scores``."""
+    """The map from columns to entries.
+
+    ``numbers`` names the columns that get a score, which is the linear interpolation of (x − ``centre``) / ``spread``
+    between the ``knots`` and their ``scores``. ``categories`` and ``codes`` pair each column with its levels, and
+    ``gaps`` names the columns that get an indicator of being blank.
+    """
 
     numbers: tuple[Name, ...]
     centre: Floats  # (d,)
@@ -68,7 +73,9 @@ class Coding:
 
     @classmethod
     def learn(cls, columns: dict[Name, NDArray[Any]], weight: Floats, unordered: Collection[Name] = ()) -> "Coding":
-        """From the columns, as ``values_of`` gives them. The ``unordered`` numbers are codes, however many."""
+        """Learn it from columns as ``values_of`` gives them. The ``unordered`` numbers are taken as codes however many
+        values they have.
+        """
         curves: dict[Name, _Curve] = {}
         categories: dict[Name, _Tally] = {}
         codes: dict[Name, _Tally] = {}
@@ -102,6 +109,7 @@ class Coding:
 
     @property
     def _factors(self) -> Levels:
+        """Each column that is expanded into indicators, with its levels."""
         return (*self.categories, *((name, (False, True)) for name in self.gaps), *self.codes)
 
     @property
@@ -114,13 +122,13 @@ class Coding:
 
     @cached_property
     def factor(self) -> Integers:
-        """(entries,): a number that the indicators or the hats of one column share; −1 for a score."""
+        """(entries,): the number of the set of indicators or hats to which each entry belongs, or −1 for a score."""
         sizes = np.r_[len(self.numbers), self._sizes, np.full(len(self.numbers), self._hats)]
         return np.repeat(np.arange(len(sizes)) - 1, sizes)
 
     @cached_property
     def plain(self) -> Mask:
-        """(entries,): the scores and indicators, which state each column once."""
+        """(entries,): which are scores or indicators. Codes and hats are not, since they repeat what a score says."""
         return self.factor < len(self.categories) + len(self.gaps)
 
     @cached_property
@@ -130,7 +138,9 @@ class Coding:
         return np.concatenate([np.array(self.numbers, dtype=object), of_factor[self.factor[self.factor >= 0]]])
 
     def encode(self, table: Table) -> Floats:
-        """(rows, numbers + factors): scores and positions among levels, which ``entries`` expands."""
+        """(rows, numbers + factors): each number's score, and each level's position. ``entries`` expands this compact
+        form.
+        """
         names = dict.fromkeys([*self.numbers, *(name for name, _ in self._factors)])
         numeric = {*self.numbers, *(name for name, levels in self.categories if isinstance(levels[0], float))}
         columns = values_of(table, list(names), numeric)
@@ -154,7 +164,9 @@ class Coding:
         return blank
 
     def entries(self, encoded: Floats) -> Floats:
-        """(rows, entries)."""
+        """(rows, entries), from what ``encode`` gives. An indicator is a hat function of a level's position, so one
+        formula makes both.
+        """
         scores = encoded[:, : len(self.numbers)]
         level = encoded[:, len(self.numbers) :].repeat(self._sizes, axis=1)
         own_level = np.arange(self._sizes.sum()) - np.repeat(np.cumsum(self._sizes) - self._sizes, self._sizes)
@@ -164,7 +176,8 @@ class Coding:
         return np.hstack([scores, np.maximum(1 - distance, 0)])
 
     def blanks_filled(self, entries: Floats) -> Floats:
-        """The plain entries, which come first, with zero for a blank cell that has an indicator to tell of it."""
+        """The plain entries, with zero in place of NaN for each blank cell whose indicator records that it was
+        blank."""
         plain = entries[:, self.plain]
         owner = self.owner[self.plain]
         for j, name in enumerate(self.gaps):
@@ -174,7 +187,9 @@ class Coding:
         return plain
 
     def unscored(self, entries: Floats) -> Floats:
-        """The entries with each score turned back into its number, in sixths of the column's range."""
+        """The entries with each score turned back into its number. The unit is a sixth of the column's range, which is
+        about one standard deviation.
+        """
         entries = entries.copy()
         for j, (scores, knots) in enumerate(zip(self.scores, self.knots, strict=True)):
             entries[:, j] = 6 * np.interp(entries[:, j], scores, knots)
@@ -182,7 +197,7 @@ class Coding:
 
 
 def values_of(table: Table, names: Sequence[Name], numeric: set[Name]) -> dict[Name, NDArray[Any]]:
-    """The ``numeric`` columns as floats, and the others as objects. Numbers of one value are one level."""
+    """The named columns as arrays: floats for the ``numeric`` ones, and strings or ``None`` for the others."""
     measured = [name for name in names if name in numeric]
     numbers = table.numbers(measured).astype(np.float64, order="F").T if measured else ()
     columns = dict(zip(measured, numbers, strict=True))
@@ -192,20 +207,13 @@ def values_of(table: Table, names: Sequence[Name], numeric: set[Name]) -> dict[N
     return {name: columns[name] for name in names}
 
 
-def ranked(values: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
-    """Each value's position among the sorted distinct ones, or −1 for a gap; and those. NumPy is quicker on floats."""
-    if values.dtype.kind != "f":
-        return pd.factorize(values, sort=True)
-    distinct, which = np.unique(values, return_inverse=True)
-    return np.where(np.isnan(values), -1, which), distinct[~np.isnan(distinct)]
-
-
 def _level(value: Any) -> str:
+    """A category's value as a string, which is the same for 1, 1.0 and True."""
     return f"{float(value) + 0.0!r}" if isinstance(value, int | float | np.number | np.bool_) else str(value)
 
 
 class _Curve(NamedTuple):
-    """One number's part of a ``Coding``. Its scores have mean 0 and variance 1 over the training rows."""
+    """The map from one number to its normal score, which has mean 0 and variance 1 over the training rows."""
 
     centre: float
     spread: float
@@ -214,7 +222,9 @@ class _Curve(NamedTuple):
 
     @classmethod
     def of(cls, tally: _Tally) -> "_Curve | None":
-        """A knot is the mean of a bin of values, and the line goes on past the outer ones. ``None`` for one bin."""
+        """Each knot is the mean of a bin of values, and the outer segments are extended to the extreme scores. Return
+        ``None`` if there are too few rows for two bins.
+        """
         share = tally.weight / tally.weight.sum()
         scores = ndtri((share.cumsum() - share / 2).clip(1e-9, 1 - 1e-9))
         scores -= share @ scores
@@ -230,7 +240,9 @@ class _Curve(NamedTuple):
         lowest = knots[0] + slope[0] * (scores[0] - levels[0])
         highest = knots[-1] + slope[-1] * (scores[-1] - levels[-1])
         padded = np.minimum(np.arange(KNOTS), len(knots) + 1)
-        knots = np.maximum.accumulate(np.concatenate([[lowest], knots, [highest]]))  # Against rounding.
+        knots = np.maximum.accumulate(
+            np.concatenate([[lowest], knots, [highest]])
+        )  # Keep them sorted despite rounding.
         levels = np.maximum.accumulate(np.concatenate([scores[:1], levels, scores[-1:]]))
         spread = float(highest - lowest)
         return cls(centre, spread, knots[padded] / spread, levels[padded])
@@ -252,7 +264,8 @@ def _bins(scores: Floats, rows: Integers) -> list[int]:
 
 
 def _common_levels(tallies: dict[Name, _Tally], most: int) -> Levels:
-    """Each column's commonest levels, if it has two. A last one, ``None``, stands for all that are left out."""
+    """The commonest levels of each column that has at least two. A final level ``None`` stands for all the rarer
+    ones."""
     found = []
     for name, tally in tallies.items():
         commonest = np.argsort(-tally.rows, kind="stable")[:most]
@@ -266,19 +279,22 @@ def _common_levels(tallies: dict[Name, _Tally], most: int) -> Levels:
 
 
 def _level_position(values: NDArray[Any], levels: tuple[Any, ...]) -> Floats:
-    if values.dtype.kind == "f":  # A number that took two values may yet take others.
+    if values.dtype.kind == "f":  # A number that took two values in training may take others in new rows.
         return np.interp(values, levels, (0, 1))
     named = pd.Index([level for level in levels if level is not None], dtype=object)
     return _or_other(named.get_indexer(pd.Index(values, dtype=object)), values, levels)
 
 
 def _code_position(values: Floats, levels: tuple[Any, ...], tolerance: float) -> Floats:
-    """A number need only be near its code, so that rounding, as to float32, changes nothing."""
+    """The position of each value's code. A value need only be near it, so that rounding, as to float32, changes
+    nothing.
+    """
     named = np.array([level for level in levels if level is not None])
     nearest = np.searchsorted((named[1:] + named[:-1]) / 2, values)
     return _or_other(np.where(np.abs(values - named[nearest]) <= tolerance, nearest, -1), values, levels)
 
 
 def _or_other(position: Integers, values: NDArray[Any], levels: tuple[Any, ...]) -> Floats:
+    """The positions, with NaN for gaps, and the level ``None``, if there is one, for values that have no level."""
     other = len(levels) - 1 if levels[-1] is None else np.nan
     return np.where(pd.isna(values), np.nan, np.where(position < 0, other, position))

@@ -1,39 +1,48 @@
-"""Gaussian classes with one covariance over all kinds of column, so that dependent columns do not count twice.
+"""Linear discriminants: Gaussian classes that share one covariance, so that dependent columns do not count twice.
 
     x | k ~ Normal(μₖ, Σ)        Σ = (scatter within classes) / (N + a) + diag(ψ)
 
-Up to what the classes share, log p(x | k) = βₖᵀ (x − μₖ / 2), where βₖ = Σ⁻¹ μₖ. The views differ in a and ψ.
+Up to a term that the classes share, log p(x | k) = βₖᵀ (x − μₖ / 2), where βₖ = Σ⁻¹ μₖ. ``Shared``, ``Linear`` and
+``Sparse`` differ in the entries that they read, and in a and ψ. ``Kernel`` takes random features of the entries for x.
 """
 
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
 from bayesnb.bayesian.pooling.views.coding import Coding
-from bayesnb.bayesian.pooling.views.interface import ClassMoments, CodedRows, TrainingRows, View, among_entries
-from bayesnb.core.arrays import Floats, Integers, Mask, column_products, spans
+from bayesnb.bayesian.pooling.views.interface import ClassMoments, CodedRows, TrainingRows, View, among_entries, centred
+from bayesnb.core.arrays import Floats, Integers, Mask, column_products, ratio, spans
 from bayesnb.core.limits import FEWEST_ROWS
 from bayesnb.core.records import saved
 from bayesnb.families.continuous.gaps import conditioned_on_factors
 
-_MOST_DIRECTIONS = 64  # Of Σ that are kept, to marginalise gaps. A pattern of gaps costs their square.
-_INDICATOR_SCALE = 1.4  # An even flag's two indicators then vary as much as one score does.
-_CELLS = 1 << 21  # Filled in at a time.
+_MOST_DIRECTIONS = 64  # The eigenvectors of Σ that are kept to marginalise gaps, at a cost of their number squared.
+_INDICATOR_SCALE = 1.4  # With it, the two indicators of an evenly split flag together have the variance of one score.
+_CELLS = 1 << 21  # Gaps are filled in pieces of so many numbers, to bound memory.
+_MOST_ENTRIES = 128  # An embedding keeps the most relevant. In more dimensions all rows are about equally far apart.
+_FREQUENCIES = 256  # More would approximate the kernel better, at a cost of their number squared.
 
 # These were chosen for the log loss on the suite of real tables.
-_RIDGE_ROWS = 30
-_MOST_EXTRA_ROWS = 60  # A covariance is drawn to its diagonal by a row for each entry, up to so many.
-_RELEVANT = 6  # Entries, as expected before the rows are seen.
+_RIDGE_ROWS = 30  # ``Shared`` shrinks its covariance towards the identity as if by so many rows.
+_MOST_EXTRA_ROWS = 60  # The others shrink theirs towards its diagonal by one row for each entry, up to so many.
+_RELEVANT = 6  # The number of relevant entries that ``Sparse`` expects before it sees the rows.
+_LENGTH_SCALES = (0.5, 1.0, 2.0)  # The kernel is a mixture of these. Two embedded rows lie about 1.4 apart.
+_FOCUS = 0.6  # How strongly the kernel favours relevant entries: see ``Embedding.learn``.
+_RIDGE = 0.3  # Added to the diagonal of the scatter of the kernel's features.
 
 
 @dataclass(frozen=True)
 class Discriminant(View):
-    """Over the ``used`` entries, times their ``scale`` and less their ``centre``. Σ ≈ L Lᵀ + diag(``noise``)."""
+    """x is the ``used`` entries, times their ``scale`` and less their ``centre``. ``slope`` is β.
+
+    Σ is needed only to marginalise gaps, and is kept as L Lᵀ + diag(``noise``), where L is the ``loadings``.
+    """
 
     used: Integers  # (d,)
     scale: Floats  # (d,)
@@ -54,7 +63,7 @@ class Discriminant(View):
     @staticmethod
     @abstractmethod
     def _prior(moments: ClassMoments, rows: float) -> tuple[float, Floats]:
-        """a and ψ."""
+        """Return a and ψ, given the total weight of the ``rows``."""
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Self | None:
@@ -69,16 +78,16 @@ class Discriminant(View):
         root = np.sqrt(noise)
         whitened = moments.residual / (root * np.sqrt(total + extra))
         slope = ridge_solve(whitened, (moments.mean / root).T) / root[:, None]
-        # With as many directions as rows, the loadings would span the rows and give them away.
+        # With as many directions as rows, the loadings would span the rows and so disclose them.
         leading = leading_directions(whitened, min(_MOST_DIRECTIONS, len(whitened) // FEWEST_ROWS))
         left_out = np.maximum(column_products(whitened, whitened) - np.vecdot(leading, leading), 0)
-        # In C order, as a file returns them, so that a loaded model rounds alike.
+        # Copy into C order, which a model file returns, so that a loaded model has the same rounding errors.
         mean, loadings = moments.mean.T.copy(), (leading * root[:, None]).copy()
         return cls(used, scale, moments.centre, mean, slope.copy(), loadings, noise * (1 + left_out))
 
     @cached_property
     def _factors(self) -> tuple[Floats, Floats]:
-        """In units of √noise: an orthonormal basis of the loadings, and the precision along it."""
+        """An orthonormal basis of the loadings and the precision along it, in units of √noise."""
         basis, lengths, _ = np.linalg.svd(self.loadings / np.sqrt(self.noise)[:, None], full_matrices=False)
         return basis, np.diag(1 / (1 + lengths**2))[None]
 
@@ -91,7 +100,9 @@ class Discriminant(View):
         return self._read(rows)[:, self.used] * self.scale - self.centre
 
     def log_density(self, rows: CodedRows) -> Floats:
-        """The marginal of the observed cells has the same formula, with the gaps of x − μₖ / 2 filled in."""
+        """The marginal density of a row's observed cells has the same formula, once the gaps of x − μₖ / 2 are filled
+        with their conditional means.
+        """
         x = self._centred(rows)
         density = (x @ self.slope - column_products(self.mean, self.slope) / 2).T
         incomplete = np.flatnonzero(np.isnan(x).any(axis=1))
@@ -102,7 +113,9 @@ class Discriminant(View):
         return density
 
     def terms(self, rows: CodedRows, first: Integers, second: Integers) -> Floats:
-        """Each entry's part of (β − β′)ᵀ (x − (μ + μ′) / 2). Gaps hand their slopes to the entries that fill them."""
+        """Each entry's term of (β − β′)ᵀ (x − (μ + μ′) / 2). In a row with gaps, β is that of the observed entries'
+        marginal distribution.
+        """
         x = self._centred(rows)
         contrast = self.slope.T[first] - self.slope.T[second]
         if (gaps := np.isnan(x)).any():
@@ -117,7 +130,7 @@ class Discriminant(View):
 @saved("SharedView")
 @dataclass(frozen=True)
 class Shared(Discriminant):
-    """Over every entry. Through codes and hats, a column's evidence may curve."""
+    """Reads every entry. Through codes and hats, its log odds can be a curved function of a column."""
 
     @staticmethod
     def _chosen(coding: Coding) -> Mask:
@@ -131,7 +144,7 @@ class Shared(Discriminant):
 @saved("MeasuredView")
 @dataclass(frozen=True)
 class Linear(Discriminant):
-    """On the numbers' own scale, as in linear discriminant analysis."""
+    """Reads the numbers on their own scale, and not as normal scores: ordinary linear discriminant analysis."""
 
     @staticmethod
     def _read(rows: CodedRows) -> Floats:
@@ -146,14 +159,16 @@ class Linear(Discriminant):
 @saved("SparseView")
 @dataclass(frozen=True)
 class Sparse(Discriminant):
-    """Each entry is drowned in noise, in proportion to the odds that its mean is the same in all classes."""
+    """Ignores irrelevant entries. Each entry's variance is inflated by the posterior odds that its mean is the same in
+    all classes.
+    """
 
     @staticmethod
     def _prior(moments: ClassMoments, rows: float) -> tuple[float, Floats]:
-        """Under a spike at no difference, and a normal slab."""
+        """The odds come from a spike-and-slab prior on the differences between the class means."""
         count, mean, variance = moments.count, moments.mean, moments.variance
         error = variance / (count + 1)
-        slab = 4 + 0.3 * (count + 1)  # Its variance over the error's: a difference of half a standard deviation.
+        slab = 4 + 0.3 * (count + 1)  # Its variance over the error's. It allows half a standard deviation.
         log_factor = np.sum(mean**2 / error * slab / (1 + slab) - np.log1p(slab), axis=0) / 2 * (1 - 1 / len(mean))
         relevant = expit(log_factor + np.log(min(0.5, _RELEVANT / len(variance)))) + 1e-9
         extra = min(relevant.sum(), _MOST_EXTRA_ROWS) + 2
@@ -161,7 +176,7 @@ class Sparse(Discriminant):
 
 
 def ridge_solve(R: Floats, targets: Floats) -> Floats:
-    """(I + Rᵀ R)⁻¹ targets, through whichever of the two Gram matrices is smaller."""
+    """Solve (I + Rᵀ R) β = targets, through whichever of Rᵀ R and R Rᵀ is smaller."""
     wide = R.shape[1] > len(R)
     gram = R @ R.T if wide else R.T @ R
     factor = cho_factor(gram + np.eye(len(gram)), check_finite=False)
@@ -169,8 +184,120 @@ def ridge_solve(R: Floats, targets: Floats) -> Floats:
 
 
 def leading_directions(R: Floats, most: int) -> Floats:
-    """The L of at most so many columns whose L Lᵀ is nearest to Rᵀ R. Its columns are orthogonal, the longest first."""
+    """The matrix L, of at most so many columns, for which L Lᵀ is nearest to Rᵀ R.
+
+    Its columns are the leading eigenvectors of Rᵀ R, each times the root of its eigenvalue.
+    """
     if R.shape[1] > len(R):
         return R.T @ np.linalg.eigh(R @ R.T).eigenvectors[:, ::-1][:, :most]
     lengths, axes = np.linalg.eigh(R.T @ R)
     return (axes * np.sqrt(np.maximum(lengths, 0)))[:, ::-1][:, :most]
+
+
+@saved("Metric")
+@dataclass(frozen=True)
+class Embedding:
+    """Maps each row to a point, so that a kernel can measure the distance between rows.
+
+    The coordinates are the ``used`` plain entries, less their ``centre`` and times their ``scale``. Their variances sum
+    to 1.
+    """
+
+    used: Integers  # (d,)
+    centre: Floats  # (d,)
+    scale: Floats  # (d,)
+    variance: Floats  # (d,)
+
+    @classmethod
+    def learn(cls, rows: TrainingRows, focus: float) -> Self:
+        """Each entry is scaled by (1 + F)^``focus``, for its F statistic, so entries that separate the classes count
+        for more.
+        """
+        entries = rows.coding.blanks_filled(rows.entries)
+        moments = ClassMoments.of(entries, rows)
+        used = np.sort(moments.most_relevant(_MOST_ENTRIES))
+        values, _, centre = centred(entries[:, used], rows.weight)
+        scale = (1 + moments.relevance[used]) ** focus
+        variance = ratio(rows.weight @ values**2, rows.weight.sum()) * scale**2
+        return cls(used, centre, ratio(scale, np.sqrt(variance.sum())), ratio(variance, variance.sum()))
+
+    def points(self, rows: CodedRows) -> Floats:
+        """(rows, d), with NaN in gaps."""
+        return (rows.coding.blanks_filled(rows.entries)[:, self.used] - self.centre) * self.scale
+
+
+def waves(points: Floats, frequencies: Floats) -> Floats:
+    """(rows, 2 M): random Fourier features (Rahimi and Recht, 2007) for the ``frequencies`` (d, M).
+
+    They are the cosines and sines of ω · z. With ω ~ Normal(0, I / ℓ²), the dot product of two points' features
+    estimates the Gaussian kernel exp(−|z − z′|² / 2ℓ²).
+    """
+    phase = points @ frequencies
+    return np.hstack([np.cos(phase), np.sin(phase)]) / np.sqrt(frequencies.shape[1])
+
+
+@saved("KernelView")
+@dataclass(frozen=True)
+class Kernel(View):
+    """A linear discriminant on random Fourier features, so that the boundaries between classes can be any smooth
+    curves.
+    """
+
+    share: ClassVar[float] = 1.5
+
+    metric: Embedding
+    slope: Floats  # (2 M, K)
+    intercept: Floats  # (K,)
+
+    @classmethod
+    def learn(cls, rows: TrainingRows) -> Self | None:
+        if not rows.coding.plain.any():
+            return None
+        metric = Embedding.learn(rows, _FOCUS)
+        moments = ClassMoments.of(_features(metric, _frequencies(metric), metric.points(rows)), rows)
+        slope = ridge_solve(moments.residual / np.sqrt(_RIDGE), moments.mean.T) * rows.weight.sum() / _RIDGE
+        intercept = -moments.centre @ slope - column_products(moments.mean.T, slope) / 2
+        return cls(metric, np.ascontiguousarray(slope), intercept)
+
+    @cached_property
+    def _frequencies(self) -> Floats:
+        return _frequencies(self.metric)
+
+    def _scores(self, points: Floats) -> Floats:
+        return _features(self.metric, self._frequencies, points) @ self.slope + self.intercept
+
+    def log_density(self, rows: CodedRows) -> Floats:
+        """A row that is all gaps must give no evidence. So the score of such a row is subtracted, in proportion to the
+        share of the variance that each row's gaps hide.
+        """
+        points = self.metric.points(rows)
+        missing = np.where(np.isnan(points).all(axis=1), 1.0, np.isnan(points) @ self.metric.variance)
+        of_nothing = self._scores(np.full((1, points.shape[1]), np.nan))
+        return (self._scores(points) - missing[:, None] * of_nothing).T
+
+    def terms(self, rows: CodedRows, first: Integers, second: Integers) -> Floats:
+        """Integrated gradients from the centre: the change in each feature is split among the entries in proportion to
+        their parts in its phase.
+        """
+        points = self.metric.points(rows)
+        z, damping = np.nan_to_num(points), _damping(self.metric, self._frequencies, points)
+        of_cosine, of_sine = np.split(self.slope.T[first] - self.slope.T[second], 2, axis=1)
+        half = z @ self._frequencies / 2
+        mean_slope = (of_sine * np.cos(half) - of_cosine * np.sin(half)) * np.sinc(half / np.pi) * damping
+        return among_entries(z * (mean_slope @ self._frequencies.T) / np.sqrt(_FREQUENCIES), self.metric.used, rows)
+
+
+def _frequencies(metric: Embedding) -> Floats:
+    """(d, M). They need not be saved, because NumPy never changes the stream of ``RandomState``."""
+    normal = np.random.RandomState(0).standard_normal((len(metric.used), _FREQUENCIES))
+    return normal / np.resize(_LENGTH_SCALES, _FREQUENCIES)
+
+
+def _damping(metric: Embedding, frequencies: Floats, points: Floats) -> Floats:
+    """(rows, M): a feature's expectation over independent normal gaps, divided by its value with the gaps at zero."""
+    return np.exp(-(np.isnan(points) * metric.variance) @ frequencies**2 / 2)
+
+
+def _features(metric: Embedding, frequencies: Floats, points: Floats) -> Floats:
+    features = waves(np.nan_to_num(points), frequencies)
+    return features * np.tile(_damping(metric, frequencies, points), 2) if np.isnan(points).any() else features

@@ -1,4 +1,8 @@
-"""What every view provides, and the rows that it learns from. D counts the entries of a coded row."""
+"""What every view provides, and the rows that it learns from.
+
+A view reads a table as a matrix of *entries*, which the ``Coding`` makes from the columns. D is their number, and K
+that of the classes.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -13,7 +17,7 @@ from bayesnb.core.arrays import Floats, Integers, Mask, column_products, ratio
 
 @dataclass(frozen=True)
 class CodedRows:
-    """``entries`` (rows, D) as the ``coding`` gives them."""
+    """Rows as a matrix of ``entries`` (rows, D), with the ``coding`` that made it."""
 
     coding: Coding
     entries: Floats
@@ -21,7 +25,10 @@ class CodedRows:
 
 @dataclass(frozen=True)
 class TrainingRows(CodedRows):
-    """With each row's class and weight. A view of a ``fold`` scores a few rows once, and so may be rougher."""
+    """Coded rows, with each one's class code and weight, and the number of ``classes``.
+
+    ``fold`` is true while a fold is left out. Such a view scores only a few rows, so it may be fitted more roughly.
+    """
 
     codes: Integers
     weight: Floats
@@ -33,20 +40,24 @@ class TrainingRows(CodedRows):
 
     @cached_property
     def membership(self) -> Floats:
-        """(K, rows): each row's weight, in its own class."""
+        """(K, rows): each row's weight in its own class, and zero in the others."""
         return (np.arange(self.classes)[:, None] == self.codes) * self.weight
 
 
 class View(ABC):
-    """A cheap model of how each class's rows look. It keeps nothing that rests on a single row."""
+    """A model of the rows of each class that is quick to fit.
 
-    # Of the evidence, before any row is seen. A block of the stated model has 1. Chosen on the suite of real tables.
+    It is saved in model files, so none of its parameters may be computed from a single row.
+    """
+
+    # The view's relative weight in the prior, where a block of the stated model has 1. The values were chosen for the
+    # log loss on the suite of real tables.
     share: ClassVar[float] = 1.0
 
     @classmethod
     @abstractmethod
     def learn(cls, rows: TrainingRows) -> Self | None:
-        """``None`` if the table has nothing for this view."""
+        """Fit the view, or return ``None`` if the table has no column that it can use."""
 
     @abstractmethod
     def log_density(self, rows: CodedRows) -> Floats:
@@ -54,13 +65,14 @@ class View(ABC):
 
     @abstractmethod
     def terms(self, rows: CodedRows, first: Integers, second: Integers) -> Floats:
-        """(rows, D): each entry's part in the log density of a row's ``first`` class less that of its ``second``.
-
-        They may leave a remainder, which ``evidence`` shares out.
+        """(rows, D): each entry's contribution to log p(x | ``first``) − log p(x | ``second``), for a pair of classes
+        given for each row. They need not add up to it exactly.
         """
 
     def evidence(self, rows: CodedRows, first: Integers, second: Integers) -> Floats:
-        """The ``terms``, made to add up. A gap has none, and the others take the remainder by their sizes."""
+        """The ``terms``, made to add up exactly: the remainder is shared among the observed entries in proportion to
+        the sizes of their terms.
+        """
         observed = ~np.isnan(rows.entries)
         terms = np.where(observed, self.terms(rows, first, second), 0.0)
         density, each = self.log_density(rows), np.arange(len(first))
@@ -71,10 +83,10 @@ class View(ABC):
 
 @dataclass(frozen=True)
 class ClassMoments:
-    """Of some entries, measured from their overall ``centre``.
+    """The means of some entries in each class, measured from their overall mean, the ``centre``.
 
-    Each class's ``mean`` is drawn to the centre by a row's worth. With R the ``residual``, Rᵀ R is the scatter within
-    the classes, in which each entry's part is scaled up for its gaps.
+    Each ``mean`` is shrunk as if its class had one more row at the centre. With R the ``residual``, Rᵀ R is the scatter
+    within the classes, scaled up for each entry to make up for its gaps.
     """
 
     centre: Floats  # (d,)
@@ -95,16 +107,20 @@ class ClassMoments:
 
     @property
     def relevance(self) -> Floats:
-        """(d,): Fisher's F, which is about 1 for an entry that does not tell the classes apart."""
+        """(d,): the F statistic of a one-way analysis of variance. It is about 1 for an entry that is unrelated to the
+        class.
+        """
         return np.sum(self.count * self.mean**2, axis=0) / self.variance / (len(self.mean) - 1)
 
     def most_relevant(self, most: int) -> Integers:
-        """Rounded, so that the last digits do not decide between the two indicators of a flag."""
+        """The positions of the entries with the largest F. It is rounded, so that ties, as between the two indicators
+        of a flag, are not broken by rounding error.
+        """
         return np.argsort(-self.relevance.astype(np.float32), kind="stable")[:most]
 
 
 def centred(entries: Floats, weight: Floats) -> tuple[Floats, Mask, Floats]:
-    """The entries less their weighted means, with zero in gaps; which of them are observed; and those means."""
+    """Return the entries less their weighted means, with zero in gaps; a mask of the observed ones; and the means."""
     observed = ~np.isnan(entries)
     filled = np.where(observed, entries, 0.0)
     centre = ratio(weight @ filled, weight @ observed)
@@ -112,7 +128,7 @@ def centred(entries: Floats, weight: Floats) -> tuple[Floats, Mask, Floats]:
 
 
 def among_entries(terms: Floats, used: Integers, rows: CodedRows) -> Floats:
-    """(rows, D), from the terms of the ``used`` entries."""
+    """(rows, D): the ``terms`` in the columns of the ``used`` entries, and zero in the others."""
     found = np.zeros(rows.entries.shape)
     found[:, used] = terms
     return found

@@ -1,13 +1,13 @@
-"""Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), for rules among columns of any kind.
+"""A view of extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), for interactions among columns of any kind.
 
 A forest estimates p(k | x), so its evidence is log p(k | x) − log p(k). scikit-learn grows the trees, and they are kept
-as arrays. A threshold is drawn at random between two rows' values, and so is no row's own.
+as arrays. Each threshold is drawn at random between two rows' values, so it discloses neither.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,38 +19,29 @@ from bayesnb.bayesian.pooling.views.interface import ClassMoments, CodedRows, Tr
 from bayesnb.core.arrays import Floats, Integers, Mask, spans, totals
 from bayesnb.core.records import saved
 
-ROWS_IN_LEAF = 3  # At least. Fewer would overfit, and would say too much about one row.
-_TREES, _TREES_OF_FOLD = 100, 30  # A fold's are fewer, since there are ten folds.
-_MOST_LEAVES = 256  # Which bounds a file's size and a row's cost, however many the training rows.
-_MOST_VALUES = 4_096  # In a tree: leaves times classes.
-_FEWEST_LEAVES = 16  # With fewer, among so many classes, trees would take most of a fit's time and say little.
-_MOST_ENTRIES = 100  # Every one is tried at every split, which suits rules better than a random few do.
-_SMOOTHING = 0.05  # The share of p(k) in p(k | x), since a pure leaf does not rule the other classes out.
-_PATHS = 1 << 19  # Followed at a time.
-
-
-class _Step(NamedTuple):
-    """Paths that go one level down. ``row`` is that of each path."""
-
-    row: Integers
-    node: Integers
-    child: Integers
-    blind: Mask  # Whether the node's entry is a gap.
+ROWS_IN_LEAF = 3  # Smaller leaves would overfit, and would disclose too much of one row.
+_TREES, _TREES_OF_FOLD = 100, 30  # Each fold grows fewer, to save time.
+_MOST_LEAVES = 256  # This bounds a file's size and the cost of predicting a row, however many the training rows.
+_MOST_VALUES = 4_096  # A bound on leaves times classes in one tree, for the same reason.
+_FEWEST_LEAVES = 16  # If the classes are so many that fewer are allowed, trees would be slow and of little use.
+_MOST_ENTRIES = 100  # Every entry is tried at every split, which finds rules better than a random subset does.
+_SMOOTHING = 0.05  # The weight of p(k) in p(k | x), so that a pure leaf does not rule the other classes out.
+_PATHS = 1 << 19  # So many paths from root to leaf are followed at a time, to bound memory.
 
 
 @saved("TreesView")
 @dataclass(frozen=True)
 class Trees(View):
-    """The nodes of all the trees, in one list."""
+    """A forest, with the nodes of all its trees in one list."""
 
-    share: ClassVar[float] = 3.0  # Its log odds are modest beside the other views', and need more weight.
+    share: ClassVar[float] = 3.0  # Its log odds are smaller than the other views', and so need more weight.
 
     used: Integers  # (d,)
     roots: Integers  # (trees,)
-    entry: Integers  # (nodes,): among the used ones; negative in a leaf.
+    entry: Integers  # (nodes,): which of the used entries it splits on; negative in a leaf.
     threshold: NDArray[np.float32]  # (nodes,)
     children: Integers  # (nodes, 2): for an entry up to the threshold, and above it.
-    weight: NDArray[np.float32]  # (nodes, K): of the training rows in each class.
+    weight: NDArray[np.float32]  # (nodes, K): the weight of its training rows in each class.
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Self | None:
@@ -91,40 +82,44 @@ class Trees(View):
 
     @cached_property
     def _changes(self) -> Floats:
-        """(nodes, K): from p(k) at the roots."""
+        """(nodes, K): the difference between each node's class shares and those of all the rows."""
         return self._shares - self._shares[0]
 
     @cached_property
-    def _right_if_blind(self) -> Mask:
-        """(nodes,): each node sends all its gaps one way, drawn in proportion to its training rows."""
+    def _sends_gaps_right(self) -> Mask:
+        """(nodes,): each node sends all gaps to one child, drawn with probability proportional to its training rows."""
         total = self.weight.sum(axis=1)
         return np.random.RandomState(0).random_sample(len(total)) * total < total[self.children[:, 1]]
 
-    def _descent(self, x: Floats) -> Iterator[_Step]:
+    def _descent(self, x: Floats) -> Iterator[tuple[Integers, Integers, Integers, Mask]]:
+        """Follow every row down every tree, one level at a time.
+
+        For the paths that have not ended, yield the row, the node, the next node, and whether the split was on a gap.
+        """
         row = np.repeat(np.arange(len(x)), len(self.roots))
         node = np.tile(self.roots, len(x))
         cells, children = x.ravel(), self.children.ravel().astype(np.intp)  # Flat arrays are the quickest to index.
         while (splits := self.entry[node] >= 0).any():
             row, node = row[splits], node[splits]
             value = cells[row * x.shape[1] + self.entry[node]]
-            blind, right = np.isnan(value), value > self.threshold[node]
-            right[blind] = self._right_if_blind[node[blind]]
+            at_gap, right = np.isnan(value), value > self.threshold[node]
+            right[at_gap] = self._sends_gaps_right[node[at_gap]]
             child = children[2 * node + right]
-            yield _Step(row, node, child, blind)
+            yield row, node, child, at_gap
             node = child
 
     def _gain(self, x: Floats) -> Floats:
-        """(rows, K): p(k | x) − p(k), as the sum of what each split on a row's paths changed.
+        """(rows, K): p(k | x) − p(k), as the sum of the changes in class shares at the splits on a row's paths.
 
-        A split on a gap changes nothing on average, so it is left out. That marginalises the gap over the forest. The
-        other changes cancel along each stretch of a path, but for the nodes at its two ends.
+        A split on a gap changes nothing in expectation, so it is left out, which marginalises the gap. The sum over a
+        whole path telescopes, so only its leaf and its splits on gaps need to be visited.
         """
         rows, nodes, signs = [], [], []
-        for row, node, child, blind in self._descent(x):
+        for row, node, child, at_gap in self._descent(x):
             ends = self.entry[child] < 0
-            rows += [row[ends], row[blind], row[blind]]
-            nodes += [child[ends], node[blind], child[blind]]
-            signs += [np.ones(ends.sum()), np.ones(blind.sum()), -np.ones(blind.sum())]
+            rows += [row[ends], row[at_gap], row[at_gap]]
+            nodes += [child[ends], node[at_gap], child[at_gap]]
+            signs += [np.ones(ends.sum()), np.ones(at_gap.sum()), -np.ones(at_gap.sum())]
         if not rows:
             return np.zeros((len(x), self.weight.shape[1]))
         cells = np.concatenate(rows), np.concatenate(nodes)
@@ -144,12 +139,12 @@ class Trees(View):
         return np.log((1 - _SMOOTHING) * odds + _SMOOTHING).T
 
     def terms(self, rows: CodedRows, first: Integers, second: Integers) -> Floats:
-        """What each split changed in the two classes' log odds, over the splits on each entry (Saabas, 2014)."""
+        """The change in the two classes' log odds at each split, added up for each entry (Saabas, 2014)."""
         x = self._read(rows)
         log_shares = np.log((1 - _SMOOTHING) * self._shares + _SMOOTHING * self._shares[0] + 1e-300)
         terms = np.zeros(x.size)
-        for row, node, child, blind in self._descent(x):
+        for row, node, child, at_gap in self._descent(x):
             a, b = first[row], second[row]
             change = log_shares[child, a] - log_shares[node, a] - log_shares[child, b] + log_shares[node, b]
-            terms += totals(row * x.shape[1] + self.entry[node], change * ~blind, x.size)
+            terms += totals(row * x.shape[1] + self.entry[node], change * ~at_gap, x.size)
         return among_entries(terms.reshape(x.shape) / len(self.roots), self.used, rows)

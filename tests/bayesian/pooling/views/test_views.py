@@ -11,8 +11,8 @@ from sklearn.gaussian_process.kernels import RBF
 
 from bayesnb.bayesian.pooling.views import SEMI_SUPERVISED, VIEWS
 from bayesnb.bayesian.pooling.views.coding import Coding, values_of
+from bayesnb.bayesian.pooling.views.discriminants import waves
 from bayesnb.bayesian.pooling.views.interface import CodedRows, TrainingRows
-from bayesnb.bayesian.pooling.views.metric import waves
 from bayesnb.bayesian.pooling.views.trees import ROWS_IN_LEAF
 from bayesnb.core.table import Table
 
