@@ -48,9 +48,8 @@ def of_rows(table: Table, names: Sequence[Name]) -> Hashes:
         cells = table.cells(names)
         running = np.cumsum(mixed(_of_numbers(cells.data) ^ salt[cells.indices]) * (cells.data != 0))
         return np.diff(np.append(np.uint64(0), running)[cells.indptr])
-    kinds = dict(zip(table.names, table.data.dtypes, strict=True)) if isinstance(table.data, pd.DataFrame) else None
-    plain = np.array([kinds is None or name not in kinds or kinds[name].kind in "biuf" for name in names], dtype=bool)
-    if plain.any():
+    plain = np.array([table.is_matrix or table.series(name).dtype.kind in "biuf" for name in names], dtype=bool)
+    if plain.any():  # Numbers are hashed together, a few rows at a time, which stay in the processor's cache.
         numbers = table.numbers([name for name, is_plain in zip(names, plain, strict=True) if is_plain])
         for span in spans(len(table), (1 << 15) // numbers.shape[1]):
             total[span] = mixed(_of_numbers(numbers[span]) ^ salt[plain]).sum(axis=1)

@@ -16,10 +16,10 @@ from bayesnb.columns.codes import unordered
 from bayesnb.core.arrays import Floats, Integers, Mask, ratio
 from bayesnb.core.hashing import Hashes
 from bayesnb.core.labels import Labels
+from bayesnb.core.table import Name
 from bayesnb.core.threads import in_parallel
 from bayesnb.families import FAMILIES
 from bayesnb.model.fitted import FittedModel
-from bayesnb.model.layout import Layout
 from bayesnb.model.sample import NO_GROUP, Sample
 
 WORTH_A_THREAD = 100_000  # Entries for each thread. With fewer, threads mostly wait for Python's global lock.
@@ -43,7 +43,10 @@ class HeldOutEvidence:
 
     @classmethod
     def of(cls, model: FittedModel, sample: Sample) -> "HeldOutEvidence":
-        return cls(model, FoldedRows.of(sample, layout_in_use(model), model.classes, model.summary.counts))
+        return cls(
+            model,
+            FoldedRows.of(sample, model.layout.schema, columns_in_use(model), model.classes, model.summary.counts),
+        )
 
     @cached_property
     def of_blocks(self) -> dict[str, Floats]:
@@ -100,7 +103,7 @@ class HeldOutEvidence:
         return TrainingRows(coding, entries, folded.codes, folded.weight, len(classes))
 
     def views(self, held: Mask | None = None) -> dict[str, View]:
-        """Fit the views, without the ``held`` rows if any are given, and without the unlabelled rows of their groups."""
+        """Fit the views. If some rows are ``held`` out, leave out those and the unlabelled rows of their groups."""
         known = np.ones(len(self.rows.codes), dtype=bool) if held is None else ~held
         rows = replace(self.rows.take(known), fold=held is not None)
         views = {name: kind.learn(rows) for name, kind in VIEWS.items()}
@@ -137,13 +140,13 @@ class HeldOutEvidence:
 
     def _with_others(self, columns: Columns) -> Columns:
         assert self._others
-        more = read_by_views(self._others.table, layout_in_use(self.model))
+        more = read_by_views(self._others.table, self.model.layout.schema, list(columns))
         return {name: np.append(values, more[name]) for name, values in columns.items()}
 
 
-def layout_in_use(model: FittedModel) -> Layout:
-    """The layout without the columns that the fit left out, which new rows need not have."""
-    return replace(model.layout, blocks=model.fit.families)
+def columns_in_use(model: FittedModel) -> list[Name]:
+    """The columns that the fit did not leave out. New rows need not have the others."""
+    return [name for _, columns in model.fit.families for name in columns]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ also repeat by chance, and new rows will repeat them too. Those are independent,
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.bayesian.pooling.views.coding import values_of
+from bayesnb.columns.schema import Schema
 from bayesnb.core import hashing
 from bayesnb.core.arrays import Floats, Integers, Mask, ratio, totals
 from bayesnb.core.errors import silenced, warn
@@ -57,13 +58,16 @@ class FoldedRows:
     has_copies: bool
 
     @classmethod
-    def of(cls, reservoir: Sample, layout: Layout, classes: NDArray[Any], counts: Floats) -> "FoldedRows":
-        """``counts`` is the total weight of each of the ``classes`` in training."""
+    def of(
+        cls, reservoir: Sample, schema: Schema, names: list[Name], classes: NDArray[Any], counts: Floats
+    ) -> "FoldedRows":
+        """Fold the columns with these ``names``. ``counts`` is the total weight of each of the ``classes`` in
+        training."""
         sample = reservoir.thinned()
         codes = positions(sample.label, classes)
-        weight, columns = sample.representative_weight(codes, counts), read_by_views(sample.table, layout)
-        reads_all, columns = len(columns) == len(used_columns(layout)), _without_duplicates(columns)
-        cells = hashing.of_rows(sample.table, used_columns(layout))
+        weight, columns = sample.representative_weight(codes, counts), read_by_views(sample.table, schema, names)
+        reads_all, columns = len(columns) == len(names), _without_duplicates(columns)
+        cells = hashing.of_rows(sample.table, names)
 
         # A weight is a count if all are whole, or if no row is listed twice, as in a table of counts. Otherwise the
         # weights say how much each row matters, and the rows themselves are counted.
@@ -139,21 +143,20 @@ class FoldedRows:
 def repeats(layout: Layout, table: Table, labels: Labels) -> Integers | None:
     """A number for each row, which identical rows share; or ``None`` if rows repeat only by chance, or not at all."""
     present = set(table.names)  # New rows need not have the columns that a fit left out.
-    blocks = ((family, tuple(name for name in columns if name in present)) for family, columns in layout.blocks)
-    layout = replace(layout, blocks=tuple(blocks))
-    names = used_columns(layout)
+    names = [name for name in used_columns(layout) if name in present]
     with silenced():
-        rows = FoldedRows.of(Sample.of(table, labels, names), layout, labels.classes, labels.counts)
+        rows = FoldedRows.of(Sample.of(table, labels, names), layout.schema, names, labels.classes, labels.counts)
     return pd.factorize(hashing.of_rows(table, names))[0] if rows.has_copies else None
 
 
-def read_by_views(table: Table, layout: Layout) -> Columns:
-    """The columns in order of name, but for texts and those of a sparse matrix. Categories are objects, and all others
-    are floats."""
+def read_by_views(table: Table, schema: Schema, names: list[Name]) -> Columns:
+    """The columns that the views read, sorted by name: all those named, except texts and the columns of a sparse
+    matrix. Categories are arrays of objects, and all others of floats.
+    """
     if table.container == "sparse":
         return {}
-    names = [name for name in sorted(used_columns(layout), key=str) if layout.schema.kind(name) != "text"]
-    return values_of(table, names, {name for name in names if layout.schema.kind(name) != "category"})
+    names = [name for name in sorted(names, key=str) if schema.kind(name) != "text"]
+    return values_of(table, names, {name for name in names if schema.kind(name) != "category"})
 
 
 def _without_duplicates(columns: Columns) -> Columns:

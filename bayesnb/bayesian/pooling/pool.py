@@ -14,7 +14,7 @@ from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.bayesian.pooling.error import ErrorProcess, contrast_variance, saturated
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.interface import CodedRows, View
-from bayesnb.core.arrays import Floats, Integers, spans
+from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.records import saved
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cached_property
@@ -78,8 +78,8 @@ class Pool(BasePool):
 
     def add_error(self, log_odds: Floats, scores: "PooledScores") -> None:
         error = self.error_scale * self.error.draws(scores.coded, log_odds.shape[2])
-        for span in spans(log_odds.shape[2], error.shape[2]):  # If the error has fewer draws, they are repeated.
-            log_odds[-len(error) :, :, span] += error[..., : span.stop - span.start]
+        # If the error has fewer draws than the weights, they are repeated.
+        log_odds[-len(error) :] += error.take(range(log_odds.shape[2]), axis=2, mode="wrap")
         for block, unread in enumerate(self.unread):
             if unread:
                 deviations = scores.deviations(block)

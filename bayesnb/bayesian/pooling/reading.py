@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from bayesnb.bayesian.diagnosis import Diagnosis, worst_first
-from bayesnb.bayesian.pooling.evidence import HeldOutEvidence, layout_in_use
+from bayesnb.bayesian.pooling.evidence import HeldOutEvidence, columns_in_use
 from bayesnb.bayesian.pooling.pool import BasePool
 from bayesnb.bayesian.pooling.stated import block_names
 from bayesnb.bayesian.pooling.weights import diagnosed
@@ -20,7 +20,7 @@ from bayesnb.core.table import Table
 from bayesnb.core.threads import single_threaded_blas
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.predictor import Predictor
-from bayesnb.model.sample import Sample, group_hashes, keys_of, used_columns
+from bayesnb.model.sample import Sample, group_hashes, keys_of
 
 
 def weights_table(model: FittedModel) -> pd.DataFrame:
@@ -61,7 +61,7 @@ def held_out(model: FittedModel, table: Table, labels: Labels, groups: Any = Non
     never saw it, and one row in so many hardly changes the stated model. But both may have seen its group. Then it is
     scored by the views fitted without that group, less the stated model's mean optimism about the group's sampled rows.
     """
-    names, pool = used_columns(layout_in_use(model)), model.pool_in_use
+    names, pool = columns_in_use(model), model.pool_in_use
     with silenced(), single_threaded_blas():
         evidence = HeldOutEvidence.of(model, Sample.of(table, labels, names, groups))
         folded, once = evidence.folded, evidence.folded.distinct

@@ -225,6 +225,21 @@ class Embedding:
         """(rows, d), with NaN in gaps."""
         return (rows.coding.blanks_filled(rows.entries)[:, self.used] - self.centre) * self.scale
 
+    @cached_property
+    def frequencies(self) -> Floats:
+        """(d, M): the ω of ``Kernel``. They need not be saved: NumPy never changes the stream of ``RandomState``."""
+        normal = np.random.RandomState(0).standard_normal((len(self.used), _FREQUENCIES))
+        return normal / np.resize(_LENGTH_SCALES, _FREQUENCIES)
+
+    def damping(self, points: Floats) -> Floats:
+        """(rows, M): a feature's expectation over independent normal gaps, over its value with the gaps at zero."""
+        return np.exp(-(np.isnan(points) * self.variance) @ self.frequencies**2 / 2)
+
+    def features(self, points: Floats) -> Floats:
+        """(rows, 2 M): the expected random features of the points."""
+        features = waves(np.nan_to_num(points), self.frequencies)
+        return features * np.tile(self.damping(points), 2) if np.isnan(points).any() else features
+
 
 def waves(points: Floats, frequencies: Floats) -> Floats:
     """(rows, 2 M): random Fourier features (Rahimi and Recht, 2007) for the ``frequencies`` (d, M).
@@ -254,17 +269,10 @@ class Kernel(View):
         if not rows.coding.plain.any():
             return None
         metric = Embedding.learn(rows, _FOCUS)
-        moments = ClassMoments.of(_features(metric, _frequencies(metric), metric.points(rows)), rows)
+        moments = ClassMoments.of(metric.features(metric.points(rows)), rows)
         slope = ridge_solve(moments.residual / np.sqrt(_RIDGE), moments.mean.T) * rows.weight.sum() / _RIDGE
         intercept = -moments.centre @ slope - column_products(moments.mean.T, slope) / 2
         return cls(metric, np.ascontiguousarray(slope), intercept)
-
-    @cached_property
-    def _frequencies(self) -> Floats:
-        return _frequencies(self.metric)
-
-    def _scores(self, points: Floats) -> Floats:
-        return _features(self.metric, self._frequencies, points) @ self.slope + self.intercept
 
     def log_density(self, rows: CodedRows) -> Floats:
         """A row that is all gaps must give no evidence. So the score of such a row is subtracted, in proportion to the
@@ -272,32 +280,19 @@ class Kernel(View):
         """
         points = self.metric.points(rows)
         missing = np.where(np.isnan(points).all(axis=1), 1.0, np.isnan(points) @ self.metric.variance)
-        of_nothing = self._scores(np.full((1, points.shape[1]), np.nan))
-        return (self._scores(points) - missing[:, None] * of_nothing).T
+        features = self.metric.features(points)
+        of_nothing = self.metric.features(np.full((1, points.shape[1]), np.nan)) @ self.slope + self.intercept
+        return (features @ self.slope + self.intercept - missing[:, None] * of_nothing).T
 
     def terms(self, rows: CodedRows, first: Integers, second: Integers) -> Floats:
         """Integrated gradients from the centre: the change in each feature is split among the entries in proportion to
         their parts in its phase.
         """
         points = self.metric.points(rows)
-        z, damping = np.nan_to_num(points), _damping(self.metric, self._frequencies, points)
+        z, damping = np.nan_to_num(points), self.metric.damping(points)
         of_cosine, of_sine = np.split(self.slope.T[first] - self.slope.T[second], 2, axis=1)
-        half = z @ self._frequencies / 2
+        half = z @ self.metric.frequencies / 2
         mean_slope = (of_sine * np.cos(half) - of_cosine * np.sin(half)) * np.sinc(half / np.pi) * damping
-        return among_entries(z * (mean_slope @ self._frequencies.T) / np.sqrt(_FREQUENCIES), self.metric.used, rows)
-
-
-def _frequencies(metric: Embedding) -> Floats:
-    """(d, M). They need not be saved, because NumPy never changes the stream of ``RandomState``."""
-    normal = np.random.RandomState(0).standard_normal((len(metric.used), _FREQUENCIES))
-    return normal / np.resize(_LENGTH_SCALES, _FREQUENCIES)
-
-
-def _damping(metric: Embedding, frequencies: Floats, points: Floats) -> Floats:
-    """(rows, M): a feature's expectation over independent normal gaps, divided by its value with the gaps at zero."""
-    return np.exp(-(np.isnan(points) * metric.variance) @ frequencies**2 / 2)
-
-
-def _features(metric: Embedding, frequencies: Floats, points: Floats) -> Floats:
-    features = waves(np.nan_to_num(points), frequencies)
-    return features * np.tile(_damping(metric, frequencies, points), 2) if np.isnan(points).any() else features
+        return among_entries(
+            z * (mean_slope @ self.metric.frequencies.T) / np.sqrt(_FREQUENCIES), self.metric.used, rows
+        )
