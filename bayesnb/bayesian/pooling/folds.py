@@ -66,14 +66,14 @@ class FoldedRows:
         sample = reservoir.thinned()
         codes = positions(sample.label, classes)
         weight, columns = sample.representative_weight(codes, counts), read_by_views(sample.table, schema, names)
-        reads_all, columns = len(columns) == len(names), _without_duplicates(columns)
-        cells = hashing.of_rows(sample.table, names)
+        reads_all, columns = 0 < len(columns) == len(names), _without_duplicates(columns)
+        cells, share = hashing.of_rows(sample.table, names), round(sample.weight.sum() / counts.sum(), 9)
 
         # A weight is a count if all are whole, or if no row is listed twice, as in a table of counts. Otherwise the
         # weights say how much each row matters, and the rows themselves are counted.
         are_counts = np.allclose(sample.weight, sample.weight.round(), rtol=0) or sample.copies.max() == 1
         occurrences = np.maximum(sample.weight if are_counts else sample.copies, 1)
-        has_copies = _are_copies(columns, cells, codes, occurrences, reads_all)
+        has_copies = _are_copies(columns, cells, codes, occurrences, reads_all, share)
         if has_copies and (copied := 1 - np.average(1 / sample.copies, weights=weight)) > _WORTH_A_WARNING:
             warn(
                 f"{copied:.0%} of the rows repeat another row exactly, more than chance seems to explain. They are "
@@ -81,6 +81,7 @@ class FoldedRows:
                 "oversampling, fit on the original rows, and set class_prior if the classes should be balanced."
             )
 
+        # A row is split into one piece for each independent observation, or into fewer if there are too many in all.
         independent = np.ones(len(codes)) if has_copies else np.maximum(occurrences * weight / sample.weight, 1)
         pieces = np.maximum(independent * min(1, MOST_ROWS / independent.sum()) + 1e-9, 1).astype(int)
         row = np.repeat(np.arange(len(codes)), pieces)
@@ -100,7 +101,7 @@ class FoldedRows:
             key=sample.key[row],
             group=group,
             unit=pd.factorize(unit)[0],
-            share=float(np.round(sample.weight.sum() / counts.sum(), 9)),
+            share=share,
             has_copies=has_copies,
         )
 
@@ -167,7 +168,9 @@ def _without_duplicates(columns: Columns) -> Columns:
     return {name: columns[name] for name in first.values()}
 
 
-def _are_copies(columns: Columns, cells: Hashes, codes: Integers, occurrences: Floats, reads_all: bool) -> bool:
+def _are_copies(
+    columns: Columns, cells: Hashes, codes: Integers, occurrences: Floats, reads_all: bool, share: float
+) -> bool:
     """Whether identical rows are copies, and not chance repeats. ``cells`` is a hash of each row without its label.
 
     Unless the views read all the columns, the table has texts or sparse counts, which seldom agree by chance. A row
@@ -177,12 +180,13 @@ def _are_copies(columns: Columns, cells: Hashes, codes: Integers, occurrences: F
     ranks = [pd.factorize(column[first], sort=True) for column in columns.values()]
     is_empty = np.all([rank <= 0 for rank, _ in ranks], axis=0) if reads_all else cells[first] == 0
     chance = reads_all * np.prod([_chance_of_agreeing(*each) for each in ranks])
-    allowed = _BEYOND_CHANCE * chance * len(first) ** 2 / 2  # Each pair of rows may agree, and the count is Poisson.
+    filled = chance * len(first) / share  # The table has more distinct rows than its sample.
+    allowed = _BEYOND_CHANCE * filled * len(first) / 2  # Any pair of rows may agree, and the count is about Poisson.
     is_mixed = _kinds_within(cells, codes)[first][totals(which, occurrences) > 1] > 1
     return bool(
         (occurrences - 1) @ ~is_empty[which] > allowed + np.sqrt(allowed)
         and chance < 1 / _FEW_COMBINATIONS
-        and chance * len(first) < _FILLED_SHARE
+        and filled < _FILLED_SHARE
         and is_mixed.mean() <= _MIXED_SHARE
     )
 

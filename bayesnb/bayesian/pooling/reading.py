@@ -55,11 +55,11 @@ def with_weights(posterior: Any, model: FittedModel) -> Any:
 def held_out(model: FittedModel, table: Table, labels: Labels, groups: Any = None) -> Floats:
     """(rows, K): the log probabilities of the model's own training rows, each from fits without its fold.
 
-    With the same ``groups``, the folds are those of the fit. The weights are not learned again.
+    The weights are not learned again.
 
-    In a long table most rows are outside the sample. The model's own prediction serves for such a row, since the views
-    never saw it, and one row in so many hardly changes the stated model. But both may have seen its group. Then it is
-    scored by the views fitted without that group, less the stated model's mean optimism about the group's sampled rows.
+    In a long table most rows are outside the sample. Such a row is scored by views fitted on the sample, and by the
+    stated model as it is, which one row among so many hardly changes. But if the sample holds rows of its group, the
+    views are fitted without that group, and the stated model's mean optimism about those rows is subtracted.
     """
     names, pool = columns_in_use(model), model.pool_in_use
     with silenced(), single_threaded_blas():
@@ -70,7 +70,7 @@ def held_out(model: FittedModel, table: Table, labels: Labels, groups: Any = Non
         found, left = of_sample[once[position]], position < 0
         group = group_hashes(groups, len(table))
         for held in folded.folds if left.any() and folded.group.any() else ():
-            predictor = _without(held, pool, evidence) if isinstance(pool, BasePool) else model.predictor()
+            predictor = _refitted(evidence, held)
             optimism = _log_probability(predictor, folded.table.take(held)) - of_sample[held]
             of_groups = pd.DataFrame(np.nan_to_num(optimism)).groupby(folded.group[held]).mean()
             rows = left & np.isin(group, folded.group[held])
@@ -78,12 +78,14 @@ def held_out(model: FittedModel, table: Table, labels: Labels, groups: Any = Non
             found[rows] = log_softmax(corrected, axis=1)
             left &= ~rows
         if left.any():
-            found[left] = _log_probability(model.predictor(), table.take(left))
+            found[left] = _log_probability(_refitted(evidence, None), table.take(left))
     return found
 
 
-def _without(held: Mask, pool: BasePool, evidence: HeldOutEvidence) -> Predictor:
-    """The pool's predictor, with its views fitted again without the ``held`` rows."""
+def _refitted(evidence: HeldOutEvidence, held: Mask | None) -> Predictor:
+    """The model's predictor, with the views of its pool fitted again on the sample, less any ``held`` rows."""
+    if not isinstance(pool := evidence.model.pool_in_use, BasePool):
+        return evidence.model.predictor()
     views, blocks = evidence.views(held), len(pool.bounds)
     kept = [v for v, name in enumerate(pool.names) if v < blocks or name in views]
     of_fold = replace(

@@ -1,5 +1,7 @@
 """Which rows are held out together, and what more rows do to a pool."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -129,6 +131,22 @@ def test_rows_beyond_the_sample_are_held_out_with_their_groups(quick, monkeypatc
     leaky = fitted(quick().fit(X, y))  # Its weights favour the views that recognise a group.
     assert np.mean(held_out(leaky, leaky.table(X), Labels.of(y)).argmax(axis=1) == y) > 0.75
     assert np.mean(held_out(leaky, leaky.table(X), Labels.of(y), groups).argmax(axis=1) == y) < 0.62
+
+
+def test_rows_beyond_the_sample_are_held_out_though_rounding_changes_the_sample(quick, monkeypatch):
+    monkeypatch.setattr("bayesnb.model.sample.MOST_ROWS", 200)
+    X, y = np.random.default_rng(0).normal(size=(400, 10)), np.arange(400) % 2
+    model = fitted(quick().fit(X, y))
+    only_trees = model.pool.weights * np.equal(model.pool.names, "trees")[:, None]  # They recognise their own rows.
+    model = replace(model, pool=replace(model.pool, weights=10 * only_trees))
+    assert np.mean(held_out(model, model.table(X.round(6)), Labels.of(y)).argmax(axis=1) == y) < 0.57
+
+
+@pytest.mark.filterwarnings("error::bayesnb.DataWarning")
+def test_a_small_sample_of_a_long_table_of_categories_is_not_taken_for_copies(quick, monkeypatch):
+    monkeypatch.setattr("bayesnb.model.sample.MOST_ROWS", 100)
+    X = np.random.default_rng(0).integers(5, size=(5000, 4))
+    assert not evidence_of(quick(evidence="model", family="categorical").fit(X, X[:, 0] > 1)).folded.has_copies
 
 
 def test_the_joint_predictive_is_not_called_pooled(quick):
