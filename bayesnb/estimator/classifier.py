@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import logsumexp
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
@@ -22,7 +23,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesnb.columns.codes import warn_of_codes
 from bayesnb.columns.schema import TypedTable
-from bayesnb.core.arrays import Floats, log_mean_exp
+from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError, listed, require_choice, require_count, silenced, warn
 from bayesnb.core.labels import Labels, positions, warn_of_shares
 from bayesnb.core.table import Name, Table
@@ -337,16 +338,14 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         of ``predictive="joint"``. ``log_likelihood`` stays finite where a density underflows.
         """
         table, predictor, classes = self._table(X), fitted(self).stated(), self.classes_
-        prior = predictor.weights("joint")
-
-        def terms(scores: Scores) -> Floats:
-            return np.stack([scores.log_predictive_density(), scores.probability(kind)], axis=-1)
-
-        kind = "joint" if fitted(self).predictive else "mean"
-        log_likelihood, posterior = np.moveaxis(predictor.stack(table, terms), -1, 0)
+        prior, kind = predictor.weights("joint"), "joint" if fitted(self).predictive else "mean"
+        terms = predictor.stack(
+            table, lambda scores: np.dstack([scores.log_predictive_density(), scores.probability(kind)])
+        )
+        log_likelihood, posterior = np.moveaxis(terms, -1, 0)
         with np.errstate(over="ignore", divide="ignore"):
             likelihood = np.exp(log_likelihood)
-            marginal = np.exp(log_mean_exp(log_likelihood + np.log(prior))) * len(classes)
+            marginal = np.exp(logsumexp(log_likelihood + np.log(prior), axis=1))
         return pd.DataFrame(
             {
                 "row": table.index.to_flat_index().repeat(len(classes)),

@@ -24,9 +24,9 @@ from bayesnb.core.labels import label_codes
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
 from bayesnb.families.interface import column_positions
-from bayesnb.model.decisions import AVERAGING, CLASS_WEIGHTS, RECALIBRATION, explain
+from bayesnb.model.decisions import AVERAGING, CLASS_WEIGHTS, RECALIBRATION, log_odds_terms
 from bayesnb.model.fitted import FittedModel
-from bayesnb.model.predictor import Predictor
+from bayesnb.model.predictor import Predictor, Scores
 
 QUICK_DRAWS = 32  # A question takes hundreds of predictions for each row and averages over them, so few draws suffice.
 _PLAYERS = 20  # Up to this many columns, all get Shapley values. The cost grows with the square of their number.
@@ -119,20 +119,20 @@ def _of_many(model: FittedModel, predictor: Predictor, table: Table, truth: Floa
 
 def _split(predictor: Predictor, table: Table, truth: Floats, columns: pd.Index) -> sparse.csr_array:
     """(rows, columns + 1): shares of each row's gain between its two likeliest classes. The last is for all words."""
-    work, pieces, seen = partial(explain, classes=np.arange(truth.shape[1]), predictive="mean"), [], 0
+
+    def shares(truth: Floats, scores: Scores) -> sparse.csr_array:
+        first, second, (row, feature, value, _) = log_odds_terms(scores, "mean")
+        rows, start = np.arange(len(first)), value[feature == CLASS_WEIGHTS].clip(-30, 30)
+        own = ~pd.Series(feature).isin([CLASS_WEIGHTS, AVERAGING, RECALIBRATION]).to_numpy()
+        row, value, truth = row[own], np.nan_to_num(value[own], posinf=-np.log(_FLOOR)), truth[scores.span]
+        rate = _gain_per_nat(start, np.bincount(row, value, len(rows)), truth[rows, first], truth[rows, second])
+        column = columns.get_indexer(feature[own]) % (len(columns) + 1)
+        return sparse.csr_array((rate[row] * value, (row, column)), shape=(len(rows), len(columns) + 1))
+
+    pieces = []
     for span in spans(len(table), _TERMS // 4 // max(len(columns), 1)):
-        some = table.take(span)
-        if isinstance(some.data, pd.DataFrame):
-            some = Table(some.data.reset_index(drop=True), some.names, some.container, some.unasked)
-        terms, size = pd.concat(predictor.map(some, work)), len(some)
-        pairs = terms[terms["feature"] == CLASS_WEIGHTS]
-        terms = terms[~terms["feature"].isin([CLASS_WEIGHTS, AVERAGING, RECALIBRATION])]
-        row, value = terms["row"].to_numpy(), np.nan_to_num(terms["evidence"].to_numpy(), posinf=-np.log(_FLOOR))
-        first, second = (truth[span][np.arange(size), pairs[name]] for name in ("prediction", "runner_up"))
-        rate = _gain_per_nat(pairs["evidence"].to_numpy().clip(-30, 30), np.bincount(row, value, size), first, second)
-        column = columns.get_indexer(terms["feature"]) % (len(columns) + 1)
-        pieces.append(sparse.csr_array((rate[row] * value, (row, column)), shape=(size, len(columns) + 1)))
-        if (seen := seen + len(terms)) >= _TERMS:
+        pieces += predictor.map(table.take(span), partial(shares, truth[span]))
+        if sum(piece.nnz for piece in pieces) >= _TERMS:
             break
     return sparse.vstack(pieces, format="csr")
 

@@ -69,9 +69,14 @@ class Evidence(NamedTuple):
     decisive: Mask | bool = False
 
     @classmethod
+    def joined(cls, parts: Iterable["Evidence"]) -> "Evidence":
+        """Several sets of terms, one after another. None is marked as decisive."""
+        return cls(*map(np.concatenate, list(zip(*parts, strict=True))[:3]))
+
+    @classmethod
     def added(cls, parts: Iterable["Evidence"]) -> "Evidence":
         """The sum of several sets of terms, with one term for each row and feature."""
-        row, feature, value = (np.concatenate(field) for field in list(zip(*parts, strict=True))[:3])
+        row, feature, value, _ = cls.joined(parts)
         which, features = pd.factorize(feature)
         pair, pairs = pd.factorize(row * len(features) + which)
         return cls(pairs // len(features), features[pairs % len(features)], totals(pair, value, len(pairs)))
@@ -108,13 +113,13 @@ class Surprise:
 
     @classmethod
     def of_tail(cls, log_tail: Floats) -> "Surprise":
-        """From a log tail probability (K, rows), or NaN for a row of gaps. Minus that is exponential for new rows."""
+        """The surprise −log(tail), which is standard exponential for new rows. The tail is NaN for a row of gaps."""
         judged = ~np.isnan(log_tail)
         return cls(np.where(judged, -log_tail, 0.0), judged[..., None] * [1.0, 1.0, 2.0], np.where(judged, -np.inf, 0))
 
     @classmethod
     def of_chance(cls, log_chance: Floats, cumulants: Floats) -> "Surprise":
-        """From log p(x) (rows, K) and the cumulants (rows, K, 3) of −log p(x).
+        """The surprise −log p(x), given log p(x) (rows, K) and the cumulants (rows, K, 3) of that surprise.
 
         The surprise is scaled to a variance of at most one, so that a wide block does not outweigh a continuous one.
         """

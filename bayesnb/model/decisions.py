@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, listed
 from bayesnb.families.interface import Evidence
 from bayesnb.model.predictor import Scores
@@ -104,8 +104,8 @@ def _distinct_names(classes: NDArray[Any]) -> list[str]:
     return names if len(set(names)) == len(names) else [repr(label) for label in classes.tolist()]
 
 
-def explain(scores: Scores, classes: NDArray[Any], predictive: str) -> pd.DataFrame:
-    """The rows of ``explain`` for one block: the log odds against the runner-up, split into a term for each feature.
+def log_odds_terms(scores: Scores, predictive: str) -> tuple[Integers, Integers, Evidence]:
+    """Each row's likeliest class and its runner-up, and the log odds between them as a term for each feature.
 
     Features are scored at the posterior mean of the parameters. One more term is for the class weights. The last is
     what averaging over the draws adds, which is usually a pull towards even odds.
@@ -127,8 +127,12 @@ def explain(scores: Scores, classes: NDArray[Any], predictive: str) -> pd.DataFr
         explained = sum(np.bincount(part.row, part.value, len(rows)) for part in parts)
         averaging = np.nan_to_num(log_probability[first, rows] - log_probability[second, rows] - explained)
     parts.append(Evidence(rows, np.full(len(rows), AVERAGING, object), averaging))
+    return first, second, Evidence.joined(parts)
 
-    row, feature, value = (np.concatenate([part[field] for part in parts]) for field in range(3))
+
+def explain(scores: Scores, classes: NDArray[Any], predictive: str) -> pd.DataFrame:
+    """The rows of the classifier's ``explain``, for one block."""
+    first, second, (row, feature, value, _) = log_odds_terms(scores, predictive)
     order = np.argsort(row, kind="stable")
     row = row[order]
     return pd.DataFrame(

@@ -69,7 +69,7 @@ class Summary:
         return tuple(block.relations for block in self.blocks if isinstance(block, Gaussian) and block.relations)
 
     def with_filled_samples(self, relations: tuple[Relations, ...]) -> "Summary":
-        """With the samples' gaps filled where the ``relations`` determine them. The blocks fill their own."""
+        """A copy with the samples' gaps filled where the ``relations`` determine them. The blocks fill their own."""
         sample, unlabelled = (
             rows and replace(rows, table=filled(rows.table, relations)) for rows in (self.sample, self.unlabelled)
         )
@@ -135,7 +135,7 @@ def summarise_rows(
         if not options.sampled:
             return summary
         own_groups = None if groups is None else groups[chosen]
-        return replace(summary, sample=Sample.of(rows, labels, used_columns(layout), own_groups, whole_table))
+        return replace(summary, sample=Sample.of(rows, labels, used_columns(layout), own_groups))
 
     if options.unlabelled and (missing := pd.isna(as_labels(y, len(table)))).any():
         if whole_table and missing.all():

@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 
 from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, lower_inverse, outer, patterns, ratio
+from bayesnb.core.hashing import mixed
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families.continuous.moments import Moments
@@ -80,16 +81,13 @@ def preferred_order(names: tuple[Name, ...], observed: Floats, moments: Moments)
 
 def fingerprints(X: Floats, most: int) -> tuple[int, ...]:
     """Hashes of the distinct rows, up to ``most`` of them: enough to count distinct rows across chunks."""
-    multipliers = np.arange(1, 2 * X.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    column = mixed(np.arange(X.shape[1], dtype=np.uint64))
     found: set[int] = set()
-    start = 0
-    size = 2 * most
-    while start < len(X) and len(found) < most:
-        bits = np.ascontiguousarray(X[start : start + size] + 0.0, dtype=np.float64).view(np.uint64)
-        mixed = (bits ^ (bits >> np.uint64(32))) * multipliers
-        found.update(np.unique((mixed ^ (mixed >> np.uint64(29))).sum(axis=1) >> np.uint64(32)).tolist())
-        start = start + size
-        size = min(4 * size, 1 << 16)
+    start, size = 0, 2 * most
+    while start < len(X) and len(found) < most:  # The first few rows are usually enough.
+        bits = np.ascontiguousarray(X[start : start + size] + 0.0, dtype=np.float64).view(np.uint64)  # −0 becomes 0.
+        found.update((mixed(bits ^ column).sum(axis=1) >> np.uint64(32)).tolist())
+        start, size = start + size, min(4 * size, 1 << 16)
     return tuple(sorted(found)[:most])
 
 

@@ -97,7 +97,7 @@ class Elliptical(ContinuousDensity):
     def of(
         cls, columns: tuple[Name, ...], mean: Floats, covariance: Floats, spread: Floats, df: Floats | None = None
     ) -> "Elliptical":
-        """From covariances (S, G, B, b, b) in units of ``spread``. They are overwritten, to save memory."""
+        """The density with covariances (S, G, B, b, b) in units of ``spread``. They are overwritten to save memory."""
         scale = np.sqrt(diagonal(covariance))
         correlation = None
         if covariance.shape[-1] > 1:

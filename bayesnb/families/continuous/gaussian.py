@@ -210,10 +210,11 @@ class Gaussian(Family):
         rows = replace(self.rows, values=values)
         classes = len(self.joint.count)
         marginal = rows.moments(classes, joint=False)
-        if not self.needs_rows:
-            return replace(self, marginal=marginal.merge(self.joint.by_column()), rows=rows)._regrouped()
-        joint = rows.take(~rows.has_gaps).moments(classes, joint=True)
-        return replace(self, marginal=marginal, joint=joint, rows=rows)
+        if self.needs_rows:  # Then the complete rows are among the ``rows`` too.
+            return replace(
+                self, marginal=marginal, joint=rows.take(~rows.has_gaps).moments(classes, joint=True), rows=rows
+            )
+        return replace(self, marginal=marginal.merge(self.joint.by_column()), rows=rows)._regrouped()
 
     def select(self, keep: Integers) -> Self:
         """The statistics of some of the columns."""

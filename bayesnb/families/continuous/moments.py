@@ -36,12 +36,11 @@ class Moments:
         d = X.shape[1]
         blocks, size = (1, d) if joint else (d, 1)
         empty = cls(np.zeros((1, blocks)), np.zeros((1, blocks, size)), np.zeros((1, blocks, size, size)))
-        accumulate = _joint if joint else _by_column
 
         def of_class(rows: Integers) -> Moments:
             chunks = (rows[span] for span in spans(len(rows), max(_CHUNK // max(d, 1), 4 * size)))
             with np.errstate(invalid="ignore", over="ignore"):  # Callers look for results that are not finite.
-                parts = (accumulate(_take(X, chunk), None if weights is None else weights[chunk]) for chunk in chunks)
+                parts = (_of_chunk(X, chunk, weights, joint) for chunk in chunks)
                 return reduce(Moments.merge, parts, empty)
 
         parts = in_parallel(of_class, groups(codes, classes), most=1 + X.size // (8 * _CHUNK))
@@ -60,8 +59,7 @@ class Moments:
 
     def total(self) -> "Moments":
         """The moments of all classes together, as one class."""
-        classes = (Moments(*(part[[k]] for part in vars(self).values())) for k in range(len(self.count)))
-        return reduce(Moments.merge, classes)
+        return reduce(Moments.merge, map(Moments, self.count[:, None], self.mean[:, None], self.scatter[:, None]))
 
     def by_column(self) -> "Moments":
         """The same rows as d blocks of one column."""
@@ -91,36 +89,25 @@ class Moments:
         return self.count, self.scatter
 
 
-def _take(X: NDArray[Any], rows: Integers) -> Floats:
-    return (X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]).astype(np.float64, copy=False)
+def _of_chunk(X: NDArray[Any], rows: Integers, weights: Floats | None, joint: bool) -> Moments:
+    """The moments of some rows of one class: mean = Σ w x / Σ w, and then the scatter around it.
 
-
-def _joint(x: Floats, weights: Floats | None) -> Moments:
-    """The moments of a chunk. Subtracting its first row first makes a constant column's scatter exactly zero."""
-    w = np.ones(len(x)) if weights is None else weights
-    first = x[0].copy()
-    x -= first
-    shift = w @ x / w.sum()
-    x -= shift
-    if weights is not None:
-        x *= np.sqrt(weights)[:, None]
-    return Moments(np.full((1, 1), w.sum()), (first + shift)[None, None], (x.T @ x)[None, None])
-
-
-def _by_column(x: Floats, weights: Floats | None) -> Moments:
-    """The same for each column alone, over its observed cells."""
-    w = np.ones(len(x)) if weights is None else weights
-    gaps = np.isnan(x) if np.isnan(w @ x).any() else None
-    if gaps is None:
-        count = np.full(x.shape[1], w.sum())
-        first = x[0].copy()
-    else:
-        count = w @ ~gaps
-        first = np.nan_to_num(x[gaps.argmin(axis=0), np.arange(x.shape[1])])
+    Each column's first observed value is subtracted beforehand, which makes a constant column's scatter exactly zero.
+    """
+    x = (X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]).astype(np.float64, copy=False)
+    w = np.ones(len(x)) if weights is None else weights[rows]
+    count, first = np.full(x.shape[1], w.sum()), x[0].copy()
+    gaps = np.isnan(x) if not joint and np.isnan(w @ x).any() else None
+    if gaps is not None:
+        count, first = w @ ~gaps, np.nan_to_num(x[gaps.argmin(axis=0), np.arange(x.shape[1])])
         np.copyto(x, first, where=gaps)
     x -= first
     shift = ratio(w @ x, count)
     x -= shift
+    if joint:
+        if weights is not None:
+            x *= np.sqrt(w)[:, None]
+        return Moments(np.full((1, 1), w.sum()), (first + shift)[None, None], (x.T @ x)[None, None])
     if gaps is not None:
         x[gaps] = 0.0
     return Moments(count[None], (first + shift)[None, :, None], (w @ np.square(x, out=x))[None, :, None, None])

@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit
 
 from bayesnb.core.arrays import Floats, Integers, Mask
@@ -20,7 +19,7 @@ from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families.discrete.counts import Cells, EntrySum, best_strength, cumulants, log_proportion, rising_sum
 from bayesnb.families.discrete.family import Counts, DiscreteDensity, Gammas
-from bayesnb.families.discrete.sums import Terms, by_row, log_gamma_cumulants, skewness
+from bayesnb.families.discrete.sums import Terms, beta_terms, log_gamma_cumulants
 from bayesnb.families.interface import Evidence, Surprise
 
 ABSENT = "(absent entries)"
@@ -63,7 +62,11 @@ class BernoulliDensity(DiscreteDensity):
     @cached_property
     def log_estimate(self) -> tuple[Floats, Mask]:
         """θₖᵥ = (Nₖᵥ + s) / (Nₖ + 2s), and 1 − θₖᵥ likewise from the absences."""
-        return log_proportion(self.concentration, self.concentration.sum(axis=-1, keepdims=True), outcomes=2)
+        return log_proportion(self.concentration, self._total[..., None], outcomes=2)
+
+    @cached_property
+    def _total(self) -> Floats:
+        return self.concentration.sum(axis=-1)
 
     def _log_draws(self, log_gammas: Floats) -> Floats:
         return log_gammas - np.logaddexp(log_gammas[:, :, :1], log_gammas[:, :, 1:])
@@ -78,17 +81,15 @@ class BernoulliDensity(DiscreteDensity):
     @cached_property
     def absence_moments(self) -> EntrySum:
         """The posterior mean and variance of log (1 − θ), summed over a row's absent entries."""
-        absent, both = self.concentration[..., 0], self.concentration.sum(axis=-1)
-        moments = np.moveaxis((log_gamma_cumulants(absent) - log_gamma_cumulants(both))[:2], 0, -1)
+        moments = np.moveaxis(
+            (log_gamma_cumulants(self.concentration[..., 0]) - log_gamma_cumulants(self._total))[:2], 0, -1
+        )
         return EntrySum(-moments, moments)
 
     def terms(self, data: Cells) -> tuple[Floats, Floats, Terms]:
         absences = self.absence_moments(data)
-        row, entry, _ = sparse.find(data.values)
-        outcomes = self.concentration[entry]
-        own = log_gamma_cumulants(outcomes[..., 1]) - log_gamma_cumulants(outcomes.sum(axis=-1))
-        mean, variance = (absences[..., i] + by_row(row, own[i], len(data)) for i in (0, 1))
-        return mean, variance, Terms(row, entry, np.sqrt(own[1]), skewness(own))
+        mean, variance, terms = beta_terms(data.values, self.concentration[..., 1], self._total)
+        return mean + absences[..., 0], variance + absences[..., 1], terms
 
     @property
     def _lists_zeros(self) -> bool:

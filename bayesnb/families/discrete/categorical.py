@@ -30,7 +30,7 @@ from bayesnb.families.discrete.counts import (
     rising_sum,
 )
 from bayesnb.families.discrete.family import Counts, DiscreteDensity, Gammas
-from bayesnb.families.discrete.sums import Terms, log_gamma_cumulants, skewness
+from bayesnb.families.discrete.sums import Terms, beta_terms
 from bayesnb.families.interface import SummaryOptions, Surprise
 
 # A level is its column's position, whether its value is text, and the value. Such tuples sort, and JSON can hold them.
@@ -62,10 +62,6 @@ class Categorical(Counts):
             levels=tuple((int(position[j]), text, value) for j, text, value in self.levels if sizes[j] > 1),
             total=self.total[:, sizes[_owners(self.levels)] > 1],
         ), reasons
-
-    @property
-    def entries(self) -> list[str]:
-        return _names(self.columns, self.levels)
 
     def _best_strength(self) -> float:
         owner, cells = _owners(self.levels), rising_sum(self.total)
@@ -115,16 +111,9 @@ class CategoricalDensity(DiscreteDensity):
     def encode(self, table: Table) -> Cells:
         return _one_hot(_factorised(table, self.columns), self.columns, self.levels)
 
-    @cached_property
-    def _log_cumulants(self) -> Floats:
-        """(3, V, K): the cumulants of log θ. A row has one level of each column, whose θ is marginally Beta."""
-        return log_gamma_cumulants(self.concentration) - log_gamma_cumulants(self.column_total)
-
     def terms(self, data: Cells) -> tuple[Floats, Floats, Terms]:
-        row, level, _ = sparse.find(data.values)
-        log_theta = self._log_cumulants
-        terms = Terms(row, level, np.sqrt(log_theta[1])[level], skewness(log_theta)[level])
-        return product(data.values, log_theta[0]), product(data.values, log_theta[1]), terms
+        """A row has one level of each column, and that level's θ is marginally Beta."""
+        return beta_terms(data.values, self.concentration, self.column_total)
 
     @cached_property
     def _cumulants(self) -> Floats:

@@ -323,11 +323,6 @@ class Counts(ConjugateFamily):
         )
 
     @property
-    def entries(self) -> Sequence[Name]:
-        """The names of the V entries."""
-        return self.columns
-
-    @property
     def _counts(self) -> Floats:
         """(V, K, …): the counts to which pseudo-counts are added."""
         return self.total.T
@@ -348,7 +343,7 @@ class Counts(ConjugateFamily):
 
     def posterior(self, strength: float | None, draws: int, seed: int) -> Density:
         density = self._smoothed(self._best_strength() if strength is None else strength)
-        return replace(density, gammas=Gammas.of(density.concentration, self.entries, draws, seed))
+        return replace(density, gammas=Gammas.of(density.concentration, density.entries, draws, seed))
 
     def reference(self) -> DiscreteDensity:
         """The predictive distribution under the prior that best explains the counts."""

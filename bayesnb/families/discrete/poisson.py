@@ -84,7 +84,7 @@ class PoissonDensity(DiscreteDensity):
 
     @cached_property
     def _estimate(self) -> EntrySum:
-        return EntrySum(self.log_estimate[0], -self._mean.T)
+        return EntrySum(self.log_estimate[0], -self.shape / self.rate)
 
     @cached_property
     def _held(self) -> EntrySum:

@@ -57,6 +57,14 @@ def by_row(row: Integers, values: Floats, rows: int) -> Floats:
     return sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row)))), (rows, len(row))) @ values
 
 
+def beta_terms(present: sparse.csr_array, own: Floats, total: Floats) -> tuple[Floats, Floats, Terms]:
+    """The mean, variance and terms of Σ log θᵥ over a row's entries, for independent θᵥ ~ Beta(own, total − own)."""
+    row, entry, _ = sparse.find(present)
+    cumulants = log_gamma_cumulants(own[entry]) - log_gamma_cumulants(total[entry])
+    mean, variance = (by_row(row, each, present.shape[0]) for each in cumulants[:2])
+    return mean, variance, Terms(row, entry, np.sqrt(cumulants[1]), skewness(cumulants))
+
+
 def draw_sums(mean: Floats, variance: Floats, terms: Terms, keys: Integers, seed: int, draws: int) -> Floats:
     """(K, rows, S), given each sum's ``mean`` and ``variance`` (rows, K), and a key for each entry."""
     rows, classes = mean.shape

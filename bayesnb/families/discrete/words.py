@@ -89,12 +89,8 @@ class OfWords(Counts):
         dictionary = Dictionary(tuple(words), options.tokenizer)
         return cls(columns, *cls.tally(dictionary.count(documents), labels), dictionary)
 
-    @property
-    def entries(self) -> tuple[Name, ...]:
-        return self.dictionary.words
-
     def merge(self, other: Self) -> Self:
-        words, total = merged_by_key(self.entries, self.total, other.entries, other.total)
+        words, total = merged_by_key(self.dictionary.words, self.total, other.dictionary.words, other.total)
         return type(self)(self.columns, total, self.exposure + other.exposure, replace(self.dictionary, words=words))
 
 
