@@ -19,6 +19,7 @@ from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.records import saved
 from bayesnb.core.table import Table
 from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.interface import Density, Reference, column_positions
 from bayesnb.model.fitted import FittedModel
@@ -38,11 +39,19 @@ def tail_probability(model: FittedModel, table: Table, class_prior: Any = None) 
     """(rows,): the chance of a new row at least as unusual as each, among the classes that have weight."""
     weights = fixed_class_weights(class_prior, model.classes)
     among = ((model.stated().weights("mean") if weights is None else weights) > 0) & (model.summary.counts > 0)
-    calibration = model.calibration
-    if calibration is None and not _is_exact(model):  # No rows were at hand to hold out, so simulated ones stand in.
-        rows, codes = _simulated(model, model.stated().densities)
-        calibration = Calibration.of(_oddness(model.summary, rows, model.summary.counts > 0), np.ones(len(codes)))
-    oddness = _oddness(model.summary, table, among)
+    references, calibration = model.summary.references, model.calibration
+    if calibration is None and not _is_exact(model):
+        # No rows were at hand to hold out. The fit stands in for them: its covariances for those of complete rows, and
+        # its simulated rows for held-out ones.
+        densities = model.stated().densities
+        references = references | {
+            density.columns: _statistics(model, density).reference(density.covariances())
+            for density in densities
+            if isinstance(density, Elliptical) and density.correlation is not None and density.columns in references
+        }
+        rows, codes = _simulated(model, densities)
+        calibration = Calibration.of(_oddness(references, rows, model.summary.counts > 0), np.ones(len(codes)))
+    oddness = _oddness(references, table, among)
     return np.exp(calibration.log_tail(oddness) if calibration else -oddness)
 
 
@@ -52,7 +61,7 @@ def block_tail(model: FittedModel, density: Density, table: Table) -> Floats:
     This is for checking the family, so the calibration, which would hide a misfit, is not applied. Student-t classes
     have heavier tails than their Gaussian reference, so there a row is also ranked among simulated rows of the class.
     """
-    reference = model.summary.references.get(density.columns) or _reference_of_part(model.summary, density)
+    reference = model.summary.references.get(density.columns) or _statistics(model, density).reference()
     if not reference.exact:
         return np.full((len(model.classes), len(table)), np.nan)
     tail = np.exp(_log_tail([reference], table, len(model.classes)))
@@ -83,7 +92,7 @@ def calibrate(
             labels = Labels(model.classes, codes[train], weights[train])
             summary = Summary.of(table.take(train), labels, model.layout, model.options)
             among = summary.counts > 0
-            oddness = _oddness(summary, table.take(~train), among)
+            oddness = _oddness(summary.references, table.take(~train), among)
             held_out[~train] = np.where(among[codes[~train]], oddness, np.nan)  # Skips rows whose whole class is out.
     judged = ~np.isnan(held_out)
     exact = all(reference.exact for reference in model.summary.references.values())
@@ -98,11 +107,11 @@ def _is_exact(model: FittedModel) -> bool:
     return not heavy_tails and all(reference.exact for reference in model.summary.references.values())
 
 
-def _reference_of_part(summary: Summary, density: Density) -> Reference:
-    """The reference for some of a block's measurements, which a Bayesian fit has modelled apart from the others."""
-    block = next(block for block in summary.blocks if density.columns[0] in block.columns)
+def _statistics(model: FittedModel, density: Density) -> Gaussian:
+    """The statistics of a continuous density's columns, which may be only some of those in their block."""
+    block = next(block for block in model.summary.blocks if density.columns[0] in block.columns)
     assert isinstance(block, Gaussian)
-    return block.select(column_positions(density.columns, block.columns)).reference()
+    return block.select(column_positions(density.columns, block.columns))
 
 
 def _simulated(model: FittedModel, densities: tuple[Density, ...]) -> tuple[Table, Integers]:
@@ -111,11 +120,11 @@ def _simulated(model: FittedModel, densities: tuple[Density, ...]) -> tuple[Tabl
     return Table.of(X), codes
 
 
-def _oddness(summary: Summary, table: Table, among: Mask) -> Floats:
+def _oddness(references: dict[Any, Reference], table: Table, among: Mask) -> Floats:
     """(rows,): −log of the largest tail probability ``among`` some of the classes."""
-    if not summary.references or not len(table) or not among.any():
+    if not references or not len(table) or not among.any():
         return np.zeros(len(table))
-    log_tail = _log_tail(summary.references.values(), table, len(among))[among].max(axis=0)
+    log_tail = _log_tail(references.values(), table, len(among))[among].max(axis=0)
     return np.where(np.isnan(log_tail), 0.0, -log_tail)
 
 

@@ -83,13 +83,13 @@ def test_so_it_does_under_heavy_tails():
 
 
 def test_so_it_does_for_a_stream_with_correlated_columns_and_few_complete_rows():
-    """Its reference takes the columns as independent, and it has no rows to hold out."""
+    """It has no rows to hold out. The strange rows are ordinary in each column, but break the correlation."""
     rng, y = np.random.default_rng(0), np.arange(3000) % 2
     X = rng.normal(size=(3000, 1)) + 0.4 * rng.normal(size=(3000, 8)) + 30 * y[:, None]
     X[rng.random(X.shape) < 0.2] = np.nan
     model = PlugInClassifier().partial_fit(X[:400], y[:400])
     assert 0.002 < model.predict_table(X[400:])["novel"].mean() < 0.02
-    assert model.predict_table(X[400:420] + 8)["novel"].all()
+    assert model.predict_table(X[400:] + np.resize([1, -1], 8))["novel"].mean() > 0.9
 
 
 def test_a_student_t_block_is_checked_against_its_own_tails():

@@ -99,9 +99,17 @@ class Gaussian(Family):
             rows=replace(self.rows, codes=position[self.rows.codes]) if self.rows else self.rows,
         )
 
-    def reference(self) -> Reference:
-        form = self.form
-        return new_rows.reference(self.columns, self.marginal, self.joint, tied=form.tied, correlated=form.correlated)
+    def reference(self, fitted: Floats | None = None) -> Reference:
+        """``fitted`` covariances (K, d, d) replace those of the complete rows, if they are given.
+
+        They count as estimates from half as many rows as observe the average column, since a covariance needs two
+        columns to be observed together.
+        """
+        joint, form = self.joint, self.form
+        if joint and fitted is not None:
+            count = self.marginal.count.mean(axis=1, keepdims=True) / 2
+            joint = Moments(count, joint.mean, count[..., None, None] * fitted[:, None])
+        return new_rows.reference(self.columns, self.marginal, joint, tied=form.tied, correlated=form.correlated)
 
     def without_rows(self) -> Self:
         """A fingerprint could confirm a guess at a training row, so only the number of fingerprints is kept."""
