@@ -19,11 +19,11 @@ _HOMES = {
     "PlugInClassifier": "plug_in",
     "SamplingWarning": "core.errors",
     "SingularClassError": "core.errors",
-    "assess": "api.comparing",
-    "compare": "api.comparing",
+    "assess": "evaluation.comparing",
+    "compare": "evaluation.comparing",
     "load": "loading",
     "read_table": "files.reading",
-    "study": "api.studying",
+    "study": "evaluation.study.fits",
 }
 __all__ = list(_HOMES)
 

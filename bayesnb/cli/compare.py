@@ -1,5 +1,10 @@
-"""`bayesnb compare`."""
+"""The commands that write a report on one table, and what they share with `bayesnb study`."""
 
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -7,20 +12,99 @@ import click
 import bayesnb
 from bayesnb.cli.console import Console, console_flags, pass_console
 from bayesnb.cli.data import column_flags, reading_flags, target_of
-from bayesnb.cli.findings import by_flag, collect_rarely, cutoff_flag, deliver, export_flag, folder_flag, prepare_folder
+from bayesnb.cli.exits import DiagnosticsFailed
 from bayesnb.cli.flags import Command, Flag, flag_group
 from bayesnb.cli.settings import groups_flag, model_flags, positive_flag, with_prior_fields
 from bayesnb.cli.training import open_training
+from bayesnb.files.outputs import check_writable, make_folder, require_ours
+
+export_flag = click.option(
+    "--export", is_flag=True, help="Also write each table as CSV and LaTeX, and each figure as SVG and PDF."
+)
+
+
+@dataclass
+class Destination:
+    """Where a command's results go: the console, the ``folder`` of the report, and its ``export`` subfolder."""
+
+    console: Console
+    folder: Path
+    export: bool
+
+    def prepare(self, *inputs: str) -> Path:
+        """Make the folder, and refuse before the work is done if an output cannot be written or is an input."""
+        self.folder = make_folder(self.folder)
+        outputs = [self.folder / "report.html", self.folder / "summary.json"]
+        if self.export:  # The names of the exports are not known yet, so any file there might be replaced.
+            outputs += [path for path in make_folder(self.folder / "export").iterdir() if path.is_file()]
+        for path in outputs:
+            check_writable(path, inputs)
+        if self.export:  # Every export writes this file, so a user's own file of that name is found now.
+            require_ours(self.folder / "export", ["methods.txt"])
+        return self.folder
+
+    def deliver(self, results: Any, data: str = "-") -> None:
+        """Print the verdict, and then write the report, whose figures take seconds.
+
+        The report is written even if the verdict cannot be printed, and even if --strict then fails the run, since it
+        says what went wrong.
+        """
+        console, folder = self.console, self.folder
+        results.source = None if data == "-" else Path(data).name
+        try:
+            console.result(results.verdict, results.summary())
+        except OSError:
+            self._write(results)
+            raise
+        self._write(results)
+        console.say(f"Wrote {folder / 'report.html'} and {folder / 'summary.json'}.")
+        if console.strict and not results.ok:
+            raise DiagnosticsFailed
+
+    def _write(self, results: Any) -> None:
+        results.write(self.folder)
+        if self.export:
+            self.console.say(f"Exported the tables and figures to {results.export(self.folder / 'export')}.")
+
+
+def report_command(summary: str, folder: str = "bayesnb-report") -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command that writes into a folder, from a function of a ``Destination`` and of its own flags."""
+
+    def attach(function: Callable[..., None]) -> click.Command:
+        words = "The folder to write into; it is created if need be."
+
+        @click.command(cls=Command, short_help=summary)
+        @click.option("-o", "--output", metavar="DIR", default=folder, show_default=True, help=words)
+        @console_flags
+        @pass_console
+        @wraps(function)
+        def command(console: Console, output: Path, export: bool = False, **own: Any) -> None:
+            # Imports and JAX make many lasting objects, which Python's cycle collector would scan again and again.
+            gc.set_threshold(100_000)
+            function(Destination(console, output, export), **own)
+
+        return command
+
+    return attach
+
+
+def scoring_flags() -> list[Flag]:
+    return [
+        groups_flag(),
+        Flag(
+            "--by", "Also give scores and calibration for each value of this column, such as a site.", metavar="COLUMN"
+        ),
+        positive_flag(),
+        Flag("--cutoff", "The risk from which the event is predicted.  [default: 0.5]", type=float, metavar="RISK"),
+    ]
+
 
 design_flags = flag_group(
     "design",
     "The comparison",
     Flag("--cv", "The number of stratified folds.  [default: 5]", type=int, metavar="N"),
-    groups_flag(),
     Flag("--time", "Train on earlier rows and score later ones, by this column of dates or numbers.", metavar="COLUMN"),
-    by_flag(),
-    positive_flag(),
-    cutoff_flag(),
+    *scoring_flags(),
     Flag("--learning-curves", "Also train on parts of each fold.", is_flag=True),
     Flag("--ranking", "Also rank covariance forms and priors by leave-one-out.", is_flag=True),
 )
@@ -30,19 +114,14 @@ design_flags = flag_group(
 @column_flags
 @model_flags
 @design_flags
-@click.command(cls=Command, short_help="Compare the plug-in and Bayesian classifiers, and write a report.")
+@report_command("Compare the plug-in and Bayesian classifiers, and write a report.")
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", help="The column of class labels.")
-@folder_flag("bayesnb-report")
 @export_flag
-@console_flags
-@pass_console
 def compare(
-    console: Console,
+    to: Destination,
     data: str,
     target: str | None,
-    output: str,
-    export: bool,
     design: dict[str, Any],
     settings: dict[str, Any],
     columns: dict[str, Any],
@@ -60,18 +139,17 @@ def compare(
       bayesnb compare visits.csv --target died --time admitted --by site --cutoff 0.1
       bayesnb compare votes.xlsx --target party --covariance diagonal --strict
     """
-    collect_rarely()
     from bayesnb.core.workers import spare_cores
 
-    with spare_cores("bayesnb.api.comparing"):  # They load while this process does, and help with the report too.
+    # The workers load their libraries while this process does, and stay to help with the report.
+    with spare_cores("bayesnb.evaluation.comparing"):
         target = target_of(data, target, reading)
         settings = with_prior_fields(settings)
         reading = reading | {"carried": [design[flag] for flag in ("by", "time") if flag in design]}
         if "time" in design:
             columns = columns | {"drop": (*columns.get("drop", ()), design["time"])}
         with open_training(data, target, design.pop("groups", None), settings, columns, reading) as table:
-            rows = table.joined(console.chunks(table))
-        folder = prepare_folder(output, [data], export)
-        settings = {"random_state": 0, "progress": console.shows_progress} | settings
-        comparison = bayesnb.compare(rows.drop(columns=target), rows[target], **design, **settings)
-        deliver(console, comparison, data, folder, export)
+            rows = table.joined(to.console.chunks(table))
+        to.prepare(data)
+        settings = {"progress": to.console.shows_progress} | settings
+        to.deliver(bayesnb.compare(rows.drop(columns=target), rows[target], **design, **settings), data)

@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 import bayesnb
-from bayesnb.cli.console import Console, console_flags, pass_console
+from bayesnb.cli.compare import Destination, export_flag, report_command
+from bayesnb.cli.console import Console
 from bayesnb.cli.data import columns_of, reading_flags, target_of
-from bayesnb.cli.findings import collect_rarely, deliver, export_flag, folder_flag, prepare_folder
-from bayesnb.cli.flags import Command, Flag, flag_group, list_flag
+from bayesnb.cli.flags import Flag, flag_group, list_flag
 from bayesnb.cli.settings import model_flags, with_prior_fields
 from bayesnb.cli.training import NO_GROUPS, open_training
 from bayesnb.core.errors import InputError, listed
@@ -45,17 +45,12 @@ role_flags = flag_group(
 @model_flags
 @role_flags
 @design_flags
-@click.command(cls=Command, short_help="Compare the classifiers across tables and training sizes.")
+@report_command("Compare the classifiers across tables and training sizes.", "bayesnb-study")
 @click.argument("data", nargs=-1, required=True)
-@folder_flag("bayesnb-study")
 @export_flag
-@console_flags
-@pass_console
 def study(
-    console: Console,
+    to: Destination,
     data: tuple[str, ...],
-    output: str,
-    export: bool,
     design: dict[str, Any],
     roles: dict[str, tuple[str, ...]],
     settings: dict[str, Any],
@@ -72,26 +67,19 @@ def study(
       bayesnb study tables/*.csv --target class --sizes 25,100,400 --repeats 10
       bayesnb study penguins.csv votes.csv --target species --target party
     """
-    collect_rarely()
     if "-" in data:
         raise InputError("A study reads files, and not standard input. Save the table, and name the file.")
     settings, files = with_prior_fields(settings), list(dict.fromkeys(data))
     roles = roles | {"id": reading.pop("id", ())}
     columns = {file: columns_of(file, reading) for file in files}
     given = {role: _by_file(role, names, columns) for role, names in roles.items()}
-    tables = {
-        name: _read(console, file, {role: given[role][file] for role in given}, settings, reading)
-        for file, name in _names(files).items()
-    }
-    folder = prepare_folder(output, files, export)
-    settings = {"random_state": 0, "progress": console.shows_progress} | settings
-    deliver(console, bayesnb.study(tables, folder=folder, **design, **settings), "-", folder, export)
-
-
-def _names(files: list[str]) -> dict[str, str]:
-    """Each file's name without its folder and suffix, unless another's is then the same."""
-    uses = Counter(Path(file).stem for file in files)
-    return {file: Path(file).stem if uses[Path(file).stem] == 1 else file for file in files}
+    stems = Counter(Path(file).stem for file in files)
+    tables = {}
+    for file in files:  # A table is named after its file's stem, unless another file has the same one.
+        name = Path(file).stem if stems[Path(file).stem] == 1 else file
+        tables[name] = _read(to.console, file, {role: given[role][file] for role in given}, settings, reading)
+    settings = {"progress": to.console.shows_progress} | settings
+    to.deliver(bayesnb.study(tables, folder=to.prepare(*files), **design, **settings))
 
 
 def _by_file(role: str, names: tuple[str, ...], columns: dict[str, list[str]]) -> dict[str, list[str]]:
@@ -108,11 +96,11 @@ def _by_file(role: str, names: tuple[str, ...], columns: dict[str, list[str]]) -
 def _read(
     console: Console, file: str, roles: dict[str, list[str]], settings: dict[str, Any], reading: dict[str, Any]
 ) -> tuple[Any, Any]:
-    """``(X, y)``. The frame records its groups."""
+    """Read one file as ``(X, y)``, given its columns for each role. The frame records its groups."""
     target, groups = (_only(role, roles.pop(role, []), file) for role in ("target", "groups"))
     target = target_of(file, target, reading)
     reading = reading | {"id": tuple(roles.pop("id"))}
-    with open_training(file, target, groups, settings, {role: tuple(roles[role]) for role in roles}, reading) as table:
+    with open_training(file, target, groups, settings, roles, reading) as table:
         rows = table.joined(console.chunks(table))
     return rows.drop(columns=target), rows[target]
 

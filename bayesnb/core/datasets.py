@@ -15,13 +15,15 @@ THREE_CLASSES = {
     "B": (100, (0.40, 0.35), (0.07, 0.07), 0.10),
     "C": (150, (0.45, 0.90), (0.10, 0.03), -0.50),
 }
+# The new points for which the demo works through Bayes' rule.
 THREE_POINTS = ((0.32, 0.52), (0.325, 0.37), (0.38, 0.52))
 
 
 def three_classes(random_state: Any = 0, scale: float = 1) -> "pd.DataFrame":
-    """x₁ = z₁ and x₂ = ρ z₁ + √(1 − ρ²) z₂, for independent normal z₁ and z₂; ``scale`` multiplies the rows.
+    """Generate the demo's rows: x₁ = z₁ and x₂ = ρ z₁ + √(1 − ρ²) z₂, for independent normal z₁ and z₂.
 
-    ρ is the resulting correlation only where the two standard deviations are equal.
+    ρ is the resulting correlation only where the two standard deviations are equal. ``scale`` multiplies the number
+    of rows.
     """
     import numpy as np
     import pandas as pd

@@ -1,4 +1,4 @@
-"""Spare processes, for jobs that are mostly Python. Threads would only pass its lock around."""
+"""Worker processes for jobs that run mostly in Python, where threads would wait for the interpreter's lock."""
 
 import os
 import pickle
@@ -10,90 +10,90 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
-from multiprocessing import current_process
+from multiprocessing import Pipe, current_process
+from threading import Thread
 from typing import Any, Generic, TypeVar
 
 from joblib.externals.loky import ProcessPoolExecutor
 
+from bayesnb.core.errors import warn
 from bayesnb.core.threads import cores, single_threaded_blas
 
 Result = TypeVar("Result")
 
-MOST_WORKERS = 3  # So many keep up with NUTS in a comparison.
+MOST_WORKERS = 3  # In a comparison, three finish the other work about as fast as NUTS supplies it.
 _SAFE_PATH = "PYTHONSAFEPATH"  # Without it, a new Python would import any random.py in the current folder.
 _ENVIRONMENT = dict.fromkeys([_SAFE_PATH, "LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-_IDLE_SECONDS = 60  # After which a worker ends by itself, as it must if this process was killed.
 
 
 class Job(Generic[Result]):
-    """Work that is done once: by a worker, or here if none has begun it when its result is wanted."""
+    """Work that is done once: by a worker, or in this process if no worker has begun it when its result is needed."""
 
     _result: Result
 
     def __init__(self, work: Callable[[], Result], elsewhere: Future[Any] | None) -> None:
         self._work: Callable[[], Result] | None = work
         self._elsewhere = elsewhere
-
-    @property
-    def is_shared(self) -> bool:
-        """Whether a worker may take it."""
-        return self._elsewhere is not None
+        self.is_shared = elsewhere is not None  # Whether a worker may take it.
 
     def result(self) -> Result:
-        """A job that failed in a worker, which may only lack a class that the user defined, runs again here."""
+        """A job that failed in a worker runs again here, since the worker may only have lacked a user's class."""
         if self._work is None:
             return self._result
         if self._elsewhere is None:
             self._result = self._work()
         elif self._elsewhere.cancel() or self._elsewhere.exception():
-            with single_threaded_blas():  # As in a worker, so that the last digits do not depend on who was first.
+            with single_threaded_blas():  # As in a worker, so that the last digits do not depend on where it ran.
                 self._result = self._work()
         else:
             self._result, caught = self._elsewhere.result()
             for warning in caught:
-                warnings.warn_explicit(*warning)
+                warn(*warning)
         self._work = None
         return self._result
 
 
 class Workers:
-    """``count`` processes, which may be none.
+    """A pool of ``count`` processes, which may be zero.
 
-    Each first imports the module ``needed``, and takes no job until it has. So a short task never waits for them.
+    Each first imports the module ``needed``, and takes no job until it has. So a short run never waits for them.
     """
 
     def __init__(self, count: int = 0, needed: str = __name__) -> None:
         self.count = count
         self._jobs: list[Job[Any]] = []
         if count:
+            self._pipe = Pipe(duplex=False)
             with _safe_path():
-                self._processes = ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, initializer=_deaf, env=_ENVIRONMENT)
+                self._processes = ProcessPoolExecutor(
+                    count, initializer=_follow_parent, initargs=self._pipe[:1], env=_ENVIRONMENT
+                )
                 loading = [self._processes.submit(_load, needed) for _ in range(count)]
-            self._couriers = ThreadPoolExecutor(count)  # Jobs wait in its queue, from which they can be taken back.
+            self._senders = ThreadPoolExecutor(count)  # Jobs wait in its queue, where they can still be cancelled.
             for each in loading:
-                self._couriers.submit(each.exception)
+                self._senders.submit(each.exception)
 
     def start(self, work: Callable[..., Result], *arguments: Any) -> Job[Result]:
         """Workers take the jobs in the order in which they were started, with the arguments as they are now."""
         call, elsewhere = partial(work, *arguments), None
         if self.count:
-            with suppress(pickle.PicklingError, AttributeError, TypeError):  # As for a tokenizer that is a lambda.
-                elsewhere = self._couriers.submit(self._carry, pickle.dumps(call))
+            with suppress(pickle.PicklingError, AttributeError, TypeError):  # A tokenizer may be a lambda, say.
+                elsewhere = self._senders.submit(self._send, pickle.dumps(call))
         self._jobs.append(job := Job(call, elsewhere))
         return job
 
     def finish(self) -> None:
-        """Work back from the last job, to meet the workers."""
-        while self._jobs:
+        """Help the workers to finish. They take jobs from the front of the queue, so this process takes the back."""
+        while self.count and self._jobs:
             self._jobs.pop().result()
 
     def kill(self) -> None:
         if self.count:
             self.count = 0
-            self._couriers.shutdown(wait=False, cancel_futures=True)
+            self._senders.shutdown(wait=False, cancel_futures=True)
             self._processes.shutdown(kill_workers=True)
 
-    def _carry(self, call: bytes) -> Any:
+    def _send(self, call: bytes) -> Any:
         return self._processes.submit(_with_warnings, call).result()
 
 
@@ -101,14 +101,16 @@ _running: ContextVar[Workers | None] = ContextVar("running", default=None)
 
 
 def running_workers() -> Workers:
-    """Those of the ``spare_cores`` around the caller, or none."""
+    """The workers of the enclosing ``spare_cores``, or an empty pool."""
     return _running.get() or Workers()
 
 
 @contextmanager
 def spare_cores(needed: str, wanted: bool = True) -> Iterator[Workers]:
-    """A worker on each core but one, unless some are running already. They are killed on the way out, whatever they
-    are doing, or at once if none is ``wanted``."""
+    """Start a worker on each core but one, or reuse the workers of an enclosing ``spare_cores``.
+
+    They are killed when the outermost block ends, whatever they are doing, or at once if they are not ``wanted``.
+    """
     if workers := _running.get():
         if not wanted:
             workers.kill()
@@ -126,7 +128,7 @@ def spare_cores(needed: str, wanted: bool = True) -> Iterator[Workers]:
 
 @contextmanager
 def _safe_path() -> Iterator[None]:
-    """For loky's own helper processes, which take this one's environment."""
+    """Set ``PYTHONSAFEPATH`` for the helper processes that loky starts, which inherit this process's environment."""
     was_set = _SAFE_PATH in os.environ
     os.environ.setdefault(_SAFE_PATH, "1")
     try:
@@ -136,16 +138,29 @@ def _safe_path() -> Iterator[None]:
             os.environ.pop(_SAFE_PATH, None)
 
 
-def _deaf() -> None:
-    """Ctrl-C reaches every process on a terminal, and is for the first to act on."""
+def _follow_parent(pipe: Any) -> None:
+    """Make this worker end when its parent does, and leave Ctrl-C, which reaches both, to the parent.
+
+    The parent holds the other end of the pipe and never writes to it. The system closes that end when the parent
+    ends in any way, even by SIGKILL, and the wait then returns.
+    """
+
+    def wait() -> None:
+        with suppress(OSError):
+            pipe.poll(None)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=wait, daemon=True).start()
 
 
 def _load(module: str) -> None:
+    """Import a module without returning it, since a module cannot be pickled."""
     import_module(module)
 
 
-def _with_warnings(call: bytes) -> tuple[Any, list[tuple[Any, ...]]]:
+def _with_warnings(call: bytes) -> tuple[Any, list[tuple[str, type[Warning]]]]:
+    """Run a job in a worker. A worker runs one job at a time, so catching its warnings is safe."""
     with warnings.catch_warnings(record=True) as caught:
         result = pickle.loads(call)()
-    return result, [(str(each.message), each.category, each.filename, each.lineno) for each in caught]
+    return result, [(str(each.message), each.category) for each in caught]

@@ -1,9 +1,5 @@
-"""Judge classifiers: one fitted model in an ``Assessment``, or beside its rivals in a ``Comparison``.
+"""Judge classifiers: one fitted model in an ``Assessment``, beside its rivals in a ``Comparison``, or over tables and
+training sizes in a ``Study``.
 
-This package computes. ``bayesnb.plots`` and ``bayesnb.report`` draw what it finds, and ``bayesnb.api`` joins them.
+All three get their held-out probabilities from ``runner``, and hand their results to ``bayesnb.report`` to be drawn.
 """
-
-from bayesnb.evaluation.assessment import Assessment
-from bayesnb.evaluation.comparison import Comparison
-
-__all__ = ["Assessment", "Comparison"]

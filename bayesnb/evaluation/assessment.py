@@ -1,8 +1,10 @@
 """One fitted model against some rows: how well it predicts them, its checks, and the verdict."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,44 +12,43 @@ import pandas as pd
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.diagnosis import Diagnosis
-from bayesnb.evaluation import columns, internals, rows
-from bayesnb.evaluation.checks.checked import Checked
-from bayesnb.evaluation.dataset import at_most
-from bayesnb.evaluation.held_out import NEW, TRAINING, Predicted
-from bayesnb.evaluation.names import MODEL, TREAT_ALL, TREAT_NONE
-from bayesnb.evaluation.notes import quietly
-from bayesnb.evaluation.scores.performance import COVERAGE, Scored, Target
-from bayesnb.evaluation.scores.subgroups import by_subgroup
-from bayesnb.evaluation.verdict import decision, diagnostics, methods, predictive
-from bayesnb.evaluation.verdict.finding import Finding
-from bayesnb.evaluation.verdict.provenance import strict, versions
+from bayesnb.bayesian.posteriors.posterior import posterior_of
+from bayesnb.core.errors import quietly
+from bayesnb.core.labels import positions
+from bayesnb.core.table import Name
+from bayesnb.core.wording import MODEL, TREAT_ALL, TREAT_NONE
+from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation.checks import Checks
+from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.predicted import NEW, TRAINING, Predicted, predict
+from bayesnb.evaluation.results import Results, strict, versions
+from bayesnb.evaluation.scores.performance import COVERAGE, Response, ScoredRows
+from bayesnb.evaluation.verdict import Finding, decision, methods, predictive
+from bayesnb.families import FAMILIES
 
-MOST_EXAMINED = 5_000  # Rows that get a line of their own, with intervals.
+MOST_EXAMINED = 5_000  # Rows that get a line in ``predictions``, whose intervals are slow to compute.
 _ROWS_FOR_EFFECTS = 300  # Each is predicted some 40 times.
-_TABLES = (
-    *("performance", "subgroups", "confusion", "roc", "precision_recall", "event_calibration", "decision_curve"),
-    *("reliability", "risk_coverage", "prediction_sets", "predictions", "columns", "importance", "effects"),
-    *("coordinates", "evidence_weights", "prior_check"),
-)
+_LEADING_COLUMNS = 4  # Columns that get figures of their own.
+_DIAGNOSTICS = ("divergences", "discarded_divergences", "r_hat", "ess_bulk", "ess_tail", "e_bfmi", "ok")
 
 
 def fit_table(diagnoses: dict[str, Diagnosis]) -> pd.DataFrame:
-    figures = ("divergences", "discarded_divergences", "r_hat", "ess_bulk", "ess_tail", "e_bfmi", "ok")
+    """The sampler's diagnostics, with a row for each named fit."""
     records = [
-        {"fit": name, "draws": found.chains * found.draws} | {figure: getattr(found, figure) for figure in figures}
+        (name, found.chains * found.draws, *(getattr(found, figure) for figure in _DIAGNOSTICS))
         for name, found in diagnoses.items()
     ]
-    return pd.DataFrame(records, columns=["fit", "draws", *figures]).astype({"e_bfmi": float})
+    return pd.DataFrame(records, columns=["fit", "draws", *_DIAGNOSTICS]).astype({"e_bfmi": float})
 
 
-class Assessment:
+class Assessment(Results):
     """What ``assess`` found. A check that does not apply is ``None``, and a table that does not apply is empty.
 
     Attributes
     ----------
     model : the fitted classifier
     outcome : the name of ``y``, if it has one
-    positive, cutoff : of two classes, the label of the event, and the risk from which it is called if one was given
+    positive, cutoff : for two classes, the label of the event, and the risk from which it is predicted, if given
     pooled : whether the probabilities pool several views' evidence, or are the stated model's alone
     notes : what was left out or treated specially
     diagnosis : whether sampling worked
@@ -57,251 +58,303 @@ class Assessment:
     leave_one_out : the stated model's class probabilities of each training row, had it been left out
     """
 
+    kind = "assessment"
+    _TABLES: tuple[str, ...] = (
+        *("performance", "confusion", "roc", "precision_recall", "event_calibration", "decision_curve", "reliability"),
+        *("risk_coverage", "prediction_sets", "predictions", "columns", "importance", "effects", "coordinates"),
+        *("evidence_weights", "prior_check"),
+    )
+
     def __init__(
-        self, checked: Checked, target: Target, predicted: Predicted, notes: list[str], class_prior: Any = None
+        self, model: Any, data: Dataset, response: Response, checks: Checks, notes: list[str], class_prior: Any = None
     ) -> None:
-        self.model = checked.model
-        self.outcome = target.name
-        self.positive = target.positive
-        self.cutoff = target.cutoff
-        self.pooled = checked.pooled
-        self.notes = notes
-        self.diagnosis = checked.diagnosis
-        self.fit = checked.fit
-        self.prior_check = checked.prior_check
-        self.sensitivity = checked.sensitivity
-        self.leave_one_out = checked.leave_one_out
-        self._checked = checked
-        self._data = checked.data
-        self._target = target
-        self._predicted = predicted
-        self._class_prior = class_prior
-        candidates = np.union1d(predicted.rows, np.flatnonzero(self._data.codes < 0))
-        self._examined = at_most(candidates, MOST_EXAMINED, np.random.default_rng(checked.seed))
-        self._some = self._data.take(self._examined)
+        self.model, self.notes = model, notes
+        self.outcome, self.positive, self.cutoff = response.name, response.positive, response.cutoff
+        self.pooled = fitted(model).pooled
+        self.fit, self.diagnosis, self.sensitivity, self.prior_check, _, self.leave_one_out = self._checks = checks
+        self._data, self._response, self._class_prior = data, response, class_prior
+        self._predicted = self._predict()
+        self._examined_rows = at_most(
+            np.union1d(self._predicted.rows, np.flatnonzero(data.codes < 0)), MOST_EXAMINED, data.rng()
+        )
+        self._examined = data.take(self._examined_rows)
+
+    def _predict(self) -> Predicted:
+        return predict(self.model, self._data, self.leave_one_out, self._class_prior)
 
     # How well it predicts
 
-    def _score(self, log_probability: Any) -> Scored:
-        scored = self._predicted.rows
-        data = self._data
-        repeats = len(scored) / len(np.unique(scored))
-        return Scored(
-            log_probability, data.codes[scored], data.units(scored), self._target, self._predicted.fold, repeats
+    def _score(self, log_probability: Any) -> ScoredRows:
+        rows, data = self._predicted.rows, self._data
+        repeats = len(rows) / len(np.unique(rows))
+        return ScoredRows(
+            log_probability, data.codes[rows], data.units(rows), self._response, self._predicted.fold, repeats
         )
 
     @cached_property
-    def _own(self) -> Scored | None:
-        """``None`` for rows without labels."""
+    def _own(self) -> ScoredRows | None:
+        """The model's scored predictions, or ``None`` if the rows have no labels."""
         return self._score(self._predicted.log_probability) if len(self._predicted.rows) else None
 
-    def _tabulated(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame:
-        """A comparison adds its ``rivals`` to the table."""
+    def _of_model(self, tabulate: Callable[[ScoredRows], pd.DataFrame]) -> pd.DataFrame:
         return tabulate(self._own) if self._own else pd.DataFrame()
+
+    def _of_each(self, tabulate: Callable[[ScoredRows], pd.DataFrame], by_class: bool = False) -> pd.DataFrame:
+        """A table to which a comparison adds its rivals. ``by_class`` says that it has a curve for each class."""
+        return self._of_model(tabulate)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """One row of scores, indexed by what was scored."""
-        return self._tabulated(lambda own: own.scores().to_frame(self._predicted.basis).T.rename_axis("scored_on"))
+        return self._of_model(lambda own: own.scores().to_frame(self._predicted.basis).T.rename_axis("scored_on"))
 
     @cached_property
     def performance(self) -> pd.DataFrame:
         """Accuracy, AUC, sensitivity, specificity, predictive values and calibration, with 95% intervals."""
-        return self._tabulated(Scored.performance)
+        return self._of_each(ScoredRows.performance)
 
     @cached_property
     def subgroups(self) -> pd.DataFrame:
         """Scores and calibration, indexed by the values of ``by``. ``_lower`` and ``_upper`` end a 95% interval."""
         if self._own is None or self._data.by is None:
             return pd.DataFrame()
-        table = by_subgroup(self._own, self._data.by[self._predicted.rows], self._predicted.rows)
-        failed = table["calibration"] == "miscalibrated"
-        if self._own.calibration() == "miscalibrated" and not failed.any():  # Each has too few rows to show it.
-            table["calibration"] = "unchecked"
+        table = self._own.by_subgroup(self._data.by[self._predicted.rows], self._predicted.rows)
         return table.assign(calibration=[predictive.as_shown(each, self._predicted) for each in table["calibration"]])
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
         """The rows of each true class that got each prediction, and their share of it with a 95% interval."""
-        return self._own.confusion() if self._own else pd.DataFrame()
+        return self._of_model(ScoredRows.confusion)
 
     @cached_property
     def roc(self) -> pd.DataFrame:
-        """Sensitivity against the false positive rate: of the event, or of each class against the rest."""
-        return self._tabulated(Scored.roc, rivals=self.positive is not None)
+        """Sensitivity against the false positive rate, for the event or for each class against the rest."""
+        return self._of_each(ScoredRows.roc, by_class=True)
 
     @cached_property
     def precision_recall(self) -> pd.DataFrame:
-        """Precision against recall, likewise."""
-        return self._tabulated(Scored.precision_recall, rivals=self.positive is not None)
+        """Precision against recall, for the event or for each class against the rest."""
+        return self._of_each(ScoredRows.precision_recall, by_class=True)
 
     @cached_property
     def event_calibration(self) -> pd.DataFrame:
-        """The observed share against the predicted risk, in bins, likewise."""
-        return self._tabulated(Scored.event_calibration, rivals=self.positive is not None)
+        """The observed share against the predicted risk, in bins, for the event or for each class."""
+        return self._of_each(ScoredRows.event_calibration, by_class=True)
 
     @cached_property
     def reliability(self) -> pd.DataFrame:
         """Accuracy against confidence, in bins."""
-        return self._tabulated(Scored.reliability)
+        return self._of_each(ScoredRows.reliability)
 
     @cached_property
     def risk_coverage(self) -> pd.DataFrame:
         """The error rate among the most confident rows, against their share."""
-        return self._tabulated(Scored.risk_coverage)
+        return self._of_each(ScoredRows.risk_coverage)
 
     @cached_property
     def decision_curve(self) -> pd.DataFrame:
         """The net benefit of treating the rows whose risk reaches each threshold, beside treating all or none."""
         if self.positive is None or self._own is None:
             return pd.DataFrame()
-        by_risk = self._tabulated(lambda scored: scored.net_benefit().reset_index(name="net_benefit"))
+        by_risk = self._of_each(ScoredRows.net_benefit)
         if "classifier" not in by_risk:
             by_risk.insert(0, "classifier", MODEL)
-        all_rows = self._own.net_benefit(treat_all=True).reset_index(name="net_benefit").assign(classifier=TREAT_ALL)
-        return pd.concat(
-            [by_risk, all_rows, all_rows.assign(classifier=TREAT_NONE, net_benefit=0.0)], ignore_index=True
-        )
+        everyone = self._own.net_benefit(treat_all=True).assign(classifier=TREAT_ALL)
+        nobody = everyone.assign(classifier=TREAT_NONE, net_benefit=0.0)
+        return pd.concat([by_risk, everyone, nobody], ignore_index=True)
 
     @cached_property
     def prediction_sets(self) -> pd.DataFrame:
-        """The coverage and size of 90% prediction sets, in all and by class. Only new rows can show them."""
+        """The coverage and size of 90% prediction sets, overall and by class. Only new rows can measure them."""
         unseen = self._predicted.basis == NEW and not self._predicted.tuned
-        if self._own is None or not unseen or not internals.stated(self.model).has_sets:
+        if self._own is None or not unseen or fitted(self.model).sets_in_use is None:
             return pd.DataFrame()
-        assert isinstance(self.model, BayesianClassifier)
         with quietly():
-            sets = self.model.predict_set(
-                self._data.table.take(self._predicted.rows), COVERAGE, class_prior=self._class_prior
-            )
-        return self._own.set_coverage(sets)
+            rows = self._data.table.take(self._predicted.rows)
+            return self._own.set_coverage(self.model.predict_set(rows, COVERAGE, class_prior=self._class_prior))
 
     # The rows
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        """``predict_table`` of the rows, with their ``row`` and ``label``. Training rows get held-out probabilities."""
-        held_out = None
+        """``predict_table`` of the rows, with their ``row`` and ``label``.
+
+        Training rows get held-out probabilities. The model's intervals and entropies would belong to other
+        probabilities, and so are then left out.
+        """
+        rows = self._examined
+        with quietly() if rows.trained_on else nullcontext():  # The fit has already warned of its own rows.
+            table = self.model.predict_table(rows.table, class_prior=self._class_prior).reset_index(drop=True)
+        columns = list(_probabilities(table))
         if self._predicted.basis not in (NEW, TRAINING):
             by_row = pd.DataFrame(np.exp(self._predicted.log_probability)).groupby(self._predicted.rows).mean()
-            held_out = by_row.reindex(self._examined).to_numpy()
-        with quietly() if self._checked.trained_on else nullcontext():  # A fit has said what is odd about its rows.
-            return rows.predictions(self.model, self._some, self._target, held_out, self._class_prior)
+            without_own = by_row.reindex(self._examined_rows).to_numpy()  # NaN for a row that was never scored.
+            table = table[["prediction", *columns, "tail_probability", "novel", "abstain", "reason"]].copy()
+            table[columns] = np.where(np.isnan(without_own), table[columns], without_own)
+        predicted = rows.classes[self._response.decide(table[columns].to_numpy())]
+        table["prediction"] = pd.Series(predicted, dtype=table["prediction"].dtype)
+        table.insert(0, "row", rows.row_names)
+        if rows.counts.any():
+            table.insert(1, "label", rows.labels)
+        return table
+
+    @cached_property
+    def _in_brief(self) -> pd.DataFrame:
+        """Each row with the ``probability`` of its prediction and, if there are labels, that of its label."""
+        table, codes = self.predictions, self._examined.codes
+        probability, rows = _probabilities(table).to_numpy(), np.arange(len(table))
+        brief = table.filter(["row", "label", "prediction"])
+        brief = brief.assign(probability=probability[rows, positions(table["prediction"], self._data.classes)])
+        if "label" in table:
+            brief["label_probability"] = np.where(codes >= 0, probability[rows, codes], np.nan)
+        return brief.assign(tail_probability=table["tail_probability"])
 
     @property
     def novel_rows(self) -> pd.DataFrame:
-        """The rows unlike every class, the strangest first."""
-        novel = rows.in_brief(self.predictions, self._some)[self.predictions["novel"]]
-        return novel.sort_values("tail_probability", kind="stable")
+        """The rows unlike every class, the most unusual first."""
+        return self._in_brief[self.predictions["novel"]].sort_values("tail_probability", kind="stable")
 
     @property
     def doubtful_rows(self) -> pd.DataFrame:
-        """The rows whose labels are least probable first: confident mistakes, and then close calls."""
-        return rows.most_doubtful_first(rows.in_brief(self.predictions, self._some))
+        """The rows by the probability of their label, or of their prediction if they have none, the lowest first."""
+        brief = self._in_brief
+        belief = brief.get("label_probability", brief["probability"]).fillna(brief["probability"])
+        return brief.loc[belief.sort_values(kind="stable").index]
 
     @cached_property
     def explanation(self) -> pd.DataFrame:
         """``explain`` of the first of ``doubtful_rows``."""
         first = self.doubtful_rows.head(1)
         with quietly():
-            return self.model.explain(self._some.table.take(first.index)).assign(row=str(first["row"].iloc[0]))
+            return self.model.explain(self._examined.table.take(first.index)).assign(row=str(first["row"].iloc[0]))
 
     @cached_property
     def coordinates(self) -> pd.DataFrame:
-        """The rows along the two directions that best part the classes, with the mistakes and novel rows among them."""
+        """The rows along the two directions that best separate the classes, with mistakes and novel rows marked."""
         with quietly():
-            return rows.coordinates(self.model, self.predictions, self._some)
+            found = self.model.discriminant_coordinates(self._examined.table)[:, :2]
+        if not found.shape[1]:
+            return pd.DataFrame()
+        table, codes = self.predictions.filter(["row", "label", "prediction", "novel"]), self._examined.codes
+        if "label" in table:  # A mistake is judged by the most probable class, whatever the cutoff.
+            likeliest = _probabilities(self.predictions).to_numpy().argmax(axis=1)
+            table = table.assign(mistake=(codes >= 0) & (codes != likeliest))
+        return table.assign(**{f"coordinate_{number}": values for number, values in enumerate(found.T, start=1)})
 
     # The columns and the model
 
     @cached_property
     def columns(self) -> pd.DataFrame:
         """Each column's family and, unless the table is sparse, its number and share of gaps."""
-        return columns.described(self.model, self._data)
+        table, families = self._data.table, self.model.families_
+        present = set(table.names)
+        names = [name for name in fitted(self.model).layout.names if name in present]
+        found = pd.DataFrame({"column": names, "family": [families.get(name, "left out") for name in names]})
+        if table.container == "sparse":
+            return found
+        gaps = dict(zip(table.names, np.asarray(pd.isna(table.data)).sum(axis=0), strict=True))
+        return found.assign(gaps=[gaps[name] for name in names], gap_share=lambda it: it["gaps"] / len(table))
 
     @property
     def classes(self) -> pd.DataFrame:
-        """Each class's rows and weight and, under heavy tails, its degrees of freedom."""
-        table = columns.classes(self.model, self._data, self._checked.trained_on)
-        return table.iloc[list(self._target.order)].reset_index(drop=True)
+        """Each class's rows and weight and, for Student-t classes, its degrees of freedom."""
+        model = self.model
+        table = pd.DataFrame({"label": model.classes_, "training_rows": model.class_counts_})
+        if self._own and not self._data.trained_on:
+            table["rows_here"] = self._data.counts
+        table["weight"] = model.class_weights_
+        if np.isfinite(model.degrees_of_freedom_).any():
+            table["degrees_of_freedom"] = model.degrees_of_freedom_
+        return table.take(list(self._response.order)).reset_index(drop=True)
 
     @cached_property
     def importance(self) -> pd.DataFrame:
         """Each column's part in the predictions, the most important first.
 
-        Against the labels, a miscalibrated model's boldest column would seem its worst. Its own probabilities then
-        stand in for them.
+        A miscalibrated model is measured against its own probabilities. Against the labels, the column that it relies
+        on most could seem the least useful.
         """
-        known = self._some.labelled
-        by_labels = self._own is not None and self._own.calibration() != "miscalibrated" and len(known)
-        given = (known.table, known.labels) if by_labels else (self._some.table,)
+        known = self._examined.labelled
+        by_labels = self._own and self._own.calibration() != "miscalibrated" and len(known)
+        given = (known.table, known.labels) if by_labels else (self._examined.table,)
         with quietly():
             return self.model.importance(*given).reset_index()
 
+    def _leading_columns(self, rows: Dataset) -> list[Name]:
+        """The most important columns that have values to draw: they are not text, and not empty in these rows."""
+        drawable = {name for name, family in self.model.families_.items() if not FAMILIES[family].one_column}
+        names = self.importance["feature"]
+        found = (name for name in names if name in drawable and rows.table.series(name).notna().any())
+        return list(islice(found, _LEADING_COLUMNS))
+
     @cached_property
     def important_values(self) -> pd.DataFrame:
-        """The labelled rows' values in the most important columns, texts aside: a row for each cell."""
-        known = self._some.labelled
-        return columns.values(self.model, known, columns.leading(self.model, known, self.importance))
+        """The labelled rows' values in the most important columns, with a row for each cell."""
+        known = self._examined.labelled
+        tables = [
+            pd.DataFrame({"feature": name, "label": known.labels, "value": known.table.series(name).to_numpy(object)})
+            .assign(continuous=FAMILIES[self.model.families_[name]].continuous)
+            .dropna()
+            for name in self._leading_columns(known)
+        ]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     @cached_property
     def effects(self) -> pd.DataFrame:
-        """The model's ``effects`` of the same columns."""
-        some = self._some.sample(_ROWS_FOR_EFFECTS, self._checked.seed)
-        names = columns.leading(self.model, some, self.importance)
+        """The model's ``effects`` of the most important columns."""
+        rows = self._examined.sample(_ROWS_FOR_EFFECTS)
+        names = self._leading_columns(rows)
         with quietly():
-            return self.model.effects(some.table, names) if names else pd.DataFrame()
+            return self.model.effects(rows.table, names) if names else pd.DataFrame()
 
     @cached_property
     def evidence_weights(self) -> pd.DataFrame:
         """The weight of each pooled view."""
-        if not (self.pooled and isinstance(self.model, BayesianClassifier)):
+        if not self.pooled:
             return pd.DataFrame(columns=["view", "weight", "lower", "upper"])
-        return self.model.evidence_weights_.rename_axis("view").reset_index()
+        return self.model.evidence_weights_.reset_index(names="view")
 
     @property
     def fits(self) -> pd.DataFrame:
-        """The sampler's figures, a row for each fit."""
-        return fit_table({"all rows": self.diagnosis} if self.diagnosis else {})
+        """The sampler's diagnostics of the fit to all rows, and then of any fits to folds, the failures first."""
+        folds = dict(sorted(self._fold_diagnoses.items(), key=lambda item: item[1].ok))
+        return fit_table({"all rows": self.diagnosis} | folds if self.diagnosis else {})
+
+    @property
+    def _fold_diagnoses(self) -> dict[str, Diagnosis]:
+        return {}
 
     # The verdict
 
     @property
     def ok(self) -> bool:
         """Whether every fit passed the sampler's diagnostics."""
-        return self.diagnosis is None or self.diagnosis.ok
+        return bool(self.fits["ok"].all())
 
     @cached_property
     def findings(self) -> list[Finding]:
         """The verdict's sentences, each with its ``topic``, ``outcome`` and ``remedy``."""
-        found = self._on_predictions()
+        found = self._on_predictions(self._own) if self._own else [predictive.WITHOUT_LABELS]
         use = decision.on_use(found, self._own, self._predicted, self.diagnosis)
-        novel = diagnostics.on_novelty(len(self.novel_rows), len(self.predictions))
         found += [
-            diagnostics.on_sampling(self.diagnosis, self._other_fits),
-            diagnostics.on_fit(self._checked, decision.stands(use, found)),
-            novel,
-            *diagnostics.on_prior(self._checked),
+            decision.on_sampling(self.diagnosis, list(self._fold_diagnoses.values())),
+            decision.on_fit(self.fit, self.model, decision.is_usable(use, found)),
+            decision.on_novelty(len(self.novel_rows), len(self.predictions)),
+            *decision.on_prior(self.sensitivity, self._checks.prior_conflicts, self.pooled),
         ]
         return decision.in_order(use, found)
 
-    @property
-    def _other_fits(self) -> list[Diagnosis]:
-        return []
-
-    def _on_predictions(self) -> list[Finding]:
-        if self._own is None:
-            return [predictive.WITHOUT_LABELS]
+    def _on_predictions(self, own: ScoredRows) -> list[Finding]:
         fixed = self.model.class_prior is not None or self._class_prior is not None
         return [
-            predictive.on_scores(self._own, self._predicted, self._checked),
-            predictive.on_calibration(self._own, self._predicted, fixed),
-            self._on_base_rate(self._own),
-            *predictive.on_cutoff(self._own),
+            predictive.on_scores(own, self._predicted, self.leave_one_out),
+            predictive.on_calibration(own, self._predicted, fixed),
+            self._on_base_rate(own),
+            *predictive.on_cutoff(own),
             *predictive.on_subgroups(self.subgroups),
         ]
 
-    def _on_base_rate(self, own: Scored) -> Finding:
+    def _on_base_rate(self, own: ScoredRows) -> Finding:
         return predictive.on_own_base_rate(own, self._predicted)
 
     @property
@@ -312,37 +365,40 @@ class Assessment:
     @property
     def methods(self) -> str:
         """A paragraph for a paper, on what was fitted and how it was judged."""
-        views = [str(view) for view in self.evidence_weights["view"]]
-        sentences = list(methods.of_model(self._checked, self.outcome, views, self._class_prior))
+        sentences = list(methods.of_model(self, self._data, self._class_prior))
         if self._own:
-            sentences += [*self._design_in_words(), *methods.of_measures(self._own, len(self.subgroups))]
+            sentences += [self._design_in_words(), *methods.of_measures(self._own, len(self.subgroups))]
         return " ".join(sentences)
 
-    def _design_in_words(self) -> list[str]:
-        return [methods.of_scoring(self._predicted, self._data)]
+    def _design_in_words(self) -> str:
+        return methods.of_scoring(self._predicted, self._data)
 
-    # All of it at once
+    # Everything at once
 
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """Every result as a data frame, by the name that ``export`` gives its files."""
-        tables = {"scores": self.scores.reset_index()} | {name: getattr(self, name) for name in _TABLES}
-        tables["subgroups"] = self.subgroups.reset_index()
-        tables["predictive_checks"] = self.fit and self.fit.checks
-        tables["prior_sensitivity"] = self.sensitivity and self.sensitivity.parameters
-        if self.diagnosis and isinstance(self.model, BayesianClassifier):
-            both = pd.concat([self.diagnosis.parameters, internals.stated_parameters(self.model)])
+    def _repr_html_(self) -> str:
+        from bayesnb.report import notebook
+
+        return notebook(self)
+
+    def _more_tables(self) -> dict[str, Any]:
+        tables = {
+            "scores": self.scores.reset_index(),
+            "subgroups": self.subgroups.reset_index(),
+            "predictive_checks": self.fit and self.fit.checks,
+            "prior_sensitivity": self.sensitivity and self.sensitivity.parameters,
+        }
+        if self.diagnosis:  # A pooled model's diagnosis may leave out the parameters that were drawn exactly.
+            both = pd.concat([self.diagnosis.parameters, posterior_of(fitted(self.model)).diagnosis.parameters])
             tables["parameters"] = both[~both.index.duplicated()].drop(columns=["variable", "position"]).reset_index()
-        if self.leave_one_out:
-            found = self.leave_one_out
+        if found := self.leave_one_out:
             names = {"row": self._data.labelled.row_names[found.rows], "label": self._data.classes[found.codes]}
             tables["leave_one_out"] = pd.DataFrame(names).join(found.scores).assign(pareto_k=found.pareto_k)
-        return {name: table for name, table in tables.items() if table is not None and len(table)}
+        return tables
 
     def _arviz_tree(self) -> Any:
-        """With the labelled rows that were examined; ``None`` for a model that has no draws."""
         if not isinstance(self.model, BayesianClassifier):
             return None
-        known = self._some.labelled
+        known = self._examined.labelled
         with quietly():
             return self.model.to_arviz(known.table, known.labels) if len(known) else self.model.to_arviz()
 
@@ -351,29 +407,21 @@ class Assessment:
         use, *others = self.findings
         outcomes = {finding.topic: finding.outcome for finding in others if finding.outcome}
         opening = {"ok": self.ok, "use": use.outcome, "verdict": self.verdict, "outcomes": outcomes}
-        return dict(strict(opening | self._headline_numbers() | {"methods": self.methods, "versions": versions()}))
+        return strict(opening | self._headline_numbers() | {"methods": self.methods, "versions": versions()})
 
     def _headline_numbers(self) -> dict[str, Any]:
-        model = self.model
-        data = self._data
-        own = self._own
-        prior = internals.stated(model).prior
-        absorbed = (
-            self.pooled
-            and self.fit
-            and self.fit.outcome == "misfit"
-            and decision.stands(self.findings[0], self.findings)
-        )
+        model, data, own, fit = self.model, self._data, self._own, self.fit
+        pooled_and_usable = self.pooled and decision.is_usable(self.findings[0], self.findings)
         return {
             "data": {
                 "rows": len(data),
                 "columns": len(data.table.names),
-                "classes": dict(zip(data.classes.tolist(), data.counts, strict=True)) if own else None,
-                "unlabelled_rows": len(data) - len(data.labelled),
-                "groups": None if data.groups is None else len(np.unique(data.groups)),
+                "classes": own and dict(zip(data.classes.tolist(), data.counts, strict=True)),
+                "unlabelled_rows": data.unlabelled_rows,
+                "groups": data.group_count,
                 "copies": data.copies,
-                "training_rows": self._checked.trained_on,
-                "families": pd.Series(model.families_).value_counts().to_dict(),
+                "training_rows": data.trained_on,
+                "families": dict(Counter(model.families_.values()).most_common()),
                 "left_out": model.dropped_columns_,
                 "notes": self.notes,
                 "sha256": data.fingerprint,
@@ -384,21 +432,25 @@ class Assessment:
             "positive": self.positive,
             "cutoff": self.cutoff,
             "calibration": own and own.calibration_summary(),
-            "performance": own and own.performance().to_dict("records"),
-            "subgroups": self.subgroups.reset_index().to_dict("records"),
-            "prediction_sets": self.prediction_sets.to_dict("records"),
+            "performance": own and own.performance(),
+            "subgroups": self.subgroups.reset_index(),
+            "prediction_sets": self.prediction_sets,
             "novel_rows": {"count": len(self.novel_rows), "of": len(self.predictions)},
-            "method": "bayesian" if prior else "plug-in",
-            "prior": prior and prior.name,
-            "predictive": getattr(model, "predictive", None),
-            "evidence": prior and ("pooled" if self.pooled else "model"),
-            "evidence_weights": self.evidence_weights.to_dict("records"),
+            "method": "bayesian" if self.diagnosis else "plug-in",
+            "prior": self.diagnosis and posterior_of(fitted(model)).prior.name,
+            "predictive": self.diagnosis and model.predictive,
+            "evidence": self.diagnosis and model.evidence_,
+            "evidence_weights": self.evidence_weights,
             "recalibration": model.recalibration_,
             "class_prior": self._class_prior,
             "diagnostics": self.diagnosis and self.diagnosis.to_dict(),
             "leave_one_out": self.leave_one_out and self.leave_one_out.to_dict(),
-            "model_fit": self.fit and self.fit.to_dict() | {"absorbed": bool(absorbed)},
+            "model_fit": fit and fit.to_dict() | {"absorbed": pooled_and_usable and fit.outcome == "misfit"},
             "prior_sensitivity": self.sensitivity and self.sensitivity.to_dict(),
             "settings": {name: value for name, value in model.get_params().items() if name != "progress"},
-            "seed": self._checked.seed,
+            "seed": data.seed,
         }
+
+
+def _probabilities(predictions: pd.DataFrame) -> pd.DataFrame:
+    return predictions.filter(regex="^probability_")

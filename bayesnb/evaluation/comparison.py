@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.diagnosis import Diagnosis
-from bayesnb.core.errors import require_choice
+from bayesnb.core.errors import counted, require_choice
+from bayesnb.core.wording import ALONE, BASE_RATE, BAYESIAN, LABELLED_ONLY, PLUG_IN, REGULARISED, VARIANTS
 from bayesnb.evaluation.assessment import Assessment, fit_table
-from bayesnb.evaluation.checks.checked import Checked
-from bayesnb.evaluation.folds.cross_validation import CrossValidation
-from bayesnb.evaluation.held_out import HELD_OUT, Predicted
-from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, LABELLED_ONLY, PLUG_IN, REGULARISED, VARIANTS
-from bayesnb.evaluation.scores.performance import Scored, Target
-from bayesnb.evaluation.scores.scoring import differences
-from bayesnb.evaluation.study import of_comparison
-from bayesnb.evaluation.study.results import Study
-from bayesnb.evaluation.verdict import contests, methods
-from bayesnb.evaluation.verdict.finding import Finding
-
-_TABLES = ("fold_scores", "differences", "gains", "probabilities", "disagreements", "fold_diagnostics")
+from bayesnb.evaluation.checks import Checks
+from bayesnb.evaluation.predicted import Predicted
+from bayesnb.evaluation.runner import CrossValidation
+from bayesnb.evaluation.scores import Design, differences
+from bayesnb.evaluation.scores.performance import Response, ScoredRows
+from bayesnb.evaluation.study import Study
+from bayesnb.evaluation.study.verdict import on_learning_curves
+from bayesnb.evaluation.verdict import Finding, methods
+from bayesnb.evaluation.verdict.predictive import Contest
 
 
 class Comparison(Assessment):
@@ -35,56 +34,61 @@ class Comparison(Assessment):
     ranking : a data frame if it was asked for, and otherwise ``None``
     """
 
+    kind = "comparison"
+    _TABLES = (
+        *Assessment._TABLES,
+        *("fold_scores", "differences", "gains", "probabilities", "disagreements", "fold_diagnostics"),
+        *("learning_curves", "forecast", "ranking"),
+    )
+
     def __init__(
         self,
-        checked: Checked,
-        target: Target,
+        model: BayesianClassifier,
+        validation: CrossValidation,
+        response: Response,
+        checks: Checks,
         notes: list[str],
-        whole: CrossValidation,
         study: Study | None,
         ranking: pd.DataFrame | None,
         settings: dict[str, Any],
     ) -> None:
-        predicted = Predicted(HELD_OUT, whole.rows, whole.log_probability[BAYESIAN], whole.fold_of_row)
-        super().__init__(checked, target, predicted, notes)
-        self.failures = whole.failures
-        self.study = study
-        self.ranking = ranking
-        self._whole = whole
-        self._settings = settings
+        self.failures, self.study, self.ranking = validation.failures, study, ranking
+        self._validation, self._settings = validation, settings
+        super().__init__(model, validation.data, response, checks, notes)
+        rows = validation.rows
+        self._design = Design(validation.fold_of_row, self._data.units(rows), validation.overlap)
+        names = [name for name in validation.results[0] if name not in self.failures]
+        self._scored = {name: self._score(validation.joined(name)) for name in names}
+        self._own = self._scored[BAYESIAN]
+
+    def _predict(self) -> Predicted:
+        return Predicted.of(self._validation, BAYESIAN)
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        """What ``assess`` finds of the classifier that was fitted to all rows, on those rows."""
+        return Assessment(self.model, self._data, self._response, self._checks, self.notes)
 
     @property
     def ok(self) -> bool:
+        """Whether every fit passed the sampler's diagnostics."""
         ranked = self.ranking is None or self.ranking["sampling_ok"].dropna().all()
-        return bool(
-            super().ok and self.fold_diagnostics["ok"].all() and ranked and (self.study is None or self.study.ok)
-        )
+        return bool(super().ok and ranked and (self.study is None or self.study.ok))
 
     @property
     def learning_curves(self) -> pd.DataFrame | None:
         """Each classifier's mean scores at each number of ``training_rows``, if they were asked for."""
-        if self.study is None:
-            return None
-        return self.study.learning_curves.drop(columns="table").rename(columns={"rows": "training_rows"})
+        return self.study and self.study.learning_curves.drop(columns="table").rename(columns={"rows": "training_rows"})
 
     @property
     def forecast(self) -> pd.DataFrame | None:
         """With learning curves: the log loss to expect from two, four and ten times the rows."""
-        return None if self.study is None else self.study.forecast.drop(columns="table")
+        return self.study and self.study.forecast.drop(columns="table")
 
-    @cached_property
-    def _scored(self) -> dict[str, Scored]:
-        assert self._own is not None
-        return {name: self._score(values) for name, values in self._whole.log_probability.items()} | {
-            BAYESIAN: self._own
-        }
-
-    def _tabulated(self, tabulate: Callable[[Scored], pd.DataFrame], rivals: bool = True) -> pd.DataFrame:
-        """The base rate ranks no rows, so it has no curves."""
-        names = [name for name in self._scored if name != BASE_RATE] if rivals else [BAYESIAN]
-        found = {name: tabulate(self._scored[name]) for name in names}
-        if not len(found[BAYESIAN]):
-            return pd.DataFrame()
+    def _of_each(self, tabulate: Callable[[ScoredRows], pd.DataFrame], by_class: bool = False) -> pd.DataFrame:
+        """The base rate ranks no rows, so it is left out. So are all rivals if each has a curve for every class."""
+        names = [BAYESIAN] if by_class and self.positive is None else self._scored
+        found = {name: tabulate(self._scored[name]) for name in names if name != BASE_RATE}
         return pd.concat(found, names=["classifier"]).reset_index(0).reset_index(drop=True)
 
     @cached_property
@@ -95,24 +99,24 @@ class Comparison(Assessment):
     @property
     def fold_scores(self) -> pd.DataFrame:
         """The scores of each classifier in each fold."""
-        means = {name: each.by_row.groupby(self._whole.fold_of_row).mean() for name, each in self._scored.items()}
+        means = {name: each.by_row.groupby(each.fold).mean() for name, each in self._scored.items()}
         return pd.concat(means, names=["classifier", "fold"]).reset_index()
 
     def difference(self, first: str, second: str) -> pd.DataFrame:
         """``first`` less ``second`` in each measure, with a 95% interval, and the outcome for ``first``."""
         for name in (first, second):
             require_choice("A classifier to compare", name, self._scored)
-        return differences(self._scored[first].by_row, self._scored[second].by_row, self._whole.design)
+        return differences(self._scored[first].by_row, self._scored[second].by_row, self._design)
 
     @cached_property
     def differences(self) -> pd.DataFrame:
         """The Bayesian classifier's ``difference`` from each rival."""
-        found = {rival: self.difference(BAYESIAN, rival) for rival in self.scores.index.drop(BAYESIAN)}
+        found = {rival: self.difference(BAYESIAN, rival) for rival in self._scored if rival != BAYESIAN}
         return pd.concat(found, names=["rival"]).reset_index()
 
     @property
     def _steps(self) -> dict[str, tuple[str, str]]:
-        """What each part of the Bayesian classifier adds: the classifiers with it and without it."""
+        """For each part of the Bayesian classifier, the classifiers with it and without it."""
         steps = {}
         semi_supervised = LABELLED_ONLY in self._scored
         if self.plug_in_rival:
@@ -126,104 +130,108 @@ class Comparison(Assessment):
     @cached_property
     def gains(self) -> pd.DataFrame:
         """The steps from the plug-in classifier to ours, each as a ``difference``: ``first`` less ``second``."""
-        tables = [
-            self.difference(first, second).reset_index().assign(step=step, first=first, second=second)
-            for step, (first, second) in self._steps.items()
-        ]
-        return pd.concat(tables).set_index(["step", "first", "second"]).reset_index() if tables else pd.DataFrame()
+        found = {(step, *pair): self.difference(*pair) for step, pair in self._steps.items()}
+        return pd.concat(found, names=["step", "first", "second"]).reset_index() if found else pd.DataFrame()
 
     @cached_property
     def prediction_sets(self) -> pd.DataFrame:
-        """The coverage and size of the Bayesian classifier's 90% prediction sets, in all and by class."""
-        return self._scored[BAYESIAN].set_coverage(np.concatenate([result.sets for result in self._whole.results]))
+        """The coverage and size of the Bayesian classifier's 90% prediction sets, overall and by class."""
+        return self._scored[BAYESIAN].set_coverage(self._validation.joined(BAYESIAN, "sets"))
 
     @cached_property
     def probabilities(self) -> pd.DataFrame:
         """A row for each held-out row and class: each classifier's probability, and the Bayesian 90% interval."""
-        whole = self._whole
-        classes = whole.data.classes
-        rows = {"row": whole.data.row_names[whole.rows], "fold": whole.fold_of_row}
-        table = pd.DataFrame(rows | {"label": classes[whole.codes]})
-        table = table.loc[table.index.repeat(len(classes))].reset_index(drop=True)
-        table["class"] = np.tile(classes, len(whole.rows))
-        bounds = np.concatenate([result.interval for result in whole.results]).reshape(-1, 2)
-        found = {name: np.exp(values).ravel() for name, values in whole.log_probability.items()}
-        return pd.concat([table, pd.DataFrame(found), pd.DataFrame(bounds, columns=["lower", "upper"])], axis=1)
+        data, classes = self._data, self._data.classes
+        rows, folds = (np.repeat(each, len(classes)) for each in (self._validation.rows, self._design.fold))
+        lower, upper = self._validation.joined(BAYESIAN, "interval").reshape(-1, 2).T
+        return pd.DataFrame(
+            {"row": data.row_names[rows], "fold": folds, "label": classes[data.codes[rows]]}
+            | {"class": np.resize(classes, len(rows))}
+            | {name: each.probability.ravel() for name, each in self._scored.items()}
+            | {"lower": lower, "upper": upper}
+        )
 
     @property
     def plug_in_rival(self) -> str | None:
-        """The exact plug-in classifier or, where that does not exist, the regularised one."""
+        """The name of the exact plug-in classifier or, if that could not be fitted, of the regularised one."""
         return next((name for name in (PLUG_IN, REGULARISED) if name in self._scored), None)
 
     @cached_property
     def disagreements(self) -> pd.DataFrame:
-        """Each row's class on which plug-in and Bayesian probabilities differ most, the largest gap first."""
+        """For each row, the class whose plug-in and Bayesian probabilities differ most, the largest first."""
         if self.plug_in_rival is None:
             return pd.DataFrame()
-        table = self.probabilities
-        rows = len(self._whole.rows)
-        gaps = (table[self.plug_in_rival] - table[BAYESIAN]).abs().to_numpy().reshape(rows, -1)
-        # Two classes often differ by the same amount. The row's own is the more telling.
-        gaps = gaps * np.where(np.arange(gaps.shape[1]) == self._whole.codes[:, None], 1.05, 1.0)
-        widest = table.iloc[np.arange(rows) * gaps.shape[1] + gaps.argmax(axis=1)]
-        widest = widest.assign(gap=(widest[self.plug_in_rival] - widest[BAYESIAN]).abs())
-        widest = widest.sort_values("gap", ascending=False, kind="stable", ignore_index=True)
-        return widest[["row", "label", "class", self.plug_in_rival, BAYESIAN, "lower", "upper", "gap"]]
+        table = self.probabilities[["row", "label", "class", self.plug_in_rival, BAYESIAN, "lower", "upper"]]
+        table = table.assign(difference=(table[self.plug_in_rival] - table[BAYESIAN]).abs())
+        # Two classes often differ by the same amount. The row's own class is then the more informative.
+        preference = table["difference"] * np.where(table["label"] == table["class"], 1.05, 1.0)
+        widest = preference.groupby(table.index // len(self._data.classes)).idxmax()
+        return table.loc[widest].sort_values("difference", ascending=False, kind="stable", ignore_index=True)
 
-    @cached_property
-    def _diagnoses(self) -> dict[str, Diagnosis]:
-        found: dict[str, Diagnosis] = {}
-        for number, result in enumerate(self._whole.results, start=1):
-            for name, diagnosis in result.diagnoses.items():
-                found[f"fold {number}" if name == BAYESIAN else f"fold {number} ({name})"] = diagnosis
-        return found
+    @property
+    def _fold_diagnoses(self) -> dict[str, Diagnosis]:
+        return {
+            f"fold {number}" if name == BAYESIAN else f"fold {number} ({name})": each.diagnosis
+            for number, results in enumerate(self._validation.results, start=1)
+            for name, each in results.items()
+            if each.diagnosis and name != ALONE
+        }
 
     @cached_property
     def fold_diagnostics(self) -> pd.DataFrame:
         """The sampler's diagnostics of every Bayesian fit to a fold."""
-        return fit_table(self._diagnoses)
+        return fit_table(self._fold_diagnoses)
 
-    @property
-    def fits(self) -> pd.DataFrame:
-        """The fit to all rows, and then those to folds, the failures first."""
-        return pd.concat([super().fits, self.fold_diagnostics.sort_values("ok", kind="stable")])
+    def _contest(self, first: str, second: str) -> Contest:
+        return Contest.of(self._scored[first], self._scored[second], self._design)
 
-    @property
-    def _other_fits(self) -> list[Diagnosis]:
-        return list(self._diagnoses.values())
+    def _on_base_rate(self, own: ScoredRows) -> Finding:
+        return self._contest(BAYESIAN, BASE_RATE).on_base_rate(own, "the base rate")
 
-    def _contest(self, first: str, second: str) -> contests.Contest:
-        return contests.contest(self._scored[first], self._scored[second], self._whole.design)
-
-    def _on_base_rate(self, own: Scored) -> Finding:
-        return contests.on_base_rate(self._contest(BAYESIAN, BASE_RATE), own)
-
-    def _on_predictions(self) -> list[Finding]:
-        found = super()._on_predictions()
+    def _on_plug_in(self) -> Finding:
+        """The stated model is judged. Advice is given only if the pooled classifier has the same standing."""
         if PLUG_IN in self.failures:
-            found.append(contests.without_plug_in(self.failures[PLUG_IN]))
-        else:
-            found.append(
-                contests.on_plug_in(self._contest(ALONE, PLUG_IN), self._contest(BAYESIAN, PLUG_IN), self.pooled)
-            )
-        if "pooling" in self._steps:
-            found.append(contests.on_pooling(self._contest(*self._steps["pooling"])))
-        if "unlabelled" in self._steps:
-            unlabelled = len(self._data) - len(self._data.labelled)
-            found.append(contests.on_unlabelled(self._contest(*self._steps["unlabelled"]), unlabelled))
+            opening = "The plug-in classifier cannot be fitted to these data, while the Bayesian one can."
+            reason = self.failures[PLUG_IN].partition(" Set shrinkage")[0]
+            return Finding("plug_in", "no plug-in fit", f"{opening} {reason}")
+        alone = self._contest(ALONE, PLUG_IN)
+        remedies = {}
+        if alone.standing == self._contest(BAYESIAN, PLUG_IN).standing:
+            remedies = {
+                "worse": "Prefer the plug-in classifier here, or try another prior.",
+                "level": "The plug-in classifier is enough, unless you need credible intervals.",
+            }
+        subject = "The Bayesian model alone" if self.pooled else "The Bayesian classifier"
+        return alone.finding("plug_in", subject, "the plug-in one", **remedies)
+
+    def _on_predictions(self, own: ScoredRows) -> list[Finding]:
+        found = [*super()._on_predictions(own), self._on_plug_in()]
+        wording = {
+            "pooling": (
+                "Pooling the evidence",
+                "the model alone",
+                "Set evidence='model', since the model alone predicts better here.",
+            ),
+            "unlabelled": (
+                f"Learning from {counted(self._data.unlabelled_rows, 'unlabelled row')} too",
+                "the labelled rows alone",
+                "Leave semi_supervised off.",
+            ),
+        }
+        for step, (first, second, remedy) in wording.items():
+            if step in self._steps:
+                found.append(self._contest(*self._steps[step]).finding(step, first, second, worse=remedy))
         others = self.scores.drop([*VARIANTS, PLUG_IN, BASE_RATE], errors="ignore")
-        if len(others):
-            best = others.sort_values(["log_loss", "brier"]).index[0]
-            found.append(contests.on_best_rival(self._contest(BAYESIAN, best), best))
-        return found if self.study is None else found + of_comparison.findings(self.study)
+        for best in others.sort_values(["log_loss", "brier"]).index[:1]:
+            names = ("The Bayesian classifier", f"the best of the others, {best}")
+            remedy = f"If you need only class probabilities, prefer {best}."
+            finding = self._contest(BAYESIAN, best).finding("best_rival", *names, worse=remedy)
+            found.append(finding._replace(urgent=finding.outcome == "worse"))
+        return found + on_learning_curves(self.study) if self.study else found
 
-    def _design_in_words(self) -> list[str]:
+    def _design_in_words(self) -> str:
         rivals = [name for name in self._scored if name not in VARIANTS]
-        return list(methods.of_folds(self._data, len(self._whole.folds), self._settings, rivals))
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        own = {name: getattr(self, name) for name in (*_TABLES, "learning_curves", "forecast", "ranking")}
-        return super().tables() | {name: table for name, table in own.items() if table is not None and len(table)}
+        return methods.of_folds(self._validation, self._settings, rivals)
 
     def _headline_numbers(self) -> dict[str, Any]:
         numbers = super()._headline_numbers()
@@ -231,18 +239,11 @@ class Comparison(Assessment):
         return numbers | {
             "scores": self.scores.to_dict("index"),
             "settings": numbers["settings"] | self._settings,
-            "folds": len(self._whole.folds),
+            "folds": len(self._validation.folds),
             "differences": {rival: rows.drop(columns="rival").to_dict("index") for rival, rows in by_rival},
-            "gains": self.gains.to_dict("records"),
+            "gains": self.gains,
             "failures": self.failures,
-            "disagreements": self.disagreements.head(10).to_dict("records"),
-            "joint_monte_carlo_error": max(result.joint_error for result in self._whole.results),
-            "fold_diagnostics": self.fold_diagnostics.to_dict("records"),
-            "learning_curves": _records(self.learning_curves),
-            "forecast": _records(self.forecast),
-            "ranking": _records(self.ranking),
+            "disagreements": self.disagreements.head(10),
+            "joint_monte_carlo_error": max(fold[BAYESIAN].joint_error for fold in self._validation.results),
+            **{name: getattr(self, name) for name in ("fold_diagnostics", "learning_curves", "forecast", "ranking")},
         }
-
-
-def _records(table: pd.DataFrame | None) -> list[dict[str, Any]] | None:
-    return None if table is None else table.to_dict("records")

@@ -1,9 +1,9 @@
-"""The rows under study, with their classes if those are known."""
+"""The rows that a classifier is judged on, with their labels, groups, subgroups and times."""
 
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,54 +11,76 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from bayesnb.bayesian import pooling
 from bayesnb.columns.groups import row_groups
 from bayesnb.columns.schema import Schema, TypedTable
 from bayesnb.core.arrays import Integers
-from bayesnb.core.errors import InputError, listed, warn
-from bayesnb.core.labels import Labels, as_labels, positions
-from bayesnb.core.table import Table
+from bayesnb.core.errors import InputError, listed, note, quietly, suggestion, warn
+from bayesnb.core.labels import Labels, as_labels, ordered, positions
+from bayesnb.core.table import Table, in_pandas
+from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.estimator.partitions import is_partitioned
-from bayesnb.evaluation import internals
-from bayesnb.evaluation.internals import GenerativeClassifier
+from bayesnb.families import FAMILIES
+from bayesnb.model.layout import Layout, lay_out, training_table
+from bayesnb.model.recognising import was_trained_on
+from bayesnb.model.summary import training_rows
 
 Classifier = TypeVar("Classifier", bound=GenerativeClassifier)
+
+MOST_SUBGROUPS = 200  # A column with more values is an identifier or a measurement, given by mistake.
+NO_SUBGROUP = "(missing)"
+# A file cannot say that its labels have an order, so the usual words for grades are recognised.
+_GRADES = ("none", "very low", "low", "mild", "small", "medium", "moderate", "large", "high", "severe", "very high")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """``codes`` (rows,) holds each row's position in ``classes``, and -1 where its label is none of them.
+    """A typed table and what is known of each of its rows.
 
-    ``labels`` are as given, gaps too. ``groups`` numbers the groups that cross-validation keeps whole, which are sets
-    of identical rows if they are ``copies``. ``by`` is each row's subgroup, and ``time`` its rank in time.
+    Attributes
+    ----------
+    labels : (rows,), as the user gave them, with any gaps
+    codes : (rows,), each row's position in ``classes``, or -1 if its label is missing or is not a class
+    groups : (rows,), a number for each set of rows that must be held out together
+    family : the classifiers' ``family`` setting
+    seed : the seed of every random choice among these rows, such as folds and samples
+    trained_on : whether these are the training rows of the model that is being judged
+    copies : whether the groups are sets of identical rows
+    by, time : (rows,), each row's subgroup, and its rank in time
     """
 
     table: TypedTable
+    labels: NDArray[Any]
     classes: NDArray[Any]
     codes: Integers
-    labels: NDArray[Any]
     row_names: pd.Index
-    groups: Integers | None = None
+    groups: Integers | None
+    family: Any
+    seed: int
+    trained_on: bool = True
     copies: bool = False
     by: pd.Categorical | None = None
     time: Integers | None = None
 
     @classmethod
     def for_training(
-        cls, X: Any, y: Any, groups: Any = None, semi_supervised: bool = False, family: Any = "auto"
-    ) -> "Dataset":
-        table = internals.read_for_training(in_memory(X), family, groups)
+        cls, X: Any, y: Any, groups: Any = None, semi_supervised: bool = False, family: Any = "auto", seed: int = 0
+    ) -> Self:
+        """Read the rows through one schema, which every fit to a part of them then shares."""
+        table = training_table(_in_memory(X), family, groups)
         labels = as_labels(y, len(table))
         known = ~pd.isna(labels) if semi_supervised else slice(None)
-        classes = internals.classes_of(table.take(known), labels[known])
+        classes = training_rows(table.take(known), labels[known], None, whole_table=True)[1].classes
         if len(classes) < 2:
             raise InputError(f"y has one class, {listed(classes)}. A classifier needs two classes or more.")
-        return cls(table, classes, positions(labels, classes), labels, _row_names(table), _groups(table, groups))
+        codes = positions(labels, classes)
+        data = cls(table, labels, classes, codes, _row_names(table), _groups(table, groups), family, seed)
+        return data._with_copies_grouped()
 
     @classmethod
-    def for_model(cls, model: GenerativeClassifier, X: Any, y: Any, groups: Any = None) -> "Dataset":
-        """The rows in a model's columns and classes."""
-        table = internals.in_columns_of(model, in_memory(X))
-        classes = model.classes_
+    def for_model(cls, model: GenerativeClassifier, X: Any, y: Any, groups: Any = None, seed: int = 0) -> Self:
+        """Read the rows in a fitted model's columns and classes."""
+        table, classes = fitted(model).table(_in_memory(X)), model.classes_
         if not len(table):
             raise InputError("X has no rows (0 samples). Pass the rows to check the model against.")
         labels = np.full(len(table), None) if y is None else as_labels(y, len(table))
@@ -71,7 +93,34 @@ class Dataset:
                     f"y holds {names}, but the model's classes are {listed(classes)}. Pass those, or no y."
                 )
             warn(f"{strange.sum():,} of the rows are not scored, since the model does not know their label: {names}.")
-        return cls(table, classes, codes, labels, _row_names(Table.of(X)), _groups(table, groups))
+        data = cls(table, labels, classes, codes, _row_names(Table.of(X)), _groups(table, groups), model.family, seed)
+        if was_trained_on(fitted(model), data.labelled.table, data.labelled.coded):
+            return data._with_copies_grouped()
+        return replace(data, trained_on=False)
+
+    def _with_copies_grouped(self) -> Self:
+        """Make groups of rows that repeat far more than chance allows, as after oversampling, so that no row is scored
+        by a fit to its own copy. Groups that exist already are kept, and so is the user's word that there are none."""
+        if self.groups is not None or self.table.schema.independent:
+            return self
+        known = self.labelled
+        with quietly():
+            found = pooling.repeats(known.layout, known.table, known.coded)
+        if found is None:
+            return self
+        repeated = len(found) - len(np.unique(found))
+        note(f"Identical rows are held out together: {repeated:,} of {len(found):,} repeat an earlier row exactly.")
+        groups = len(self) + np.arange(len(self))
+        groups[self.codes >= 0] = found
+        return replace(self, groups=groups, copies=True)
+
+    def with_design(self, X: Any, by: Any, time: Any = None) -> Self:
+        """Add subgroups and times. Each is a value for every row, the name of a column or index level, or ``None``."""
+        return replace(
+            self,
+            by=None if by is None else _subgroups(_column(X, by, "by", len(self))),
+            time=None if time is None else _ranks_in_time(_column(X, time, "time", len(self))),
+        )
 
     def __len__(self) -> int:
         return len(self.table)
@@ -81,22 +130,39 @@ class Dataset:
         """The rows whose class is known."""
         return self.take(np.flatnonzero(self.codes >= 0))
 
+    @cached_property
+    def layout(self) -> Layout:
+        """The families that a fit to these rows would use, each with its columns."""
+        return lay_out(self.table, self.family)
+
+    @property
+    def continuous_columns(self) -> int:
+        return sum(len(columns) for family, columns in self.layout.blocks if FAMILIES[family].continuous)
+
     @property
     def counts(self) -> Integers:
-        """(K,): the rows of each class."""
-        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.classes))
+        """(K,): the number of rows in each class."""
+        return np.bincount(self.labelled.codes, minlength=len(self.classes))
 
     @property
     def coded(self) -> Labels:
         return Labels(self.classes, self.codes, None)
 
+    @property
+    def unlabelled_rows(self) -> int:
+        return len(self) - len(self.labelled)
+
+    @property
+    def group_count(self) -> int | None:
+        return None if self.groups is None else len(np.unique(self.groups))
+
     def units(self, rows: Integers) -> Integers:
-        """What makes the given rows independent, numbered from 0: their groups, or else the rows themselves."""
+        """Number the independent units of the given rows from 0. A unit is a group, or a row if there are no groups."""
         return np.unique(rows if self.groups is None else self.groups[rows], return_inverse=True)[1]
 
     @property
     def without_identifiers(self) -> Any:
-        """The rows as another library's classifier is given them."""
+        """The rows as they are given to another library's classifier."""
         data = self.table.data
         identifiers = set(self.table.schema.identifiers)
         kept = [j for j, name in enumerate(self.table.names) if name not in identifiers]
@@ -107,19 +173,22 @@ class Dataset:
     def take(self, rows: Integers) -> "Dataset":
         if np.array_equal(rows, np.arange(len(self))):
             return self
-        by_row = {name: getattr(self, name) for name in ("codes", "labels", "groups", "by", "time")}
+        by_row = {name: getattr(self, name) for name in ("codes", "labels", "row_names", "groups", "by", "time")}
         taken = {name: values[rows] for name, values in by_row.items() if values is not None}
-        return replace(self, table=self.table.take(rows), row_names=self.row_names[rows], **taken)
+        return replace(self, table=self.table.take(rows), **taken)
+
+    def rng(self) -> np.random.Generator:
+        """A new generator from the seed, so that no random choice depends on those made before it."""
+        return np.random.default_rng(self.seed)
+
+    def sample(self, most: int) -> "Dataset":
+        """All the rows, or a random ``most`` of them."""
+        return self.take(at_most(len(self), most, self.rng()))
 
     def fit(self, classifier: Classifier) -> Classifier:
         """A copy of the classifier, fitted to these rows."""
-        several = self.groups is not None and np.ptp(self.groups) > 0
-        grouped = {"groups": self.groups} if several and has_fit_parameter(classifier, "groups") else {}
-        return clone(classifier).fit(self.table, self.labels, **grouped)
-
-    def sample(self, most: int, seed: int) -> "Dataset":
-        """All the rows, or a random ``most`` of them."""
-        return self.take(at_most(np.arange(len(self)), most, np.random.default_rng(seed)))
+        takes_groups = self.group_count not in (None, 1) and has_fit_parameter(classifier, "groups")
+        return clone(classifier).fit(self.table, self.labels, **{"groups": self.groups} if takes_groups else {})
 
     @cached_property
     def fingerprint(self) -> str:
@@ -134,12 +203,45 @@ class Dataset:
             digest.update(repr(self.classes.tolist()).encode(errors="replace"))
             parts.append(self.codes.astype(np.int64))
         for part in parts:
-            digest.update(np.ascontiguousarray(part).tobytes())
+            digest.update(part.tobytes())
         return digest.hexdigest()
 
-    def trained(self, model: GenerativeClassifier) -> bool:
-        """Whether these are the model's training rows."""
-        return internals.was_trained_on(model, self.labelled.table, self.labelled.coded)
+
+def at_most(rows: Integers | int, most: int, rng: np.random.Generator) -> Integers:
+    """All of ``rows``, or a random ``most`` of them in their order. A number n stands for 0 to n − 1."""
+    rows = np.arange(rows) if isinstance(rows, int) else rows
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
+def natural_order(given: Any, labels: NDArray[Any]) -> tuple[int, ...]:
+    """The positions of the ``labels`` in the order in which people would list them.
+
+    That is the order of ``given`` if it is an ordered categorical, and ascending order for grades or numbers.
+    """
+    dtype = getattr(given, "dtype", None)
+    words = [str(label).lower() for label in labels]
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        rank = positions(labels, dtype.categories.to_numpy())
+    elif set(words) <= set(_GRADES):
+        rank = np.array([_GRADES.index(word) for word in words])
+    else:
+        rank = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").to_numpy(dtype=float)
+    return tuple(range(len(labels)) if np.isnan(rank).any() else np.argsort(rank, kind="stable").tolist())
+
+
+def without_time(X: Any, time: Any) -> Any:
+    """Drop a column that ``time`` names. It would be a useless feature, as every scored row lies beyond its range."""
+    frame = in_pandas(X)
+    if not isinstance(time, str) or not isinstance(frame, pd.DataFrame):
+        return X
+    frame = frame.drop(columns=time, errors="ignore")
+    return frame.reset_index(time, drop=True) if time in frame.index.names else frame
+
+
+def _in_memory(X: Any) -> Any:
+    if is_partitioned(X):
+        raise InputError("A report needs its rows in memory. Pass X.compute(), or a sample of the rows.")
+    return X
 
 
 def _groups(table: TypedTable, given: Any) -> Integers | None:
@@ -148,8 +250,11 @@ def _groups(table: TypedTable, given: Any) -> Integers | None:
 
 
 def _row_names(table: Table) -> pd.Index:
-    """A frame's own index. Of one that was read from a file, only the identifiers that the user named: the others may
-    be people's names, which must not stand beside a diagnosis. Rows are otherwise numbered."""
+    """A frame's own index, or else numbers from 0.
+
+    Of a frame that was read from a file, only the identifiers that the user named are kept. The others may be people's
+    names, which a report must not print beside a diagnosis.
+    """
     index = table.index
     read = Schema.attached_to(table.data)
     hidden = [name for name in index.names if read and name in read.columns and name not in read.named_identifiers]
@@ -158,12 +263,45 @@ def _row_names(table: Table) -> pd.Index:
     return index.droplevel(hidden).to_flat_index()
 
 
-def in_memory(X: Any) -> Any:
-    if is_partitioned(X):
-        raise InputError("A report needs its rows in memory. Pass X.compute(), or a sample of the rows.")
-    return X
+def _column(X: Any, given: Any, setting: str, rows: int) -> pd.Series:
+    if isinstance(given, str):
+        frame = in_pandas(X)
+        names = [*frame.columns, *filter(None, frame.index.names)] if isinstance(frame, pd.DataFrame) else []
+        if given not in names:
+            raise InputError(f"{setting} names {given!r}, which is no column of X.{suggestion(given, names)}")
+        given = frame.index.get_level_values(given) if given in frame.index.names else frame[given]
+    given = in_pandas(given)
+    if np.shape(given) != (rows,):
+        raise InputError(f"{setting} must name a column of X, or hold a value for each of its {rows:,} rows.")
+    return pd.Series(given).reset_index(drop=True)
 
 
-def at_most(rows: Integers, most: int, rng: np.random.Generator) -> Integers:
-    """All of ``rows``, or a random ``most`` of them in their order, for work that would not scale."""
-    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+def _subgroups(values: pd.Series) -> pd.Categorical:
+    """The subgroups are in their natural order, and rows with a gap make one more at the end."""
+    names = ordered(values.dropna().astype(object).unique())
+    if len(names) > MOST_SUBGROUPS:
+        raise InputError(
+            f"by has {len(names):,} different values, and the limit is {MOST_SUBGROUPS}. Pass each row's site or "
+            "subgroup; cut a measurement into bands first, as pandas.cut does."
+        )
+    names = names[list(natural_order(values, names))]
+    codes = positions(values, names)
+    if (codes < 0).any() and NO_SUBGROUP not in names:
+        names = np.append(names, np.array([NO_SUBGROUP], dtype=object))
+    codes[codes < 0] = positions([NO_SUBGROUP], names)[0]
+    return pd.Categorical.from_codes(codes, pd.Index(names.tolist(), tupleize_cols=False))
+
+
+def _ranks_in_time(values: pd.Series) -> Integers:
+    """0 for the earliest time, 1 for the next, and so on."""
+    if values.isna().any():
+        raise InputError(f"time has gaps in {values.isna().sum():,} of the rows. Fill them, or leave those rows out.")
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.cat.codes if values.dtype.ordered else values.astype(object)
+    if pd.api.types.is_object_dtype(values) or pd.api.types.is_string_dtype(values):
+        try:
+            read = training_table(values.to_frame("time"), "gaussian", groups=False)
+        except InputError as error:
+            raise InputError(f"time must hold numbers or dates. {error}") from error
+        return _ranks_in_time(pd.Series(read.numbers(["time"])[:, 0]))
+    return pd.factorize(values, sort=True)[0]

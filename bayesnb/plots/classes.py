@@ -1,19 +1,24 @@
-"""What tells the classes apart: their discriminant coordinates, the columns' importance, and one column by class."""
+"""Plots of what tells the classes apart: discriminant coordinates, the columns' importance, values and effects, and
+the evidence in one row."""
 
-from typing import Any
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from bayesnb.core.arrays import Floats, Integers
-from bayesnb.core.errors import InputError, require_count
+from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import InputError, listed, require_count
 from bayesnb.core.labels import positions
-from bayesnb.evaluation import Assessment
 from bayesnb.plots import style
 
-MOST_CLASSES = 12  # That get a row each.
+if TYPE_CHECKING:
+    from bayesnb.evaluation.assessment import Assessment
+
+MOST_CLASSES = 12  # The most classes that get a row each.
+MOST_CURVES = 6  # With more classes, only those that a column moves furthest are drawn.
 _LEVEL_COLOURS = ("#332288", "#88ccee", "#44aa99", "#ddcc77", "#cc6677")
 _MARKS: dict[str, dict[str, Any]] = {
     "mistake": {"marker": "o", "markersize": 6.5, "markerfacecolor": "none", "markeredgewidth": 0.6},
@@ -21,7 +26,7 @@ _MARKS: dict[str, dict[str, Any]] = {
 }
 
 
-def plot_discriminants(findings: Assessment, *, ax: Axes | None = None) -> Axes:
+def plot_discriminants(findings: "Assessment", *, ax: Axes | None = None) -> Axes:
     """The rows in their first two discriminant coordinates, or a strip for each class if there is one coordinate.
 
     Mistakes are ringed, and novel rows crossed. A row far beyond the others is drawn at the edge.
@@ -29,33 +34,33 @@ def plot_discriminants(findings: Assessment, *, ax: Axes | None = None) -> Axes:
     table = findings.coordinates
     classes = findings.model.classes_
     if "coordinate_1" not in table:
-        raise InputError("This model has no direction that parts its classes, so there is none to draw.")
+        raise InputError("This model has no direction that separates its classes, so there is none to draw.")
     ax = style.axes(ax)
     codes = positions(table.get("label", table["prediction"]), classes)
-    x = _reined(table["coordinate_1"].to_numpy())
-    plane = "coordinate_2" in table
-    y = (
-        _reined(table["coordinate_2"].to_numpy())
-        if plane
-        else np.where(codes < 0, len(classes), codes) + _jitter(len(x))
-    )
+    x, plane = _clipped(table["coordinate_1"]), "coordinate_2" in table
+    jitter = np.random.default_rng(0).uniform(-0.33, 0.33, len(x))
+    y = _clipped(table["coordinate_2"]) if plane else np.where(codes < 0, len(classes), codes) + jitter
     size = 3.6 if len(table) < 500 else 2.6
     for code in np.unique(codes):
-        look: dict[str, Any] = {"color": style.class_colour(code), "marker": style.class_marker(code)}
-        look = look if code >= 0 else {"color": style.GREY, "marker": "."}
+        look = style.class_style(code) if code >= 0 else {"color": style.GREY, "marker": "."}
         ax.plot(x[codes == code], y[codes == code], ls="", markersize=size, mew=0, alpha=0.75, **look)
     marks = {}
     for name, look in _MARKS.items():
-        marked = table[name].to_numpy(dtype=bool) if name in table else np.zeros(0, dtype=bool)
+        marked = np.array(table.get(name, False))
         if marked.any():
             faint = 1.0 if marked.sum() < 60 else 0.45
             marks[name] = ax.plot(x[marked], y[marked], ls="", color=style.INK, alpha=faint, **look)[0]
-    style.few_ticks(ax, 5, 5)
     style.class_key(ax, classes.tolist() if plane else [], marks)
     if plane:
-        return style.label(ax, x="first discriminant coordinate", y="second")
-    style.name_rows(ax, [*classes, "(no label)"] if (codes < 0).any() else classes, 16)
-    return style.label(ax, x="discriminant coordinate")
+        return style.label(style.few_ticks(ax, 5, 5), x="first discriminant coordinate", y="second")
+    names = [*classes, "(no label)"] if (codes < 0).any() else classes
+    return style.name_rows(ax, names, 16, "discriminant coordinate", ticks=5)
+
+
+def _clipped(values: pd.Series) -> Floats:
+    """Pull in the values that lie far beyond the central 96%, so that they do not squeeze the others together."""
+    low, high = values.quantile([0.02, 0.98])
+    return np.array(values.clip(2 * low - high, 2 * high - low) if high > low else values)
 
 
 def plot_importance(importance: pd.DataFrame, *, most: int = 12, ax: Axes | None = None) -> Axes:
@@ -66,53 +71,123 @@ def plot_importance(importance: pd.DataFrame, *, most: int = 12, ax: Axes | None
     ax.barh(range(len(table)), table["importance"], 0.62, color=style.OURS, alpha=0.45)
     if "lower" in table:
         ax.hlines(range(len(table)), table["lower"], table["upper"], color=style.OURS, linewidth=1.1)
-    ax.axvline(0, color=style.INK, linewidth=0.8)
-    style.few_ticks(ax, 4, 0)
-    style.name_rows(ax, table.get("feature", table.index), 26)
-    return style.label(ax, x="importance, in nats")
+    style.reference(ax, 0)
+    return style.name_rows(ax, table.get("feature", table.index), 26, "importance, in nats")
 
 
 def plot_column(values: pd.DataFrame, classes: np.ndarray, ax: Axes) -> None:
     """One feature of an assessment's ``important_values``, in a row for each of the largest classes."""
-    values = values.dropna(subset="value")
     codes = positions(values["label"], classes)
-    counts = np.bincount(codes[codes >= 0], minlength=len(classes))
+    counts = np.bincount(codes)
     shown = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(counts))])
-    draw = _spreads if values["continuous"].iloc[0] else _shares
-    draw([values["value"][codes == code] for code in shown], shown, ax)
-    style.name_rows(ax, classes[shown], 16)
-    style.label(ax, x=style.short(values["feature"].iloc[0], 36))
+    by_class = [values["value"][codes == code] for code in shown]
+    if continuous := values["continuous"].iloc[0]:
+        quantiles = np.array([np.quantile(own.astype(float), [0.05, 0.25, 0.5, 0.75, 0.95]) for own in by_class])
+        style.quantile_bars(ax, quantiles, list(map(style.class_colour, shown)))
+        ax.plot(quantiles[:, 2], range(len(shown)), "o", color=style.INK, mfc="white", markersize=4, mew=0.7)
+    else:
+        _stacked_shares(by_class, ax)
+    name = style.short(values["feature"].iloc[0], 36)
+    style.name_rows(ax, classes[shown], 16, name, percent="" if continuous else "x")
 
 
-def _spreads(by_class: list[pd.Series], codes: Integers, ax: Axes) -> None:
-    ends = np.array([np.quantile(own.astype(float), [0.05, 0.25, 0.5, 0.75, 0.95]) for own in by_class])
-    place = range(len(codes))
-    colours = list(map(style.class_colour, codes))
-    ax.hlines(place, ends[:, 0], ends[:, 4], colors=colours, linewidth=1.2)
-    ax.hlines(place, ends[:, 1], ends[:, 3], colors=colours, linewidth=6)
-    ax.plot(ends[:, 2], place, "o", color=style.INK, markerfacecolor="white", markersize=4, markeredgewidth=0.7)
-    style.few_ticks(ax, 4, 0)
-
-
-def _shares(by_class: list[pd.Series], codes: Integers, ax: Axes) -> None:
+def _stacked_shares(by_class: list[pd.Series], ax: Axes) -> None:
+    """A bar for each class, split by the shares of the commonest levels."""
     shares = pd.DataFrame([own.astype(str).value_counts(normalize=True) for own in by_class]).fillna(0.0)
     levels = sorted(shares.sum().nlargest(len(_LEVEL_COLOURS)).index)
-    start = np.zeros(len(codes))
-    parts = [(level, shares[level].to_numpy(), colour) for level, colour in zip(levels, _LEVEL_COLOURS, strict=False)]
+    ends = shares[levels].to_numpy().cumsum(axis=1).T
+    parts = list(zip(levels, _LEVEL_COLOURS, ends, strict=False))
     if len(levels) < shares.shape[1]:
-        parts.append(("(others)", 1 - shares[levels].sum(axis=1).to_numpy(), style.PALE))
-    for _, share, colour in parts:
-        ax.hlines(range(len(codes)), start, start + share, color=colour, linewidth=9)
-        start = start + share
+        parts.append(("(others)", style.PALE, 1))
+    for _, colour, end in reversed(parts):  # Each shorter bar covers the start of the one before it.
+        ax.hlines(range(len(shares)), 0, end, color=colour, linewidth=9)
     ax.set_xlim(0, 1)
-    style.few_ticks(ax, 4, 0, percent="x")
-    style.key(ax, [Patch(color=colour) for *_, colour in parts], [level for level, *_ in parts], handlelength=0.9)
+    style.key(ax, [Patch(color=colour) for _, colour, _ in parts], [level for level, *_ in parts], handlelength=0.9)
 
 
-def _reined(values: Floats) -> Floats:
-    low, high = np.quantile(values, [0.02, 0.98])
-    return np.clip(values, 2 * low - high, 2 * high - low) if high > low else values
+def plot_effects(effects: pd.DataFrame, feature: Any = None, *, positive: Any = None, ax: Axes | None = None) -> Axes:
+    """Each class's mean probability as one ``feature`` (by default the first) is set to each value, with intervals.
+
+    ``positive`` names one class to draw alone. Of two classes, that is by default the less probable.
+    """
+    features = effects["feature"].unique().tolist()
+    if not features or (feature is not None and feature not in features):
+        raise InputError(f"The effects have no feature {feature!r}. Their features are {listed(features)}.")
+    feature = features[0] if feature is None else feature
+    table = effects[effects["feature"] == feature]
+    classes = table["class"].unique().tolist()
+    if positive is None and len(classes) == 2:  # From all the features, so that each one's plot is of the same class.
+        positive = effects.groupby("class", sort=False)["probability"].mean().idxmin()
+    if positive is None:
+        by_class = table.groupby("class", sort=False)["probability"]
+        moved = (by_class.max() - by_class.min()).nlargest(MOST_CURVES).index
+        shown = [label for label in classes if label in moved]
+    elif positive in classes:
+        shown = [positive]
+    else:
+        raise InputError(f"positive must be one of the classes {listed(classes)}, not {positive!r}.")
+
+    ax, handles = style.axes(ax), []
+    values = table["value"].unique().tolist()
+    is_scale = len(values) > 2 and all(isinstance(value, Real) for value in values)
+    for place, label in enumerate(shown):
+        own, look = table[table["class"] == label], style.class_style(classes.index(label))
+        if is_scale:
+            own = own.astype({"value": float}).sort_values("value")
+            if "lower" in own:
+                ax.fill_between(own["value"], own["lower"], own["upper"], color=look["color"], alpha=0.18, linewidth=0)
+            handles += ax.plot(own["value"], own["probability"], linewidth=1.3, markersize=3.5, **look)
+        else:  # The classes are set side by side, so that no interval hides another.
+            places = np.arange(len(own)) + 0.6 * ((place + 0.5) / len(shown) - 0.5)
+            if "lower" in own:
+                ax.hlines(places, own["lower"], own["upper"], color=look["color"], linewidth=1.1)
+            handles += ax.plot(own["probability"], places, linestyle="", markersize=3.5, **look)
+
+    measure = f"probability of {style.short(shown[0], 16)}"
+    if len(shown) > 1:
+        style.key(ax, handles, shown, handlelength=1.2)
+        measure = "mean probability"
+    if is_scale:
+        ax.set_ylim(bottom=0)
+        return style.label(style.few_ticks(ax, 4, 4, percent="y"), x=style.short(feature, 36), y=measure)
+    ax.set_xlim(left=0)
+    names = [f"{value:g}" if isinstance(value, float) else value for value in values]
+    return style.label(style.name_rows(ax, names, 16, measure, percent="x"), y=style.short(feature, 24))
 
 
-def _jitter(count: int) -> Floats:
-    return np.random.default_rng(0).uniform(-0.33, 0.33, count)
+def plot_explanation(
+    explanation: pd.DataFrame, row: Any = None, *, most: int = 10, classes: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The ``most`` largest terms of one ``row`` (by default the first), and the rest as one bar.
+
+    Bars to the right favour the prediction, and together they make its log odds against the runner-up. Pass the
+    model's ``classes_`` to give each class its usual colour.
+    """
+    require_count("most", most, 1)
+    rows = explanation["row"].tolist()
+    if not rows or (row is not None and row not in rows):
+        raise InputError(f"The explanation has no row {row!r}. Its rows are {listed(dict.fromkeys(rows))}.")
+    terms = explanation[[each == (rows[0] if row is None else row) for each in rows]]
+    if terms["evidence"].any():
+        terms = terms[terms["evidence"] != 0].sort_values("evidence", key=np.abs, ascending=False)
+    names = terms["feature"].tolist()
+    values = terms["evidence"].to_numpy()
+    if len(names) > most + 1:
+        names = [*names[:most], f"({len(names) - most:,} others)"]
+        values = np.append(values[:most], values[most:].sum())
+
+    pair = terms[["prediction", "runner_up"]].iloc[0].tolist()
+    favouring, opposing = map(style.class_colour, [0, 1] if classes is None else positions(pair, classes))
+    reach = 1.2 * np.max(np.abs(values), where=np.isfinite(values), initial=1.0)  # An infinite bar ends here.
+    ax = style.axes(ax)
+    bars = ax.barh(
+        range(len(values)), np.clip(values, -reach, reach), 0.65, color=np.where(values > 0, favouring, opposing)
+    )
+    ax.bar_label(
+        bars, [f"{value:+z.2f}".replace("inf", "∞").replace("-", "−") for value in values], padding=2, fontsize="small"
+    )
+    style.reference(ax, 0)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.3)
+    first, second = (style.short(name, 12) for name in pair)
+    return style.name_rows(ax, names, 24, f"log odds, {first} : {second}", ticks=3)

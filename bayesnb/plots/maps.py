@@ -1,4 +1,4 @@
-"""A model of two numeric features, seen over their plane. ``X`` sets the window and names the axes."""
+"""Maps of a model of two numeric features. ``X`` sets the window and names the axes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,12 +21,14 @@ from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.plots import style
 
 _REFINEMENT = 4  # Log probabilities are smooth, so a coarse grid of them interpolates to sharp boundaries.
-_ELLIPSES = 30
+_ELLIPSES = 30  # Draws whose ellipses are shown. More would blur into a band.
 
 
 @dataclass(frozen=True)
 class _Plane:
-    table: Table
+    """The names and values of the two features, and the window that is drawn."""
+
+    names: tuple[Any, ...]
     values: Floats  # (rows, 2)
     extent: tuple[float, float, float, float]
 
@@ -40,37 +42,46 @@ class _Plane:
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         margin = np.where(high > low, 0.12 * (high - low), 1.0)
         low, high = low - margin, high + margin
-        return cls(Table(table.data, names, table.container), values, (low[0], high[0], low[1], high[1]))
+        return cls(names, values, (low[0], high[0], low[1], high[1]))
 
     def scan(self, quantity: Callable[[pd.DataFrame], Any], resolution: int) -> Floats:
         """(y, x, K): a quantity of each class, over a grid."""
         x, y = np.meshgrid(np.linspace(*self.extent[:2], resolution), np.linspace(*self.extent[2:], resolution))
-        grid = pd.DataFrame(np.column_stack([x.ravel(), y.ravel()]), columns=list(self.table.names))
+        grid = pd.DataFrame(np.column_stack([x.ravel(), y.ravel()]), columns=list(self.names))
         return np.reshape(quantity(grid), (resolution, resolution, -1))
 
     def probabilities(self, model: GenerativeClassifier, resolution: int) -> Floats:
         logs = np.maximum(self.scan(model.predict_log_proba, resolution), -1e6)
         return softmax(zoom(logs, (_REFINEMENT, _REFINEMENT, 1), order=1), axis=-1)
 
-    def show(self, ax: Axes, image: Floats, **colours: Any) -> Any:
-        return ax.imshow(image, origin="lower", extent=self.extent, aspect="auto", interpolation="bilinear", **colours)
+    def show(self, ax: Axes, image: Floats, words: str = "", **look: Any) -> None:
+        """Draw an image over the plane. With ``words``, it is of values from 0 to 1, and gets a colour bar."""
+        shown = ax.imshow(
+            image, origin="lower", extent=self.extent, aspect="auto", interpolation="bilinear", vmin=0, vmax=1, **look
+        )
+        if words:
+            bar = ax.figure.colorbar(shown, ax=ax, aspect=30, pad=0.02)
+            bar.ax.spines[:].set_visible(False)
+            style.label(bar.ax, y=words)
+
+    def dots(self, ax: Axes, colour: str) -> None:
+        ax.scatter(*self.values.T, s=2, color=colour, alpha=0.6, linewidths=0)
 
     def frame(self, ax: Axes) -> Axes:
         ax.set(xlim=self.extent[:2], ylim=self.extent[2:])
-        x, y = map(style.short, self.table.names)
+        x, y = map(style.short, self.names)
         return style.label(ax, x=x, y=y)
 
 
 def plot_classes(X: Any, y: Any, *, model: GenerativeClassifier | None = None, ax: Axes | None = None) -> Axes:
-    """The rows by class. A ``model`` adds each class's ellipse at two standard deviations: one, or one a draw."""
+    """The rows by class. A ``model`` adds each class's ellipse at two standard deviations, for each of some draws."""
     plane = _Plane.of(X, model)
     labels = Labels.of(as_labels(y, len(plane.values)))
     ax = style.axes(ax)
     classes = labels.classes if model is None else model.classes_
     codes = positions(labels.classes, classes)[labels.codes]
     for k in range(len(classes)):
-        across, up = plane.values[codes == k].T
-        ax.scatter(across, up, s=9, color=style.class_colour(k), marker=style.class_marker(k), alpha=0.7, linewidths=0)
+        ax.scatter(*plane.values[codes == k].T, s=9, alpha=0.7, linewidths=0, **style.class_style(k))
     for density in fitted(model).stated().densities if model is not None else ():
         if isinstance(density, Elliptical) and len(density.columns) == 2:
             _ellipses(ax, density.thinned(_ELLIPSES))
@@ -108,7 +119,7 @@ def plot_densities(
         ax.contour(density, levels[:-1], extent=plane.extent, colors=colour, linewidths=0.7, linestyles="-")
     for number, point in enumerate(np.reshape([] if points is None else points, (-1, 2)), start=1):
         circle = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": style.INK, "linewidth": 0.8}
-        ax.text(point[0], point[1], str(number), ha="center", va="center", fontsize=7, color=style.INK, bbox=circle)
+        ax.text(*point, str(number), ha="center", va="center", fontsize=7, color=style.INK, bbox=circle)
     style.class_legend(ax, model.classes_.tolist())
     return plane.frame(ax)
 
@@ -122,7 +133,7 @@ def plot_decision_map(model: GenerativeClassifier, X: Any, *, resolution: int = 
     colours = np.array([to_rgb(style.class_colour(k)) for k in range(classes)])[probability.argmax(axis=-1)]
     strength = 0.7 * (probability.max(axis=-1, keepdims=True) - 1 / classes) / (1 - 1 / classes)
     plane.show(ax, np.clip(1 - strength * (1 - colours), 0, 1))
-    _rows(ax, plane, style.INK)
+    plane.dots(ax, style.INK)
     style.class_legend(ax, model.classes_.tolist(), frameon=True, framealpha=0.9, edgecolor="none")
     return plane.frame(ax)
 
@@ -137,8 +148,9 @@ def plot_probability_map(
         raise InputError(f"label must be one of the model's classes, {listed(model.classes_)}, not {label!r}.")
     ax = style.axes(ax)
     shades = LinearSegmentedColormap.from_list("class", ["white", style.class_colour(code)])
-    image = plane.show(ax, plane.probabilities(model, resolution)[..., code], cmap=shades, vmin=0, vmax=1)
-    _colour_bar(ax, image, f"probability of {style.short(label)}")
+    plane.show(
+        ax, plane.probabilities(model, resolution)[..., code], f"probability of {style.short(label)}", cmap=shades
+    )
     return plane.frame(ax)
 
 
@@ -151,17 +163,6 @@ def plot_interval_width(
     plane = _Plane.of(X, model)
     ax = style.axes(ax)
     width = plane.scan(lambda grid: np.diff(model.predict_interval(grid, prob)), resolution).max(axis=-1)
-    image = plane.show(ax, width, cmap="Purples", vmin=0, vmax=1)
-    _rows(ax, plane, style.GREY)
-    _colour_bar(ax, image, f"width of the {prob:.0%} interval")
+    plane.show(ax, width, f"width of the {prob:.0%} interval", cmap="Purples")
+    plane.dots(ax, style.GREY)
     return plane.frame(ax)
-
-
-def _rows(ax: Axes, plane: _Plane, colour: str) -> None:
-    ax.scatter(plane.values[:, 0], plane.values[:, 1], s=2, color=colour, alpha=0.6, linewidths=0)
-
-
-def _colour_bar(ax: Axes, image: Any, words: str) -> None:
-    bar = ax.figure.colorbar(image, ax=ax, aspect=30, pad=0.02)
-    bar.ax.spines[:].set_visible(False)
-    style.label(bar.ax, y=words)

@@ -1,6 +1,6 @@
-"""The tables of a study, drawn: learning curves, a forest plot over tables, and the gain against the rows."""
+"""Plots of a study: learning curves, a forest plot over tables, and the gain against the number of rows."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,31 +10,34 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from bayesnb.core.errors import InputError, require_choice
-from bayesnb.evaluation import Comparison
-from bayesnb.evaluation.names import ALONE, BASE_RATE, PLUG_IN
-from bayesnb.evaluation.study.paired import EQUIVALENT, LEAST_LOSS
-from bayesnb.evaluation.study.results import Study
-from bayesnb.evaluation.study.verdict import shared_sizes
+from bayesnb.core.wording import ALONE, BASE_RATE, PLUG_IN
 from bayesnb.plots import style
-from bayesnb.plots.scores import by_classifier
+from bayesnb.plots.curves import by_classifier
 
-_ABOVE_BASE_RATE = 3.0  # A curve leaves the plot at so many times the base rate's loss, or it would flatten the others.
+if TYPE_CHECKING:
+    from bayesnb.evaluation.comparison import Comparison
+    from bayesnb.evaluation.study import Study
+
+_LOWEST_LOSS = 1e-3  # A lower loss is drawn here, since a log scale cannot show zero.
+_ABOVE_BASE_RATE = (
+    3.0  # A curve leaves the plot at this many times the base rate's loss, or it would flatten the others.
+)
 _BEYOND_ESTIMATES = 3.0  # An interval leaves the plot at this factor beyond the furthest estimate.
 
 
-def plot_learning_curves(comparison: Comparison | Study, table: str | None = None, *, ax: Axes | None = None) -> Axes:
+def plot_learning_curves(comparison: "Comparison | Study", table: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Held-out log loss against training rows, with 90% bands, and the Bayesian classifier's forecast.
 
-    Of a study, ``table`` is by default the first. A curve breaks off where a fit failed or its loss is infinite.
+    For a study, ``table`` is by default the first. A curve breaks off where a fit failed or its loss is infinite.
     """
-    study = comparison if isinstance(comparison, Study) else comparison.study
+    study: Any = getattr(comparison, "study", comparison)
     if study is None:
         raise InputError("This comparison has no learning curves. Call compare with learning_curves=True.")
     table = study.data["table"].iloc[0] if table is None else table
     require_choice("table", table, study.data["table"])
     curves = study.learning_curves[study.learning_curves["table"] == table].drop(columns="table")
     ahead = study.forecast[study.forecast["table"] == table]
-    shown = curves.assign(log_loss=curves["log_loss"].clip(LEAST_LOSS).replace(np.inf, np.nan))
+    shown = curves.assign(log_loss=curves["log_loss"].clip(_LOWEST_LOSS).replace(np.inf, np.nan))
 
     ax, handles = style.axes(ax), {}
     ax.set(xscale="log", yscale="log")
@@ -42,8 +45,7 @@ def plot_learning_curves(comparison: Comparison | Study, table: str | None = Non
         ax.fill_between(own["rows"], own["lower"], own["upper"], color=look["color"], alpha=0.09, linewidth=0)
         handles[name] = ax.plot(own["rows"], own["log_loss"], markersize=3.5, **look)[0]
     ax.vlines(ahead["rows"], ahead["lower"], ahead["upper"], color=style.OURS, linewidth=1)
-    hollow: dict[str, Any] = {"color": style.OURS, "markerfacecolor": "white", "markersize": 4}
-    handles["forecast"] = ax.plot(ahead["rows"], ahead["log_loss"], "o", **hollow)[0]
+    handles["forecast"] = ax.plot(ahead["rows"], ahead["log_loss"], "o", color=style.OURS, mfc="white", markersize=4)[0]
 
     lowest = min([shown["log_loss"].min(), *ahead["log_loss"]])
     ceiling = _ABOVE_BASE_RATE * curves.loc[curves["classifier"] == BASE_RATE, "log_loss"].min()
@@ -57,15 +59,14 @@ def plot_learning_curves(comparison: Comparison | Study, table: str | None = Non
 
 
 def plot_forest(
-    study: Study, classifier: str = ALONE, rival: str = PLUG_IN, rows: int | None = None, *, ax: Axes | None = None
+    study: "Study", classifier: str = ALONE, rival: str = PLUG_IN, rows: int | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """A classifier's log loss over a rival's on each table, and on a typical one, with 90% intervals.
 
     ``rows`` is a training size. By default the smallest and the largest that most tables reach are both drawn.
     """
     each = _of_pair(study.table_differences, classifier, rival)
-    shared = shared_sizes(study.differences)
-    sizes = sorted({shared[0], shared[-1]}) if rows is None else [rows]
+    sizes = sorted({study.shared_sizes[0], study.shared_sizes[-1]}) if rows is None else [rows]
     if not each["rows"].isin(sizes).any():
         raise InputError(f"rows must be one of the study's sizes, {each['rows'].unique().tolist()}, not {rows!r}.")
     names = study.data["table"].tolist()
@@ -79,19 +80,20 @@ def plot_forest(
         places = own["place"] + 0.34 * (turn - (len(sizes) - 1) / 2)
         ax.hlines(places, own["lower"], own["upper"], color=colour, linewidth=1.1)
         handles.append(_markers(ax, own["ratio"], places, own["failed"] > 0, colour, style.class_marker(turn)))
-    ax.set_xscale("log")
-    ax.set_xlim(_ratio_limits(points))
-    ax.axvspan(*np.exp([-EQUIVALENT, EQUIVALENT]), color=style.PALE, linewidth=0, zorder=0)
-    ax.axvline(1, color=style.INK, linewidth=0.8, zorder=1)
+    low = max(points["lower"].min(), points["ratio"].min() / _BEYOND_ESTIMATES)
+    high = min(points["upper"].max(), points["ratio"].max() * _BEYOND_ESTIMATES)
+    style.name_rows(ax, [*names, "a typical table"] if len(together) else names, 20, _ratio_name(classifier, rival))
+    ax.set(xscale="log", xlim=(min(low, 1) / 1.1, max(high, 1) * 1.1))
+    ax.axvspan(*study.equivalent_ratios, color=style.PALE, linewidth=0, zorder=0)
+    style.reference(ax, 1)
     _plain_log_ticks(ax.xaxis, most=4)
-    style.name_rows(ax, [*names, "a typical table"] if len(together) else names, 20)
     if len(together):
         ax.axhline(len(names) - 0.5, color=style.PALE, linewidth=0.8)
     style.key(ax, handles, (f"{size:,} rows" for size in sizes), handlelength=1)
-    return style.label(ax, x=_ratio_name(classifier, rival))
+    return ax
 
 
-def plot_gain(study: Study, classifier: str = ALONE, rival: str = PLUG_IN, *, ax: Axes | None = None) -> Axes:
+def plot_gain(study: "Study", classifier: str = ALONE, rival: str = PLUG_IN, *, ax: Axes | None = None) -> Axes:
     """A classifier's log loss over a rival's, against the training rows for each of the plug-in fit's parameters.
 
     There is a line for each table. A hollow point includes fits that failed or had an infinite loss.
@@ -105,7 +107,7 @@ def plot_gain(study: Study, classifier: str = ALONE, rival: str = PLUG_IN, *, ax
         ax.plot(own["rows_per_parameter"], own["ratio"], color=colour, linewidth=1.1, alpha=1 if few else 0.3)
         handles.append(_markers(ax, own["rows_per_parameter"], own["ratio"], own["failed"] > 0, colour, marker))
     ax.set(xscale="log", yscale="log")
-    ax.axhspan(*np.exp([-EQUIVALENT, EQUIVALENT]), color=style.PALE, linewidth=0, zorder=0)
+    ax.axhspan(*study.equivalent_ratios, color=style.PALE, linewidth=0, zorder=0)
     ax.axhline(1, color=style.INK, linewidth=0.8, zorder=1)
     _plain_log_ticks(ax.xaxis)
     _plain_log_ticks(ax.yaxis)
@@ -126,20 +128,14 @@ def _ratio_name(classifier: str, rival: str) -> str:
     return f"{first} ÷ {second}"
 
 
-def _ratio_limits(points: pd.DataFrame) -> tuple[float, float]:
-    low = max(points["lower"].min(), points["ratio"].min() / _BEYOND_ESTIMATES)
-    high = min(points["upper"].max(), points["ratio"].max() * _BEYOND_ESTIMATES)
-    return min(low, 1) / 1.1, max(high, 1) * 1.1
-
-
 def _markers(ax: Axes, x: Any, y: Any, hollow: Any, colour: str, marker: str) -> Line2D:
-    """Draws them, and gives their symbol for a key."""
+    """Draw the points, and give their symbol for a key."""
     ax.scatter(x, y, 15, np.where(hollow, "white", colour), marker=marker, edgecolors=colour, linewidths=0.9, zorder=3)
     return Line2D([], [], color=colour, marker=marker, markersize=4, linewidth=1.1)
 
 
 def _plain_log_ticks(axis: Axis, most: int = 6) -> None:
-    """The finest round numbers of which there are not too many, written without exponents."""
+    """Tick a log axis at the finest round numbers of which there are at most ``most``, without exponents."""
     low, high = axis.get_view_interval()
     choices = [LogLocator(subs=subs, numticks=99) for subs in ((1, 2, 5), (1, 3), (1,))] + [LogLocator(numticks=most)]
     for locator in [MaxNLocator(most - 1, steps=[1, 2, 5, 10])] if high < 5 * low else choices:

@@ -1,4 +1,4 @@
-"""Colours that colour-blind readers can tell apart, and users' names set as plain text."""
+"""What the plots share: colours that colour-blind readers can tell apart, axes, legends, and users' names as text."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -15,11 +15,11 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from bayesnb.evaluation.names import ALONE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.core.wording import ALONE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED
 
 INK, GREY, PALE = "#1f2933", "#7b8794", "#dfe3e8"
 BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
-# Okabe and Ito's, without their pale yellow, and three of Tol's.
+# Okabe and Ito's palette without its pale yellow, and then three of Tol's colours.
 _CLASS_COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, "#444444", "#882255", "#999933", "#332288")
 _MARKERS = "o^sDvPX<>p*"  # Eleven, so that colour and marker together repeat only after 110 classes.
 OURS = "#332288"
@@ -28,11 +28,11 @@ _OTHER_CLASSIFIERS = ("#aa4499", "#117733", "#882255", GREY)  # With the above, 
 _DASHES = ("-", "--", "-.", ":")
 _WIDE_SCRIPTS = ("Noto Sans CJK", "Source Han Sans", "PingFang", "Microsoft YaHei", "WenQuanYi", "Arial Unicode")
 MOST_IN_LEGEND = 10
-_KEY_ROOM = 52  # Letters that fit in a row of a legend, of which an entry's symbol takes a few.
+_KEY_ROOM = 52  # The letters that fit in one row of a legend.
 
 
 def class_colour(code: int) -> str:
-    """By the class's position among the sorted labels, so that it is the same in every figure."""
+    """``code`` is the class's position among the sorted labels, so its colour is the same in every figure."""
     return _CLASS_COLOURS[code % len(_CLASS_COLOURS)]
 
 
@@ -40,14 +40,18 @@ def class_marker(code: int) -> str:
     return _MARKERS[code % len(_MARKERS)]
 
 
+def class_style(code: int) -> dict[str, Any]:
+    return {"color": class_colour(code), "marker": class_marker(code)}
+
+
 def classifier_style(name: str, position: int) -> dict[str, Any]:
-    """Dashes and markers differ too, for print in grey."""
+    """Dashes and markers differ as well as colours, so that the lines can be told apart when printed in grey."""
     colour = _CLASSIFIERS.get(name, _OTHER_CLASSIFIERS[position % len(_OTHER_CLASSIFIERS)]) if position else OURS
     return {"color": colour, "linestyle": _DASHES[position % len(_DASHES)], "marker": class_marker(position)}
 
 
 def axes(ax: Axes | None) -> Axes:
-    """The caller's axes. Only without them is pyplot asked for a figure, so that a notebook shows it."""
+    """The caller's axes, or else those of a new pyplot figure, which a notebook will show."""
     if ax is not None:
         return ax
     from matplotlib import pyplot
@@ -56,7 +60,7 @@ def axes(ax: Axes | None) -> Axes:
 
 
 def short(name: object, most: int = 28) -> str:
-    """A name that fits a plot, without the control characters that SVG cannot hold.
+    """Shorten a name to fit a plot, and drop the control characters that SVG cannot hold.
 
     >>> short("a\\tvery long name of a column", 12)
     'a very…olumn'
@@ -74,7 +78,7 @@ def short(name: object, most: int = 28) -> str:
 
 
 def distinct(names: Iterable[object], most: int) -> list[str]:
-    """Short names. Those that would then read alike lose the start that they share.
+    """Shorten names. Those that would then read alike lose the start that they share instead.
 
     >>> distinct(["level of factor A in the blood", "level of factor B in the blood", "age"], 16)
     ['…A in the blood', '…B in the blood', 'age']
@@ -90,7 +94,7 @@ def distinct(names: Iterable[object], most: int) -> list[str]:
 
 
 def width(text: str) -> int:
-    """In letters: a Han character takes two, and a combining mark none."""
+    """The width of a text in letters. A Han character takes two, and a combining mark none."""
     if text.isascii():
         return len(text)
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if unicodedata.category(c) != "Mn")
@@ -115,18 +119,30 @@ def label(ax: Axes, title: str | None = None, x: str | None = None, y: str | Non
     return ax
 
 
-def name_rows(ax: Axes, names: Iterable[object], most: int = 28) -> None:
-    """Name the rows 0, 1, 2… of a dot or bar chart, from the top down."""
+def name_rows(ax: Axes, names: Iterable[object], most: int, x: str, ticks: int = 4, percent: str = "") -> Axes:
+    """Finish a dot or bar chart: name its rows 0, 1, 2… from the top down, in ``most`` letters, and label ``x``."""
     shown = distinct(names, most)
-    ax.set_yticks(range(len(shown)), shown)
+    few_ticks(ax, ticks, 0, percent).set_yticks(range(len(shown)), shown)
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     literal(*ax.get_yticklabels())
+    return label(ax, x=x)
+
+
+def reference(ax: Axes, x: float) -> None:
+    """Draw a vertical line at the value that means no effect."""
+    ax.axvline(x, color=INK, linewidth=0.8, zorder=1)
+
+
+def quantile_bars(ax: Axes, quantiles: Any, colours: Any) -> None:
+    """For each row of (rows, 5) quantiles, draw a thin bar from the first to the last, and a thick one within it."""
+    for low, high, thickness in ((0, 4, 1.2), (1, 3, 5.5)):
+        ax.hlines(range(len(quantiles)), quantiles[:, low], quantiles[:, high], colors=colours, linewidth=thickness)
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], **placing: Any) -> Legend:
-    """Names are set afterwards, because Matplotlib hides those that start with an underscore."""
+    """Make a legend. Its names are set afterwards, because Matplotlib hides those that start with an underscore."""
     made = ax.legend(handles, ["name"] * len(handles), **placing)
     for text, name in zip(made.get_texts(), names, strict=True):
         text.set_text(short(name))
@@ -135,7 +151,7 @@ def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], **placing:
 
 
 def key(ax: Axes, handles: Sequence[Any], names: Iterable[object], handlelength: float = 2.0) -> None:
-    """A legend above the plot, in as few rows as will fit."""
+    """Put a legend above the plot, in as few rows as will fit."""
     shown = distinct(names, 21 if len(handles) <= 8 else 12)
     if shown:
         rows = -(-len(shown) // max(1, int(_KEY_ROOM // (max(map(width, shown)) + 3 + handlelength))))
@@ -145,31 +161,31 @@ def key(ax: Axes, handles: Sequence[Any], names: Iterable[object], handlelength:
 
 
 def key_rows(ax: Axes) -> int:
-    """The rows of the ``key`` above a plot, for which its figure must leave room."""
+    """The number of rows in the ``key`` above a plot, for which its figure must leave room."""
     made = ax.get_legend()
     name = made.get_gid() if made else None
     return int(name.removeprefix("rows-")) if name else 0
 
 
 def class_key(ax: Axes, classes: Sequence[Any], more: dict[str, Any] | None = None) -> None:
-    """The classes, unless they are too many to tell apart, and then ``more`` symbols by name."""
+    """Put above the plot a key to the classes, unless they are too many to tell apart, and to ``more`` symbols."""
     classes = classes if len(classes) <= MOST_IN_LEGEND else []
     more = more or {}
     key(ax, [*_class_symbols(len(classes)), *more.values()], [*classes, *more], handlelength=0.8)
 
 
 def class_legend(ax: Axes, classes: Sequence[Any], **placing: Any) -> None:
-    """Inside the plot."""
+    """Put a legend of the classes inside the plot, unless they are too many to tell apart."""
     if len(classes) <= MOST_IN_LEGEND:
         legend(ax, _class_symbols(len(classes)), (short(name, 16) for name in classes), handletextpad=0.1, **placing)
 
 
 def _class_symbols(count: int) -> list[Line2D]:
-    return [Line2D([], [], ls="", markersize=4, color=class_colour(k), marker=class_marker(k)) for k in range(count)]
+    return [Line2D([], [], ls="", markersize=4, **class_style(k)) for k in range(count)]
 
 
 def few_ticks(ax: Axes, x: int, y: int, percent: str = "") -> Axes:
-    """About so many intervals on each axis, or no ticks for 0. ``percent`` names the axes that hold shares."""
+    """Give each axis about so many intervals, or no ticks for 0. ``percent`` names the axes that hold shares."""
     for name, axis, count in (("x", ax.xaxis, x), ("y", ax.yaxis, y)):
         if not count:
             axis.set_ticks([])

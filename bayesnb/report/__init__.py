@@ -1,8 +1,111 @@
-"""Pages and files made from what ``bayesnb.evaluation`` found. The words are in ``templates/``."""
+"""Pages and figures of the results that ``bayesnb.evaluation`` hands over. The words are in ``templates/``.
 
-from bayesnb.report.canvas import save_figure
-from bayesnb.report.gallery import figures
-from bayesnb.report.pages import notebook, page
-from bayesnb.report.tables import latex
+Everything that goes into a template is escaped, and an unknown name in one is an error.
+"""
 
-__all__ = ["figures", "latex", "notebook", "page", "save_figure"]
+import re
+from collections.abc import Iterable
+from functools import cache
+from itertools import chain
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+from matplotlib.figure import Figure
+
+from bayesnb.bayesian import diagnosis
+from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
+from bayesnb.core.errors import counted
+from bayesnb.estimator.classifier import fitted
+from bayesnb.plots.style import class_colour, short
+from bayesnb.report import gallery, scorecards, tables
+from bayesnb.report.canvas import data_url, styled
+
+# For each topic of the verdict: its heading, and the section that holds its figures.
+_TOPICS = {
+    "calibration": ("Calibration", "calibration"),
+    "cutoff": ("Cutoff", "calibration"),
+    "subgroups": ("Subgroups", "subgroups"),
+    "base_rate": ("Base rate", "comparison"),
+    "sampling": ("Sampling", "sampler"),
+    "fit": ("Model fit", "fit"),
+    "plug_in": ("Plug-in", "comparison"),
+    "pooling": ("Pooling", "evidence"),
+    "unlabelled": ("Unlabelled", "comparison"),
+    "best_rival": ("Best rival", "comparison"),
+    "few_rows": ("Few rows", "comparison"),
+    "more_rows": ("More rows", "comparison"),
+    "scores": ("Accuracy", "scores"),
+    "novelty": ("Novel rows", "rows"),
+    "prior": ("Prior", "sensitivity"),
+    "next": ("What to do", None),
+}
+
+
+def figures(results: Any) -> dict[str, Figure]:
+    with styled():
+        return dict(gallery.of(results))
+
+
+def page(results: Any, example: pd.DataFrame | None = None, more_figures: dict[str, Figure] | None = None) -> str:
+    """The whole report. The demo adds its ``example`` and that section's figures."""
+    drawn = chain(gallery.of(results), (more_figures or {}).items())
+    return _filled("study.html" if results.kind == "study" else "report.html", results, drawn, example=example)
+
+
+def notebook(results: Any) -> str:
+    """The verdict and the scores, with no figure, so that showing a result is instant."""
+    return _filled("notebook.html", results, ())
+
+
+def _filled(template: str, results: Any, drawn: Iterable[tuple[str, Figure]], **subjects: Any) -> str:
+    subjects["summary"] = results.summary()
+    if results.kind == "study":
+        subjects |= {"study": results, "classes": [], "pairs": gallery.pairs_of(results).values()}
+    else:
+        model = results.model
+        subjects |= {
+            "findings": results,
+            "comparison": results if results.kind == "comparison" else None,
+            "model": model,
+            "classes": model.classes_.tolist(),
+            "form": form_of(fitted(model)),
+            "prior": results.diagnosis and posterior_of(fitted(model)).prior,
+        }
+    with styled():
+        images = {name: data_url(figure) for name, figure in drawn}
+    text = _environment().get_template(template).render(subjects, images=images)
+    return "".join(f"{tables.printable(line)}\n" for line in text.split("\n") if line.strip())
+
+
+def _tone(finding: Any) -> str:
+    """The CSS class of a finding. A misfit is marked as bad only if it is urgent."""
+    if finding.topic == "next":
+        return "next"
+    if finding.outcome in ("ok", "fits", "better", "insensitive", "few", "calibrated"):
+        return "good"
+    faulty = finding.outcome in ("worse", "sensitive", "miscalibrated")
+    unbeaten = finding.topic == "base_rate" and finding.outcome == "no gain"
+    return "bad" if faulty or unbeaten or finding.urgent else "plain"
+
+
+def _formula(text: str) -> Markup:
+    """Write a formula's subscripts and powers in HTML.
+
+    >>> str(_formula("x_kj < |Σ|^(−(d + 1) / 2)"))
+    'x<sub>kj</sub> &lt; |Σ|<sup>−(d + 1) / 2</sup>'
+    """
+    lowered = re.sub(r"_([a-z]+)", r"<sub>\1</sub>", str(escape(text)))
+    return Markup(re.sub(r"\^\(((?:[^()]|\([^()]*\))*)\)", r"<sup>\1</sup>", lowered))
+
+
+@cache
+def _environment() -> Environment:
+    loader = PackageLoader("bayesnb.report")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, lstrip_blocks=True)
+    environment.filters |= {"cell": tables.cell, "heading": tables.heading, "short": short, "g": "{:.3g}".format}
+    environment.filters |= {"counted": counted, "formula": _formula, "tone": _tone}
+    environment.globals |= {"is_numeric": tables.is_numeric, "class_colour": class_colour}
+    environment.globals |= {"topics": _TOPICS, "cards": scorecards, "rules": diagnosis}
+    return environment

@@ -1,16 +1,14 @@
 """Figures in the report's style, made and saved without pyplot and without changing Matplotlib's settings.
 
 Every figure is about as wide as a phone. A page sets them side by side where there is room, so that their text
-never shrinks. Margins are reckoned from the lengths of the labels: a layout engine would draw each figure twice to
+never shrinks. Margins are estimated from the lengths of the labels: a layout engine would draw each figure twice to
 measure them, in a font that a browser will not use.
 """
 
 import base64
 import io
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import matplotlib.style
@@ -18,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from bayesnb.files.writing import atomic
+from bayesnb.core.errors import ignoring
 from bayesnb.plots import style
 
 WIDTH = 3.6  # Inches, as are the sizes below.
@@ -26,7 +24,7 @@ _LETTER, _CAPITAL, _LINE = 0.064, 0.018, 0.17  # A letter's width, what a capita
 _LOOK: Any = {
     "font.size": 8,
     "font.sans-serif": ["DejaVu Sans"],
-    "axes.titley": 1.0,  # Spares the search for what a title must clear.
+    "axes.titley": 1.0,  # A fixed place saves Matplotlib from searching for one.
     "axes.formatter.useoffset": False,
     "axes.titlesize": 8,
     "axes.titleweight": "bold",
@@ -46,24 +44,22 @@ _LOOK: Any = {
     "legend.columnspacing": 1.0,
     "lines.markersize": 5,
     "svg.fonttype": "none",  # Text stays text: small, searchable, and set in whatever script the reader has.
-    "svg.hashsalt": "bayesnb",  # With no date either, the same figure is the same bytes.
+    "svg.hashsalt": "bayesnb",  # With this, and no date, the same figure gives the same bytes.
     "pdf.fonttype": 42,
 }
-_DOTS = {".svg": 100, ".png": 150, ".pdf": 300}  # An inch. In a vector format, only of maps and traces.
+_DOTS = {".svg": 100, ".png": 150, ".pdf": 300}  # Per inch. In a vector format, this affects only images.
 _UNDATED: dict[str, Any] = {".svg": {"Date": None, "Creator": None, "Type": None}, ".pdf": {"CreationDate": None}}
 
 
-@contextmanager
-def styled() -> Iterator[None]:
-    """Entering it takes a good part of a figure's time, so many figures share one entry."""
-    with matplotlib.style.context([] if matplotlib.rcParams["svg.hashsalt"] == "bayesnb" else ["default", _LOOK]):
-        yield
+def styled() -> AbstractContextManager[None]:
+    """Apply the report's style, unless it is applied already. That is slow, so many figures should share one block."""
+    return matplotlib.style.context([] if matplotlib.rcParams["svg.hashsalt"] == "bayesnb" else ["default", _LOOK])
 
 
 def draw(
     plot: Callable[..., Any], *arguments: Any, height: float = 2.3, title: str | None = None, **options: Any
 ) -> Figure:
-    """A figure of ``plot(*arguments, ax=…)``, whose plot is ``height`` high, labels aside."""
+    """A figure of ``plot(*arguments, ax=…)``, whose axes are ``height`` inches high without their labels."""
     with styled():
         figure = Figure((WIDTH, height))
         ax = figure.add_subplot()
@@ -96,39 +92,33 @@ def _lay_out(figure: Figure, axes: list[Axes], height: float) -> None:
     titled = any(ax.get_title("left") or ax.yaxis.get_major_formatter().get_offset() for ax in axes)
     top = 0.08 + _LINE * (titled + style.key_rows(axes[0]))
     bottom = 0.42
-    gap = 0.46
-    whole = top + bottom + len(axes) * (height + gap) - gap
+    spacing = 0.46
+    whole = top + bottom + len(axes) * (height + spacing) - spacing
     figure.set_size_inches(WIDTH, whole)
     if len(figure.axes) > len(axes):  # A colour bar.
         figure.set_layout_engine("tight", pad=0.4)
         return
-    figure.subplots_adjust(left / WIDTH, bottom / whole, 1 - 0.2 / WIDTH, 1 - top / whole, hspace=gap / height)
+    figure.subplots_adjust(left / WIDTH, bottom / whole, 1 - 0.2 / WIDTH, 1 - top / whole, hspace=spacing / height)
     for ax in axes:  # With their places fixed, the labels need not measure the ticks.
         ax.xaxis.set_label_coords(0.5, -0.23 / height)
         ax.yaxis.set_label_coords(-(widest + 0.17) / (WIDTH - left - 0.2), 0.5)
 
 
 def _tick_labels(axis: Axis) -> list[str]:
-    """Without making the ticks, which is the slow part."""
+    """The labels that the ticks will have, found without making the ticks, which is slow."""
     return axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs()))
 
 
 def rendered(figure: Figure, suffix: str) -> bytes:
-    buffer = io.BytesIO()
-    with styled(), warnings.catch_warnings():
-        if suffix == ".svg":  # The viewer's fonts set its text, so glyphs that ours lack are no loss.
-            warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+    """The figure as a file's bytes. The viewer's fonts set an SVG's text, so glyphs that ours lack are no loss."""
+    buffer, missing_glyphs = io.BytesIO(), "Glyph .* missing from font|Matplotlib currently does not support"
+    with styled(), ignoring(missing_glyphs) if suffix == ".svg" else nullcontext():
         figure.savefig(buffer, format=suffix[1:], dpi=_DOTS[suffix], metadata=_UNDATED.get(suffix))
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    """In the format of the path's suffix."""
-    with atomic(path) as draft:
-        draft.write_bytes(rendered(figure, path.suffix))
-
-
 def data_url(figure: Figure) -> str:
-    """As an image, an SVG can run no script, fetch nothing, and share no identifier with its neighbours."""
+    """The figure as the source of an ``img``. There an SVG can run no script, fetch nothing, and share no
+    identifier with its neighbours."""
     image = rendered(figure, ".svg").replace(b"'DejaVu Sans'", b"system-ui")  # The page's own font.
     return "data:image/svg+xml;base64," + base64.b64encode(image).decode()

@@ -2,49 +2,69 @@
 
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesnb import plots
 from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.core.labels import positions
+from bayesnb.core.wording import ALONE, BAYESIAN, LOGISTIC, MEASURES, PLUG_IN, REGULARISED
 from bayesnb.core.workers import running_workers
-from bayesnb.evaluation import Assessment, Comparison
-from bayesnb.evaluation.scores.scoring import MEASURES
-from bayesnb.plots import chains, checks
+from bayesnb.plots import checks
 from bayesnb.plots.classes import MOST_CLASSES, plot_column
-from bayesnb.plots.subgroups import MOST_SUBGROUPS
-from bayesnb.report.canvas import draw, draw_stacked, styled
+from bayesnb.plots.scores import MOST_SUBGROUPS
+from bayesnb.report.canvas import draw, draw_stacked
+
+if TYPE_CHECKING:
+    from bayesnb.evaluation.assessment import Assessment
+    from bayesnb.evaluation.comparison import Comparison
+    from bayesnb.evaluation.study import Study
 
 Named = Iterator[tuple[str, Figure]]
 
-_IN_A_ROW = 3  # Panels of one kind, unless they show a fault.
-_RANKED = 12  # Columns whose importance is drawn.
-_ROW = 0.2  # Inches, of a chart with named rows.
+_IN_A_ROW = 3  # The most panels of one kind, unless they show a fault.
+_RANKED = 12  # The most columns whose importance is drawn.
+_ROW = 0.2  # Inches for each row of a dot or bar chart.
 
 
-def figures(findings: object) -> dict[str, Figure]:
-    assert isinstance(findings, Assessment)
-    with styled():
-        return dict(in_turn(findings))
+def of(results: Any) -> Named:
+    """Draw each figure when it is asked for. Those of the columns come last, so a worker can compute their tables."""
+    if results.kind == "study":
+        yield from _of_study(results)
+        return
+    ahead = running_workers().start(attrgetter("importance", "effects"), results)
+    yield from _of_predictions(results)
+    if results.kind == "comparison":
+        yield from _of_comparison(results)
+    yield from _of_checks(results)
+    if results.diagnosis:
+        yield from _of_chains(results.diagnosis)
+    results.importance, results.effects = ahead.result()
+    yield from _of_classes(results)
 
 
-def in_turn(findings: Assessment) -> Named:
-    """Those of the classes come last, so that a worker can compute their tables meanwhile."""
-    ahead = running_workers().start(attrgetter("importance", "effects"), findings)
-    yield from _of_predictions(findings)
-    yield from _of_subgroups(findings)
-    yield from _of_comparison(findings) if isinstance(findings, Comparison) else ()
-    yield from _of_checks(findings)
-    yield from _of_chains(findings.diagnosis) if findings.diagnosis else ()
-    findings.importance, findings.effects = ahead.result()
-    yield from _of_classes(findings)
+def pairs_of(study: "Study") -> dict[str, tuple[str, str]]:
+    """The pairs of classifiers that a study's verdict speaks of, by the names of their figures."""
+    pairs = {"plug_in": (ALONE, PLUG_IN), "regularised": (ALONE, REGULARISED)}
+    if study.pooled:
+        pairs["pooling"] = BAYESIAN, ALONE
+    guests = {f"guest_{number}": (BAYESIAN, name) for number, name in enumerate(study.guests, start=1)}
+    return pairs | {"logistic": (BAYESIAN, LOGISTIC)} | guests
 
 
-def _of_classes(assessment: Assessment) -> Named:
+def _of_study(study: "Study") -> Named:
+    tables = study.data["table"]
+    for name, pair in pairs_of(study).items():
+        yield f"gain_{name}", draw(plots.plot_gain, study, *pair, height=2.1)
+        if len(tables) > 1:
+            yield f"forest_{name}", draw(plots.plot_forest, study, *pair, height=0.24 * (len(tables) + 1))
+    for number, table in enumerate(tables, start=1):
+        yield f"learning_curves_{number}", draw(plots.plot_learning_curves, study, table, height=2.0)
+
+
+def _of_classes(assessment: "Assessment") -> Named:
     classes = assessment.model.classes_
     if len(assessment.coordinates):
         height = 2.0 if "coordinate_2" in assessment.coordinates else min(0.7 * len(classes), 2.0)
@@ -54,18 +74,14 @@ def _of_classes(assessment: Assessment) -> Named:
         yield "importance", draw(plots.plot_importance, assessment.importance, most=_RANKED, height=height)
     effects = assessment.effects
     values = assessment.important_values
-    for number, feature in enumerate(_features(effects), start=1):
+    for number, feature in enumerate(dict.fromkeys(effects.get("feature", ())), start=1):
         yield f"effect_{number}", draw(plots.plot_effects, effects, feature, positive=assessment.positive, height=1.3)
-    for number, feature in enumerate(_features(values), start=1):
+    for number, feature in enumerate(dict.fromkeys(values.get("feature", ())), start=1):
         height = 0.15 + _ROW * min(len(classes), MOST_CLASSES)
         yield f"column_{number}", draw(plot_column, values[values["feature"] == feature], classes, height=height)
 
 
-def _features(table: pd.DataFrame) -> list[Any]:
-    return table["feature"].unique().tolist() if len(table) else []
-
-
-def _of_predictions(findings: Assessment) -> Named:
+def _of_predictions(findings: "Assessment") -> Named:
     for name, table, plot in [
         ("roc", findings.roc, plots.plot_roc),
         ("precision_recall", findings.precision_recall, plots.plot_precision_recall),
@@ -76,22 +92,19 @@ def _of_predictions(findings: Assessment) -> Named:
     ]:
         if len(table):
             yield name, draw(plot, findings, height=1.9)
-    if isinstance(findings, Comparison) and findings.positive is not None and len(findings.event_calibration):
+    if findings.kind == "comparison" and findings.positive is not None and len(findings.event_calibration):
         yield "own_calibration", draw(plots.plot_calibration, findings, findings.positive, height=1.9)
     if findings.positive is None and len(findings.event_calibration):
         labels = findings.event_calibration["label"].unique()[:MOST_CLASSES]
         for number, label in enumerate(labels, start=1):
             yield f"class_calibration_{number}", draw(plots.plot_calibration, findings, label, height=1.4)
-
-
-def _of_subgroups(findings: Assessment) -> Named:
     if len(findings.subgroups):
         height = 0.2 + _ROW * min(len(findings.subgroups), MOST_SUBGROUPS)
         for measure in ("auc", "accuracy" if findings.positive is None else "observed"):
             yield f"subgroup_{measure}", draw(plots.plot_subgroups, findings, measure, height=height)
 
 
-def _of_comparison(comparison: Comparison) -> Named:
+def _of_comparison(comparison: "Comparison") -> Named:
     for measure in MEASURES:
         height = _ROW * (len(comparison.scores) - 2)
         yield f"difference_{measure}", draw(plots.plot_differences, comparison, measure, height=height)
@@ -101,7 +114,7 @@ def _of_comparison(comparison: Comparison) -> Named:
         yield "learning_curves", draw(plots.plot_learning_curves, comparison)
 
 
-def _of_checks(assessment: Assessment) -> Named:
+def _of_checks(assessment: "Assessment") -> Named:
     classes = assessment.model.classes_
     terms = assessment.explanation
     yield "explanation", draw(plots.plot_explanation, terms, classes=classes, height=_ROW * min(len(terms), 11))
@@ -125,7 +138,7 @@ def _of_checks(assessment: Assessment) -> Named:
 
 
 def _of_chains(diagnosis: Diagnosis) -> Named:
-    """The worst parameter of each of the worst variables. If those mixed, the others did."""
+    """Draw the parameters that mixed worst, since the others mixed at least as well."""
     names = list(diagnosis.traces)[: 2 if diagnosis.ok else None]
     if not names or diagnosis.draws < 8:
         return
@@ -133,10 +146,10 @@ def _of_chains(diagnosis: Diagnosis) -> Named:
     energy = diagnosis.energy
     if not np.isfinite(draws).all():
         return
-    yield "trace", draw_stacked(chains.plot_traces, draws, diagnosis.diverging, titles=names)
+    yield "trace", draw_stacked(checks.plot_traces, draws, diagnosis.diverging, titles=names)
     if diagnosis.chains > 1:
-        worth = diagnosis.parameters["ess_tail"].groupby(level=0).min()[names].to_numpy()
-        yield "rank", draw_stacked(chains.plot_ranks, draws, worth, titles=names)
-    yield "posterior", draw_stacked(chains.plot_posteriors, draws, titles=names)
+        sample_sizes = diagnosis.parameters["ess_tail"].groupby(level=0).min()[names].to_numpy()
+        yield "rank", draw_stacked(checks.plot_ranks, draws, sample_sizes, titles=names)
+    yield "posterior", draw_stacked(checks.plot_posteriors, draws, titles=names)
     if energy is not None and np.ptp(energy) > 0 and np.isfinite(energy).all():
-        yield "energy", draw(chains.plot_energy, energy, height=1.3)
+        yield "energy", draw(checks.plot_energy, energy, height=1.3)

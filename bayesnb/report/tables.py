@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.evaluation.verdict.wording import figure
+from bayesnb.core.wording import figure
 
 _HEADINGS = {
     "brier": "Brier score",
@@ -21,7 +21,7 @@ _HEADINGS = {
     "label": "class",
     "pareto_k": "Pareto k",
     "p_value": "p-value",
-    "chance_gap": "gap by chance",
+    "chance_discrepancy": "by chance",
 }
 _FORMATS = {
     "accuracy": ".1%",
@@ -36,16 +36,8 @@ _FORMATS = {
     "ess_tail": ",.0f",
     "e_bfmi": ".2f",
 }
-_NAMES = (
-    "row",
-    "label",
-    "class",
-    "prediction",
-    "feature",
-    "column",
-    "point",
-    "subgroup",
-)  # Never numbers, whatever they hold.
+# Columns of names, which are never formatted as numbers.
+_NAMES = ("row", "label", "class", "prediction", "feature", "column", "point", "subgroup")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
@@ -55,7 +47,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uf
 
 
 def printable(text: str) -> str:
-    """With a space for each control character and lone surrogate, which neither LaTeX nor HTML can hold."""
+    """Put a space for each control character and lone surrogate, which neither LaTeX nor HTML can hold."""
     return _UNPRINTABLE.sub(" ", text)
 
 
@@ -68,7 +60,8 @@ def is_numeric(table: pd.DataFrame, column: str) -> bool:
 
 
 def cell(value: Any, column: str = "") -> str:
-    """
+    """Write a value in the format of its column.
+
     >>> cell(0.97312, "accuracy"), cell(12345), cell(12345, "row"), cell(float("inf")), cell(3e-7, "tail_probability")
     ('97.3%', '12,345', '12345', 'infinite', '3e-07')
     """

@@ -67,8 +67,8 @@ def misfits(case: str, name: str, tables: int, rows: int, new: int) -> np.ndarra
         X = pd.DataFrame(make(np.random.default_rng(seed), y))
         model = classifier(name, family).fit(X[:rows], y[:rows])
         for which, part in enumerate([slice(rows), slice(rows, None)]):
-            data = Dataset.for_model(model, X[part], y[part])
-            found[which] += check_fit(model, data, not which, seed).outcome == "misfit"
+            data = Dataset.for_model(model, X[part], y[part], seed=seed)
+            found[which] += check_fit(model, data).outcome == "misfit"
     return found
 
 

@@ -2,7 +2,7 @@
 
     BAYESNB_SHARED=FOLDER python forecast.py [--seed N] [--conjugate] [--folder DIR]
 
-The ladder and the forecast are those of `study`, without the rivals' fits. The measured loss is the mean over two
+The sizes and the forecast are those of `study`, without the rivals' fits. The measured loss is the mean over two
 random sets of 400 training rows, each scored on all the other rows.
 """
 
@@ -14,30 +14,30 @@ import pandas as pd
 from bench import shared, show
 
 import bayesnb
+from bayesnb.bayesian.classifier import for_parts_of
+from bayesnb.core.wording import BAYESIAN
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds.splits import Fold
-from bayesnb.evaluation.names import ALONE, BAYESIAN
-from bayesnb.evaluation.study import fits
-from bayesnb.evaluation.study.forecast import forecast
-from bayesnb.evaluation.study.journal import Journal
-from bayesnb.evaluation.study.ladder import FOLDS, Ladder, default_sizes
+from bayesnb.evaluation.splits import STUDY_FOLDS, Fold, NestedSplits
+from bayesnb.evaluation.study.fits import Journal, LearningCurve, default_sizes, run
+from bayesnb.evaluation.study.paired import forecast
 
 KNOWN, AHEAD, FEWEST = 100, 400, 440
 
 
-def losses(ladder, sizes, entries, journal):
-    scores = fits.run({"table": fits.Plan(ladder, sizes, entries)}, journal, False)
+def losses(splits, sizes, classifier, journal):
+    curve = LearningCurve("table", splits, sizes, {BAYESIAN: for_parts_of(classifier, splits.data.counts)})
+    scores = pd.DataFrame(run([curve], journal, False))
     return scores[scores["classifier"] == BAYESIAN].pivot(index="rows", columns="repeat", values="log_loss")
 
 
-def one_table(X, y, entries, journal, rng):
+def one_table(X, y, classifier, journal, rng):
     known = rng.permutation(len(y))[:KNOWN]
-    ladder = Ladder.repeated(Dataset.for_training(X.iloc[known], y.iloc[known]), FOLDS, 0, [])
-    curve = losses(ladder, [n for n in default_sizes([ladder]) if n >= ladder.smallest], entries, journal)
-    ahead = forecast(curve, KNOWN, ladder.overlap).set_index("rows").loc[AHEAD]
+    nested = NestedSplits.repeated(Dataset.for_training(X.iloc[known], y.iloc[known]), STUDY_FOLDS)
+    curve = losses(nested, [n for n in default_sizes([nested.sizes]) if n in nested.sizes], classifier, journal)
+    ahead = forecast(curve, KNOWN, nested.overlap).set_index("rows").loc[AHEAD]
 
     splits = [Fold(*np.split(rng.permutation(len(y)), [AHEAD])) for _ in range(2)]
-    measured = losses(Ladder(Dataset.for_training(X, y), splits), [AHEAD], entries, journal).mean(axis=None)
+    measured = losses(NestedSplits(Dataset.for_training(X, y), splits), [AHEAD], classifier, journal).mean(axis=None)
     return {"now": curve.iloc[-1].mean(), **ahead[["log_loss", "lower", "upper"]], "measured": measured}
 
 
@@ -50,13 +50,12 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
 
     settings = {"prior": "conjugate", "evidence": "pooled"} if options.conjugate else {}
-    classifier = bayesnb.BayesianClassifier(chains=2, random_state=0, **settings)
-    entries = {(BAYESIAN, ALONE): fits.entries_of(classifier, bayesnb.PlugInClassifier(), {}, 0)[BAYESIAN, ALONE]}
+    classifier = bayesnb.BayesianClassifier(chains=2, random_state=0, progress=False, **settings)
     journal, rng, found = Journal(options.folder), np.random.default_rng(options.seed), {}
     for path in sorted(shared("suite", "tables").glob("*.csv")):
         X = bayesnb.read_table(path)
         if len(X) >= FEWEST:
-            found[path.stem] = one_table(X.drop(columns="class"), X["class"], entries, journal, rng)
+            found[path.stem] = one_table(X.drop(columns="class"), X["class"], classifier, journal, rng)
             print(path.stem, {name: round(float(value), 3) for name, value in found[path.stem].items()}, flush=True)
 
     table = pd.DataFrame(found).T

@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import time
 import warnings
 
@@ -55,3 +57,28 @@ def test_workers_that_are_not_wanted_end_at_once():
         assert inner is outer
         assert not multiprocessing.active_children()
         assert inner.start(os.getpid).result() == os.getpid()
+
+
+SCRIPT = """
+import os, time
+from bayesnb.core.workers import Workers
+
+workers = Workers(1)
+job = workers.start(os.getpid)
+job._elsewhere.exception()
+workers.start(time.sleep, 1000)
+print(job.result(), flush=True)
+time.sleep(1000)
+"""
+
+
+def test_a_worker_ends_when_its_parent_is_killed():
+    """The worker shares the script's output, so that ends only when both have."""
+    with subprocess.Popen([sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as script:
+        worker = int(script.stdout.readline())
+        script.send_signal(signal.SIGTERM)
+        try:
+            assert script.communicate(timeout=30)[0] == b""
+        except subprocess.TimeoutExpired:
+            os.kill(worker, signal.SIGKILL)
+            raise

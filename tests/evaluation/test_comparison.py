@@ -22,8 +22,8 @@ from sklearn.preprocessing import StandardScaler
 
 from bayesnb import BayesianClassifier, DataWarning, InputError, PlugInClassifier, assess, compare, load
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds.rivals import PENALTIES, inner_folds, logistic, tuned_plug_in
-from bayesnb.evaluation.folds.splits import make_folds
+from bayesnb.evaluation.rivals import PENALTIES, inner_folds, logistic, tuned
+from bayesnb.evaluation.splits import make_folds
 
 X, y = load_iris(return_X_y=True)
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
@@ -73,9 +73,9 @@ def test_intervals_are_those_of_the_fold_that_held_the_row_out(iris):
 
 
 def test_the_widest_disagreement_comes_first(iris):
-    gaps = (iris.probabilities["plug-in"] - iris.probabilities["Bayesian"]).abs()
-    assert iris.disagreements["gap"].iloc[0] == pytest.approx(gaps.max(), rel=0.05)
-    assert iris.disagreements["gap"].is_monotonic_decreasing
+    distances = (iris.probabilities["plug-in"] - iris.probabilities["Bayesian"]).abs()
+    assert iris.disagreements["difference"].iloc[0] == pytest.approx(distances.max(), rel=0.05)
+    assert iris.disagreements["difference"].is_monotonic_decreasing
 
 
 def test_every_fold_is_diagnosed_and_has_a_thousand_draws(iris):
@@ -108,14 +108,14 @@ def test_the_default_seed_gives_the_same_summary_and_the_hash_sees_one_cell():
 @pytest.mark.parametrize("cv", [5, GroupKFold(3)])
 def test_no_group_is_split(cv):
     groups = np.array([f"site {row % 10}" for row in range(150)])
-    folds = make_folds(Dataset.for_training(X, y, groups), cv, 0, [])
+    folds = make_folds(Dataset.for_training(X, y, groups), cv)
     assert sorted(np.concatenate([test for _, test in folds])) == list(range(150))
     assert all(not set(groups[train]) & set(groups[test]) for train, test in folds)
 
 
 def test_the_rivals_are_tuned_on_folds_that_keep_groups_whole():
     groups = np.arange(150) % 10
-    folds = inner_folds(Dataset.for_training(X, y, groups).take(np.flatnonzero(groups > 1)), 0)
+    folds = inner_folds(Dataset.for_training(X, y, groups).take(np.flatnonzero(groups > 1)))
     kept = groups[groups > 1]
     assert len(folds) == 4
     assert all(not set(kept[train]) & set(kept[test]) for train, test in folds)
@@ -151,9 +151,7 @@ def test_shrinkage_is_tuned_to_the_number_of_rows():
     labels = np.arange(2000) % 2
     rows = rng.normal(size=(2000, 8)) + rng.normal(size=(2000, 1)) * 3
     rows[:, 0] += 2 * labels
-    few, many = (
-        tuned_plug_in(PlugInClassifier(), 0, Dataset.for_training(rows[:n], labels[:n])).shrinkage for n in (20, 2000)
-    )
+    few, many = (tuned(PlugInClassifier(), Dataset.for_training(rows[:n], labels[:n])).shrinkage for n in (20, 2000))
     assert few >= 0.03 > many
 
 
@@ -287,7 +285,7 @@ def test_logistic_regression_on_a_wide_table_is_scikit_learns():
     rng, labels = np.random.default_rng(0), np.arange(50) % 2
     rows = rng.normal(size=(50, 200)) + 0.3 * labels[:, None]
     data = Dataset.for_training(rows, labels)
-    found = logistic(PlugInClassifier(), 0, data.take(np.arange(40)), data.take(np.arange(40, 50)))
+    found = logistic(None, data.take(np.arange(40)), data.take(np.arange(40, 50)))
     reference = make_pipeline(StandardScaler(), clone(TUNED).set_params(param_grid={"C": PENALTIES}))
     expected = reference.fit(rows[:40], labels[:40]).predict_proba(rows[40:])
     np.testing.assert_allclose(np.exp(found), expected, atol=0.03)

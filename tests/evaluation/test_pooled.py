@@ -7,7 +7,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from bayesnb import BayesianClassifier, assess, compare
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds.splits import make_folds
+from bayesnb.evaluation.splits import make_folds
 
 POOLED = {"prior": "conjugate", "evidence": "pooled", "draws": 200}
 FOLDS = StratifiedKFold(2, shuffle=True, random_state=0)
@@ -91,6 +91,6 @@ def test_unlabelled_rows_train_in_every_fold_and_the_verdict_says_what_they_gain
 
 def test_unlabelled_rows_of_a_held_out_group_do_not_train():
     labels, groups = np.where(np.arange(400) < 100, y, np.nan), np.arange(400) // 2 % 10
-    for train, test in make_folds(Dataset.for_training(X, labels, groups, semi_supervised=True), 3, 0, []):
+    for train, test in make_folds(Dataset.for_training(X, labels, groups, semi_supervised=True), 3):
         assert test.max() < 100
         assert sorted(train) == np.flatnonzero(~np.isin(groups, groups[test])).tolist()

@@ -8,12 +8,11 @@ from scipy import stats
 from sklearn.calibration import calibration_curve
 
 from bayesnb import BayesianClassifier, Conjugate
-from bayesnb.evaluation.checks.discrepancies import correlation_gap, distribution_gap
-from bayesnb.evaluation.checks.prior_check import check_prior, prior_rows
-from bayesnb.evaluation.checks.sensitivity import power_scale
+from bayesnb.evaluation.checks.prior import check_prior, power_scale, prior_rows
+from bayesnb.evaluation.checks.replicates import correlation_discrepancy, distribution_discrepancy
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.scores.calibration import calibration_error, reliability, risk_coverage
-from bayesnb.evaluation.scores.scoring import Design, paired_difference
+from bayesnb.evaluation.scores import Design, paired_difference
+from bayesnb.evaluation.scores.curves import calibration_error, reliability, risk_coverage
 
 FOLD, ROW = np.arange(200) % 5, np.arange(200)
 
@@ -47,7 +46,7 @@ def test_equally_good_classifiers_are_seldom_called_different_even_with_wild_los
 
 
 @pytest.mark.parametrize(
-    ("gap", "measure", "outcome"),
+    ("shift", "measure", "outcome"),
     [
         (0.1, "brier", "worse"),
         (-0.1, "log_loss", "better"),
@@ -56,9 +55,9 @@ def test_equally_good_classifiers_are_seldom_called_different_even_with_wild_los
         (np.inf, "log_loss", "worse"),
     ],
 )
-def test_outcomes(gap, measure, outcome):
+def test_outcomes(shift, measure, outcome):
     base = np.full(200, 0.5)
-    assert paired_difference(base + gap, base, Design(FOLD, ROW, 0.25), measure).outcome == outcome
+    assert paired_difference(base + shift, base, Design(FOLD, ROW, 0.25), measure).outcome == outcome
 
 
 def test_one_more_terrible_mistake_does_not_hide_a_loss():
@@ -98,14 +97,14 @@ def test_risk_is_the_error_rate_above_the_threshold(calibrated):
         )
 
 
-def test_gaps_are_those_of_kolmogorov_and_spearman():
+def test_discrepancies_are_those_of_kolmogorov_and_spearman():
     samples = np.random.default_rng(0).normal(size=(200, 300, 3))
     samples[0, :, 2] += samples[0, :, 0] + 0.5
     expected = stats.kstest(samples[0, :, 2], "norm").statistic
-    assert distribution_gap(samples[..., 2])[0] == pytest.approx(expected, abs=0.02)
-    gaps, pair = correlation_gap(samples)
+    assert distribution_discrepancy(samples[..., 2])[0] == pytest.approx(expected, abs=0.02)
+    distances, pair = correlation_discrepancy(samples)
     assert pair == (0, 2)
-    assert gaps[0] == pytest.approx(stats.spearmanr(samples[0, :, 0], samples[0, :, 2]).statistic, abs=0.01)
+    assert distances[0] == pytest.approx(stats.spearmanr(samples[0, :, 0], samples[0, :, 2]).statistic, abs=0.01)
 
 
 @pytest.fixture(scope="module")
@@ -125,13 +124,17 @@ def test_power_scaling_equals_arvizs_psense(one_feature, group):
     joint += np.log(idata["posterior"]["class_weight"].to_numpy()[..., codes])
     idata["log_likelihood"] = xr.Dataset({"rows": (("chain", "draw", "row"), joint)})
     expected = psense(idata, var_names=["mean", "scale"], group=group)
-    found = power_scale(model, data, True, 0).parameters.set_index("parameter")[group]
+    found = power_scale(model, data).parameters.set_index("parameter")[group]
     for name in ("mean", "scale"):
         assert [found[f"{name}[{k}, 0]"] for k in (0, 1)] == pytest.approx(expected[name].to_numpy().ravel(), rel=0.02)
 
 
 def test_the_prior_predictive_is_the_conjugate_priors_student_t(one_feature):
-    ranges = check_prior(prior_rows(one_feature[0], 0), one_feature[1], 0).query("source == 'prior'").iloc[0]
+    ranges = (
+        check_prior(prior_rows(one_feature[0], np.random.default_rng(0)), one_feature[1])
+        .query("source == 'prior'")
+        .iloc[0]
+    )
     exact = stats.t(df=6, loc=1.0, scale=2.0 * np.sqrt(4 / 6 * (1 + 1 / 5)))
     found = ranges[["lowest", "lower", "median", "upper", "highest"]].tolist()
     assert found == pytest.approx(exact.ppf([0.05, 0.25, 0.5, 0.75, 0.95]), abs=0.3)

@@ -9,9 +9,8 @@ from sklearn import metrics
 from sklearn.model_selection import KFold
 
 from bayesnb import BayesianClassifier, DataWarning, InputError, PlugInClassifier, assess, compare, read_table
-from bayesnb.evaluation.arguments import with_design
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.folds.splits import make_folds
+from bayesnb.evaluation.splits import make_folds
 
 QUICK = {"prior": "conjugate", "chains": 2, "draws": 300, "random_state": 0}
 
@@ -104,7 +103,7 @@ def test_the_net_benefit_that_the_verdict_quotes_is_the_decision_curves(model):
 def test_every_fold_trains_on_earlier_rows(written):
     X, y = cohort(120, 6)
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(70, size=120) * 17, "D")
-    folds = make_folds(with_design(Dataset.for_training(X, y), X, None, written(days)), 3, 0, [])
+    folds = make_folds(Dataset.for_training(X, y).with_design(X, None, written(days)), 3)
     assert len(folds) == 3
     assert all(days[train].max() < days[test].min() for train, test in folds)
 
@@ -151,7 +150,7 @@ def test_a_repeated_identifier_makes_the_groups_unless_the_user_says_otherwise()
 def test_a_splitter_that_ignores_groups_cannot_leak_them():
     X, y, patient = visits(each=2)
     with pytest.warns(DataWarning, match="No fold may train on a group"):
-        folds = make_folds(Dataset.for_training(X, y, patient), KFold(5, shuffle=True, random_state=0), 0, [])
+        folds = make_folds(Dataset.for_training(X, y, patient), KFold(5, shuffle=True, random_state=0))
     assert all(not set(patient[train]) & set(patient[test]) for train, test in folds)
 
 

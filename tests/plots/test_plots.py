@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal
 
 from bayesnb import BayesianClassifier, InputError, PlugInClassifier, assess, compare, plots
 from bayesnb.core.datasets import three_classes
-from bayesnb.plots import chains
+from bayesnb.plots import checks
 from bayesnb.plots.style import class_colour, class_marker
 
 TABLE = three_classes()
@@ -100,13 +100,13 @@ def test_names_are_not_read_as_mathematics_nor_hidden(ax):
 
 def test_a_posteriors_median_is_drawn_where_it_lies(ax):
     draws = np.random.default_rng(0).normal(13.72, 0.01, size=(4, 200, 1))
-    chains.plot_posteriors(draws, [ax])
+    checks.plot_posteriors(draws, [ax])
     assert ax.lines[-1].get_xdata()[0] == np.median(draws)
 
 
 def test_a_chain_that_lies_apart_leaves_the_band_of_the_ranks(ax):
     draws = np.random.default_rng(0).normal(size=(4, 1000, 1)) + np.reshape([0, 0, 0, 1.0], (4, 1, 1))
-    chains.plot_ranks(draws, np.array([10.0]), [ax])
+    checks.plot_ranks(draws, np.array([10.0]), [ax])
     (band,) = ax.patches
     assert [line.get_ydata().max() > band.get_y() + band.get_height() for line in ax.lines] == [False] * 3 + [True]
 

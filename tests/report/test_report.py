@@ -22,8 +22,8 @@ from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
 from bayesnb.bayesian.posteriors.sampled import Sampled
 from bayesnb.bayesian.priors import PRIORS
 from bayesnb.estimator.classifier import fitted, holding
-from bayesnb.report import latex
-from bayesnb.report.pages import _environment
+from bayesnb.report import _environment
+from bayesnb.report.tables import latex
 
 LABELS = ["<script>alert(1)</script>", "$x^$", "中文", "=1+1"]
 COLUMNS = ["a/b", "$\\frac{$ & <img src=x>", "_" + "long" * 40]

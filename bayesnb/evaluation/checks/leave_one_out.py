@@ -2,30 +2,38 @@
 
 The posterior without row i is the posterior divided by that row's whole contribution, the joint p(xᵢ, yᵢ | θ),
 so the weights come from the joint. What is scored is the conditional p(y | xᵢ). Weighting by the conditional
-instead, as for a regression, would leave xᵢ's pull on its class in the fit.
+instead, as for a regression, would leave xᵢ in the fit of its class's mean and covariance.
+
+One fit gives all these probabilities, so they are also a cheap way to rank covariance forms and priors.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.core.arrays import Floats, Integers, log_mean_exp
-from bayesnb.evaluation import internals
+from bayesnb.core.errors import InputError, SingularClassError, quietly, require_choice
+from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.dataset import Dataset, at_most
-from bayesnb.evaluation.scores.scoring import row_scores
+from bayesnb.evaluation.scores import row_scores
 
-MOST_ROWS = 2_000
+MOST_ROWS = 2_000  # Each needs a Pareto fit of its own.
 FEWEST_DRAWS = 100  # Fewer leave no tail to fit a Pareto distribution to.
+GRID = {"covariance": ["full", "tied", "diagonal"], "prior": ["hierarchical", "independent", "conjugate"]}
+_RANKING = ["model", "log_loss", "behind_best", "standard_error", "accuracy", "unreliable_rows", "sampling_ok", "note"]
 
 
 @dataclass(frozen=True)
 class LeaveOneOut:
     """For the training ``rows`` scored: (rows, K) log probabilities, and the Pareto k of each row's weights.
 
-    Where k exceeds ``threshold``, a few draws carry the weight, and the estimate flatters the model.
+    Where k exceeds ``threshold``, a few draws have most of the weight, and the estimate is too optimistic.
     """
 
     rows: Integers
@@ -43,32 +51,31 @@ class LeaveOneOut:
         return int(np.sum(~(self.pareto_k <= self.threshold)))
 
     def to_dict(self) -> dict[str, Any]:
-        scores = self.scores
         return {
             "rows": len(self.rows),
-            **scores.mean().to_dict(),
-            "log_loss_standard_error": scores["log_loss"].sem(),
+            **self.scores.mean(),
+            "log_loss_standard_error": self.scores["log_loss"].sem(),
             "largest_pareto_k": self.pareto_k.max(),
             "pareto_k_threshold": self.threshold,
             "unreliable_rows": self.unreliable,
         }
 
 
-def leave_one_out(model: BayesianClassifier, data: Dataset, seed: int) -> LeaveOneOut | None:
-    """``data`` must be the model's training rows. ``None`` if it has too few draws."""
-    draws = internals.stated_draws(model)
-    if draws < FEWEST_DRAWS:
+def leave_one_out(model: BayesianClassifier, data: Dataset) -> LeaveOneOut | None:
+    """``data`` must be the model's training rows. The result is ``None`` if the model has too few draws."""
+    stated = fitted(model).stated()
+    if stated.draws < FEWEST_DRAWS:
         return None
-    rows = at_most(np.arange(len(data)), MOST_ROWS, np.random.default_rng(seed))
+    rows = at_most(len(data), MOST_ROWS, data.rng())
     data = data.take(rows)
 
-    def on_block(span: slice, log_joint: Floats) -> list[tuple[Floats, float]]:
-        pairs = zip(log_joint.swapaxes(0, 1), data.codes[span], strict=True)
+    def on_block(scores: Any) -> list[tuple[Floats, float]]:
+        pairs = zip(scores.log_joint().swapaxes(0, 1), data.codes[scores.span], strict=True)
         return [_without(joint, code, model.predictive) for joint, code in pairs]
 
-    found = [row for block in internals.map_log_joint(model, data.table, on_block) for row in block]
+    found = [row for block in stated.map(fitted(model).table(data.table), on_block) for row in block]
     log_probability, k = map(np.array, zip(*found, strict=True))
-    return LeaveOneOut(rows, data.codes, log_probability, k, min(1 - 1 / np.log10(draws), 0.7))
+    return LeaveOneOut(rows, data.codes, log_probability, k, min(1 - 1 / np.log10(stated.draws), 0.7))
 
 
 def _without(joint: Floats, code: int, predictive: str) -> tuple[Floats, float]:
@@ -86,3 +93,42 @@ def _without(joint: Floats, code: int, predictive: str) -> tuple[Floats, float]:
         joint = joint - log_mean_exp(joint.T)
     averaged = log_mean_exp(joint + log_weights)
     return averaged - np.logaddexp.reduce(averaged), float(k)
+
+
+def candidates(setting: Any, model: BayesianClassifier) -> dict[str, BayesianClassifier]:
+    """The models that the ``ranking`` setting names, checked before anything is fitted."""
+    if setting is False:
+        return {}
+    grid = GRID if setting is True else setting
+    if not isinstance(grid, Mapping) or not all(isinstance(v, list | tuple) and v for v in grid.values()):
+        raise InputError(f"ranking must be True, or lists of settings such as {GRID}, not {setting!r}.")
+    for name in grid:
+        require_choice("A setting to rank", name, model.get_params())
+    found = {", ".join(map(str, each.values())): clone(model).set_params(**each) for each in ParameterGrid(dict(grid))}
+    for candidate in found.values():
+        candidate._check_settings()
+        if candidate.chains * candidate.draws < FEWEST_DRAWS:
+            raise InputError(f"A ranking by leave-one-out needs {FEWEST_DRAWS} draws or more in all. Raise draws.")
+    return found
+
+
+def rank(models: dict[str, BayesianClassifier], data: Dataset) -> pd.DataFrame:
+    """Fit each model to all rows, and list them by leave-one-out log loss, the best first.
+
+    ``standard_error`` is that of ``behind_best``, a difference that is paired by row.
+    """
+    records, losses = [], {}
+    for name, candidate in models.items():
+        try:
+            with quietly():
+                model = data.fit(candidate)
+                found = leave_one_out(model, data.labelled)
+        except SingularClassError as error:
+            records.append({"model": name, "note": str(error)})
+            continue
+        assert found is not None
+        losses[name] = found.scores["log_loss"]
+        records.append({"model": name, "note": "", "sampling_ok": model.diagnose().ok} | found.to_dict())
+    behind = pd.DataFrame(losses).sub(min(losses.values(), key=np.mean, default=0.0), axis=0)
+    table = pd.DataFrame(records, list(models), _RANKING).assign(behind_best=behind.mean(), standard_error=behind.sem())
+    return table.astype({"unreliable_rows": "Int64"}).sort_values("log_loss", ignore_index=True)

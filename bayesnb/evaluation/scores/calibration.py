@@ -1,78 +1,132 @@
-"""Whether probabilities can be taken at their word, in bins: that of the predicted class, and the risk of a class."""
+"""Cox's (1958) test of calibration: regress what happened on the predicted log odds.
+
+    log odds of the event = a + b × predicted log odds
+
+Calibrated risks give a = 0 and b = 1. They are called miscalibrated if the fitted line differs from that significantly,
+and also by enough to matter. So neither a small table nor a very large one is bound to fail.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.special import betaincinv
+from scipy.optimize import minimize
+from scipy.special import entr, expit, fdtrc
 
 from bayesnb.core.arrays import Floats, Integers, Mask
-from bayesnb.evaluation.scores.shares import share_of
+from bayesnb.evaluation.scores.shares import Z, count_units
 
-# Good classifiers put most rows near 1, so the bins narrow there.
-_EDGES = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.99])
-_FEWEST = 8  # Rows in a bin.
-_ROWS_A_RISK = 25  # In a bin of risks, whose interval is then some 20 points to each side.
-_MOST_RISKS = 10
+LEVEL = 0.01  # Shared among the classes, or the subgroups, that are tested together.
+# Miscalibration matters if recalibrating would move the average risk by this many times p (1 − p), where p is the
+# observed share: 6 points at 50%, and 2 at 10%. For a rare event that is the usual tolerance, a ratio of observed to
+# expected events between 0.8 and 1.25.
+MATERIAL_SHIFT = 0.25
+# It also matters if the risks are too extreme, and recalibrating would save this share of the base rate's log loss.
+# To claim 99.99% and be right 97% of the time is a shift of only 3 points, and yet it misleads.
+MATERIAL_LOSS = 0.03
+FEWEST_EVENTS = 20  # And as many other rows. Fewer would often miss risks that are three times too high or too low.
 
 
-def reliability(log_probability: Floats, codes: Integers, repeats: float = 1.0) -> pd.DataFrame:
-    """Accuracy against confidence, in bins, with 90% Jeffreys intervals.
+class Coefficient(NamedTuple):
+    """A coefficient with its 95% interval."""
 
-    Where each row was scored ``repeats`` times, it still counts as one row of evidence.
+    value: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+
+
+_UNDEFINED = Coefficient()
+
+
+@dataclass(frozen=True)
+class CalibrationLine:
+    """The calibration of one class against the rest.
+
+    A ``slope`` under 1 means risks that are too extreme. It is undefined if the risks separate the events from the
+    other rows. The ``intercept`` is fitted with the slope held at 1, so one above 0 means risks that are too low.
     """
-    confidence = np.exp(log_probability.max(axis=1))
-    rows = pd.DataFrame({"confidence": confidence, "accuracy": log_probability.argmax(axis=1) == codes})
-    bins = rows.groupby(np.digitize(confidence, _edges(confidence, _FEWEST * repeats)))
-    table = bins.mean().assign(rows=bins.size() / repeats).reset_index(drop=True)
-    right = table["rows"] * table["accuracy"] + 0.5
-    wrong = table["rows"] * (1 - table["accuracy"]) + 0.5
-    return table.assign(
-        lower=np.minimum(betaincinv(right, wrong, 0.05), table["accuracy"]),
-        upper=np.maximum(betaincinv(right, wrong, 0.95), table["accuracy"]),
-    )
+
+    mean_risk: float
+    observed: float
+    fewest: int  # The number of independent events, or of other units if those are fewer.
+    slope: Coefficient = _UNDEFINED
+    intercept: Coefficient = _UNDEFINED
+    p_value: float = 1.0
+    material: bool = False
+
+    @classmethod
+    def of(cls, log_odds: Floats, event: Mask, unit: Integers) -> "CalibrationLine":
+        mean_risk = float(expit(log_odds).mean())
+        observed = float(event.mean())
+        fewest = min(count_units(event, unit), count_units(~event, unit))
+        if not fewest:
+            return cls(mean_risk, observed, fewest)
+        # n rows cannot tell a risk far below 1 / n from zero. Holding risks above 1 / 10n adds a tenth of an event to
+        # those expected, and stops one wrong label from deciding the test.
+        limit = np.log(10 * len(event))
+        held = np.clip(log_odds, -limit, limit)
+        finite = np.where(np.isfinite(log_odds), log_odds, held)
+        intercept = _LogisticFit(np.ones((len(event), 1)), finite, event, unit).last_coefficient()
+        return cls(mean_risk, observed, fewest, _slope(finite, event, unit), intercept, *_test(held, event, unit))
+
+    def outcome(self, tests: int = 1) -> str:
+        """One of "miscalibrated", "calibrated", and "unchecked" for too few rows. So many ``tests`` share ``LEVEL``."""
+        if self.material and self.p_value < LEVEL / tests:
+            return "miscalibrated"
+        return "calibrated" if self.fewest >= FEWEST_EVENTS else "unchecked"
 
 
-def _edges(confidence: Floats, fewest: float) -> list[float]:
-    """Without the edges that would leave a bin too few rows to say anything."""
-    kept = []
-    passed = 0
-    for edge in _EDGES:
-        below = int(np.sum(confidence < edge))
-        if min(below - passed, len(confidence) - below) >= fewest:
-            kept.append(edge)
-            passed = below
-    return kept
+def _slope(log_odds: Floats, event: Mask, unit: Integers) -> Coefficient:
+    overlap = log_odds[event].min() < log_odds[~event].max() and log_odds[~event].min() < log_odds[event].max()
+    if not overlap:
+        return _UNDEFINED
+    scaled = _LogisticFit(_terms(log_odds), 0.0, event, unit).last_coefficient()
+    return Coefficient(*(each / float(log_odds.std()) for each in scaled))
 
 
-def calibration_error(table: pd.DataFrame) -> float:
-    """The mean gap between confidence and accuracy, over the rows of a reliability table."""
-    return float(np.average((table["confidence"] - table["accuracy"]).abs(), weights=table["rows"]))
+def _terms(log_odds: Floats) -> Floats:
+    """(rows, 2): a constant, and the log odds in standard units, which suit the optimiser better."""
+    return np.column_stack([np.ones(len(log_odds)), (log_odds - log_odds.mean()) / (log_odds.std() or 1.0)])
 
 
-def risk_coverage(log_probability: Floats, codes: Integers) -> pd.DataFrame:
-    """The error rate (risk) among the most confident rows, against their share of all rows (coverage).
+def _test(log_odds: Floats, event: Mask, unit: Integers) -> tuple[float, bool]:
+    """The p-value of the likelihood ratio, and whether the miscalibration is large enough to matter."""
+    line = _LogisticFit(_terms(log_odds), log_odds, event, unit)
+    gain = _log_loss(log_odds, event) - _log_loss(line.log_odds, event)
+    units = int(unit.max()) + 1
+    # Rows of one unit err together, which inflates the ratio by the design effect (Rao and Scott, 1984).
+    design_effect = max(1.0, np.trace(line.sandwich @ line.information) / 2) if units < len(event) else 1.0
+    p_value = float(fdtrc(2, max(units - 1, 1), max(gain, 0.0) / design_effect))
 
-    Rows are ranked by the log probability of all other classes, which still tells apart confidences that round
-    to 1. A threshold cannot part tied rows, so the curve has no point between them.
-    """
-    doubt = np.logaddexp.reduce(np.sort(log_probability, axis=1)[:, :-1], axis=1)
-    order = np.argsort(doubt, kind="stable")
-    errors = np.cumsum(log_probability.argmax(axis=1)[order] != codes[order])
-    ends = np.flatnonzero(np.append(doubt[order][1:] != doubt[order][:-1], True))
-    ends = ends[np.unique(np.linspace(0, len(ends) - 1, 200).round().astype(int))]
-    return pd.DataFrame(
-        {
-            "coverage": (ends + 1) / len(codes),
-            "risk": errors[ends] / (ends + 1),
-            "threshold": -np.expm1(doubt[order][ends]),
-        }
-    )
+    share = event.mean()
+    shift = np.abs(expit(line.log_odds) - expit(log_odds)).mean() / (share * (1 - share))
+    saved = gain / len(event) / (entr(share) + entr(1 - share))
+    too_extreme = line.coefficients[1] < 0
+    return p_value, bool(shift > MATERIAL_SHIFT or (too_extreme and saved > MATERIAL_LOSS))
 
 
-def by_risk(risk: Floats, event: Mask, unit: Integers, repeats: float) -> pd.DataFrame:
-    """The observed share of events against their predicted risk, in up to ten bins of equal size."""
-    count = int(np.clip(len(risk) / repeats // _ROWS_A_RISK, 2, _MOST_RISKS))
-    bins = np.searchsorted(np.quantile(risk, np.arange(1, count) / count), risk)
-    parts = (bins == each for each in np.unique(bins))
-    records = [(risk[rows].mean(), rows.sum(), *share_of(event, rows, unit).with_interval()) for rows in parts]
-    table = pd.DataFrame(records, columns=["risk", "rows", "observed", "lower", "upper"])
-    return table[["risk", "observed", "rows", "lower", "upper"]]
+def _log_loss(log_odds: Floats, event: Mask) -> float:
+    return float(np.sum(np.logaddexp(0, log_odds) - event * log_odds))
+
+
+class _LogisticFit:
+    """A logistic regression, with the usual covariance of its coefficients and a sandwich estimate over the units."""
+
+    def __init__(self, terms: Floats, offset: Floats | float, event: Mask, unit: Integers) -> None:
+        def loss(coefficients: Floats) -> tuple[float, Floats]:
+            log_odds = offset + terms @ coefficients
+            return _log_loss(log_odds, event), (expit(log_odds) - event) @ terms
+
+        self.coefficients = minimize(loss, np.zeros(terms.shape[1]), jac=True, method="BFGS").x
+        self.log_odds = offset + terms @ self.coefficients
+        risk = expit(self.log_odds)
+        self.information = terms.T * (risk * (1 - risk)) @ terms
+        self.covariance = np.linalg.pinv(self.information)
+        influence = self.covariance @ np.array([np.bincount(unit, (event - risk) * term) for term in terms.T])
+        self.sandwich = influence @ influence.T
+
+    def last_coefficient(self) -> Coefficient:
+        """Its interval uses the larger of the two variances."""
+        value = float(self.coefficients[-1])
+        margin = float(Z * np.sqrt(max(self.covariance[-1, -1], self.sandwich[-1, -1]))) or np.nan
+        return Coefficient(value, value - margin, value + margin)

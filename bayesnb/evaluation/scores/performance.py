@@ -1,32 +1,30 @@
-"""What a reviewer asks of one classifier's predictions: its errors by class, with intervals, and its curves."""
+"""One classifier's predictions beside the true classes: its scores, errors and curves, overall and by subgroup."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.core.arrays import Floats, Integers, Mask
-from bayesnb.evaluation.scores import calibration, curves
-from bayesnb.evaluation.scores.calibration_line import CalibrationLine
-from bayesnb.evaluation.scores.scoring import row_scores
+from bayesnb.evaluation.scores import Design, curves, row_scores
+from bayesnb.evaluation.scores.calibration import CalibrationLine
 from bayesnb.evaluation.scores.shares import Share, area_under_roc, average, fold_weights, share_of
 
 ALL_CLASSES = "(all)"
-COVERAGE = 0.9  # Of the prediction sets that are judged.
+COVERAGE = 0.9  # The coverage that is asked of prediction sets.
 _INTERVAL = ["lower", "upper"]
-_MOST_CLASSES_IN_FULL = 30  # Of more, a confusion matrix keeps only the cells that have rows.
+_MOST_CLASSES_IN_FULL = 30  # With more, a confusion matrix keeps only the cells that have rows.
 
 
-@dataclass(frozen=True)
-class Target:
-    """What is predicted. ``order`` is the one in which people list the classes, as their positions.
+class Response(NamedTuple):
+    """The variable that is predicted. ``order`` has the positions of its classes as people would list them.
 
-    Of two classes, ``event`` is the position of the one whose risk is of interest, and it is called from a risk of
-    ``cutoff``. Without one, a row is called by its most probable class.
+    For two classes, ``event`` is the position of the one whose risk is of interest, and it is predicted from a risk of
+    ``cutoff``. Without a cutoff, the most probable class is predicted.
     """
 
     classes: NDArray[Any]
@@ -41,17 +39,17 @@ class Target:
 
     @property
     def judged(self) -> tuple[int, ...]:
-        """The event, or else each class against the rest."""
+        """The classes that are each judged against the rest: the event, or else all of them."""
         return self.order if self.event is None else (self.event,)
 
-    def called(self, probability: Floats) -> Integers:
+    def decide(self, probability: Floats) -> Integers:
         if self.event is None or self.cutoff is None:
             return probability.argmax(axis=1)
         return np.where(probability[:, self.event] >= self.cutoff, self.event, 1 - self.event)
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredRows:
     """(rows, K) log probabilities beside the rows' true classes.
 
     Rows of one ``unit`` are not independent: they are a group, or one row scored ``repeats`` times. Rows of one
@@ -61,7 +59,7 @@ class Scored:
     log_probability: Floats
     codes: Integers
     unit: Integers
-    target: Target
+    response: Response
     fold: Integers | None = None
     repeats: float = 1.0
 
@@ -73,25 +71,33 @@ class Scored:
         return int(self.unit.max()) + 1
 
     @property
+    def design(self) -> Design:
+        """The design of one fixed model's scores, in which only the units vary."""
+        return Design(self.unit, self.unit, overlap=0.0)
+
+    @property
     def shares(self) -> Floats:
-        """(K,): of each class among these rows."""
-        return np.bincount(self.codes, minlength=len(self.target.classes)) / len(self)
+        """(K,): each class's share of these rows."""
+        return np.bincount(self.codes, minlength=len(self.response.classes)) / len(self)
 
     @cached_property
-    def _probability(self) -> Floats:
+    def probability(self) -> Floats:
         return np.exp(self.log_probability)
 
     @cached_property
-    def called(self) -> Integers:
-        return self.target.called(self._probability)
+    def decisions(self) -> Integers:
+        return self.response.decide(self.probability)
 
     @cached_property
     def by_row(self) -> pd.DataFrame:
-        return row_scores(self.log_probability, self.codes, self.called)
+        return row_scores(self.log_probability, self.codes, self.decisions)
 
     def _ranked_within(self, k: int) -> Integers:
-        """Fits differ in their base rates, so one fit's risks do not rank against another's. Only where most rows of
-        a class have no other class in their fold, as when each row is a fold, are all ranked together."""
+        """Number the sets of rows within which the risks of class k are ranked.
+
+        Those are the folds, since each fold's fit has its own base rate. All rows are ranked together only if most
+        rows of the class have no other class in their fold, as in leave-one-out.
+        """
         actual = self.codes == k
         if self.fold is not None and actual.any():
             mixed = np.isin(self.fold, list(fold_weights(actual, self.fold)))
@@ -101,21 +107,21 @@ class Scored:
 
     @property
     def ranks_within_folds(self) -> bool:
-        return any(self._ranked_within(k).any() for k in self.target.judged)
+        return any(self._ranked_within(k).any() for k in self.response.judged)
 
     @cached_property
     def _log_odds(self) -> Floats:
-        """(rows, K). The likeliest class's come from the others' probabilities, since its own may round to 1."""
+        """(rows, K). For the likeliest class, 1 − p is summed from the other classes, since p may round to 1."""
         logs = self.log_probability
         likeliest = np.arange(logs.shape[1]) == logs.argmax(axis=1)[:, None]
         others = np.logaddexp.reduce(np.where(likeliest, -np.inf, logs), axis=1, keepdims=True)
-        return logs - np.where(likeliest, others, np.log1p(-np.minimum(self._probability, 0.5)))
+        return logs - np.where(likeliest, others, np.log1p(-np.minimum(self.probability, 0.5)))
 
     @cached_property
     def _areas(self) -> dict[int, Share]:
         return {
-            k: area_under_roc(self._probability[:, k], self.codes == k, self.unit, self._ranked_within(k))
-            for k in self.target.judged
+            k: area_under_roc(self.probability[:, k], self.codes == k, self.unit, self._ranked_within(k))
+            for k in self.response.judged
         }
 
     @property
@@ -124,22 +130,22 @@ class Scored:
 
     @property
     def accuracy(self) -> Share:
-        return share_of(self.called == self.codes, np.ones(len(self), dtype=bool), self.unit)
+        return share_of(self.decisions == self.codes, self.unit)
 
     @cached_property
     def lines(self) -> dict[int, CalibrationLine]:
-        return {k: CalibrationLine.of(self._log_odds[:, k], self.codes == k, self.unit) for k in self.target.judged}
+        return {k: CalibrationLine.of(self._log_odds[:, k], self.codes == k, self.unit) for k in self.response.judged}
 
     def calibration(self, tests: int = 1) -> str:
-        """One class can fail it, and it is "unchecked" only if all are. So many other ``tests`` share its level."""
+        """The worst outcome among the classes that can be checked. So many ``tests`` like this share its level."""
         outcomes = {line.outcome(tests * len(self.lines)) for line in self.lines.values()}
         return next(each for each in ("miscalibrated", "calibrated", "unchecked") if each in outcomes)
 
     def calibration_summary(self) -> list[dict[str, Any]]:
-        """The figures of the test, for each judged class."""
+        """The figures of the test of calibration, for each judged class."""
         return [
             {
-                "label": self.target.classes[k],
+                "label": self.response.classes[k],
                 "events": round(np.sum(self.codes == k) / self.repeats),
                 "mean_risk": line.mean_risk,
                 "observed": line.observed,
@@ -151,86 +157,122 @@ class Scored:
     def scores(self) -> pd.Series:
         """The means of the row scores, the calibration error and the AUC."""
         means = self.by_row.mean()
-        means["calibration_error"] = calibration.calibration_error(self.reliability())
+        means["calibration_error"] = curves.calibration_error(self.reliability())
         means["auc"] = self.auc.value
         return means
 
     def rates(self, k: int) -> dict[str, Share]:
-        """Of one class against the rest."""
-        actual = self.codes == k
-        called = self.called == k
-        return {
-            "sensitivity": share_of(called, actual, self.unit),
-            "specificity": share_of(~called, ~actual, self.unit),
-            "positive_predictive_value": share_of(actual, called, self.unit),
-            "negative_predictive_value": share_of(~actual, ~called, self.unit),
+        """The rates of correct decisions for class k against the rest."""
+        actual, predicted = self.codes == k, self.decisions == k
+        among = {
+            "sensitivity": actual,
+            "specificity": ~actual,
+            "positive_predictive_value": predicted,
+            "negative_predictive_value": ~predicted,
         }
+        return {name: share_of(actual == predicted, self.unit, rows) for name, rows in among.items()}
 
     def performance(self) -> pd.DataFrame:
-        recalls = [share_of(self.called == k, self.codes == k, self.unit) for k in np.unique(self.codes)]
+        recalls = [share_of(self.decisions == k, self.unit, self.codes == k) for k in np.unique(self.codes)]
         overall = {"accuracy": self.accuracy, "balanced_accuracy": average(recalls), "auc": self.auc}
         records: list[tuple[Any, ...]] = [(name, None, *share.with_interval()) for name, share in overall.items()]
         for k, line in self.lines.items():
-            label = self.target.classes[k]
-            shares = ({"auc": self._areas[k]} if self.target.event is None else {}) | self.rates(k)
+            label = self.response.classes[k]
+            shares = ({"auc": self._areas[k]} if self.response.event is None else {}) | self.rates(k)
             records += [(name, label, *share.with_interval()) for name, share in shares.items()]
             records += [("calibration_slope", label, *line.slope), ("calibration_intercept", label, *line.intercept)]
         table = pd.DataFrame(records, columns=["measure", "label", "value", *_INTERVAL], dtype=object)
         return table.astype({"measure": str} | dict.fromkeys(["value", *_INTERVAL], float))
 
     def confusion(self) -> pd.DataFrame:
-        classes = self.target.classes
-        order = np.array(self.target.order)
+        classes = self.response.classes
+        order = np.array(self.response.order)
         rows = np.zeros((len(classes), len(classes)), dtype=int)
-        np.add.at(rows, (self.codes, self.called), 1)
+        np.add.at(rows, (self.codes, self.decisions), 1)
         fewest = 1 if len(classes) > _MOST_CLASSES_IN_FULL else 0
         records = []
         for k, j in order[np.argwhere(rows[np.ix_(order, order)] >= fewest)]:
-            share = share_of(self.called == j, self.codes == k, self.unit)
+            share = share_of(self.decisions == j, self.unit, self.codes == k)
             records.append((classes[k], classes[j], rows[k, j], *share.with_interval()))
         return pd.DataFrame(records, columns=["label", "prediction", "rows", "share", *_INTERVAL])
 
     def roc(self) -> pd.DataFrame:
-        return self._by_class(lambda k: curves.roc(self._probability[:, k], self.codes == k, self._ranked_within(k)))
+        return self._by_class(lambda risk, event, k: curves.roc(risk, event, self._ranked_within(k)))
 
     def precision_recall(self) -> pd.DataFrame:
-        return self._by_class(lambda k: curves.precision_recall(self._probability[:, k], self.codes == k))
+        return self._by_class(lambda risk, event, _: curves.precision_recall(risk, event))
 
     def event_calibration(self) -> pd.DataFrame:
-        return self._by_class(
-            lambda k: calibration.by_risk(self._probability[:, k], self.codes == k, self.unit, self.repeats)
-        )
+        return self._by_class(lambda risk, event, _: curves.by_risk(risk, event, self.unit, self.repeats))
 
-    def _by_class(self, curve: Callable[[int], pd.DataFrame]) -> pd.DataFrame:
-        """The curves of the judged classes, provided that the rows have both sides."""
+    def _by_class(self, curve: Callable[[Floats, Mask, int], pd.DataFrame]) -> pd.DataFrame:
+        """A curve for each judged class that holds some of the rows, but not all."""
         tables = []
-        for k in self.target.judged:
+        for k in self.response.judged:
             if 0 < self.shares[k] < 1:
-                points = curve(k)
-                points.insert(0, "label", self.target.classes[[k] * len(points)])
+                points = curve(self.probability[:, k], self.codes == k, k)
+                points.insert(0, "label", self.response.classes[[k] * len(points)])
                 tables.append(points)
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def reliability(self) -> pd.DataFrame:
-        return calibration.reliability(self.log_probability, self.codes, self.repeats)
+        return curves.reliability(self.log_probability, self.codes, self.repeats)
 
     def risk_coverage(self) -> pd.DataFrame:
-        return calibration.risk_coverage(self.log_probability, self.codes)
+        return curves.risk_coverage(self.log_probability, self.codes)
 
-    def net_benefit(self, treat_all: bool = False) -> pd.Series:
-        """Of acting on the event's risk, or on every row, by threshold."""
-        event = self.codes == self.target.event
-        risk = np.ones(len(self)) if treat_all else self._probability[:, self.target.event]
-        thresholds = curves.thresholds(event, self.target.cutoff)
-        return pd.Series(curves.net_benefit(risk, event, thresholds), pd.Index(thresholds, name="threshold"))
+    def net_benefit(self, treat_all: bool = False) -> pd.DataFrame:
+        """The net benefit of treating the rows whose risk reaches each threshold, or of treating them all."""
+        event = self.response.event
+        risk = np.ones(len(self)) if treat_all else self.probability[:, event]
+        return curves.net_benefit(risk, self.codes == event, self.response.cutoff)
 
     def set_coverage(self, sets: Mask) -> pd.DataFrame:
-        """How often the (rows, K) ``sets`` hold the true class, and their mean size: in all, and by class."""
+        """How often the (rows, K) ``sets`` hold the true class, and their mean size, overall and by class."""
         covered = sets[np.arange(len(sets)), self.codes]
         parts = [(ALL_CLASSES, np.ones(len(self), dtype=bool))]
-        parts += [(self.target.classes[k], self.codes == k) for k in self.target.order if self.shares[k]]
+        parts += [(self.response.classes[k], self.codes == k) for k in self.response.order if self.shares[k]]
         records = [
-            (label, rows.sum(), *share_of(covered, rows, self.unit).with_interval(), sets[rows].sum(axis=1).mean())
+            (label, rows.sum(), *share_of(covered, self.unit, rows).with_interval(), sets[rows].sum(axis=1).mean())
             for label, rows in parts
         ]
         return pd.DataFrame(records, columns=["label", "rows", "coverage", *_INTERVAL, "size"])
+
+    def by_subgroup(self, subgroup: pd.Categorical, row: Integers) -> pd.DataFrame:
+        """Scores and calibration in each subgroup, given each row's ``subgroup`` and its position in the table.
+
+        A subgroup's part of a fold is too small to rank within, so its rows are ranked together. If a subgroup is a
+        single group, such as a site that was held out whole, its rows are the independent units.
+        """
+        subgroup = subgroup.remove_unused_categories()
+        count = len(subgroup.categories)
+        records = []
+        for members in subgroup.codes == np.arange(count)[:, None]:
+            unit = np.unique((self.unit if np.ptp(self.unit[members]) else row)[members], return_inverse=True)[1]
+            part = replace(
+                self, log_probability=self.log_probability[members], codes=self.codes[members], unit=unit, fold=None
+            )
+            records.append(part._as_subgroup() | {"calibration": part.calibration(tests=count)})
+        table = pd.DataFrame(records, pd.Index(subgroup.categories, name="subgroup"))
+        if self.calibration() == "miscalibrated" and "miscalibrated" not in set(table["calibration"]):
+            table["calibration"] = (
+                "unchecked"  # The whole is miscalibrated, so the parts only lack the rows to show it.
+            )
+        return table
+
+    def _as_subgroup(self) -> dict[str, Any]:
+        record: dict[str, Any] = {"rows": round(len(self) / self.repeats)}
+        estimates = {"auc": self.auc.with_interval(), "accuracy": self.accuracy.with_interval()}
+        for name in ("log_loss", "brier"):
+            mean = self.by_row[name].mean()
+            margin = self.design.margin(self.by_row[name]) if self.units > 1 and np.isfinite(mean) else np.nan
+            estimates[name] = mean, np.maximum(mean - margin, 0.0), mean + margin
+        if (event := self.response.event) is not None:
+            line, happened = self.lines[event], self.codes == event
+            record |= {"events": round(happened.sum() / self.repeats), "mean_risk": line.mean_risk}
+            estimates["observed"] = share_of(happened, self.unit).with_interval()
+            estimates |= {name: self.rates(event)[name].with_interval() for name in ("sensitivity", "specificity")}
+            estimates |= {"calibration_slope": line.slope, "calibration_intercept": line.intercept}
+        for name, (value, lower, upper) in estimates.items():
+            record |= {name: value, f"{name}_lower": lower, f"{name}_upper": upper}
+        return record

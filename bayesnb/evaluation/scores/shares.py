@@ -12,14 +12,15 @@ from bayesnb.core.arrays import Floats, Integers, Mask
 
 CONFIDENCE = 0.95
 Z = float(ndtri((1 + CONFIDENCE) / 2))
-_FEW_UNITS = 20  # Below it, Student's quantile exceeds the normal one by over 6%.
+_FEW_UNITS = 20  # With fewer, Student's quantile exceeds the normal one by over 6%.
 
 
 class Share(NamedTuple):
-    """``influence`` (units,) is each independent unit's part in the error of ``value``.
+    """An estimate between 0 and 1. ``influence`` (units,) is each independent unit's part in the error of ``value``.
 
-    A share near 0 or 1 hides its own variance, so its worth in trials is bounded: ``by_units``, as if the rows of a
-    unit were copies, and ``by_rows``, as if they were independent.
+    Its interval is Wilson's, for the effective number of Bernoulli trials that would have the same variance. Near 0 or
+    1 the estimated variance is too small, so that number has two limits: ``by_units``, if the rows of a unit were
+    copies of each other, and ``by_rows``, if they were independent.
     """
 
     value: float
@@ -28,11 +29,14 @@ class Share(NamedTuple):
     by_rows: float
 
     def with_interval(self) -> tuple[float, float, float]:
-        """Wilson's interval, for the number of coin tosses that would have the same variance."""
-        if np.isnan(self.value):
+        """The value, and the ends of its 95% interval."""
+        share = self.value
+        if np.isnan(share):
             return np.nan, np.nan, np.nan
-        lower, upper = wilson(self.value, self._trials())
-        return self.value, float(lower), float(upper)
+        trials = self._trials()
+        centre = (share * trials + Z**2 / 2) / (trials + Z**2)
+        margin = Z * np.sqrt(share * (1 - share) * trials + Z**2 / 4) / (trials + Z**2)
+        return share, np.clip(centre - margin, 0, share), np.clip(centre + margin, share, 1)
 
     def _trials(self) -> float:
         variance = float(self.influence @ self.influence)
@@ -41,7 +45,8 @@ class Share(NamedTuple):
             return self.by_units
         trials = self.value * (1 - self.value) / variance
         if units < _FEW_UNITS and self.by_units < self.by_rows:
-            # Four hospitals are worth more than four tosses. It is their variance that is in doubt.
+            # A few large groups can tell more than as many trials, so their number is not the limit. But their
+            # variance is poorly estimated, so the interval is widened as Student's t widens a normal one.
             return float(min(trials * (Z / stdtrit(units - 1, (1 + CONFIDENCE) / 2)) ** 2, self.by_rows))
         return min(trials, self.by_units)
 
@@ -49,14 +54,9 @@ class Share(NamedTuple):
 _UNDEFINED = Share(np.nan, np.zeros(0), 0.0, 0.0)
 
 
-def wilson(share: Any, trials: Any) -> tuple[Any, Any]:
-    centre = (share * trials + Z**2 / 2) / (trials + Z**2)
-    margin = Z * np.sqrt(share * (1 - share) * trials + Z**2 / 4) / (trials + Z**2)
-    return np.clip(centre - margin, 0, share), np.clip(centre + margin, share, 1)
-
-
-def share_of(success: Mask, among: Mask, unit: Integers) -> Share:
-    """The share of successes among some of the rows. ``unit`` numbers each row's group from 0."""
+def share_of(success: Mask, unit: Integers, among: Mask | None = None) -> Share:
+    """The share of successes, in all rows or ``among`` some. ``unit`` numbers each row's group from 0."""
+    among = np.ones_like(success) if among is None else among
     if not among.any():
         return _UNDEFINED
     value = float(success[among].mean())
@@ -91,14 +91,14 @@ def area_under_roc(risk: Floats, event: Mask, unit: Integers, fold: Integers) ->
 
 
 def fold_weights(event: Mask, fold: Integers) -> dict[int, float]:
-    """Of the folds that have rows of both sides: van Elteren's weights, events × others / rows, which sum to 1."""
+    """Van Elteren's weights, events × others / rows, scaled to sum to 1, for the folds that have both kinds of row."""
     rows, events = np.bincount(fold), np.bincount(fold, event)
     weights = events * (rows - events) / np.maximum(rows, 1)
     return {int(number): weights[number] / weights.sum() for number in np.flatnonzero(weights)}
 
 
 def average(shares: Sequence[Share]) -> Share:
-    """The mean of those that are defined."""
+    """The mean of the shares that are defined."""
     defined = [share for share in shares if not np.isnan(share.value)]
     if not defined:
         return _UNDEFINED

@@ -5,12 +5,12 @@
     μ ~ Normal(0, 2)      τ ~ HalfCauchy(0.5)      ν − 1 ~ Gamma(2, 0.1)
 
 A Student-t is a normal whose precision has a gamma distribution. NUTS samples those precisions, with each δᵢ integrated
-out and μ standardised by its conditional posterior, which leaves none of a hierarchy's funnels.
+out and μ standardised by its conditional posterior, so the posterior has no funnel for it to get stuck in.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -24,14 +24,14 @@ from bayesnb.bayesian.convergence import e_bfmi
 from bayesnb.bayesian.diagnosis import Diagnosis, Draws, Run, diagnose
 from bayesnb.bayesian.nuts.sampler import Sampler
 from bayesnb.core.arrays import Floats
-from bayesnb.evaluation.study.paired import ENDS, EQUIVALENT, LogRatio, outcomes
+from bayesnb.evaluation.study.paired import ENDS, EQUIVALENT, LogRatio, summarised
 
-MEAN_SPREAD = 2.0  # A plug-in fit on few rows can be fifty times worse, which is two of these.
-TABLE_SPREAD = 0.5  # Ratios often differ by half from table to table. A smaller scale is too sure of a few tables.
+MEAN_SPREAD = 2.0  # A plug-in fit on few rows can be fifty times worse, which is two standard deviations.
+TABLE_SPREAD = 0.5  # Ratios often differ by half from table to table. A smaller scale is overconfident.
 TAIL_SHAPE, TAIL_RATE = 2.0, 0.1  # Juárez and Steel (2010): from very heavy tails to nearly normal ones.
 CHAINS, WARMUP, DRAWS = 2, 250, 1_000
-ATTEMPTS = 4  # Each after the first has a smaller step, and keeps fewer of its transitions.
-FEWEST_PLACES = 8  # Models are padded to a multiple of so many tables, so that most share one compiled program.
+ATTEMPTS = 4  # Each attempt after the first takes smaller steps, and thins more.
+FEWEST_PLACES = 8  # Models are padded to a multiple of this many tables, so that most share one compiled program.
 VARIABLES = ("log_ratio", "between_tables", "degrees_of_freedom")  # μ, τ and ν.
 
 
@@ -88,8 +88,7 @@ def _unit_gamma(position: Array, degrees: Any) -> tuple[Array, Array]:
     return jnp.exp(log_value), jnp.sum(log_density)
 
 
-@dataclass(frozen=True)
-class Across:
+class Across(NamedTuple):
     """The posterior of one pair of classifiers at one size. Arrays are (chains, draws)."""
 
     draws: dict[str, Floats]
@@ -99,9 +98,8 @@ class Across:
     def to_dict(self) -> dict[str, float]:
         """The ratio on a typical table, and the probability of each outcome on a new one."""
         mean, spread, degrees = (self.draws[name].ravel() for name in VARIABLES)
-        ratio, lower, upper = np.exp(np.quantile(mean, [0.5, *ENDS]))
         below = stats.t.cdf([[-EQUIVALENT], [EQUIVALENT]], degrees, mean, spread).mean(axis=1)
-        return {"ratio": ratio, "lower": lower, "upper": upper} | outcomes(*below)
+        return summarised(np.quantile(mean, [0.5, *ENDS]), below)
 
 
 def across_tables(tables: Sequence[LogRatio], seed: int) -> Across:

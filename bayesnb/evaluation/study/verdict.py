@@ -8,23 +8,24 @@ import pandas as pd
 
 from bayesnb import __version__
 from bayesnb.core.errors import counted
-from bayesnb.evaluation.names import ALONE, BASE_RATE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED
+from bayesnb.core.wording import ALONE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED, in_words, ratio_text, roughly
 from bayesnb.evaluation.study.paired import CEILING, EQUIVALENT
-from bayesnb.evaluation.verdict.wording import in_words
+from bayesnb.evaluation.verdict import Finding
+from bayesnb.evaluation.verdict.methods import RIVALS_IN_WORDS
 
 if TYPE_CHECKING:
-    from bayesnb.evaluation.study.results import Study
+    from bayesnb.evaluation.study import Study
 
-SURE = 0.95  # The probability from which one table at one size shows a gain by itself.
+SURE = 0.95  # One table at one size shows a gain by itself if the gain has this probability.
 USUAL = 0.8  # The posterior "beats" the plug-in fit over a range of sizes if it wins this share of the comparisons.
-MOST_NAMED = 3  # Tables, in one sentence.
+MOST_NAMED = 3  # The most tables that one sentence names.
 _SUBJECTS = {BAYESIAN: "The Bayesian classifier", ALONE: "The stated model"}
 _RIVALS = {ALONE: "the stated model alone", PLUG_IN: "the plug-in fit", REGULARISED: "a regularised plug-in fit"}
 
 
 def findings(study: "Study") -> dict[str, str]:
-    """By topic. One with nothing to say is left out."""
-    differences = study.differences[study.differences["rows"].isin(shared_sizes(study.differences))]
+    """The verdict's sentences by topic, without the topics that have nothing to say."""
+    differences = study.differences[study.differences["rows"].isin(study.shared_sizes)]
     unpooled = "No evidence was pooled, so the Bayesian classifier is its stated model."
     said = {
         "posterior": of_posterior(study.table_differences),
@@ -39,10 +40,17 @@ def findings(study: "Study") -> dict[str, str]:
     return {topic: sentence for topic, sentence in said.items() if sentence}
 
 
-def shared_sizes(differences: pd.DataFrame) -> list[int]:
-    """Those that most tables reach."""
-    tables = differences.groupby("rows")["tables"].max()
-    return tables.index[tables > tables.max() / 2].tolist()
+def on_learning_curves(study: "Study") -> list[Finding]:
+    """What a comparison's learning curves add to its verdict: up to how many rows the posterior helps, and whether
+    more rows would."""
+    few_rows = of_posterior(study.table_differences)
+    if unconverged := study.failures.set_index("classifier").loc[BAYESIAN, "unconverged"]:
+        few_rows += f" Of the fits behind these curves, {unconverged} did not pass the sampler's diagnostics."
+    found = [Finding("few_rows", "better" if reach(study.table_differences) else "no gain", few_rows)]
+    if len(study.forecast):
+        outcome = "would help" if study.forecast["gain_lower"].iloc[1] > 0 else "unsure"
+        found.append(Finding("more_rows", outcome, of_forecast(study.forecast)))
+    return found
 
 
 def _against_plug_in(table_differences: pd.DataFrame) -> pd.DataFrame:
@@ -53,8 +61,10 @@ def _against_plug_in(table_differences: pd.DataFrame) -> pd.DataFrame:
 def reach(table_differences: pd.DataFrame) -> float | None:
     """The rows for each class and column up to which the stated model usually beats the plug-in fit, if it does.
 
-    Counted from the fewest rows upwards, its wins lead the ``USUAL`` share by most at some size. The limit is the last
-    ``SURE`` win up to there.
+    A case is one table at one size, and is won if the stated model's log loss is over 2% lower. The cases are sorted
+    by their rows for each class and column. For each leading run of them, count the wins and subtract ``USUAL`` times
+    the number of cases, and take the run for which that is greatest. The limit is the size of the last win in that run
+    whose probability is ``SURE``.
     """
     cases = _against_plug_in(table_differences)
     sizes = cases["rows_per_class_and_column"]
@@ -68,7 +78,7 @@ def of_posterior(table_differences: pd.DataFrame) -> str:
     sizes = cases["rows_per_class_and_column"]
     is_one_table = cases["table"].nunique() == 1
     if limit is None:
-        span = f"{_count(sizes.min())} to {_count(sizes.max())}" if sizes.nunique() > 1 else _count(sizes.min())
+        span = f"{roughly(sizes.min())} to {roughly(sizes.max())}" if sizes.nunique() > 1 else roughly(sizes.min())
         return (
             f"With {span} rows for each class and column, the posterior shows no clear and steady gain over the "
             f"plug-in fit: its log loss was {_tally(cases, is_one_table)}."
@@ -76,7 +86,7 @@ def of_posterior(table_differences: pd.DataFrame) -> str:
     within, beyond = cases[sizes <= limit], cases[sizes > limit]
     rows = f" ({within['rows'].max():,} rows)" if is_one_table else ""
     gain = (
-        f"The posterior beats the plug-in fit with up to {_count(limit)} rows for each class and column{rows}: "
+        f"The posterior beats the plug-in fit with up to {roughly(limit)} rows for each class and column{rows}: "
         f"its log loss was {_tally(within, is_one_table)}."
     )
     if not len(beyond):
@@ -95,22 +105,6 @@ def _tally(cases: pd.DataFrame, is_one_table: bool) -> str:
     return f"{in_words(parts)} of {counted(len(cases), noun)}"
 
 
-def _count(value: float) -> str:
-    """
-    >>> _count(0.0312), _count(5.55), _count(1234.5)
-    ('0.031', '5.5', '1,234')
-    """
-    return f"{value:.2g}" if value < 10 else f"{value:,.0f}"
-
-
-def ratio_text(value: float) -> str:
-    """
-    >>> ratio_text(0.0312), ratio_text(0.987), ratio_text(1.004), ratio_text(25.3)
-    ('0.031', '0.99', '1.00', '25')
-    """
-    return f"{value:.2f}" if 0.1 <= value < 10 else _count(value)
-
-
 def _chance(value: float) -> str:
     if value < 0.01:
         return "under 1%"
@@ -118,7 +112,7 @@ def _chance(value: float) -> str:
 
 
 def _of_pair(differences: pd.DataFrame, classifier: str, rival: str) -> str:
-    """Where the interval shows a difference, and then the figures of the smallest and the largest size."""
+    """Name the sizes at which the interval shows a difference, and give the figures of the smallest and largest."""
     own = differences[(differences["classifier"] == classifier) & (differences["rival"] == rival)].set_index("rows")
     first = "Pooling" if rival == ALONE else _SUBJECTS[classifier]
     second = _RIVALS.get(rival, rival)
@@ -144,7 +138,7 @@ def _of_pair(differences: pd.DataFrame, classifier: str, rival: str) -> str:
 
 
 def of_forecast(forecast: pd.DataFrame) -> str:
-    """Of four times the rows, which is the middle one of each table's forecasts."""
+    """Give the forecast for four times the rows, which is the middle one of each table's three."""
     fourfold = forecast[forecast.groupby("table").cumcount() == 1]
     if not len(fourfold):
         return ""
@@ -180,17 +174,11 @@ def _of_failures(failures: pd.DataFrame, diagnostics: pd.DataFrame) -> str:
 def methods(study: "Study", settings: dict[str, Any]) -> Iterator[str]:
     data, sizes = study.data, sorted(study.scores["rows"].unique())
     prior = getattr(settings["prior"], "name", settings["prior"])
-    rivals = [
-        "its stated model without pooling",
-        "the plug-in (maximum-likelihood) classifier",
-        "a plug-in classifier with tuned regularisation",
-        "ridge logistic regression with a tuned penalty",
-        f"the {BASE_RATE}",
-    ]
+    rivals = ["its stated model without pooling", *RIVALS_IN_WORDS.values(), *study.guests]
     yield (
         f"We compared a Bayesian generative classifier (bayesnb {__version__}; {prior} prior, "
         f"{counted(settings['chains'], 'chain')} of {settings['draws']:,} draws) with "
-        f"{in_words(rivals + study.guests)}, on {counted(len(data), 'table')} ({', '.join(data['table'])})."
+        f"{in_words(rivals)}, on {counted(len(data), 'table')} ({', '.join(data['table'])})."
     )
     whole = ", keeping each group of rows in one fold" * bool(data["grouped"].any())
     yield (
@@ -200,8 +188,8 @@ def methods(study: "Study", settings: dict[str, Any]) -> Iterator[str]:
     )
     yield (
         "On each table, the log ratio of two mean log losses was estimated by a Bayesian correlated t-test (Nadeau and "
-        f"Bengio, 2003; Corani and Benavoli, 2015). In it a fit's loss counted as at most {CEILING:g} times the base "
-        "rate's, and that of a failed fit as just that."
+        f"Bengio, 2003; Corani and Benavoli, 2015). There, a fit's loss was capped at {CEILING:g} times the base "
+        "rate's, and a failed fit was given that loss."
     )
     if len(diagnostics := study.diagnostics):
         yield (

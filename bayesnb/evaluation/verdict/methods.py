@@ -2,22 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from bayesnb import __version__
 from bayesnb.bayesian.diagnosis import Diagnosis
+from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
 from bayesnb.core.errors import counted, listed
 from bayesnb.core.labels import fixed_class_weights
-from bayesnb.evaluation import internals
-from bayesnb.evaluation.checks.checked import Checked
+from bayesnb.core.wording import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED, in_words
+from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation.checks.prior import has_users_draws
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.held_out import HELD_OUT, LEFT_OUT, NEW, RECALIBRATION, TRAINING, WEIGHTS, Predicted
-from bayesnb.evaluation.names import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED
-from bayesnb.evaluation.scores.performance import Scored
-from bayesnb.evaluation.verdict.provenance import versions
-from bayesnb.evaluation.verdict.wording import in_words
+from bayesnb.evaluation.predicted import HELD_OUT, LEFT_OUT, NEW, RECALIBRATION, TRAINING, WEIGHTS, Predicted
+from bayesnb.evaluation.results import versions
+from bayesnb.evaluation.scores.performance import ScoredRows
+from bayesnb.evaluation.splits import Splits
+
+if TYPE_CHECKING:
+    from bayesnb.evaluation.assessment import Assessment
 
 _COVARIANCES = {
     "full": "a full covariance matrix for each class",
@@ -30,7 +32,7 @@ _DISCRETE_PRIORS = {
     **dict.fromkeys(("bernoulli", "word_presence"), "Beta"),
     "poisson": "Gamma",
 }
-_RIVALS = {
+RIVALS_IN_WORDS = {
     PLUG_IN: "the plug-in classifier",
     REGULARISED: "a plug-in classifier with tuned regularisation",
     LOGISTIC: "ridge logistic regression with a tuned penalty",
@@ -46,35 +48,38 @@ _BASES = {
 }
 
 
-def of_model(checked: Checked, outcome: str | None, views: list[str], class_prior: Any) -> Iterator[str]:
-    """``views`` are those that are pooled, if any. ``class_prior`` is one that replaced the model's own."""
-    model: Any = checked.model
-    stated = internals.stated(model)
+def of_model(assessment: "Assessment", data: Dataset, class_prior: Any) -> Iterator[str]:
+    """``class_prior`` is one that replaced the model's own, if any."""
+    model, outcome, diagnosis = assessment.model, assessment.outcome, assessment.diagnosis
     yield (
-        f"We fitted a {'Bayesian' if checked.diagnosis else 'plug-in'} generative classifier (bayesnb {__version__}) "
+        f"We fitted a {'Bayesian' if diagnosis else 'plug-in'} generative classifier (bayesnb {__version__}) "
         f"to {model.class_counts_.sum():,.0f} labelled rows, to predict {repr(outcome) if outcome else 'the class'} "
         f"({len(model.classes_):,} classes) from {counted(len(model.families_), 'column')}."
     )
     if model.families_:
         families = Counter(model.families_.values())
         blocks = in_words(f"{_spelt(family)} for {counted(count, 'column')}" for family, count in families.items())
-        form = _COVARIANCES.get(stated.form.name, f"a {stated.form.name} covariance matrix")
-        form = f", with {form}" if len(model.continuous_columns_) > 1 else ""
+        name = form_of(fitted(model)).name
+        form = (
+            f", with {_COVARIANCES.get(name, f'a {name} covariance matrix')}"
+            if len(model.continuous_columns_) > 1
+            else ""
+        )
         yield f"Within a class the distribution was {blocks}{form}; any missing values were marginalised, not imputed."
-    if checked.diagnosis is None:
+    if diagnosis is None:
         changes = [f"{name} {getattr(model, name):g}" for name in ("shrinkage", "smoothing") if getattr(model, name)]
         yield "Parameters were estimated by maximum likelihood" + (f", with {in_words(changes)}." if changes else ".")
     else:
-        yield from _posterior(model, stated, checked.diagnosis)
-    if views:
+        yield from _posterior(model, diagnosis)
+    if views := assessment.evidence_weights["view"].astype(str).tolist():
         yield (
             f"The evidence of {len(views)} views of the columns ({', '.join(views)}) was pooled "
             "log-linearly, with weights learned from held-out training rows. Intervals for the probabilities are "
             "approximate, and include the pool's own error, as a Gaussian process on the log odds."
         )
     if getattr(model, "unlabelled_gain_", None) is not None:
-        unlabelled = len(checked.data) - len(checked.data.labelled)
-        rows = counted(unlabelled, "unlabelled row") if checked.trained_on and unlabelled else "unlabelled rows"
+        unlabelled = data.unlabelled_rows
+        rows = counted(unlabelled, "unlabelled row") if data.trained_on and unlabelled else "unlabelled rows"
         yield f"The fit also learned from {rows}, weighted by held-out labelled rows."
     if model.recalibration_:
         yield (
@@ -90,25 +95,20 @@ def of_model(checked: Checked, outcome: str | None, views: list[str], class_prio
         yield f"The class weights were fixed at {shares}."
 
 
-def _posterior(model: Any, stated: internals.Stated, found: Diagnosis) -> Iterator[str]:
-    draws = found.chains * found.draws
-    if stated.own_draws:
+def _posterior(model: Any, found: Diagnosis) -> Iterator[str]:
+    draws, posterior = found.chains * found.draws, posterior_of(fitted(model))
+    if has_users_draws(model):
         yield f"The posterior was represented by {draws:,} draws from a model of our own."
     else:
-        yield from _priors(model, stated)
-        yield (
-            _sampling(found)
-            if stated.sampled
-            else f"The posterior had a closed form, from which {draws:,} draws were made."
-        )
+        yield from _priors(model, posterior.prior)
+        exact = f"The posterior had a closed form, from which {draws:,} draws were made."
+        yield _sampling(found) if posterior.sampled else exact
     averaged = "Class probabilities" if model.predictive == "mean" else "Joint densities"
     yield f"{averaged} were averaged over the posterior."
 
 
-def _priors(model: Any, stated: internals.Stated) -> Iterator[str]:
-    prior = stated.prior
-    form = stated.form
-    families = set(model.families_.values())
+def _priors(model: Any, prior: Any) -> Iterator[str]:
+    form, families = form_of(fitted(model)), set(model.families_.values())
     if model.class_prior is None:
         yield f"The class weights had a Dirichlet({prior.class_concentration:g}) prior."
     if model.continuous_columns_:
@@ -137,7 +137,7 @@ def _sampling(found: Diagnosis) -> str:
 
 
 def _spelt(name: str) -> str:
-    """A registry's name as prose writes it."""
+    """Write a family's or a prior's name as it stands in prose, such as "Student-t" for ``student_t``."""
     people = {"gaussian", "student", "bernoulli", "poisson", "jeffreys"}
     first, *rest = name.split("_")
     return "-".join([first.capitalize() if first in people else first, *rest])
@@ -147,12 +147,13 @@ def of_scoring(predicted: Predicted, data: Dataset) -> str:
     how = _BASES[predicted.tuned or predicted.basis]
     if predicted.basis == HELD_OUT:
         how += _kept_whole(data)
-    elif data.groups is not None:
-        how += f", with intervals that allow for their {counted(len(np.unique(data.groups)), 'group')}"
+    elif data.group_count:
+        how += f", with intervals that allow for their {counted(data.group_count, 'group')}"
     return f"Performance was measured {how} (n = {len(predicted.rows):,})."
 
 
-def of_folds(data: Dataset, folds: int, settings: dict[str, Any], rivals: list[str]) -> Iterator[str]:
+def of_folds(splits: Splits, settings: dict[str, Any], rivals: list[str]) -> str:
+    data, folds = splits.data, len(splits.folds)
     if data.time is not None:
         design = f"forward validation in {folds} periods, each predicted from the rows before it"
     elif settings["stratified"]:
@@ -160,28 +161,28 @@ def of_folds(data: Dataset, folds: int, settings: dict[str, Any], rivals: list[s
     else:
         splitter = "as given" if isinstance(settings["cv"], int) else type(settings["cv"]).__name__
         design = f"cross-validation in {folds} folds ({splitter})"
-    yield (
+    return (
         f"Performance was estimated by {design}{_kept_whole(data)}, with all fitting and tuning repeated within each "
-        f"fold, and compared on the same folds with {in_words(_RIVALS.get(name, name) for name in rivals)}."
+        f"fold, and compared on the same folds with {in_words(RIVALS_IN_WORDS.get(name, name) for name in rivals)}. "
+        "Differences have 95% intervals corrected for the overlap of training sets (Nadeau and Bengio, 2003)."
     )
-    yield "Differences have 95% intervals corrected for the overlap of training sets (Nadeau and Bengio, 2003)."
 
 
 def _kept_whole(data: Dataset) -> str:
-    if data.groups is None:
+    if not data.group_count:
         return ""
     if data.copies:
         return ", never training on a copy of a scored row"
-    return f", never training on the group of a scored row ({counted(len(np.unique(data.groups)), 'group')})"
+    return f", never training on the group of a scored row ({counted(data.group_count, 'group')})"
 
 
-def of_measures(scored: Scored, subgroups: int) -> Iterator[str]:
-    target = scored.target
-    if target.event is not None:
-        rule = "exceeded one half" if target.cutoff is None else f"reached {target.cutoff:g}"
-        yield f"The event was {listed([target.positive])}, predicted where its probability {rule}."
+def of_measures(scored: ScoredRows, subgroups: int) -> Iterator[str]:
+    response = scored.response
+    if response.event is not None:
+        rule = "exceeded one half" if response.cutoff is None else f"reached {response.cutoff:g}"
+        yield f"The event was {listed([response.positive])}, predicted where its probability {rule}."
     within = ", which ranks rows within their folds" if scored.ranks_within_folds else ""
     yield f"Proportions have 95% Wilson intervals, as has the AUC{within}, with DeLong's variance."
-    each = "the event's" if target.event is not None else "each class's"
+    each = "the event's" if response.event is not None else "each class's"
     also = f", in all rows and in each of {counted(subgroups, 'subgroup')}" if subgroups else ""
     yield f"Calibration was judged by the intercept and slope of a logistic regression on {each} log odds{also}."

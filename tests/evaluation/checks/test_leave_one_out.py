@@ -24,7 +24,7 @@ def test_it_agrees_with_refitting_and_the_fit_to_all_rows_does_not(predictive):
     X, y = small_set()
     model = BayesianClassifier(prior=PRIOR, predictive=predictive, random_state=0).fit(X, y)
     refitted = np.vstack([clone(model).fit(X.drop(i), np.delete(y, i)).predict_proba(X.loc[[i]]) for i in X.index])
-    found = leave_one_out(model, Dataset.for_training(X, y), seed=0)
+    found = leave_one_out(model, Dataset.for_training(X, y))
     error, flattery = (np.abs(each - refitted) for each in (np.exp(found.log_probability), model.predict_proba(X)))
     assert error[found.pareto_k < 0.5].max() < 0.04
     assert error.mean() < 0.007 < 0.03 < flattery.mean()
@@ -34,7 +34,7 @@ def test_it_agrees_with_refitting_and_the_fit_to_all_rows_does_not(predictive):
 def test_pareto_k_points_at_a_row_that_moves_the_fit():
     X, y = small_set()
     X.loc[5, "a"] = 15.0
-    found = leave_one_out(BayesianClassifier(prior=PRIOR, random_state=0).fit(X, y), Dataset.for_training(X, y), 0)
+    found = leave_one_out(BayesianClassifier(prior=PRIOR, random_state=0).fit(X, y), Dataset.for_training(X, y))
     assert found.pareto_k.argmax() == 5
     assert found.pareto_k[5] > found.threshold
     assert 1 <= found.unreliable <= 3

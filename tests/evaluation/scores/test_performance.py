@@ -9,11 +9,11 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 
-from bayesnb.evaluation.scores.performance import Scored, Target
+from bayesnb.evaluation.scores.performance import Response, ScoredRows
 
 
 def target(classes=2, cutoff=None):
-    return Target(np.array(list("abcde")[:classes]), tuple(range(classes)), 0 if classes == 2 else None, cutoff)
+    return Response(np.array(list("abcde")[:classes]), tuple(range(classes)), 0 if classes == 2 else None, cutoff)
 
 
 def scored(classes, rows=300, seed=0, sharpness=1.0, shift=0.0, unit=None):
@@ -23,7 +23,7 @@ def scored(classes, rows=300, seed=0, sharpness=1.0, shift=0.0, unit=None):
     codes = rng.multinomial(1, special.softmax(logits, axis=1)).argmax(axis=1)
     predicted = special.log_softmax(sharpness * logits + shift * np.eye(classes)[0], axis=1)
     unit = np.arange(rows) if unit is None else unit
-    return Scored(predicted, codes, unit, target(classes))
+    return ScoredRows(predicted, codes, unit, target(classes))
 
 
 def values(found, column="value"):
@@ -70,7 +70,7 @@ def test_a_proportion_has_wilsons_interval_and_copies_within_a_group_do_not_narr
     expected = stats.binomtest(hits.sum(), len(hits)).proportion_ci(method="wilson")
     assert [values(found, end)["sensitivity", "a"] for end in ("lower", "upper")] == pytest.approx(expected)
     copies = (np.repeat(each, 5, axis=0) for each in (found.log_probability, found.codes, found.unit))
-    lower, copied = values(found, "lower"), values(Scored(*copies, found.target), "lower")
+    lower, copied = values(found, "lower"), values(ScoredRows(*copies, found.response), "lower")
     assert copied == pytest.approx(lower, abs=0.03)
     assert copied["auc", None] == pytest.approx(lower["auc", None])
 
@@ -86,7 +86,7 @@ def test_intervals_cover_the_truth_on_few_rows():
 
 def test_a_perfect_ranking_of_few_rows_leaves_doubt_and_has_no_slope():
     codes = np.arange(20) % 2
-    found = Scored(np.log(np.eye(2)[codes] * 0.8 + 0.1), codes, np.arange(20), target())
+    found = ScoredRows(np.log(np.eye(2)[codes] * 0.8 + 0.1), codes, np.arange(20), target())
     assert values(found)["auc", None] == 1
     assert 0.7 < values(found, "lower")["auc", None] < 0.9
     assert np.isnan(values(found)["calibration_slope", "a"])
@@ -119,7 +119,7 @@ def test_net_benefit_counts_true_positives_less_weighted_false_ones():
 def test_rows_of_one_class_leave_undefined_what_needs_both():
     found = scored(2)
     rows = found.codes == 1
-    alone = Scored(found.log_probability[rows], found.codes[rows], np.arange(rows.sum()), found.target)
+    alone = ScoredRows(found.log_probability[rows], found.codes[rows], np.arange(rows.sum()), found.response)
     ours = values(alone)
     assert np.isnan([ours["auc", None], ours["sensitivity", "a"], ours["calibration_slope", "a"]]).all()
     assert ours["specificity", "a"] == ours["accuracy", None] == values(found)["specificity", "a"]
@@ -139,7 +139,7 @@ def test_rows_are_ranked_within_their_folds():
     rng, fold = np.random.default_rng(0), np.repeat([1, 2], 200)
     event = np.arange(400) % 5 < np.where(fold == 1, 1, 4)
     risk = special.expit(rng.normal(size=400) + 0.9 * event + np.where(fold == 1, 2.0, -2.0))
-    found = Scored(np.log(np.column_stack([risk, 1 - risk])), 1 - event, np.arange(400), target(), fold)
+    found = ScoredRows(np.log(np.column_stack([risk, 1 - risk])), 1 - event, np.arange(400), target(), fold)
     within = np.mean([metrics.roc_auc_score(event[fold == each], risk[fold == each]) for each in (1, 2)])
     assert metrics.roc_auc_score(event, risk) < 0.5 < 0.6 < within
     assert found.auc.value == pytest.approx(within)

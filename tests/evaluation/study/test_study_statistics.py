@@ -6,12 +6,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal, stats
 
+from bayesnb.core.wording import ALONE, PLUG_IN
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.names import ALONE, PLUG_IN
-from bayesnb.evaluation.study.forecast import forecast
+from bayesnb.evaluation.splits import NestedSplits
+from bayesnb.evaluation.study.fits import default_sizes
 from bayesnb.evaluation.study.hierarchy import across_tables
-from bayesnb.evaluation.study.ladder import Ladder, default_sizes
-from bayesnb.evaluation.study.paired import LogRatio, paired_differences
+from bayesnb.evaluation.study.paired import LogRatio, forecast, paired_differences
 from bayesnb.evaluation.study.verdict import of_posterior, reach
 
 
@@ -73,14 +73,13 @@ def test_a_forecast_follows_a_power_law(floor, scale):
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_rungs_are_nested_hold_every_class_and_keep_groups_apart(grouped):
+def test_samples_are_nested_hold_every_class_and_keep_groups_apart(grouped):
     groups = np.arange(240) // 4
     y = np.repeat([0, 1, 2], [160, 60, 20])
     data = Dataset.for_training(np.random.default_rng(0).normal(size=(240, 2)), y, groups if grouped else None)
-    ladder = Ladder.repeated(data, 7, 0, [])
-    assert sorted(np.concatenate([fold.test for fold in ladder.folds[:5]])) == list(range(240))
-    for fold in ladder.folds:
-        small, large = (ladder.rung(fold, rows).train for rows in (6, 96))
+    splits = NestedSplits.repeated(data, 7)
+    assert sorted(np.concatenate([fold.test for fold in splits.folds[:5]])) == list(range(240))
+    for fold, (small, _), (large, _) in zip(splits.folds, splits.at(6), splits.at(96), strict=True):
         assert np.bincount(y[small]).tolist() == [2, 2, 2]
         assert set(small) < set(large)
         assert_allclose(np.bincount(y[large]), [64, 24, 8], atol=4 if grouped else 1)
@@ -91,13 +90,12 @@ def test_rungs_are_nested_hold_every_class_and_keep_groups_apart(grouped):
 
 
 def test_default_sizes_reach_every_table():
-    def ladder(rows):
-        return Ladder.repeated(
-            Dataset.for_training(np.random.default_rng(0).random((rows, 1)), np.arange(rows) % 2), 2, 0, []
-        )
+    def possible(rows):
+        data = Dataset.for_training(np.random.default_rng(0).random((rows, 1)), np.arange(rows) % 2)
+        return NestedSplits.repeated(data, 2).sizes
 
-    assert default_sizes([ladder(100)]) == [10, 20, 40, 80]
-    assert default_sizes([ladder(20), ladder(700)]) == [16, 20, 50, 100, 200, 500]
+    assert default_sizes([possible(100)]) == [10, 20, 40, 80]
+    assert default_sizes([possible(20), possible(700)]) == [16, 20, 50, 100, 200, 500]
 
 
 @pytest.mark.parametrize(

@@ -218,7 +218,7 @@ def test_a_right_model_of_few_rows_is_no_misfit_on_many_new_ones(kind):
         X, y = gaussian(660, 2, seed)
         X = pd.DataFrame(X).assign(shade=np.random.default_rng(seed + 9).choice(list("abcd"), 660))
         model = kind().fit(X[:60], y[:60])
-        misfits += check_fit(model, Dataset.for_model(model, X[60:], y[60:]), False, seed).outcome == "misfit"
+        misfits += check_fit(model, Dataset.for_model(model, X[60:], y[60:], seed=seed)).outcome == "misfit"
     assert misfits <= 1
 
 

@@ -6,7 +6,7 @@ from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from bayesnb.evaluation.scores.calibration_line import CalibrationLine
+from bayesnb.evaluation.scores.calibration import CalibrationLine
 
 
 def line(seed, rows=500, centre=-1.6, spread=1.2, truth=lambda risk: risk, visits=1):

@@ -6,15 +6,17 @@ import pytest
 from matplotlib.image import imread
 from scipy.stats import multivariate_normal
 
-from bayesnb.api.demo import write_demo
 from bayesnb.core.datasets import THREE_POINTS, three_classes
+from bayesnb.evaluation.demo import write_demo
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return write_demo(tmp_path_factory.mktemp("demo") / "new", random_state=1, prior="conjugate", chains=2, draws=500)
+    folder = tmp_path_factory.mktemp("demo")
+    write_demo(folder, random_state=1, prior="conjugate", chains=2, draws=500)
+    return folder
 
 
 def test_the_table_is_bayes_rule_on_the_generated_rows(folder):

@@ -1,6 +1,7 @@
 """A study from end to end: its scores, its folder, its refusals, its page and its command."""
 
 import json
+import logging
 
 import joblib
 import numpy as np
@@ -16,7 +17,7 @@ import bayesnb
 from bayesnb import DataWarning, InputError
 from bayesnb.cli import main
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.study.ladder import Ladder
+from bayesnb.evaluation.splits import NestedSplits
 
 QUICK = {"prior": "conjugate", "chains": 1, "draws": 400, "repeats": 2}
 IRIS = load_iris(return_X_y=True)
@@ -52,8 +53,7 @@ def iris():
 
 def test_scores_are_scikit_learns_on_the_same_splits(iris):
     X, y = IRIS
-    ladder = Ladder.repeated(Dataset.for_training(X, y), 2, 0, [])
-    splits = [ladder.rung(fold, 60) for fold in ladder.folds]
+    splits = NestedSplits.repeated(Dataset.for_training(X, y), 2).at(60)
     expected = [
         log_loss(y[test], GaussianNB().fit(X[train], y[train]).predict_proba(X[test])) for train, test in splits
     ]
@@ -95,6 +95,48 @@ def test_a_stopped_run_resumes_and_nothing_stale_is_used(tmp_path, iris):
     assert (before["Bayesian"] != after["Bayesian"]).all()
     run((IRIS[0] + np.eye(150, 4), IRIS[1]), sizes=[9])
     assert Counted.fits == 2
+
+
+def test_a_column_that_becomes_the_groups_is_not_scored_from_the_folder(tmp_path):
+    """The cells and the folds stay the same. Only the schema says that the column is no longer a feature."""
+    ward = np.arange(100) // 5
+    X = pd.DataFrame({"noise": np.random.default_rng(0).normal(size=100), "ward": ward + 1000.0 * (ward % 2)})
+
+    def loss(groups):
+        scores = bayesnb.study({"t": (X, ward % 2, groups)}, sizes=[60], folder=tmp_path, **QUICK).scores
+        return scores.query("classifier == 'Bayesian'")["log_loss"].mean()
+
+    assert loss(X["ward"].to_numpy()) < 0.05
+    assert loss("ward") == pytest.approx(np.log(2), abs=0.15)
+
+
+def test_a_backend_that_cannot_stream_its_results_gives_the_same_scores(iris):
+    class AllAtOnce(joblib.parallel.ThreadingBackend):
+        supports_return_generator = False
+
+    with joblib.parallel_config(AllAtOnce(), n_jobs=2):
+        found = bayesnb.study({"iris": IRIS}, sizes=[9, 60], classifiers={"naive": GaussianNB()}, **QUICK)
+    pd.testing.assert_frame_equal(found.scores, iris.scores)
+
+
+@pytest.mark.slow
+def test_the_multiprocessing_backend_gives_the_same_scores(iris):
+    with joblib.parallel_config("multiprocessing", n_jobs=2):
+        found = bayesnb.study({"iris": IRIS}, sizes=[9, 60], classifiers={"naive": GaussianNB()}, **QUICK)
+    pd.testing.assert_frame_equal(found.scores, iris.scores)
+
+
+def test_the_log_has_the_studys_progress_and_not_that_of_each_fit(caplog):
+    class Talkative(GaussianNB):
+        def fit(self, X, y):
+            logging.getLogger("bayesnb").info("Weighing the evidence.")
+            return super().fit(X, y)
+
+    with caplog.at_level(logging.INFO, "bayesnb"):
+        bayesnb.study({"iris": IRIS}, sizes=[9], classifiers=[Talkative()], **QUICK)
+        Talkative().fit(*IRIS)
+    assert {message.split()[0] for message in caplog.messages[:-1]} == {"Finished"}
+    assert caplog.messages[-1] == "Weighing the evidence."
 
 
 def test_patients_with_random_labels_teach_nothing():

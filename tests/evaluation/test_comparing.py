@@ -1,5 +1,9 @@
 """Where and when a comparison's jobs run changes none of its results."""
 
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +12,8 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from bayesnb import BayesianClassifier, PlugInClassifier, compare
+from bayesnb.bayesian.classifier import completed, until_sampled
 from bayesnb.core.workers import Job, spare_cores
-from bayesnb.evaluation import internals
 
 X, y = load_iris(return_X_y=True)
 POOLED = {"prior": "conjugate", "evidence": "pooled", "draws": 50, "random_state": 0}
@@ -19,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 def test_a_fit_in_two_steps_is_the_whole_fit():
     classifier = BayesianClassifier(**POOLED)
-    in_steps = internals.completed(internals.until_sampled(classifier).fit(X, y))
+    in_steps = completed(until_sampled(classifier).fit(X, y))
     pd.testing.assert_frame_equal(in_steps.predict_table(X), classifier.fit(X, y).predict_table(X), check_exact=True)
     assert_array_equal(in_steps.predict_set(X), classifier.predict_set(X))
     assert in_steps.fit(X, y).evidence_ == "pooled"
@@ -52,3 +56,31 @@ def test_the_rivals_have_the_form_that_the_fit_chose_in_the_end():
     found = compare(padded, y, cv=folds, prior="conjugate", draws=20).probabilities
     expected = cross_val_predict(PlugInClassifier(), X, y, cv=folds, method="predict_proba")
     assert np.allclose(found.pivot(index="row", columns="class", values="plug-in"), expected)
+
+
+def test_overlapping_comparisons_keep_their_own_notes_and_leave_warnings_working():
+    """The first to start is also the first to end, which is the order that nested save-and-restore gets wrong."""
+    first_began, second_began, first_ended = (threading.Event() for _ in range(3))
+
+    def run(column, began, wait_for):
+        class Pausing(StratifiedKFold):
+            def split(self, *rows):
+                began.set()
+                assert wait_for.wait(60)
+                return super().split(*rows)
+
+        rows = pd.DataFrame(X[::3]).assign(**{column: 1.0})
+        return compare(rows, y[::3], cv=Pausing(2), prior="conjugate", draws=20).notes
+
+    with warnings.catch_warnings(record=True) as caught, ThreadPoolExecutor(2) as threads:
+        warnings.simplefilter("always")
+        filters = list(warnings.filters)
+        first = threads.submit(run, "one", first_began, second_began)
+        assert first_began.wait(60)
+        second = threads.submit(run, "two", second_began, first_ended)
+        first.add_done_callback(lambda _: first_ended.set())
+        notes = [first.result(), second.result()]
+        warnings.warn("Still heard.", stacklevel=1)
+        assert str(caught[-1].message) == "Still heard."
+        assert warnings.filters == filters
+    assert [[note[:21] for note in own] for own in notes] == [["Left out column 'one'"], ["Left out column 'two'"]]

@@ -1,1 +1,0 @@
-"""What joins the layers below: ``compare``, ``assess``, ``load`` and the demo."""

@@ -1,0 +1,127 @@
+"""The names and number formats that the verdict, the pages and the plots share.
+
+A number is written with no more digits than its interval supports.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+# The classifiers of a comparison.
+BAYESIAN = "Bayesian"
+ALONE = "Bayesian, model alone"
+LABELLED_ONLY = "Bayesian, labelled rows only"
+OTHER_PREDICTIVE = {"mean": "Bayesian, joint predictive", "joint": "Bayesian, mean predictive"}
+PLUG_IN, REGULARISED, LOGISTIC, BASE_RATE = RIVALS = (
+    "plug-in",
+    "regularised plug-in",
+    "logistic regression",
+    "base rate",
+)
+VARIANTS = (BAYESIAN, ALONE, *OTHER_PREDICTIVE.values(), LABELLED_ONLY)
+
+MODEL = "model"  # The one classifier of an assessment.
+TREAT_ALL, TREAT_NONE = "treat all", "treat none"  # The policies with which a decision curve compares a classifier.
+MEASURES = {"log_loss": "log loss", "brier": "Brier score", "accuracy": "accuracy"}
+# The measures that are written as percentages, and the values of others that mean no effect or no fault.
+SHARES = (
+    *("accuracy", "balanced_accuracy", "sensitivity", "specificity", "coverage", "share", "observed"),
+    *("positive_predictive_value", "negative_predictive_value"),
+)
+NULL_VALUES = {"auc": 0.5, "calibration_slope": 1.0, "calibration_intercept": 0.0, "log_loss": 0.0, "brier": 0.0}
+
+_MOST_PLACES = 6
+
+
+def figure(value: float) -> str:
+    """Write a number whose error is not known.
+
+    >>> [figure(value) for value in (0.04567, -0.000012, 123.4, np.inf)]
+    ['0.046', '0.000', '123', 'infinite']
+    """
+    if np.isinf(value):
+        return "infinite"
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:z.3f}" if abs(value) < 1 else f"{value:.2f}"
+
+
+def decimals(margin: float) -> int:
+    """The decimal places, at most four, that show a margin of error to one digit, or two if it starts with 1 or 2."""
+    return int(np.clip(np.ceil(-np.log10(margin / 3)), 0, 4)) if 0 < margin < np.inf else 3
+
+
+def supported(value: float, lower: float, upper: float, percent: bool = False, null: float | None = None) -> str:
+    """Write ``value`` to the digits that its interval supports, and enough that neither end rounds to ``null``.
+
+    >>> supported(0.12345, 0.08, 0.17), supported(0.12345, 0.11, 0.14), supported(0.9712, 0.92, 0.99, percent=True)
+    ('0.12', '0.123', '97%')
+    >>> supported(-0.004, -1.1, -0.004, null=0)
+    '-0.004'
+    """
+    if not np.isfinite(value):
+        return {np.inf: "infinite", -np.inf: "-infinite"}.get(value, "undefined")
+    places = decimals((upper - lower) / 2)
+    if null is not None:
+        while places < _MOST_PLACES and any(end != null and round(end, places) == null for end in (lower, upper)):
+            places += 1
+    return f"{value:z.{max(places - 2, 0)}%}" if percent else f"{value:z,.{places}f}"
+
+
+def with_interval(value: float, lower: float, upper: float, percent: bool = False, null: float | None = None) -> str:
+    """Write a value with its interval in brackets, if the interval is finite.
+
+    >>> with_interval(0.12345, 0.0812, 0.1689)
+    '0.12 (0.08 to 0.17)'
+    """
+    middle, low, high = (supported(each, lower, upper, percent, null) for each in (value, lower, upper))
+    return f"{middle} ({low} to {high})" if np.isfinite([lower, upper]).all() else middle
+
+
+def percentages(*shares: float) -> list[str]:
+    """Write shares with the same decimal places: none, unless a share would then round to about 0% or 100%.
+
+    >>> percentages(0.214, 0.07), percentages(0.031, 0.012), percentages(0.997, 0.5)
+    (['21%', '7%'], ['3.1%', '1.2%'], ['99.7%', '50.0%'])
+    """
+    nearest = min((min(share, 1 - share) for share in shares if 0 < share < 1), default=0.5)
+    places = int(np.digitize(nearest, [0.03, 0.001]))
+    return [f"{share:.{places}%}" for share in shares]
+
+
+def rounded_down(count: float) -> str:
+    """Round an estimated count down to two digits, so that "at least" stays true.
+
+    >>> rounded_down(1087.3), rounded_down(409)
+    ('1,000', '400')
+    """
+    step = 10 ** max(len(str(int(count))) - 2, 0)
+    return f"{int(count) // step * step:,}"
+
+
+def ratio_text(value: float) -> str:
+    """Write a ratio to about two significant digits, or three near 1.
+
+    >>> [ratio_text(value) for value in (0.0312, 0.987, 1.004, 25.3)]
+    ['0.031', '0.99', '1.00', '25']
+    """
+    return f"{value:.2f}" if 0.1 <= value < 10 else roughly(value)
+
+
+def roughly(value: float) -> str:
+    """Write a positive number to two significant digits, or as a whole number from 10 up.
+
+    >>> [roughly(value) for value in (0.0312, 5.55, 1234.5)]
+    ['0.031', '5.5', '1,234']
+    """
+    return f"{value:.2g}" if value < 10 else f"{value:,.0f}"
+
+
+def in_words(items: Iterable[object]) -> str:
+    """Join items as a sentence lists them.
+
+    >>> in_words("abc"), in_words("a")
+    ('a, b and c', 'a')
+    """
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last
