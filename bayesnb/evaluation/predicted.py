@@ -17,9 +17,9 @@ from bayesnb.evaluation.checks import lacks_groups
 from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut
 from bayesnb.evaluation.checks.prior import has_users_draws
 from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.internals import was_recalibrated_on
 from bayesnb.evaluation.runner import CrossValidation, start_folds
 from bayesnb.evaluation.splits import Splits, make_folds
-from bayesnb.model.recognising import fingerprint
 
 NEW, HELD_OUT, LEFT_OUT, TRAINING = "new rows", "held-out rows", "leave-one-out", "training rows"
 WEIGHTS, RECALIBRATION = "weights", "recalibration"
@@ -57,7 +57,7 @@ def predict(model: GenerativeClassifier, data: Dataset, left_out: LeaveOneOut | 
     if found is None:
         rows = at_most(rows, MOST_SCORED, data.rng())
         log_probability = model.predict_log_proba(data.table.take(rows), class_prior=class_prior)
-        tuned = RECALIBRATION if was_recalibrated_on(model, data.labelled) else None
+        tuned = RECALIBRATION if was_recalibrated_on(model, data.labelled.table, data.labelled.coded) else None
         return Predicted(TRAINING if data.trained_on else NEW, rows, log_probability, tuned=tuned)
     weights = fixed_class_weights(class_prior, model.classes_)
     if weights is None:
@@ -65,13 +65,6 @@ def predict(model: GenerativeClassifier, data: Dataset, left_out: LeaveOneOut | 
     with np.errstate(divide="ignore"):
         reweighted = log_softmax(found.log_probability + np.log(weights / model.class_weights_), axis=1)
     return found._replace(log_probability=reweighted)
-
-
-def was_recalibrated_on(model: GenerativeClassifier, known: Dataset) -> bool:
-    found = fitted(model).recalibration
-    if found is None or found.rows != len(known):
-        return False
-    return found.fingerprint == fingerprint(fitted(model), known.table, known.coded)
 
 
 def _without_own_rows(

@@ -77,7 +77,7 @@ class ModelFit:
     checks : a row for each check, the worst first
     histograms : the observed and simulated values of the features that fit worst
     limits : sentences on what was not checked
-    heavy_tails : whether the feature that fits worst has heavier tails than the model gives it
+    heavy_tails : whether one of the three features that fit worst has heavier tails than the model gives it
     """
 
     checks: pd.DataFrame
@@ -144,7 +144,7 @@ def check_fit(model: GenerativeClassifier, data: Dataset) -> ModelFit:
         _judged(checks, unusual),
         [feature.histogram(label) for _, label, feature in worst],
         [limit for limit, applies in limits.items() if applies],
-        heavy_tails=any(feature.has_heavier_tails for *_, feature in worst[:1]),
+        heavy_tails=any(feature.has_heavier_tails for *_, feature in worst[:3]),
     )
 
 

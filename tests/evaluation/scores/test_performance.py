@@ -112,8 +112,12 @@ def test_net_benefit_counts_true_positives_less_weighted_false_ones():
             found.codes == 0, np.exp(found.log_probability[:, 0]) >= threshold
         )
         odds, prevalence = threshold / (1 - threshold), np.mean(found.codes == 0)
-        assert found.net_benefit()[threshold] == pytest.approx((true - odds * false) / 300)
-        assert found.net_benefit(treat_all=True)[threshold] == pytest.approx(prevalence - odds * (1 - prevalence))
+        assert found.net_benefit().set_index("threshold")["net_benefit"][threshold] == pytest.approx(
+            (true - odds * false) / 300
+        )
+        assert found.net_benefit(treat_all=True).set_index("threshold")["net_benefit"][threshold] == pytest.approx(
+            prevalence - odds * (1 - prevalence)
+        )
 
 
 def test_rows_of_one_class_leave_undefined_what_needs_both():
@@ -149,7 +153,7 @@ def test_rows_are_ranked_within_their_folds():
 
 
 def test_the_event_is_called_from_the_cutoff():
-    found = replace(scored(2), target=target(cutoff=0.2))
+    found = replace(scored(2), response=target(cutoff=0.2))
     event, called = found.codes == 0, np.exp(found.log_probability[:, 0]) >= 0.2
     ours = values(found)
     assert [ours["specificity", "a"], ours["sensitivity", "a"]] == pytest.approx(
