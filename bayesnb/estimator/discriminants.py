@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesnb.core.arrays import Floats, log_mean_exp, patterns, spans
+from bayesnb.core.arrays import Floats, log_mean_exp, spans
 from bayesnb.core.errors import silenced
 from bayesnb.core.table import Table
 from bayesnb.estimator.importance import QUICK_DRAWS
 from bayesnb.families.continuous.elliptical import ContinuousDensity
+from bayesnb.families.continuous.gaps import conditioned
 from bayesnb.families.interface import Density
 from bayesnb.model.fitted import FittedModel
 
@@ -64,11 +65,10 @@ def _linear(model: FittedModel, table: Table, weight: Floats) -> _Scored:
     correlation = covariance / np.outer(scale, scale)
     offsets = (means - weight @ means) / scale
     z = (table.numbers(model.continuous_columns) - weight @ means) / scale
-    scores = np.zeros((len(table), len(weight)))
-    for gaps, rows in patterns(np.isnan(z)):
-        seen = np.flatnonzero(~gaps)
-        scores[rows] = z[np.ix_(rows, seen)] @ np.linalg.solve(correlation[np.ix_(seen, seen)], offsets[:, seen].T)
-    separation = offsets @ np.linalg.solve(correlation, offsets.T)
+    precision = np.linalg.inv(correlation)
+    slopes = precision @ offsets.T
+    scores = conditioned(z[None], precision[None]).residual[0] @ slopes  # This equals marginalising the gaps.
+    separation = offsets @ slopes
     return scores, separation, separation
 
 

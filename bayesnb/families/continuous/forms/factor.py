@@ -1,7 +1,7 @@
 """Σₖ = W Ψₖ Wᵀ + D: a covariance for each class in a few leading directions, and a diagonal remainder.
 
-The directions are the principal axes of the rows' deviations from their class means, and then any further directions in
-which those means differ. Both are found in units of each column's own noise, so they depend on neither the
+The directions are the principal axes of the rows' deviations from their class means, and then any further directions
+in which those means differ. Both are found in units of each column's own noise, so they depend on neither the
 columns' units nor their order. Time and memory are linear in the columns.
 """
 
