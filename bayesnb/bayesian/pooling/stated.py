@@ -41,7 +41,8 @@ from bayesnb.model.fitted import FittedModel
 
 _MATCHED_ROWS, _MATCHED_DRAWS = 200, 250  # These are ample to estimate the few numbers that are matched.
 _ROWS_A_COLUMN = (0.02, 0.3, 1.0, 4.0, 1e4)  # The grid of m / d and of ν / d, from almost no shrinkage to full.
-_GAUSSIAN_TAILS = (15.0, 1e6)  # The grid of degrees of freedom. An uncertain covariance gives Student-t tails.
+# The grid of degrees of freedom for a Gaussian block, whose uncertain covariance gives it Student-t tails.
+_GAUSSIAN_TAILS: tuple[float, ...] = (15.0, 1e6)
 _WIDEST = 150  # A wider block is reduced to so many principal components, since the cost is cubic in the width.
 _BLUR = 0.01  # This share of each variance is added, so that a column that is constant in a class has a density.
 
@@ -163,7 +164,7 @@ def _shrinkage_stand_in(z: Floats, rows: FoldedRows, freedom: Floats | None, som
         # Beyond a few nats, evidence need only have the right order of magnitude.
         return np.sum((np.arcsinh(evidence / 4) - np.arcsinh(target / 4)) ** 2)
 
-    whole, tails = moments(...), _GAUSSIAN_TAILS if freedom is None else [np.median(freedom)]
+    whole, tails = moments(...), _GAUSSIAN_TAILS if freedom is None else (float(np.median(freedom)),)
     for _ in range(0 if freedom is None else 3):  # Steps of EM for a Student-t, which give outlying rows less weight.
         distance = classes(*whole, 0.3, 1.0, tails[0]).by_component(z).distance[rows.codes, np.arange(n)]
         weight = rows.weight * (tails[0] + np.sum(~np.isnan(z), axis=1)) / (tails[0] + distance)
