@@ -230,7 +230,7 @@ def test_vectorised_chains_sample_the_same_posterior(gaussian_classes):
 @pytest.mark.usefixtures("cpu_as_gpu")
 @pytest.mark.parametrize("form", ["full", "diagonal", "tied", "heavy tails"])
 def test_device_prediction_equals_the_cpus(gaussian_classes, form, monkeypatch):
-    monkeypatch.setattr("bayesnb.model.device._BLOCK", 1 << 17)
+    monkeypatch.setattr("bayesnb.model.accelerator._BLOCK", 1 << 17)
     X, y = gaussian_classes(50, 2, classes=2)
     settings = {"family": "student_t"} if form == "heavy tails" else {"prior": "conjugate", "covariance": form}
     model = BayesianClassifier(device="cpu", evidence="model", random_state=0, **settings).fit(X, y)

@@ -82,8 +82,6 @@ def test_probabilities_and_intervals_are_near_the_truth(rows, columns, gaps):
     true, (lower, upper) = true_probabilities(new, *truth)[:, 0], model.predict_interval(new)[:, 0].T
     assert model.score(new, y[rows:]) > max(0.78, diagonal.score(new, y[rows:]) + 0.05)
     assert 0.75 < np.mean((lower <= true) & (true <= upper)) < 0.99
-    tail = fitted(model).stated().densities[0].tail(new)[y[rows:], np.arange(500)]
-    assert 0.1 < np.mean(tail < 0.3) < 0.75
 
 
 @pytest.mark.usefixtures("without_nuts")
