@@ -46,9 +46,7 @@ class Sample:
     copies: Floats
 
     @classmethod
-    def of(
-        cls, table: Table, labels: Labels, names: Sequence[Name], groups: Any = None, whole_table: bool = False
-    ) -> "Sample":
+    def of(cls, table: Table, labels: Labels, names: Sequence[Name], groups: Any = None) -> "Sample":
         """The reservoir of a table or a chunk, holding only the columns with these ``names``."""
         label = pd.Index(labels.classes, dtype=object).to_numpy()[labels.codes]
         group, key = group_hashes(groups, len(table)), keys_of(table, labels, names, groups)

@@ -35,7 +35,7 @@ def untidy(rows, seed=0):
 
 X, Y = untidy(120)
 NEW, TRUTH = untidy(1000, seed=1)
-GAUSSIAN = dict.fromkeys(["amount", "a", "b", "flag"], "gaussian")  # The default prior would choose heavy tails.
+GAUSSIAN = dict.fromkeys(["amount", "a", "b", "flag"], "gaussian")
 
 
 @pytest.fixture(scope="module")
@@ -85,10 +85,10 @@ def test_class_weights_are_all_that_absent_columns_leave_and_can_be_replaced(mod
     assert_allclose(model.predict_interval(NEW[:3], class_prior=[0, 1])[:, 1], 1)
 
 
-def test_the_order_of_rows_and_columns_changes_nothing(pooled, model):
+def test_the_order_of_rows_and_columns_changes_nothing(pooled):
     order = np.random.default_rng(0).permutation(len(X))
-    other = pooled().fit(X.iloc[order, ::-1], Y[order])
-    assert_allclose(other.predict_proba(NEW), model.predict_proba(NEW), atol=0.02)
+    first, second = (pooled(draws=1000).fit(*rows) for rows in ((X, Y), (X.iloc[order, ::-1], Y[order])))
+    assert_allclose(first.predict_proba(NEW), second.predict_proba(NEW), atol=0.02)
 
 
 def test_other_units_only_reshuffle_the_folds(pooled, model):

@@ -240,9 +240,8 @@ class _Curve(NamedTuple):
         lowest = knots[0] + slope[0] * (scores[0] - levels[0])
         highest = knots[-1] + slope[-1] * (scores[-1] - levels[-1])
         padded = np.minimum(np.arange(KNOTS), len(knots) + 1)
-        knots = np.maximum.accumulate(
-            np.concatenate([[lowest], knots, [highest]])
-        )  # Keep them sorted despite rounding.
+        # Rounding could otherwise leave these unsorted.
+        knots = np.maximum.accumulate(np.concatenate([[lowest], knots, [highest]]))
         levels = np.maximum.accumulate(np.concatenate([scores[:1], levels, scores[-1:]]))
         spread = float(highest - lowest)
         return cls(centre, spread, knots[padded] / spread, levels[padded])
