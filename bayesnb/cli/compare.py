@@ -51,20 +51,16 @@ class Destination:
         """
         console, folder = self.console, self.folder
         results.source = None if data == "-" else Path(data).name
+        summary = results.summary()
         try:
-            console.result(results.verdict, results.summary())
-        except OSError:
-            self._write(results)
-            raise
-        self._write(results)
+            console.result(results.verdict, summary)
+        finally:
+            results.write(folder)
+            if self.export:
+                console.say(f"Exported the tables and figures to {results.export(folder / 'export')}.")
         console.say(f"Wrote {folder / 'report.html'} and {folder / 'summary.json'}.")
         if console.strict and not results.ok:
             raise DiagnosticsFailed
-
-    def _write(self, results: Any) -> None:
-        results.write(self.folder)
-        if self.export:
-            self.console.say(f"Exported the tables and figures to {results.export(self.folder / 'export')}.")
 
 
 def report_command(summary: str, folder: str = "bayesnb-report") -> Callable[[Callable[..., None]], click.Command]:

@@ -77,7 +77,8 @@ def ignoring(pattern: str) -> Iterator[None]:
     try:
         yield
     finally:
-        for filters in (before, warnings.filters):  # Another thread may have replaced the list with a copy.
+        after: Any = warnings.filters  # Another thread may have replaced the list with a copy.
+        for filters in (before, after):
             filters[:] = [each for each in filters if each is not entry]
 
 

@@ -39,8 +39,8 @@ def figure(value: float) -> str:
     >>> [figure(value) for value in (0.04567, -0.000012, 123.4, np.inf)]
     ['0.046', '0.000', '123', 'infinite']
     """
-    if np.isinf(value):
-        return "infinite"
+    if not np.isfinite(value):
+        return str(value).replace("inf", "infinite").replace("nan", "undefined")
     if abs(value) >= 100:
         return f"{value:,.0f}"
     return f"{value:z.3f}" if abs(value) < 1 else f"{value:.2f}"
@@ -51,31 +51,30 @@ def decimals(margin: float) -> int:
     return int(np.clip(np.ceil(-np.log10(margin / 3)), 0, 4)) if 0 < margin < np.inf else 3
 
 
-def supported(value: float, lower: float, upper: float, percent: bool = False, null: float | None = None) -> str:
-    """Write ``value`` to the digits that its interval supports, and enough that neither end rounds to ``null``.
+def supported(value: float, lower: float, upper: float, null: float | None, percent: bool = False) -> list[str]:
+    """Write a value and the ends of its interval to the digits that it supports, and enough that neither end rounds
+    to the ``null`` value.
 
-    >>> supported(0.12345, 0.08, 0.17), supported(0.12345, 0.11, 0.14), supported(0.9712, 0.92, 0.99, percent=True)
-    ('0.12', '0.123', '97%')
-    >>> supported(-0.004, -1.1, -0.004, null=0)
-    '-0.004'
+    >>> supported(0.12345, 0.11, 0.14, None), supported(0.9712, 0.92, 0.99, None, percent=True)
+    (['0.123', '0.110', '0.140'], ['97%', '92%', '99%'])
+    >>> supported(-0.5, -1.1, -0.004, null=0)
+    ['-0.500', '-1.100', '-0.004']
     """
-    if not np.isfinite(value):
-        return {np.inf: "infinite", -np.inf: "-infinite"}.get(value, "undefined")
     places = decimals((upper - lower) / 2)
-    if null is not None:
-        while places < _MOST_PLACES and any(end != null and round(end, places) == null for end in (lower, upper)):
-            places += 1
-    return f"{value:z.{max(places - 2, 0)}%}" if percent else f"{value:z,.{places}f}"
+    while places < _MOST_PLACES and any(end != null and round(end, places) == null for end in (lower, upper)):
+        places += 1
+    form = f"z.{max(places - 2, 0)}%" if percent else f"z,.{places}f"
+    return [format(each, form) if np.isfinite(each) else figure(each) for each in (value, lower, upper)]
 
 
-def with_interval(value: float, lower: float, upper: float, percent: bool = False, null: float | None = None) -> str:
+def with_interval(value: float, lower: float, upper: float, null: float) -> str:
     """Write a value with its interval in brackets, if the interval is finite.
 
-    >>> with_interval(0.12345, 0.0812, 0.1689)
+    >>> with_interval(0.12345, 0.0812, 0.1689, null=0)
     '0.12 (0.08 to 0.17)'
     """
-    middle, low, high = (supported(each, lower, upper, percent, null) for each in (value, lower, upper))
-    return f"{middle} ({low} to {high})" if np.isfinite([lower, upper]).all() else middle
+    middle, low, high = supported(value, lower, upper, null)
+    return f"{middle} ({low} to {high})" if np.isfinite(upper - lower) else middle
 
 
 def percentages(*shares: float) -> list[str]:

@@ -265,10 +265,8 @@ def _response(y: Any, data: Dataset, counts: Any, positive: Any, cutoff: Any) ->
         raise InputError(f"cutoff must be a risk between 0 and 1, such as 0.1 for 10%, not {cutoff!r}.")
     elif positive is None:
         event = int(counts[1] <= counts[0])
-    elif positive in classes.tolist():
-        event = classes.tolist().index(positive)
-    elif str(positive) in (texts := list(map(str, classes))):
-        event = texts.index(str(positive))
+    elif named := [k for k, label in enumerate(classes.tolist()) if positive == label or str(positive) == str(label)]:
+        event = named[0]
     else:
         raise InputError(f"positive must be one of the classes {listed(classes)}, not {positive!r}.")
     name = getattr(y, "name", None)

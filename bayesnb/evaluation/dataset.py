@@ -163,12 +163,9 @@ class Dataset:
     @property
     def without_identifiers(self) -> Any:
         """The rows as they are given to another library's classifier."""
-        data = self.table.data
-        identifiers = set(self.table.schema.identifiers)
-        kept = [j for j, name in enumerate(self.table.names) if name not in identifiers]
-        if len(kept) == len(self.table.names):
-            return data
-        return data.iloc[:, kept] if isinstance(data, pd.DataFrame) else data[:, kept]
+        data, identifiers = self.table.data, set(self.table.schema.identifiers)
+        kept = [name not in identifiers for name in self.table.names]
+        return data if all(kept) else getattr(data, "iloc", data)[:, kept]
 
     def take(self, rows: Integers) -> "Dataset":
         if np.array_equal(rows, np.arange(len(self))):

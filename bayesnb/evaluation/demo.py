@@ -1,17 +1,17 @@
 """The three-class example, by the plug-in classifier and the Bayesian one side by side."""
 
 import io
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from matplotlib.image import imread, imsave
 
 from bayesnb import plots
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.core.datasets import THREE_POINTS, three_classes
+from bayesnb.core.datasets import THREE_CLASSES, THREE_POINTS, three_classes
 from bayesnb.core.errors import require_count
 from bayesnb.estimator.classifier import GenerativeClassifier
 from bayesnb.evaluation.comparing import compare
@@ -20,6 +20,7 @@ from bayesnb.files.outputs import atomic
 from bayesnb.files.writing import write_csv
 from bayesnb.plug_in import PlugInClassifier
 from bayesnb.report.canvas import draw, rendered
+from bayesnb.report.gallery import Named
 
 # Each picture's panels, in rows.
 _PICTURES = {
@@ -39,24 +40,17 @@ def write_demo(folder: Path, random_state: int = 0, **settings: Any) -> tuple[Co
     rows = three_classes(random_state)
     X, y = rows.drop(columns="class"), rows["class"]
     # Bayes' rule, the ellipses and the densities are the stated model's, so its maps and intervals must be too.
-    settings = {"evidence": "model"} | settings
-    comparison = compare(X, y, random_state=random_state, **settings)
+    comparison = compare(X, y, random_state=random_state, evidence="model", **settings)
     comparison.source = "three-classes"
-    plug_in = PlugInClassifier(covariance=comparison.summary()["settings"]["plug_in_covariance"])
-    plug_in.set_params(class_prior=comparison.model.class_prior)
-    models = {"plug-in": plug_in.fit(X, y), "Bayesian": comparison.model}
+    models = {"plug-in": PlugInClassifier().fit(X, y), "Bayesian": comparison.model}
 
     table = _bayes_rule(models, pd.DataFrame(THREE_POINTS, columns=X.columns))
-    panels = _panels(models, X, y)
+    panels = dict(_panels(models, X, y))
     write_csv(table, folder / "bayes_table.csv")
     for name, grid in _PICTURES.items():
+        pixels = [np.hstack([imread(io.BytesIO(rendered(panels[each], ".png"))) for each in row]) for row in grid]
         with atomic(folder / f"{name}.png") as draft:
-            imsave(
-                draft,
-                np.vstack(
-                    [np.hstack([imread(io.BytesIO(rendered(panels[panel], ".png"))) for panel in row]) for row in grid]
-                ),
-            )
+            imsave(draft, np.vstack(pixels))
     comparison._write(folder, comparison._page(example=table, more_figures=panels))
     return comparison, table
 
@@ -72,17 +66,13 @@ def _bayes_rule(models: dict[str, GenerativeClassifier], points: pd.DataFrame) -
     return pd.concat(tables, names=["classifier"]).reset_index(0)
 
 
-def _panels(models: dict[str, GenerativeClassifier], X: pd.DataFrame, y: pd.Series) -> dict[str, Figure]:
-    panels = {}
+def _panels(models: dict[str, GenerativeClassifier], X: pd.DataFrame, y: pd.Series) -> Named:
     for name, model in models.items():
         title = name.capitalize()
-        panels[f"classes_{name}"] = draw(plots.plot_classes, X, y, model=model, title=title)
-        panels[f"densities_{name}"] = draw(plots.plot_densities, model, X, points=THREE_POINTS, title=title)
-        panels[f"decisions_{name}"] = draw(plots.plot_decision_map, model, X, title=title)
-    for label in np.unique(y):
-        for name, model in models.items():
-            title = f"{name.capitalize()}, class {label}"
-            panels[f"probability_{label}_{name}"] = draw(plots.plot_probability_map, model, X, label, title=title)
-    return panels | {
-        "interval_width": draw(plots.plot_interval_width, models["Bayesian"], X, title="Bayesian interval width")
-    }
+        yield f"classes_{name}", draw(plots.plot_classes, X, y, model=model, title=title)
+        yield f"densities_{name}", draw(plots.plot_densities, model, X, points=THREE_POINTS, title=title)
+        yield f"decisions_{name}", draw(plots.plot_decision_map, model, X, title=title)
+    for label, name in product(THREE_CLASSES, models):
+        title = f"{name.capitalize()}, class {label}"
+        yield f"probability_{label}_{name}", draw(plots.plot_probability_map, models[name], X, label, title=title)
+    yield "interval_width", draw(plots.plot_interval_width, models["Bayesian"], X, title="Bayesian interval width")

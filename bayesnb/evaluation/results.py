@@ -125,8 +125,8 @@ def strict(value: Any) -> Any:
     >>> strict({"loss": np.float64("inf"), 3: (float("nan"), np.True_)})
     {'loss': 'inf', '3': [None, True]}
     """
-    if isinstance(value, pd.DataFrame):
-        value = value.to_dict("records")
+    if hasattr(value, "to_dict"):
+        value = value.to_dict("records") if isinstance(value, pd.DataFrame) else value.to_dict()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):

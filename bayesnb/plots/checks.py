@@ -1,9 +1,10 @@
 """Plots of one model's checks: predictive checks, prior sensitivity, leave-one-out, and the sampler's chains.
 
-The ``draws`` of chains are (chains, draws, parameters), and each parameter has one of the ``axes``.
+``chains`` are the (chains, draws) values of one parameter.
 """
 
-from collections.abc import Sequence
+from itertools import cycle
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,7 +28,7 @@ _TRACED = 500  # Draws in a trace, which is about its width in pixels.
 _THRESHOLD: dict[str, Any] = {"color": style.RED, "linewidth": 0.9, "linestyle": "--"}
 
 
-def plot_histogram(histogram: "Histogram", code: int, ax: Axes) -> None:
+def plot_histogram(histogram: "Histogram", classes: np.ndarray, ax: Axes) -> None:
     """One class's observed rows, in its colour, behind the range of those that the model simulates."""
     low, median, high = histogram.simulated
     width = np.diff(histogram.edges)
@@ -35,14 +36,14 @@ def plot_histogram(histogram: "Histogram", code: int, ax: Axes) -> None:
     # The bars are drawn as one shape, which is much quicker than a shape for each.
     outline = np.column_stack([middle - 0.45 * width, middle + 0.45 * width]).ravel()
     heights = np.column_stack([histogram.observed, np.zeros(len(middle))]).ravel()[:-1]
-    ax.stairs(heights, outline, fill=True, color=style.class_colour(code), alpha=0.65)
+    ax.stairs(heights, outline, fill=True, color=style.class_colour(*positions([histogram.label], classes)), alpha=0.65)
     style.few_ticks(ax, 4, 3, percent="y")
     if histogram.levels is None:
         ax.fill_between(middle, low, high, color=style.INK, alpha=0.15, linewidth=0, zorder=2)
         ax.plot(middle, median, color=style.INK, linewidth=1.2)
     else:
         ax.errorbar(middle, median, [median - low, high - median], fmt="o", color=style.INK, markersize=3)
-        step = -(-len(middle) // _MOST_LEVELS)
+        step = ceil(len(middle) / _MOST_LEVELS)
         room = 40 // len(middle[::step])
         ax.set_xticks(middle[::step], [style.short(level, room) for level in histogram.levels[::step]])
         style.literal(*ax.get_xticklabels())
@@ -64,16 +65,13 @@ def plot_sensitivity(sensitivity: "Sensitivity", ax: Axes) -> None:
     """Each parameter's sensitivity to the prior against that to the likelihood, or ranked if that is unknown."""
     table = sensitivity.parameters
     known = table["likelihood"].notna().all()
-    across = table["likelihood"] if known else pd.Series(np.arange(1, len(table) + 1))
-    kinds = list(table.groupby("variable").groups.items())
-    shades = (style.INK, style.GREY, style.PINK, style.SKY)
-    dots = [
-        ax.scatter(across[rows], table["prior"][rows], s=12, color=shades[i % 4], marker=style.class_marker(i), lw=0)
-        for i, (_, rows) in enumerate(kinds)
-    ]
+    across = table["likelihood"] if known else table.index + 1
+    shades, dots = cycle([style.INK, style.GREY, style.PINK, style.SKY]), {}
+    for number, (name, own) in enumerate(table.groupby("variable")["prior"]):
+        dots[name] = ax.scatter(across[own.index], own, 12, next(shades), marker=style.class_marker(number), lw=0)
     ax.axhline(sensitivity.threshold, **_THRESHOLD)
     ax.set(xlim=(0, None), ylim=(0, 1.15 * max(table["prior"].max(), 1.5 * sensitivity.threshold)))
-    style.key(style.few_ticks(ax, 4, 3), dots, [name for name, _ in kinds], handlelength=0.8)
+    style.key(style.few_ticks(ax, 4, 3), dots.values(), dots, handlelength=0.8)
     style.label(
         ax, x="sensitivity to the likelihood" if known else "parameters, in order", y="sensitivity to the prior"
     )
@@ -91,55 +89,45 @@ def plot_pareto_k(left_out: "LeaveOneOut", ax: Axes) -> None:
     style.label(style.few_ticks(ax, 4, 3), x="position of the row", y="Pareto k")
 
 
-def plot_traces(draws: Floats, diverging: Any, axes: Sequence[Axes]) -> None:
-    """Evenly spaced draws of a long chain, and every divergence."""
-    shown = np.arange(0, draws.shape[1], -(-draws.shape[1] // _TRACED))
-    for ax, chains in zip(axes, np.moveaxis(draws, -1, 0), strict=True):
-        for number, chain in enumerate(chains):
-            ax.plot(shown, chain[shown], color=_CHAIN_COLOURS[number % 4], linewidth=0.35, alpha=0.8)
-        if diverging is not None and diverging.any():
-            places = np.unique(np.nonzero(diverging)[1])
-            ax.plot(places, np.full(len(places), 0.04), "|", color="black", transform=ax.get_xaxis_transform())
-        style.few_ticks(ax, 2, 2)
-    style.label(axes[-1], x="draw")
+def plot_trace(chains: Floats, diverging: Any, ax: Axes) -> None:
+    """Evenly spaced draws of each chain, and every divergence."""
+    shown = np.arange(0, chains.shape[1], ceil(chains.shape[1] / _TRACED))
+    ax.set_prop_cycle(color=_CHAIN_COLOURS)
+    ax.plot(shown, chains[:, shown].T, linewidth=0.35, alpha=0.8)
+    if np.any(diverging):
+        places = np.flatnonzero(diverging.any(axis=0))
+        ax.plot(places, np.full(len(places), 0.04), "|", color="black", transform=ax.get_xaxis_transform())
+    style.label(style.few_ticks(ax, 2, 2), x="draw")
 
 
-def plot_ranks(draws: Floats, sample_sizes: Floats, axes: Sequence[Axes]) -> None:
+def plot_ranks(chains: Floats, sample_size: float, ax: Axes) -> None:
     """Each chain's share of draws in each tenth of the ranks, beside the 99% range for their effective number."""
-    count = len(draws)
-    edges = np.linspace(0, 1, 11)
-    for ax, chains, effective in zip(axes, np.moveaxis(draws, -1, 0), sample_sizes, strict=True):
-        tenth = np.searchsorted(np.quantile(chains, edges[1:-1]), chains)
-        # Chains that disagree have few effective draws, and must not widen their own band without limit.
-        independent = np.clip(np.nan_to_num(effective), min(400, chains.size), chains.size) / count
-        reach = ndtri(0.995) * np.sqrt(0.1 * 0.9 * (1 - 1 / count) / independent)
-        ax.axhspan(max(0.1 - reach, 0), 0.1 + reach, color=style.PALE, alpha=0.6, linewidth=0)
-        for number, own in enumerate(tenth):
-            shares = np.bincount(own, minlength=10) / len(own)
-            ax.plot(edges[1:] - 0.05, shares, color=_CHAIN_COLOURS[number % 4], linewidth=1)
-        ax.margins(y=0.25)
-        style.few_ticks(ax, 2, 2, percent="xy")
-    style.label(axes[-1], x="rank among all chains")
+    tenth = np.searchsorted(np.quantile(chains, np.arange(1, 10) / 10), chains)
+    # Chains that disagree have few effective draws, and must not widen their own band without limit.
+    independent = np.clip(np.nan_to_num(sample_size), 400, chains.size)
+    reach = ndtri(0.995) * np.sqrt(0.1 * 0.9 * (len(chains) - 1) / independent)
+    ax.axhspan(max(0.1 - reach, 0), 0.1 + reach, color=style.PALE, alpha=0.6, linewidth=0)
+    ax.set_prop_cycle(color=_CHAIN_COLOURS)
+    for own in tenth:
+        ax.plot(np.arange(0.05, 1, 0.1), np.bincount(own, minlength=10) / len(own), linewidth=1)
+    ax.margins(y=0.25)
+    style.label(style.few_ticks(ax, 2, 2, percent="xy"), x="rank among all chains")
 
 
-def plot_posteriors(draws: Floats, axes: Sequence[Axes]) -> None:
-    """Each parameter's density, with its median and central 90%."""
-    for ax, values in zip(axes, draws.reshape(-1, draws.shape[-1]).T, strict=True):
-        lower, median, upper = np.quantile(values, [0.05, 0.5, 0.95])
-        ax.fill_between(*_outline(values), color=_CHAIN_COLOURS[0], alpha=0.25, linewidth=0)
-        ax.plot([lower, upper], [0, 0], color=style.INK, linewidth=2)
-        ax.plot(median, 0, "o", color=style.INK, markerfacecolor="white")
-        _without_heights(ax)
-    style.label(axes[-1], x="value")
+def plot_posterior(chains: Floats, ax: Axes) -> None:
+    """The parameter's density, with its median and central 90%."""
+    ax.fill_between(*_outline(chains), color=style.OURS, alpha=0.25, linewidth=0)
+    ax.plot(np.quantile(chains, [0.05, 0.95]), [0, 0], color=style.INK, linewidth=2)
+    ax.plot(np.median(chains), 0, "o", color=style.INK, markerfacecolor="white")
+    _without_heights(ax, "value")
 
 
 def plot_energy(energy: Floats, ax: Axes) -> None:
     """The distribution of the (chains, draws) ``energy``, beside that of its changes from one draw to the next."""
-    kinds = (energy - energy.mean(axis=1, keepdims=True), np.diff(energy))
-    lines = [ax.plot(*_outline(e.ravel()), color=colour)[0] for e, colour in zip(kinds, _CHAIN_COLOURS, strict=False)]
-    style.legend(ax, lines, ["all draws", "one step"], loc="upper right")
-    _without_heights(ax)
-    style.label(ax, x="energy, about its mean")
+    ax.set_prop_cycle(color=_CHAIN_COLOURS)
+    lines = ax.plot(*_outline(energy - energy.mean(axis=1, keepdims=True)), *_outline(np.diff(energy)))
+    style.key(ax, lines, ["all draws", "one step"])
+    _without_heights(ax, "energy, about its mean")
 
 
 def _outline(values: Floats) -> tuple[Floats, Floats]:
@@ -149,6 +137,5 @@ def _outline(values: Floats) -> tuple[Floats, Floats]:
     return (edges[:-1] + edges[1:]) / 2, gaussian_filter1d(height, 2.5)
 
 
-def _without_heights(ax: Axes) -> None:
-    style.few_ticks(ax, 4, 0)
-    ax.spines["left"].set_visible(False)
+def _without_heights(ax: Axes, x: str) -> None:
+    style.label(style.few_ticks(ax, 4, 0), x=x).spines["left"].set_visible(False)

@@ -50,7 +50,7 @@ def plot_discriminants(findings: "Assessment", *, ax: Axes | None = None) -> Axe
         if marked.any():
             faint = 1.0 if marked.sum() < 60 else 0.45
             marks[name] = ax.plot(x[marked], y[marked], ls="", color=style.INK, alpha=faint, **look)[0]
-    style.class_key(ax, classes.tolist() if plane else [], marks)
+    style.class_key(ax, classes if plane else [], **marks)
     if plane:
         return style.label(style.few_ticks(ax, 5, 5), x="first discriminant coordinate", y="second")
     names = [*classes, "(no label)"] if (codes < 0).any() else classes
@@ -105,16 +105,21 @@ def _stacked_shares(by_class: list[pd.Series], ax: Axes) -> None:
     style.key(ax, [Patch(color=colour) for _, colour, _ in parts], [level for level, *_ in parts], handlelength=0.9)
 
 
+def _chosen(table: pd.DataFrame, column: str, value: Any, owner: str) -> tuple[Any, pd.DataFrame]:
+    """One ``value`` of a column, by default its first, and the table's rows that have it."""
+    known = table[column].unique().tolist()
+    if not known or (value is not None and value not in known):
+        raise InputError(f"{owner} no {column} {value!r}. The {column}s are {listed(known)}.")
+    value = known[0] if value is None else value
+    return value, table[[each == value for each in table[column]]]
+
+
 def plot_effects(effects: pd.DataFrame, feature: Any = None, *, positive: Any = None, ax: Axes | None = None) -> Axes:
     """Each class's mean probability as one ``feature`` (by default the first) is set to each value, with intervals.
 
     ``positive`` names one class to draw alone. Of two classes, that is by default the less probable.
     """
-    features = effects["feature"].unique().tolist()
-    if not features or (feature is not None and feature not in features):
-        raise InputError(f"The effects have no feature {feature!r}. Their features are {listed(features)}.")
-    feature = features[0] if feature is None else feature
-    table = effects[effects["feature"] == feature]
+    feature, table = _chosen(effects, "feature", feature, "The effects have")
     classes = table["class"].unique().tolist()
     if positive is None and len(classes) == 2:  # From all the features, so that each one's plot is of the same class.
         positive = effects.groupby("class", sort=False)["probability"].mean().idxmin()
@@ -164,10 +169,7 @@ def plot_explanation(
     model's ``classes_`` to give each class its usual colour.
     """
     require_count("most", most, 1)
-    rows = explanation["row"].tolist()
-    if not rows or (row is not None and row not in rows):
-        raise InputError(f"The explanation has no row {row!r}. Its rows are {listed(dict.fromkeys(rows))}.")
-    terms = explanation[[each == (rows[0] if row is None else row) for each in rows]]
+    _, terms = _chosen(explanation, "row", row, "The explanation has")
     if terms["evidence"].any():
         terms = terms[terms["evidence"] != 0].sort_values("evidence", key=np.abs, ascending=False)
     names = terms["feature"].tolist()

@@ -65,9 +65,11 @@ class _Plane:
             style.label(bar.ax, y=words)
 
     def dots(self, ax: Axes, colour: str) -> None:
-        ax.scatter(*self.values.T, s=2, color=colour, alpha=0.6, linewidths=0)
+        ax.plot(*self.values.T, ".", markersize=2.8, color=colour, alpha=0.6, mew=0)
 
-    def frame(self, ax: Axes) -> Axes:
+    def frame(self, ax: Axes, classes: Any = ()) -> Axes:
+        """Set the window, name the axes, and add a key to any ``classes``."""
+        style.class_key(ax, classes)
         ax.set(xlim=self.extent[:2], ylim=self.extent[2:])
         x, y = map(style.short, self.names)
         return style.label(ax, x=x, y=y)
@@ -81,12 +83,11 @@ def plot_classes(X: Any, y: Any, *, model: GenerativeClassifier | None = None, a
     classes = labels.classes if model is None else model.classes_
     codes = positions(labels.classes, classes)[labels.codes]
     for k in range(len(classes)):
-        ax.scatter(*plane.values[codes == k].T, s=9, alpha=0.7, linewidths=0, **style.class_style(k))
+        ax.plot(*plane.values[codes == k].T, ls="", markersize=3, alpha=0.7, mew=0, **style.class_style(k))
     for density in fitted(model).stated().densities if model is not None else ():
         if isinstance(density, Elliptical) and len(density.columns) == 2:
             _ellipses(ax, density.thinned(_ELLIPSES))
-    style.class_legend(ax, classes.tolist())
-    return plane.frame(ax)
+    return plane.frame(ax, classes)
 
 
 def _ellipses(ax: Axes, density: Elliptical) -> None:
@@ -117,11 +118,10 @@ def plot_densities(
         shades = [(*to_rgb(colour), alpha) for alpha in (0.12, 0.3, 0.55)]
         ax.contourf(density, levels, extent=plane.extent, colors=shades)
         ax.contour(density, levels[:-1], extent=plane.extent, colors=colour, linewidths=0.7, linestyles="-")
-    for number, point in enumerate(np.reshape([] if points is None else points, (-1, 2)), start=1):
+    for number, (x, y) in enumerate(np.reshape([] if points is None else points, (-1, 2)), start=1):
         circle = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": style.INK, "linewidth": 0.8}
-        ax.text(*point, str(number), ha="center", va="center", fontsize=7, color=style.INK, bbox=circle)
-    style.class_legend(ax, model.classes_.tolist())
-    return plane.frame(ax)
+        ax.text(x, y, str(number), ha="center", va="center", fontsize=7, color=style.INK, bbox=circle)
+    return plane.frame(ax, model.classes_)
 
 
 def plot_decision_map(model: GenerativeClassifier, X: Any, *, resolution: int = 80, ax: Axes | None = None) -> Axes:
@@ -134,8 +134,7 @@ def plot_decision_map(model: GenerativeClassifier, X: Any, *, resolution: int = 
     strength = 0.7 * (probability.max(axis=-1, keepdims=True) - 1 / classes) / (1 - 1 / classes)
     plane.show(ax, np.clip(1 - strength * (1 - colours), 0, 1))
     plane.dots(ax, style.INK)
-    style.class_legend(ax, model.classes_.tolist(), frameon=True, framealpha=0.9, edgecolor="none")
-    return plane.frame(ax)
+    return plane.frame(ax, model.classes_)
 
 
 def plot_probability_map(

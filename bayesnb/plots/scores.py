@@ -1,6 +1,6 @@
 """Plots that compare scores: between classifiers, row by row, and among subgroups."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -29,17 +29,24 @@ def plot_differences(comparison: "Comparison", measure: str = "log_loss", *, ax:
     ax = style.axes(ax)
     table = table[~table["rival"].isin([BASE_RATE] if comparison.pooled else [BASE_RATE, ALONE])]
     gains = table[["difference", "lower", "upper"]].to_numpy() * (1 if measure == "accuracy" else -1)
-    reach = np.nan_to_num(np.abs(gains).max(axis=1), nan=np.inf, posinf=np.inf)
-    furthest = max(_FAR, 3 * np.min(reach, initial=np.inf))
+    furthest = max(_FAR, 3 * np.nanmin(np.abs(gains).max(axis=1), initial=np.inf))
     for position, ((gain, *ends), outcome) in enumerate(zip(gains, table["outcome"], strict=True)):
         colour = {"better": style.BLUE, "worse": style.RED}.get(outcome, style.GREY)
         if np.isfinite(gain) and abs(gain) <= furthest:
             ax.plot(ends, [position, position], color=colour, linewidth=1.6)
             ax.plot(gain, position, "o", color=colour, markerfacecolor="white" if outcome == "no gain" else colour)
         else:
-            ground = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            centred: dict[str, Any] = {"ha": "center", "va": "center", "transform": ax.get_yaxis_transform()}
-            ax.text(0.5, position, _off_the_scale(gain), color=colour, bbox=ground, **centred)
+            middle = ax.get_yaxis_transform()
+            ax.text(
+                0.5,
+                position,
+                _off_the_scale(gain),
+                c=colour,
+                ha="center",
+                va="center",
+                transform=middle,
+                backgroundcolor="white",
+            )
     style.reference(ax, 0)
     return style.name_rows(ax, table["rival"], 28, f"gain in {MEASURES[measure]}", ticks=2)
 
@@ -70,7 +77,7 @@ def plot_probabilities(comparison: "Comparison", *, ax: Axes | None = None) -> A
         ax.vlines(x, rows["lower"], rows["upper"], color=look["color"], alpha=0.35, linewidth=0.8, zorder=0.5)
         ax.scatter(x, rows[BAYESIAN], s=14, linewidths=0, **look)
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
-    style.class_key(style.few_ticks(ax, 4, 4), comparison.model.classes_.tolist())
+    style.class_key(style.few_ticks(ax, 4, 4), comparison.model.classes_)
     return style.label(ax, x=f"{plug_in} probability of the true class", y="Bayesian probability")
 
 

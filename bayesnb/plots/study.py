@@ -40,10 +40,9 @@ def plot_learning_curves(comparison: "Comparison | Study", table: str | None = N
     shown = curves.assign(log_loss=curves["log_loss"].clip(_LOWEST_LOSS).replace(np.inf, np.nan))
 
     ax, handles = style.axes(ax), {}
-    ax.set(xscale="log", yscale="log")
     for name, own, look in by_classifier(shown):
         ax.fill_between(own["rows"], own["lower"], own["upper"], color=look["color"], alpha=0.09, linewidth=0)
-        handles[name] = ax.plot(own["rows"], own["log_loss"], markersize=3.5, **look)[0]
+        handles[name] = ax.loglog(own["rows"], own["log_loss"], markersize=3.5, **look)[0]
     ax.vlines(ahead["rows"], ahead["lower"], ahead["upper"], color=style.OURS, linewidth=1)
     handles["forecast"] = ax.plot(ahead["rows"], ahead["log_loss"], "o", color=style.OURS, mfc="white", markersize=4)[0]
 
@@ -54,7 +53,7 @@ def plot_learning_curves(comparison: "Comparison | Study", table: str | None = N
     ax.set_xlim(curves["rows"].min() / 1.2, 1.3 * max([*curves["rows"], *ahead["rows"]]))
     _plain_log_ticks(ax.xaxis)
     _plain_log_ticks(ax.yaxis)
-    style.key(ax, list(handles.values()), handles)
+    style.key(ax, handles.values(), handles)
     return style.label(ax, x=f"training rows of {style.short(table, 28)}" if table else "training rows", y="log loss")
 
 
@@ -104,9 +103,8 @@ def plot_gain(study: "Study", classifier: str = ALONE, rival: str = PLUG_IN, *, 
     for number, name in enumerate(names):
         own = points[points["table"] == name]
         colour, marker = (style.class_colour(number), style.class_marker(number)) if few else (style.OURS, "o")
-        ax.plot(own["rows_per_parameter"], own["ratio"], color=colour, linewidth=1.1, alpha=1 if few else 0.3)
+        ax.loglog(own["rows_per_parameter"], own["ratio"], color=colour, linewidth=1.1, alpha=1 if few else 0.3)
         handles.append(_markers(ax, own["rows_per_parameter"], own["ratio"], own["failed"] > 0, colour, marker))
-    ax.set(xscale="log", yscale="log")
     ax.axhspan(*study.equivalent_ratios, color=style.PALE, linewidth=0, zorder=0)
     ax.axhline(1, color=style.INK, linewidth=0.8, zorder=1)
     _plain_log_ticks(ax.xaxis)

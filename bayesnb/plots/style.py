@@ -1,16 +1,16 @@
 """What the plots share: colours that colour-blind readers can tell apart, axes, legends, and users' names as text."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import accumulate
+from math import ceil
 from os.path import commonprefix
 from string import digits
 from typing import Any
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
-from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -141,47 +141,41 @@ def quantile_bars(ax: Axes, quantiles: Any, colours: Any) -> None:
         ax.hlines(range(len(quantiles)), quantiles[:, low], quantiles[:, high], colors=colours, linewidth=thickness)
 
 
-def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], **placing: Any) -> Legend:
-    """Make a legend. Its names are set afterwards, because Matplotlib hides those that start with an underscore."""
-    made = ax.legend(handles, ["name"] * len(handles), **placing)
-    for text, name in zip(made.get_texts(), names, strict=True):
-        text.set_text(short(name))
-    literal(*made.get_texts())
-    return made
-
-
-def key(ax: Axes, handles: Sequence[Any], names: Iterable[object], handlelength: float = 2.0) -> None:
-    """Put a legend above the plot, in as few rows as will fit."""
+def key(ax: Axes, handles: Collection[Any], names: Iterable[object], handlelength: float = 2.0) -> None:
+    """Put a legend above the plot, where it hides no data, in as few rows as will fit."""
     shown = distinct(names, 21 if len(handles) <= 8 else 12)
-    if shown:
-        rows = -(-len(shown) // max(1, int(_KEY_ROOM // (max(map(width, shown)) + 3 + handlelength))))
-        placing = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": -(-len(shown) // rows), "frameon": False}
-        spacing = {"borderaxespad": 0.1, "labelspacing": 0.3, "handletextpad": 0.5, "handlelength": handlelength}
-        legend(ax, handles, shown, **placing, **spacing).set_gid(f"rows-{rows}")
+    if not shown:
+        return
+    rows = ceil(len(shown) / max(1, _KEY_ROOM // (max(map(width, shown)) + 3 + handlelength)))
+    legend = ax.legend(
+        handles,
+        ["name"] * len(shown),  # The names are set afterwards, because Matplotlib hides any that starts with "_".
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=ceil(len(shown) / rows),
+        frameon=False,
+        borderaxespad=0.1,
+        labelspacing=0.3,
+        handletextpad=0.5,
+        handlelength=handlelength,
+    )
+    for text, name in zip(legend.get_texts(), shown, strict=True):
+        text.set_text(name)
+        literal(text)
+    legend.set_label(str(rows))
 
 
 def key_rows(ax: Axes) -> int:
     """The number of rows in the ``key`` above a plot, for which its figure must leave room."""
-    made = ax.get_legend()
-    name = made.get_gid() if made else None
-    return int(name.removeprefix("rows-")) if name else 0
+    legend: Any = ax.get_legend()
+    return int(legend.get_label()) if legend else 0
 
 
-def class_key(ax: Axes, classes: Sequence[Any], more: dict[str, Any] | None = None) -> None:
-    """Put above the plot a key to the classes, unless they are too many to tell apart, and to ``more`` symbols."""
+def class_key(ax: Axes, classes: Any, **more: Any) -> None:
+    """A ``key`` to the classes, unless they are too many to tell apart, and to ``more`` symbols by name."""
     classes = classes if len(classes) <= MOST_IN_LEGEND else []
-    more = more or {}
-    key(ax, [*_class_symbols(len(classes)), *more.values()], [*classes, *more], handlelength=0.8)
-
-
-def class_legend(ax: Axes, classes: Sequence[Any], **placing: Any) -> None:
-    """Put a legend of the classes inside the plot, unless they are too many to tell apart."""
-    if len(classes) <= MOST_IN_LEGEND:
-        legend(ax, _class_symbols(len(classes)), (short(name, 16) for name in classes), handletextpad=0.1, **placing)
-
-
-def _class_symbols(count: int) -> list[Line2D]:
-    return [Line2D([], [], ls="", markersize=4, **class_style(k)) for k in range(count)]
+    symbols = [Line2D([], [], ls="", markersize=4, **class_style(code)) for code in range(len(classes))]
+    key(ax, [*symbols, *more.values()], [*classes, *more], handlelength=0.8)
 
 
 def few_ticks(ax: Axes, x: int, y: int, percent: str = "") -> Axes:

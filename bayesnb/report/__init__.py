@@ -22,26 +22,6 @@ from bayesnb.plots.style import class_colour, short
 from bayesnb.report import gallery, scorecards, tables
 from bayesnb.report.canvas import data_url, styled
 
-# For each topic of the verdict: its heading, and the section that holds its figures.
-_TOPICS = {
-    "calibration": ("Calibration", "calibration"),
-    "cutoff": ("Cutoff", "calibration"),
-    "subgroups": ("Subgroups", "subgroups"),
-    "base_rate": ("Base rate", "comparison"),
-    "sampling": ("Sampling", "sampler"),
-    "fit": ("Model fit", "fit"),
-    "plug_in": ("Plug-in", "comparison"),
-    "pooling": ("Pooling", "evidence"),
-    "unlabelled": ("Unlabelled", "comparison"),
-    "best_rival": ("Best rival", "comparison"),
-    "few_rows": ("Few rows", "comparison"),
-    "more_rows": ("More rows", "comparison"),
-    "scores": ("Accuracy", "scores"),
-    "novelty": ("Novel rows", "rows"),
-    "prior": ("Prior", "sensitivity"),
-    "next": ("What to do", None),
-}
-
 
 def figures(results: Any) -> dict[str, Figure]:
     with styled():
@@ -107,5 +87,5 @@ def _environment() -> Environment:
     environment.filters |= {"cell": tables.cell, "heading": tables.heading, "short": short, "g": "{:.3g}".format}
     environment.filters |= {"counted": counted, "formula": _formula, "tone": _tone}
     environment.globals |= {"is_numeric": tables.is_numeric, "class_colour": class_colour}
-    environment.globals |= {"topics": _TOPICS, "cards": scorecards, "rules": diagnosis}
+    environment.globals |= {"cards": scorecards, "rules": diagnosis}
     return environment

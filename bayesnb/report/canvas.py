@@ -69,15 +69,16 @@ def draw(
     return figure
 
 
-def draw_stacked(plot: Callable[..., Any], *arguments: Any, titles: list[str]) -> Figure:
-    """A figure of ``plot(*arguments, axes=…)``, with a panel for each title."""
+def draw_stacked(plot: Callable[..., Any], panels: dict[str, tuple[Any, ...]]) -> Figure:
+    """A figure with a panel of ``plot(*arguments, ax)`` for each {title: arguments}, one above another."""
     with styled():
-        figure = Figure((WIDTH, len(titles)))
-        axes = list(figure.subplots(len(titles), squeeze=False)[:, 0])
-        plot(*arguments, axes=axes)
-        for ax, title in zip(axes, titles, strict=True):
-            style.label(ax, title=style.short(title, 42))
-        _lay_out(figure, axes, 0.62)
+        figure = Figure()
+        for ax, (title, arguments) in zip(
+            figure.subplots(len(panels), squeeze=False).flat, panels.items(), strict=True
+        ):
+            plot(*arguments, ax)
+            style.label(ax, title=style.short(title, 42), x=None if ax is figure.axes[-1] else "")
+        _lay_out(figure, figure.axes, 0.62)
     return figure
 
 

@@ -1,6 +1,7 @@
 """Which figures a report has. Their names are those of exported files, and those that the templates ask for."""
 
 from collections.abc import Iterator
+from itertools import islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,6 @@ from matplotlib.figure import Figure
 
 from bayesnb import plots
 from bayesnb.bayesian.diagnosis import Diagnosis
-from bayesnb.core.labels import positions
 from bayesnb.core.wording import ALONE, BAYESIAN, LOGISTIC, MEASURES, PLUG_IN, REGULARISED
 from bayesnb.core.workers import running_workers
 from bayesnb.plots import checks
@@ -92,12 +92,12 @@ def _of_predictions(findings: "Assessment") -> Named:
     ]:
         if len(table):
             yield name, draw(plot, findings, height=1.9)
-    if findings.kind == "comparison" and findings.positive is not None and len(findings.event_calibration):
-        yield "own_calibration", draw(plots.plot_calibration, findings, findings.positive, height=1.9)
-    if findings.positive is None and len(findings.event_calibration):
-        labels = findings.event_calibration["label"].unique()[:MOST_CLASSES]
-        for number, label in enumerate(labels, start=1):
+    labels = islice(dict.fromkeys(findings.event_calibration.get("label", ())), MOST_CLASSES)
+    for number, label in enumerate(labels, start=1):
+        if findings.positive is None:
             yield f"class_calibration_{number}", draw(plots.plot_calibration, findings, label, height=1.4)
+        elif findings.kind == "comparison":
+            yield "own_calibration", draw(plots.plot_calibration, findings, label, height=1.9)
     if len(findings.subgroups):
         height = 0.2 + _ROW * min(len(findings.subgroups), MOST_SUBGROUPS)
         for measure in ("auc", "accuracy" if findings.positive is None else "observed"):
@@ -118,17 +118,12 @@ def _of_checks(assessment: "Assessment") -> Named:
     classes = assessment.model.classes_
     terms = assessment.explanation
     yield "explanation", draw(plots.plot_explanation, terms, classes=classes, height=_ROW * min(len(terms), 11))
-    histograms = assessment.fit.histograms if assessment.fit else []
-    if assessment.fit and assessment.fit.outcome != "misfit":
-        histograms = histograms[:_IN_A_ROW]
-    for number, histogram in enumerate(histograms, start=1):
-        (code,) = positions([histogram.label], classes)
-        yield f"predictive_check_{number}", draw(checks.plot_histogram, histogram, code, height=1.3)
-    ranges = assessment.prior_check
-    if ranges is not None and len(ranges):
-        features = ranges.sort_values("beyond_prior", ascending=False, kind="stable")["feature"].unique()
-        for number, feature in enumerate(features[:_IN_A_ROW], start=1):
-            rows = ranges[ranges["feature"] == feature]
+    if fit := assessment.fit:
+        for number, histogram in enumerate(fit.histograms[: None if fit.outcome == "misfit" else _IN_A_ROW], start=1):
+            yield f"predictive_check_{number}", draw(checks.plot_histogram, histogram, classes, height=1.3)
+    if assessment.prior_check is not None:
+        ranges = assessment.prior_check.sort_values("beyond_prior", ascending=False, kind="stable")
+        for number, (_, rows) in enumerate(islice(ranges.groupby("feature", sort=False), _IN_A_ROW), start=1):
             height = _ROW * (1 + min(len(classes), 8))
             yield f"prior_check_{number}", draw(checks.plot_prior_ranges, rows, classes, height=height)
     if assessment.sensitivity:
@@ -139,17 +134,13 @@ def _of_checks(assessment: "Assessment") -> Named:
 
 def _of_chains(diagnosis: Diagnosis) -> Named:
     """Draw the parameters that mixed worst, since the others mixed at least as well."""
-    names = list(diagnosis.traces)[: 2 if diagnosis.ok else None]
-    if not names or diagnosis.draws < 8:
+    traces, energy = dict(islice(diagnosis.traces.items(), 2 if diagnosis.ok else None)), diagnosis.energy
+    if not traces or diagnosis.draws < 8 or not np.isfinite(list(traces.values())).all():
         return
-    draws = np.stack([diagnosis.traces[name] for name in names], axis=-1)
-    energy = diagnosis.energy
-    if not np.isfinite(draws).all():
-        return
-    yield "trace", draw_stacked(checks.plot_traces, draws, diagnosis.diverging, titles=names)
+    yield "trace", draw_stacked(checks.plot_trace, {name: (own, diagnosis.diverging) for name, own in traces.items()})
     if diagnosis.chains > 1:
-        sample_sizes = diagnosis.parameters["ess_tail"].groupby(level=0).min()[names].to_numpy()
-        yield "rank", draw_stacked(checks.plot_ranks, draws, sample_sizes, titles=names)
-    yield "posterior", draw_stacked(checks.plot_posteriors, draws, titles=names)
+        sizes = diagnosis.parameters["ess_tail"].groupby(level=0).min()
+        yield "rank", draw_stacked(checks.plot_ranks, {name: (own, sizes[name]) for name, own in traces.items()})
+    yield "posterior", draw_stacked(checks.plot_posterior, {name: (own,) for name, own in traces.items()})
     if energy is not None and np.ptp(energy) > 0 and np.isfinite(energy).all():
         yield "energy", draw(checks.plot_energy, energy, height=1.3)

@@ -44,8 +44,8 @@ def estimate(measure: str, value: float, lower: float, upper: float) -> Printed:
     """
     if np.isnan(value) or (measure.startswith("calibration") and upper - lower > _MEANINGLESS):
         return Printed("–")
-    percent, null = measure in SHARES, NULL_VALUES.get(measure)
-    middle, *ends = (supported(each, lower, upper, percent, null).replace("-", "−") for each in (value, lower, upper))
+    texts = supported(value, lower, upper, NULL_VALUES.get(measure), percent=measure in SHARES)
+    middle, *ends = (text.replace("-", "−") for text in texts)
     return Printed(middle, " to ".join(ends).replace("%", "") if np.isfinite([lower, upper]).all() else "")
 
 

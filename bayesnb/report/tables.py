@@ -65,7 +65,7 @@ def cell(value: Any, column: str = "") -> str:
     >>> cell(0.97312, "accuracy"), cell(12345), cell(12345, "row"), cell(float("inf")), cell(3e-7, "tail_probability")
     ('97.3%', '12,345', '12345', 'infinite', '3e-07')
     """
-    if value is None or value is pd.NA or (isinstance(value, float) and np.isnan(value)):
+    if pd.isna(value) is True:
         return "–"
     if value == "inf" and column not in _NAMES:  # As a summary spells it.
         return "infinite"
@@ -78,9 +78,7 @@ def cell(value: Any, column: str = "") -> str:
         return f"{int(number):,}"
     if column in ("label_probability", "tail_probability", "likelihood", "marginal") and 0 < number < 0.001:
         return f"{number:.0e}"
-    if np.isinf(number):
-        return "infinite" if number > 0 else "-infinite"
-    return format(number, _FORMATS[column]) if column in _FORMATS else figure(number)
+    return format(number, _FORMATS[column]) if column in _FORMATS and np.isfinite(number) else figure(number)
 
 
 def latex(table: pd.DataFrame) -> str:

@@ -99,14 +99,14 @@ def test_names_are_not_read_as_mathematics_nor_hidden(ax):
 
 
 def test_a_posteriors_median_is_drawn_where_it_lies(ax):
-    draws = np.random.default_rng(0).normal(13.72, 0.01, size=(4, 200, 1))
-    checks.plot_posteriors(draws, [ax])
+    draws = np.random.default_rng(0).normal(13.72, 0.01, size=(4, 200))
+    checks.plot_posterior(draws, ax)
     assert ax.lines[-1].get_xdata()[0] == np.median(draws)
 
 
 def test_a_chain_that_lies_apart_leaves_the_band_of_the_ranks(ax):
-    draws = np.random.default_rng(0).normal(size=(4, 1000, 1)) + np.reshape([0, 0, 0, 1.0], (4, 1, 1))
-    checks.plot_ranks(draws, np.array([10.0]), [ax])
+    draws = np.random.default_rng(0).normal(size=(4, 1000)) + np.reshape([0, 0, 0, 1.0], (4, 1))
+    checks.plot_ranks(draws, 10.0, ax)
     (band,) = ax.patches
     assert [line.get_ydata().max() > band.get_y() + band.get_height() for line in ax.lines] == [False] * 3 + [True]
 

@@ -117,7 +117,8 @@ def rank(models: dict[str, BayesianClassifier], data: Dataset) -> pd.DataFrame:
 
     ``standard_error`` is that of ``behind_best``, a difference that is paired by row.
     """
-    records, losses = [], {}
+    records: list[dict[str, Any]] = []
+    losses = {}
     for name, candidate in models.items():
         try:
             with quietly():

@@ -95,14 +95,19 @@ class ModelFit:
         return (self.checks["result"] == "misfit").sum()
 
     def to_dict(self) -> dict[str, Any]:
-        worst = self.checks.head(5).to_dict("records")
-        return {"outcome": self.outcome, "checks": len(self.checks), "failed": self.failed, "worst": worst}
+        return {
+            "outcome": self.outcome,
+            "checks": len(self.checks),
+            "failed": self.failed,
+            "worst": self.checks.head(5),
+        }
 
 
 def check_fit(model: GenerativeClassifier, data: Dataset) -> ModelFit:
     rng, learned = data.rng(), fitted(model)
     blocks = list(zip((family for family, _ in learned.fit.families), learned.stated().densities, strict=True))
-    simulated, measured, width = [], set(), 0
+    simulated, width = [], 0
+    measured: set[Any] = set()
     for family, density in blocks:
         continuous, size = FAMILIES[family].continuous, len(density.columns)
         if FAMILIES[family].by_column and (continuous or size <= _MOST_DISCRETE):
@@ -173,7 +178,7 @@ def _of_features_together(features: list[Replicated]) -> Iterator[_Check]:
         yield _Check(MAIN_AXIS, "shape", rows, shape_discrepancy(main_axis(values[..., continuous])))
 
 
-def _unusual(tail: Floats, training_rows: float) -> tuple[int, int, float]:
+def _unusual(tail: Floats, training_rows: float) -> tuple[Any, ...]:
     """How many rows have a ``tail`` probability, how many of those are unusual, and the p-value of that count.
 
     Tail probabilities are approximate, so a right model is allowed a rate of 2%. For new rows the rate also varies with

@@ -154,7 +154,7 @@ class Sensitivity:
             "over_threshold": self.over_threshold,
             "threshold": self.threshold,
             "probability_shift": self.probability_shift,
-            "worst": self.parameters.head(5).to_dict("records"),
+            "worst": self.parameters.head(5),
         }
 
 

@@ -88,10 +88,8 @@ def paired_difference(first: Floats, second: Floats, design: Design, measure: st
     with np.errstate(invalid="ignore"):
         differences = first - second
         mean = float(differences.mean())
-    if np.isnan(mean):  # Both are infinite.
-        return Difference(mean, np.nan, np.nan, "no gain")
-    if np.isinf(mean):
-        return Difference(mean, np.nan, np.nan, "better" if mean < 0 else "worse")
+    if not np.isfinite(mean):  # It is NaN if both are infinite.
+        return Difference(mean, np.nan, np.nan, {-np.inf: "better", np.inf: "worse"}.get(mean, "no gain"))
     low, high = np.minimum(differences, CAP), np.maximum(differences, -CAP)
     lower, upper = float(low.mean() - design.margin(low)), float(high.mean() + design.margin(high))
     gain = mean if measure == "accuracy" else -mean

@@ -58,7 +58,7 @@ def net_benefit(risk: Floats, event: Mask, cutoff: float | None) -> pd.DataFrame
 
     The thresholds are each whole percentage, each tenth of one up to 5% if the event is rare, and the ``cutoff``.
     """
-    fine = np.arange(1, 50) / 1000 if event.mean() < _RARE else []
+    fine = np.arange(1, 50 if event.mean() < _RARE else 0) / 1000
     threshold = np.unique([*(np.arange(1, 100) / 100), *fine, *([cutoff] if cutoff else [])])
     true, false = (side.sum() - np.searchsorted(np.sort(risk[side]), threshold) for side in (event, ~event))
     benefit = (true - false * threshold / (1 - threshold)) / len(risk)
@@ -73,7 +73,7 @@ def reliability(log_probability: Floats, codes: Integers, repeats: float = 1.0) 
     confidence = np.exp(log_probability.max(axis=1))
     edges, passed = [], 0
     for edge in _EDGES:
-        below = np.count_nonzero(confidence < edge)
+        below = int(np.sum(confidence < edge))
         if min(below - passed, len(codes) - below) >= _FEWEST_IN_BIN * repeats:
             edges.append(edge)
             passed = below

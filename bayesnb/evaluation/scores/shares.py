@@ -103,15 +103,11 @@ def average(shares: Sequence[Share]) -> Share:
     if not defined:
         return _UNDEFINED
     values, influences, by_units, by_rows = map(np.array, zip(*defined, strict=True))
-    by_units, by_rows = (len(defined) ** 2 / np.sum(1 / trials) for trials in (by_units, by_rows))
     units = influences.shape[1]
-    is_grouped = any(share.by_units < share.by_rows for share in defined)
-    return Share(
-        float(values.mean()),
-        influences.mean(axis=0),
-        min(by_units, units),
-        by_rows if is_grouped else min(by_rows, units),
-    )
+    most_rows = np.inf if any(by_units < by_rows) else units
+    # The mean of n independent shares has the variance of n times the harmonic mean of their trials.
+    by_units, by_rows = len(defined) / np.mean([1 / by_units, 1 / by_rows], axis=1)
+    return Share(values.mean(), influences.mean(axis=0), min(by_units, units), min(by_rows, most_rows))
 
 
 def count_units(rows: Mask, unit: Integers) -> int:

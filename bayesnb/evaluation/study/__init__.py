@@ -110,15 +110,11 @@ class Study(Results):
         """As ``differences``, for each table by itself, with the number of the pair's fits that ``failed`` there."""
         return self._by_table.drop(columns="posterior")
 
-    @property
-    def _posteriors(self) -> dict[tuple[int, str, str], list[LogRatio]]:
-        """For each size, classifier and rival, each table's posterior."""
-        return {pair: list(own) for pair, own in self._by_table.groupby(PAIR, sort=False)["posterior"]}
-
     @cached_property
     def _across(self) -> dict[tuple[int, str, str], Any]:
         """The hierarchical model of each size and pair that has several tables."""
-        several = {pair: ratios for pair, ratios in self._posteriors.items() if len(ratios) > 1}
+        pairs = self._by_table.groupby(PAIR, sort=False)["posterior"]
+        several = {pair: list(ratios) for pair, ratios in pairs if len(ratios) > 1}
         if not several:
             return {}
         from bayesnb.evaluation.study.hierarchy import across_tables  # Loads JAX.
@@ -135,8 +131,8 @@ class Study(Results):
         table, for that one.
         """
         found = []
-        for pair, ratios in self._posteriors.items():
-            posterior = self._across.get(pair, ratios[0])
+        for pair, ratios in self._by_table.groupby(PAIR, sort=False)["posterior"]:
+            posterior = self._across.get(pair, ratios.iloc[0])
             found.append(dict(zip(PAIR, pair, strict=True)) | posterior.to_dict() | {"tables": len(ratios)})
         return pd.DataFrame(found)
 
@@ -152,14 +148,11 @@ class Study(Results):
         such model, as with one table."""
         if not self._across:
             return None
+        import jax
         from arviz_base import from_dict
 
-        models = list(self._across.values())
-        groups = {"posterior": [each.draws for each in models], "sample_stats": [each.sample_stats for each in models]}
-        stacked = {
-            group: {name: np.stack([part[name] for part in parts], axis=-1) for name in parts[0]}
-            for group, parts in groups.items()
-        }
+        groups = ({"posterior": each.draws, "sample_stats": each.sample_stats} for each in self._across.values())
+        stacked = jax.tree.map(lambda *parts: np.dstack(parts), *groups)
         names = [f"{first} / {second}, {rows} rows" for rows, first, second in self._across]
         dims = {name: ["comparison"] for variables in stacked.values() for name in variables}
         return from_dict(stacked, coords={"comparison": names}, dims=dims)

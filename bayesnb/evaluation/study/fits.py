@@ -86,22 +86,20 @@ def study(
     if len(set(map(str, tables))) < len(tables):
         raise InputError(f"Two of the tables {listed(tables)} have names that read alike. Give each its own.")
 
-    notes: list[str] = []
-    read = {str(name): _read(str(name), table, lineup, repeats, notes) for name, table in tables.items()}
-    sizes = sizes or default_sizes([splits.sizes for splits in read.values()])
-    curves = [
-        LearningCurve.of(name, splits, _sizes_of(name, splits.sizes, sizes), lineup, lineup.expected_form(splits.data))
-        for name, splits in read.items()
-    ]
-    used = sorted({rows for curve in curves for rows in curve.sizes})
-    with noted() as more:
+    with noted() as notes:
+        read = {str(name): _read(str(name), table, lineup, repeats) for name, table in tables.items()}
+        sizes = sizes or default_sizes([splits.sizes for splits in read.values()])
+        curves = [
+            LearningCurve.of(name, each, _sizes_of(name, each.sizes, sizes), lineup, lineup.expected_form(each.data))
+            for name, each in read.items()
+        ]
+        used = sorted({rows for curve in curves for rows in curve.sizes})
         if unused := sorted(set(sizes) - set(used)):
             warn(f"No table can train on {listed(unused)} rows: each takes from two a class to four fifths of its own.")
+    with noted():  # A second block, so that the warnings above are given before the long wait.
         scores = run(curves, Journal(folder), lineup.bayesian.progress)
     design = {"sizes": used, "repeats": repeats, "folds": "stratified five-fold cross-validation"} | lineup.settings
-    found = Study(
-        scores, [curve.description() for curve in curves], design | lineup.in_folds.get_params(), notes + more
-    )
+    found = Study(scores, [curve.description() for curve in curves], design | lineup.in_folds.get_params(), notes)
     if not found.ok:
         warn("Sampling diagnostics failed in some fits. See the study's failures and diagnostics.", SamplingWarning)
     return found
@@ -116,20 +114,18 @@ def _checked_sizes(sizes: Any) -> list[int]:
     return sorted(set(map(int, sizes)))
 
 
-def _read(name: str, table: Any, lineup: Lineup, repeats: int, notes: list[str]) -> NestedSplits:
+def _read(name: str, table: Any, lineup: Lineup, repeats: int) -> NestedSplits:
     """Read and split a table. Whatever a fit would refuse or warn of is said now, under the table's name."""
     if not isinstance(table, tuple | list) or len(table) not in (2, 3):
         raise InputError(f"Table {name!r} must be (X, y) or (X, y, groups), not a {type(table).__name__}.")
     try:
-        with noted(f"Table {name!r}: ") as own:
+        with noted(f"Table {name!r}: "):
             data = lineup.read(*(*table, None)[:3])
             known, options = data.labelled, SummaryOptions("diagonal", lineup.bayesian.tokenizer)
             Summary.of(known.table, known.coded, known.layout, options).informative(known.layout.left_out)
-            splits = NestedSplits.repeated(data, repeats)
+            return NestedSplits.repeated(data, repeats)
     except InputError as error:
         raise type(error)(f"Table {name!r}: {error}") from error
-    notes += [f"{name}: {note}" for note in own]
-    return splits
 
 
 def default_sizes(possible: list[range]) -> list[int]:

@@ -108,20 +108,16 @@ def across_tables(tables: Sequence[LogRatio], seed: int) -> Across:
     sampler.warm_up(WARMUP)
     discarded = 0
     for thinning in range(1, ATTEMPTS + 1):
-        found = _drawn(sampler, thinning, discarded)
-        if found.diagnosis.ok:
+        sampler.energies.clear()
+        _, positions, records = zip(*sampler.sample(DRAWS, thinning), strict=True)
+        segments = [sampler.values(segment) for segment in positions]
+        draws = {name: np.hstack([[chain[name] for chain in segment] for segment in segments]) for name in VARIABLES}
+        sample_stats = {name: np.hstack([record[name] for record in records]) for name in records[0]}
+        free = {name: Draws(values) for name, values in draws.items()}
+        run = Run(discarded, e_bfmi(np.hstack(sampler.energies)))
+        diagnosis = diagnose(free, {}, sample_stats, (CHAINS, DRAWS), [run], thinning)
+        if diagnosis.ok:
             break
-        discarded += found.diagnosis.divergences
+        discarded += diagnosis.divergences
         sampler.step_size *= 0.6
-    return found
-
-
-def _drawn(sampler: Sampler, thinning: int, discarded: int) -> Across:
-    sampler.energies.clear()
-    _, positions, records = zip(*sampler.sample(DRAWS, thinning), strict=True)
-    segments = [sampler.values(segment) for segment in positions]
-    draws = {name: np.hstack([[chain[name] for chain in segment] for segment in segments]) for name in VARIABLES}
-    sample_stats = {name: np.hstack([record[name] for record in records]) for name in records[0]}
-    run = Run(discarded, e_bfmi(np.hstack(sampler.energies)))
-    free = {name: Draws(values) for name, values in draws.items()}
-    return Across(draws, sample_stats, diagnose(free, {}, sample_stats, (CHAINS, DRAWS), [run], thinning))
+    return Across(draws, sample_stats, diagnosis)

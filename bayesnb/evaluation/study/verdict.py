@@ -35,7 +35,7 @@ def findings(study: "Study") -> dict[str, str]:
         "logistic": _of_pair(differences, BAYESIAN, LOGISTIC),
         "guests": " ".join(_of_pair(differences, BAYESIAN, name) for name in study.guests),
         "more_rows": of_forecast(study.forecast),
-        "failures": _of_failures(study.failures, study.diagnostics),
+        "failures": " ".join(_of_failures(study.failures, study.diagnostics)),
     }
     return {topic: sentence for topic, sentence in said.items() if sentence}
 
@@ -53,8 +53,9 @@ def on_learning_curves(study: "Study") -> list[Finding]:
     return found
 
 
-def _against_plug_in(table_differences: pd.DataFrame) -> pd.DataFrame:
-    cases = table_differences[(table_differences["classifier"] == ALONE) & (table_differences["rival"] == PLUG_IN)]
+def _cases(differences: pd.DataFrame, classifier: str = ALONE, rival: str = PLUG_IN) -> pd.DataFrame:
+    """One pair's rows of a table of differences, with whether the ratio is outside the range of equivalence."""
+    cases = differences[(differences["classifier"] == classifier) & (differences["rival"] == rival)]
     return cases.assign(won=np.log(cases["ratio"]) < -EQUIVALENT, lost=np.log(cases["ratio"]) > EQUIVALENT)
 
 
@@ -66,7 +67,7 @@ def reach(table_differences: pd.DataFrame) -> float | None:
     the number of cases, and take the run for which that is greatest. The limit is the size of the last win in that run
     whose probability is ``SURE``.
     """
-    cases = _against_plug_in(table_differences)
+    cases = _cases(table_differences)
     sizes = cases["rows_per_class_and_column"]
     lead = (cases["won"] - USUAL).groupby(sizes).sum().cumsum()
     sure = sizes[(sizes <= lead.idxmax()) & (cases["better"] >= SURE)]
@@ -74,7 +75,7 @@ def reach(table_differences: pd.DataFrame) -> float | None:
 
 
 def of_posterior(table_differences: pd.DataFrame) -> str:
-    cases, limit = _against_plug_in(table_differences), reach(table_differences)
+    cases, limit = _cases(table_differences), reach(table_differences)
     sizes = cases["rows_per_class_and_column"]
     is_one_table = cases["table"].nunique() == 1
     if limit is None:
@@ -113,11 +114,11 @@ def _chance(value: float) -> str:
 
 def _of_pair(differences: pd.DataFrame, classifier: str, rival: str) -> str:
     """Name the sizes at which the interval shows a difference, and give the figures of the smallest and largest."""
-    own = differences[(differences["classifier"] == classifier) & (differences["rival"] == rival)].set_index("rows")
+    own = _cases(differences, classifier, rival).set_index("rows")
     first = "Pooling" if rival == ALONE else _SUBJECTS[classifier]
     second = _RIVALS.get(rival, rival)
-    gains = own.index[(own["upper"] < 1) & (np.log(own["ratio"]) < -EQUIVALENT)]
-    losses = own.index[(own["lower"] > 1) & (np.log(own["ratio"]) > EQUIVALENT)]
+    gains = own.index[(own["upper"] < 1) & own["won"]]
+    losses = own.index[(own["lower"] > 1) & own["lost"]]
     claims = [
         f"{verb} {second} at {in_words(f'{rows:,}' for rows in sizes)} rows"
         for verb, sizes in (("beats", gains), ("loses to", losses))
@@ -154,21 +155,20 @@ def of_forecast(forecast: pd.DataFrame) -> str:
     return f"{lead} {in_words(gains)}."
 
 
-def _of_failures(failures: pd.DataFrame, diagnostics: pd.DataFrame) -> str:
-    fits, sentences = failures["fits"].max(), []
-    lost = failures.assign(lost=failures["failed"] + failures["infinite"]).query("lost > 0")
-    if len(lost):
-        counts = in_words(f"{each.classifier} in {each.lost:,} of {fits:,} fits" for each in lost.itertuples())
-        sentences.append(f"These failed or had an infinite loss, which counts as a defeat: {counts}.")
-    unconverged = failures[(failures["unconverged"] > 0) & (failures["classifier"] != ALONE)]
-    if len(unconverged):
-        counts = in_words(f"{each.classifier} in {each.unconverged:,} of {fits:,}" for each in unconverged.itertuples())
-        sentences.append(f"These did not pass the sampler's diagnostics, and their scores are kept: {counts}.")
+def _of_failures(failures: pd.DataFrame, diagnostics: pd.DataFrame) -> Iterator[str]:
+    counts = failures.set_index("classifier")
+
+    def tally(faults: pd.Series) -> str:
+        return in_words(f"{name} in {n:,} of {counts['fits'].max():,} fits" for name, n in faults.items() if n)
+
+    if (lost := counts["failed"] + counts["infinite"]).any():
+        yield f"These failed or had an infinite loss, which counts as a defeat: {tally(lost)}."
+    if (unconverged := counts["unconverged"].drop(ALONE)).any():
+        yield f"These did not pass the sampler's diagnostics, and their scores are kept: {tally(unconverged)}."
     else:
-        sentences.append("Every Bayesian fit passed the sampler's diagnostics.")
-    if not diagnostics["ok"].all():
-        sentences.append(f"Of the hierarchical models, {np.sum(~diagnostics['ok'])} did not pass: see diagnostics.")
-    return " ".join(sentences)
+        yield "Every Bayesian fit passed the sampler's diagnostics."
+    if failed := diagnostics["ok"].eq(False).sum():
+        yield f"Of the hierarchical models, {failed} did not pass: see diagnostics."
 
 
 def methods(study: "Study", settings: dict[str, Any]) -> Iterator[str]:

@@ -210,19 +210,18 @@ def on_prior(sensitivity: Sensitivity | None, beyond: pd.Series | None, pooled: 
     amount = f"{points:.1f}" if points >= 0.1 else "under 0.1"
     whose = "the stated model's" if pooled else "a row's"
     shift = f"doubling its strength would move {whose} class probabilities by {amount} percentage points on average"
+    sentence = f"The fit is sensitive to the prior: {shift}."
     if sensitivity.outcome != "sensitive":
         extent = "matters little"
         if sensitivity.probability_shift >= SMALL_SHIFT:
             extent = "has some effect"
         elif sensitivity.outcome == "slight":
             extent = "moves some parameters, but matters little to the predictions"
-        yield Finding("prior", sensitivity.outcome, f"The prior {extent}: {shift}.")
+        sentence, remedy = f"The prior {extent}: {shift}.", ""
     elif len(sensitivity.decisive):
         worst = sensitivity.decisive.iloc[0]
         sentence = (
             f"Some parameters are sensitive to the prior, above all {worst['parameter']} (power scaling gives "
             f"{worst['prior']:.2f}, against a threshold of {sensitivity.threshold:.2f}); {shift}."
         )
-        yield Finding("prior", "sensitive", sentence, remedy)
-    else:
-        yield Finding("prior", "sensitive", f"The fit is sensitive to the prior: {shift}.", remedy)
+    yield Finding("prior", sensitivity.outcome, sentence, remedy)

@@ -163,11 +163,9 @@ def on_subgroups(table: pd.DataFrame) -> Iterator[Finding]:
     unchecked = len(table) - len(failed) - len(passed)
     rest = f"; {unchecked:,} could not be checked" if unchecked else ""
     if len(failed):
-        where = f"miscalibrated in {listed(failed, most=4)}"
+        reason = f"risks are miscalibrated in {listed(failed, most=4)}"
         remedy = f"Recalibrate it for each such subgroup, on labelled rows of its own, {RECALIBRATE}."
-        yield Finding(
-            "subgroups", "miscalibrated", f"{sentence} the risks are {where}{rest}.", remedy, f"its risks are {where}"
-        )
+        yield Finding("subgroups", "miscalibrated", f"{sentence} the {reason}{rest}.", remedy, f"its {reason}")
     elif len(passed):
         yield Finding("subgroups", "calibrated", f"{sentence} none is miscalibrated beyond chance{rest}.")
     else:
@@ -226,10 +224,9 @@ class Contest(NamedTuple):
 
 
 def _evidence(measure: pd.Series) -> str:
-    lower, upper = measure["lower"], measure["upper"]
     if not np.isfinite(measure["difference"]):
         return _scores(measure)
-    low, high = (supported(end, lower, upper, null=0) for end in (lower, upper))
+    _, low, high = supported(measure.difference, measure.lower, measure.upper, null=0)
     return f"{_scores(measure)} (95% interval of the difference {low} to {high})"
 
 
