@@ -83,7 +83,8 @@ def plot_classes(X: Any, y: Any, *, model: GenerativeClassifier | None = None, a
     classes = labels.classes if model is None else model.classes_
     codes = positions(labels.classes, classes)[labels.codes]
     for k in range(len(classes)):
-        ax.plot(*plane.values[codes == k].T, ls="", markersize=3, alpha=0.7, mew=0, **style.class_style(k))
+        across, up = plane.values[codes == k].T
+        ax.scatter(across, up, s=9, alpha=0.7, linewidths=0, **style.class_style(k))
     for density in fitted(model).stated().densities if model is not None else ():
         if isinstance(density, Elliptical) and len(density.columns) == 2:
             _ellipses(ax, density.thinned(_ELLIPSES))

@@ -91,7 +91,7 @@ def _lay_out(figure: Figure, axes: list[Axes], height: float) -> None:
     )
     left = max(widest + 0.19 + _LINE * bool(axes[0].get_ylabel()), 0.2)
     titled = any(ax.get_title("left") or ax.yaxis.get_major_formatter().get_offset() for ax in axes)
-    top = 0.08 + _LINE * (titled + style.key_rows(axes[0]))
+    top = 0.08 + _LINE * max(titled, style.key_rows(axes[0]))  # A title is on the left, and a key on the right.
     bottom = 0.42
     spacing = 0.46
     whole = top + bottom + len(axes) * (height + spacing) - spacing

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from joblib.externals.loky import get_reusable_executor
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_iris
 from sklearn.metrics import log_loss
@@ -120,7 +121,8 @@ def test_a_backend_that_cannot_stream_its_results_gives_the_same_scores(iris):
 
 
 @pytest.mark.slow
-def test_the_multiprocessing_backend_gives_the_same_scores(iris):
+def test_the_multiprocessing_backend_gives_the_same_scores(iris, request):
+    request.addfinalizer(lambda: get_reusable_executor(reuse=True).shutdown())  # joblib keeps its workers for later.
     with joblib.parallel_config("multiprocessing", n_jobs=2):
         found = bayesnb.study({"iris": IRIS}, sizes=[9, 60], classifiers={"naive": GaussianNB()}, **QUICK)
     pd.testing.assert_frame_equal(found.scores, iris.scores)
