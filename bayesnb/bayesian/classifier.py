@@ -15,7 +15,7 @@ from bayesnb.bayesian.pooling.reading import diagnosis_of, weights_table, with_w
 from bayesnb.bayesian.posteriors.block import Effort, Padding
 from bayesnb.bayesian.posteriors.posterior import Posterior, infer, posterior_of
 from bayesnb.bayesian.priors import Prior, as_prior
-from bayesnb.columns.gaps import BlankWarning
+from bayesnb.columns.checks import BlankWarning
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, Mask
 from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, silenced, warn

@@ -6,13 +6,11 @@ Modules here import the library inside their functions, so that `--help` needs n
 import click
 
 from bayesnb import __version__
-from bayesnb.cli.compare import compare
+from bayesnb.cli.compare import compare, demo, report
 from bayesnb.cli.console import console_flags
-from bayesnb.cli.demo import demo
 from bayesnb.cli.exits import Program
 from bayesnb.cli.fit import fit, recalibrate
 from bayesnb.cli.predict import discriminant_coordinates, effects, importance, next_measurement, predict
-from bayesnb.cli.report import report
 from bayesnb.cli.study import study
 
 __all__ = ["main"]

@@ -1,4 +1,4 @@
-"""The commands that write a report on one table, and what they share with `bayesnb study`."""
+"""The commands that write a report: `compare`, `report` and `demo`."""
 
 import gc
 from collections.abc import Callable
@@ -11,11 +11,20 @@ import click
 
 import bayesnb
 from bayesnb.cli.console import Console, console_flags, pass_console
-from bayesnb.cli.data import column_flags, reading_flags, target_of
+from bayesnb.cli.data import NO_GROUPS, column_flags, open_training, reading_flags, target_of
 from bayesnb.cli.exits import DiagnosticsFailed
-from bayesnb.cli.flags import Command, Flag, flag_group
-from bayesnb.cli.settings import groups_flag, model_flags, positive_flag, with_prior_fields
-from bayesnb.cli.training import open_training
+from bayesnb.cli.flags import (
+    Command,
+    Flag,
+    class_prior_flag,
+    flag_group,
+    groups_flag,
+    model_flags,
+    positive_flag,
+    seed_flag,
+    with_prior_fields,
+)
+from bayesnb.cli.saved import Classes, absent_flag, found_target_flag, labelled_rows
 from bayesnb.files.outputs import check_writable, make_folder, require_ours
 
 export_flag = click.option(
@@ -149,3 +158,78 @@ def compare(
         to.prepare(data)
         settings = {"progress": to.console.shows_progress} | settings
         to.deliver(bayesnb.compare(rows.drop(columns=target), rows[target], **design, **settings), data)
+
+
+@reading_flags
+@flag_group(
+    "settings",
+    "Options",
+    *scoring_flags(),
+    class_prior_flag("The classes' shares in these rows' population.  [default: the model's]"),
+    seed_flag(),
+)
+@report_command("Validate a saved model on some rows, and write a report.")
+@click.argument("model_path", metavar="MODEL")
+@click.argument("data")
+@found_target_flag
+@absent_flag
+@export_flag
+def report(
+    to: Destination,
+    model_path: str,
+    data: str,
+    target: str | None,
+    absent_as_gaps: bool,
+    settings: dict[str, Any],
+    reading: dict[str, Any],
+) -> None:
+    """Validate a saved MODEL on the rows of DATA: may it be used for rows like these?
+
+    Prints a verdict, and writes DIR/report.html and DIR/summary.json.
+
+    \b
+    Examples:
+      bayesnb report penguins.nc penguins.csv
+      bayesnb report risk.nc other-hospitals.csv --by hospital --cutoff 0.1
+      bayesnb report penguins.nc next-season.csv --target species -o check --strict
+    """
+    model = bayesnb.load(model_path)
+    if settings.get("groups") == NO_GROUPS:
+        settings["groups"] = False
+    elif "groups" in settings:
+        reading = reading | {"id": (*reading.get("id", ()), settings["groups"])}
+    if "by" in settings:
+        reading = reading | {"carried": [settings["by"]]}
+    rows, labels = labelled_rows(to.console, model, data, target, absent_as_gaps, reading)
+    if labels is None:
+        to.console.say("No column holds the model's classes, so nothing is scored. --target names one.")
+    classes = Classes(model.classes_.tolist())
+    if "positive" in settings:
+        settings["positive"] = classes.get(settings["positive"], settings["positive"])
+    if isinstance(settings.get("class_prior"), dict):
+        settings["class_prior"] = {classes.get(text, text): share for text, share in settings["class_prior"].items()}
+    to.prepare(model_path, data)
+    to.deliver(bayesnb.assess(model, rows, labels, **settings), data)
+
+
+@flag_group("settings", "Options", seed_flag())
+@report_command("Work through an example with three classes.", "bayesnb-demo")
+def demo(to: Destination, settings: dict[str, int]) -> None:
+    """Work through an example with three classes and two features.
+
+    Prints Bayes' rule for three points, and writes the density contours, the decision maps and a report.
+
+    \b
+    Examples:
+      bayesnb demo
+      bayesnb demo -o example --seed 1
+    """
+    folder, console = to.prepare(), to.console
+    from bayesnb.evaluation.demo import write_demo
+
+    comparison, table = write_demo(folder, progress=console.shows_progress, **settings)
+    text = table.to_string(index=False, float_format="{:.4f}".format, na_rep="")
+    console.result([text, "", *comparison.verdict], comparison.summary())
+    console.say(f"Wrote {folder / 'report.html'}, with its table and pictures beside it.")
+    if console.strict and not comparison.ok:
+        raise DiagnosticsFailed

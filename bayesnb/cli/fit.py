@@ -9,12 +9,10 @@ import click
 
 import bayesnb
 from bayesnb.cli.console import Console, console_flags, logger, pass_console
-from bayesnb.cli.data import column_flags, reading_flags, target_of
+from bayesnb.cli.data import column_flags, open_training, reading_flags, target_of
 from bayesnb.cli.exits import DiagnosticsFailed
-from bayesnb.cli.flags import Command, flag_group
+from bayesnb.cli.flags import Command, flag_group, groups_flag, model_flags, with_prior_fields
 from bayesnb.cli.saved import Query, found_target_flag, query_command
-from bayesnb.cli.settings import groups_flag, model_flags, with_prior_fields
-from bayesnb.cli.training import open_training
 from bayesnb.core.errors import InputError, listed
 from bayesnb.files.outputs import check_writable
 

@@ -8,9 +8,8 @@ import click
 
 import bayesnb
 from bayesnb.cli.data import columns_of, reading_flags
-from bayesnb.cli.flags import Flag, flag_group, items
+from bayesnb.cli.flags import Flag, class_prior_flag, flag_group, items
 from bayesnb.cli.saved import Classes, Query, found_target_flag, query_command
-from bayesnb.cli.settings import class_prior_flag
 from bayesnb.core.errors import InputError, warn
 from bayesnb.files.outputs import check_writable
 

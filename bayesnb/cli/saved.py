@@ -16,8 +16,7 @@ from bayesnb.cli.data import open_data
 from bayesnb.cli.exits import DiagnosticsFailed
 from bayesnb.cli.flags import Command
 from bayesnb.core.errors import InputError, silenced
-from bayesnb.files.outputs import check_writable
-from bayesnb.files.writing import write_csv, write_json
+from bayesnb.files.outputs import check_writable, write_csv, write_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +48,7 @@ class Query:
     @contextmanager
     def chunks(self) -> Iterator[Iterator["pd.DataFrame"]]:
         """The model's columns of a file of any size. Blank cells are counted over all chunks, and warned of once."""
-        from bayesnb.columns.gaps import Blanks, BlankWarning
+        from bayesnb.columns.checks import Blanks, BlankWarning
         from bayesnb.core.table import Table
 
         blanks = Blanks(0, {})

@@ -9,10 +9,8 @@ import click
 import bayesnb
 from bayesnb.cli.compare import Destination, export_flag, report_command
 from bayesnb.cli.console import Console
-from bayesnb.cli.data import columns_of, reading_flags, target_of
-from bayesnb.cli.flags import Flag, flag_group, list_flag
-from bayesnb.cli.settings import model_flags, with_prior_fields
-from bayesnb.cli.training import NO_GROUPS, open_training
+from bayesnb.cli.data import NO_GROUPS, columns_of, open_training, reading_flags, target_of
+from bayesnb.cli.flags import Flag, flag_group, list_flag, model_flags, with_prior_fields
 from bayesnb.core.errors import InputError, listed
 
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.columns import times
+from bayesnb.columns.checks import Blanks
 from bayesnb.columns.column import CellError, Column, Declared, Kind, plain_spelling
 from bayesnb.columns.conversion import Converter, warn_of_cells
-from bayesnb.columns.gaps import Blanks
 from bayesnb.columns.survey import Survey, with_notation
 from bayesnb.core.errors import silenced
 from bayesnb.core.records import saved

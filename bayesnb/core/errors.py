@@ -66,12 +66,12 @@ def quietly() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def ignoring(pattern: str) -> Iterator[None]:
-    """Ignore any library's warnings whose text starts with this regular expression.
+def ignoring(pattern: str = "", module: str = "") -> Iterator[None]:
+    """Ignore any library's warnings whose text and module start with these regular expressions.
 
     One filter is added and then removed, so the filters that other threads add meanwhile are left as they are.
     """
-    entry = ("ignore", re.compile(pattern), Warning, None, 0)
+    entry = ("ignore", re.compile(pattern), Warning, re.compile(module), 0)
     before: Any = warnings.filters
     before.insert(0, entry)
     try:

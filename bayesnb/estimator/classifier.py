@@ -21,7 +21,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayesnb.columns.codes import warn_of_codes
+from bayesnb.columns.checks import warn_of_codes
 from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError, listed, require_choice, require_count, silenced, warn

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from bayesnb.bayesian import pooling
-from bayesnb.columns.groups import row_groups
+from bayesnb.columns.frames import row_groups
 from bayesnb.columns.schema import Schema, TypedTable
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, note, quietly, suggestion, warn
@@ -105,7 +105,7 @@ class Dataset:
             return self
         known = self.labelled
         with quietly():
-            found = pooling.repeats(known.layout, known.table, known.coded)
+            found = pooling.copy_groups(known.layout, known.table, known.coded)
         if found is None:
             return self
         repeated = len(found) - len(np.unique(found))

@@ -16,8 +16,7 @@ from bayesnb.core.errors import require_count
 from bayesnb.estimator.classifier import GenerativeClassifier
 from bayesnb.evaluation.comparing import compare
 from bayesnb.evaluation.comparison import Comparison
-from bayesnb.files.outputs import atomic
-from bayesnb.files.writing import write_csv
+from bayesnb.files.outputs import atomic, write_csv
 from bayesnb.plug_in import PlugInClassifier
 from bayesnb.report.canvas import draw, rendered
 from bayesnb.report.gallery import Named

@@ -9,7 +9,8 @@ from scipy.special import log_softmax
 from bayesnb.bayesian import BayesianClassifier, pooling
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, quietly
-from bayesnb.core.labels import fixed_class_weights
+from bayesnb.core.labels import Labels, fixed_class_weights
+from bayesnb.core.table import Table
 from bayesnb.core.wording import MODEL
 from bayesnb.core.workers import Workers
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
@@ -17,9 +18,9 @@ from bayesnb.evaluation.checks import lacks_groups
 from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut
 from bayesnb.evaluation.checks.prior import has_users_draws
 from bayesnb.evaluation.dataset import Dataset, at_most
-from bayesnb.evaluation.internals import was_recalibrated_on
 from bayesnb.evaluation.runner import CrossValidation, start_folds
 from bayesnb.evaluation.splits import Splits, make_folds
+from bayesnb.model.recognising import fingerprint
 
 NEW, HELD_OUT, LEFT_OUT, TRAINING = "new rows", "held-out rows", "leave-one-out", "training rows"
 WEIGHTS, RECALIBRATION = "weights", "recalibration"
@@ -87,5 +88,13 @@ def _without_own_rows(
         return Predicted(LEFT_OUT, rows[left_out.rows], left_out.log_probability)
     if has_users_draws(model):
         return None
-    log_probability = pooling.held_out(fitted(model), known.table, known.coded, known.groups)
+    log_probability = pooling.out_of_fold(fitted(model), known.table, known.coded, known.groups)
     return Predicted(HELD_OUT, rows, log_probability, tuned=WEIGHTS if pooled else None)
+
+
+def was_recalibrated_on(model: GenerativeClassifier, table: Table, labels: Labels) -> bool:
+    """Whether the model was recalibrated on these rows, so that its scores on them would be too good."""
+    found = fitted(model).recalibration
+    if found is None or found.rows != len(table):
+        return False
+    return found.fingerprint == fingerprint(fitted(model), table, labels)

@@ -15,8 +15,7 @@ import pandas as pd
 
 from bayesnb import __version__
 from bayesnb.core.errors import stage
-from bayesnb.files.outputs import atomic, expanded, exporting, make_folder
-from bayesnb.files.writing import write_csv
+from bayesnb.files.outputs import atomic, expanded, exporting, make_folder, write_csv
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -29,8 +29,7 @@ from bayesnb.estimator.classifier import GenerativeClassifier
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.splits import Fold, make_folds
 from bayesnb.families import FAMILIES
-from bayesnb.families.continuous.forms import FORMS
-from bayesnb.families.continuous.forms.form import Form
+from bayesnb.families.continuous.forms import FORMS, Form
 from bayesnb.families.discrete.words import splitter
 from bayesnb.families.interface import Estimation, SummaryOptions
 from bayesnb.model.summary import Summary

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.columns.gaps import Blanks
+from bayesnb.columns.checks import Blanks
 from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError

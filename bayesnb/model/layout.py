@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesnb.columns.checks import Blanks
 from bayesnb.columns.column import Kind
-from bayesnb.columns.frames import schema_of
-from bayesnb.columns.gaps import Blanks
-from bayesnb.columns.groups import identifier
+from bayesnb.columns.frames import identifier, schema_of
 from bayesnb.columns.schema import Schema, TypedTable
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, require_choice, suggestion, warn

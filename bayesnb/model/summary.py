@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.columns.groups import row_groups
+from bayesnb.columns.frames import row_groups
 from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats, Mask, placed
 from bayesnb.core.errors import InputError, listed, warn

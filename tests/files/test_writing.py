@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesnb.files.writing import write_csv
+from bayesnb.files.outputs import write_csv
 
 
 def as_csv(frame):

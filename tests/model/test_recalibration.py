@@ -15,7 +15,7 @@ import bayesnb
 from bayesnb import BayesianClassifier, DataWarning, InputError, PlugInClassifier
 from bayesnb.cli import main
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.internals import was_recalibrated_on
+from bayesnb.evaluation.predicted import was_recalibrated_on
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")  # Few draws, for speed.
 QUICK = {"prior": "conjugate", "chains": 1, "draws": 400, "random_state": 0}

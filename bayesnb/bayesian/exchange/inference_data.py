@@ -28,8 +28,8 @@ from bayesnb.core.labels import as_labels, positions
 from bayesnb.core.table import Name, Table
 from bayesnb.core.text import storable
 from bayesnb.families import FAMILIES
-from bayesnb.families.continuous.density import ContinuousDensity, Simulator
-from bayesnb.families.discrete.gammas import DiscreteDensity
+from bayesnb.families.continuous.elliptical import ContinuousDensity, Simulator
+from bayesnb.families.discrete.family import DiscreteDensity
 from bayesnb.families.discrete.multinomial import MultinomialDensity
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.predictor import Scores

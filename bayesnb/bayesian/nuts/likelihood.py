@@ -13,8 +13,7 @@ from bayesnb.bayesian.nuts.matrices import applied, rearranged, sweep, weighted_
 from bayesnb.bayesian.posteriors.block import LEAST_SEEN, Padding
 from bayesnb.bayesian.prior_interface import Shape
 from bayesnb.core.arrays import Floats, groups
-from bayesnb.families.continuous.moments import Moments
-from bayesnb.families.continuous.rows import Rows
+from bayesnb.families.continuous.moments import Moments, Rows
 
 _MOST_PADDING = 8  # As a multiple of an array's least size. Up to that, padding costs less than compiling again.
 STATIC = {"static": True}  # Marks a field that is part of the shape: another value compiles again.

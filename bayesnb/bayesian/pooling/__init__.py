@@ -10,8 +10,8 @@ The *stated model* is the one that the user specified, and a *view* is a quick m
     pool        predict with the result
 """
 
-from bayesnb.bayesian.pooling.folds import repeats
+from bayesnb.bayesian.pooling.folds import copy_groups
 from bayesnb.bayesian.pooling.learning import carried_over, cross_validated
-from bayesnb.bayesian.pooling.reading import held_out
+from bayesnb.bayesian.pooling.reading import out_of_fold
 
-__all__ = ["carried_over", "cross_validated", "held_out", "repeats"]
+__all__ = ["carried_over", "copy_groups", "cross_validated", "out_of_fold"]

@@ -12,7 +12,7 @@ from bayesnb.bayesian.pooling.views import SEMI_SUPERVISED, VIEWS
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.discriminants import leading_directions
 from bayesnb.bayesian.pooling.views.interface import TrainingRows, View, centred
-from bayesnb.columns.codes import unordered
+from bayesnb.columns.checks import unordered
 from bayesnb.core.arrays import Floats, Integers, Mask, ratio
 from bayesnb.core.hashing import Hashes
 from bayesnb.core.labels import Labels

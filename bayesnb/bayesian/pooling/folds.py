@@ -141,7 +141,7 @@ class FoldedRows:
         return self.weight * (_kinds_within(self.codes, self.fold) > 1) * min(1, MOST_ROWS / self.weight.sum())
 
 
-def repeats(layout: Layout, table: Table, labels: Labels) -> Integers | None:
+def copy_groups(layout: Layout, table: Table, labels: Labels) -> Integers | None:
     """A number for each row, which identical rows share; or ``None`` if rows repeat only by chance, or not at all."""
     present = set(table.names)  # New rows need not have the columns that a fit left out.
     names = [name for name in used_columns(layout) if name in present]

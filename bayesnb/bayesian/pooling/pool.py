@@ -19,9 +19,8 @@ from bayesnb.core.records import saved
 from bayesnb.core.table import Table
 from bayesnb.core.threads import cached_property
 from bayesnb.families.interface import Evidence
-from bayesnb.model.centring import centred
 from bayesnb.model.fitted import Pooling
-from bayesnb.model.predictor import FEW_DRAWS, PredictiveDensity, Predictor, Scores
+from bayesnb.model.predictor import FEW_DRAWS, PredictiveDensity, Predictor, Scores, centred
 
 
 @dataclass(frozen=True)

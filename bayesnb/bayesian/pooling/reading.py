@@ -52,7 +52,7 @@ def with_weights(posterior: Any, model: FittedModel) -> Any:
     return posterior.assign(evidence_weight=(("chain", "draw", "view"), weights)).assign_coords(view=views)
 
 
-def held_out(model: FittedModel, table: Table, labels: Labels, groups: Any = None) -> Floats:
+def out_of_fold(model: FittedModel, table: Table, labels: Labels, groups: Any = None) -> Floats:
     """(rows, K): the log probabilities of the model's own training rows, each from fits without its fold.
 
     The weights are not learned again.

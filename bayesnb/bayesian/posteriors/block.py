@@ -13,8 +13,7 @@ from bayesnb.core.errors import listed, warn
 from bayesnb.core.table import Name
 from bayesnb.families.continuous import em
 from bayesnb.families.continuous.gaussian import Gaussian
-from bayesnb.families.continuous.moments import Moments
-from bayesnb.families.continuous.rows import Rows
+from bayesnb.families.continuous.moments import Moments, Rows
 from bayesnb.model.summary import Summary
 
 # The share of a class's rows that must have a value in each column for the gaps to be sampled. With fewer, the gaps and

@@ -25,10 +25,9 @@ from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, outer
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
-from bayesnb.families.continuous.directions import Directions, mean_rows
 from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.factored import Factored
-from bayesnb.families.continuous.forms import Form
+from bayesnb.families.continuous.forms import Directions, Form, mean_rows
 from bayesnb.families.continuous.gaussian import Gaussian
 
 _OF_EACH_FACTOR = ("mean", "scale", "correlation", "shared_scale", "shared_correlation")

@@ -11,8 +11,7 @@ from bayesnb.bayesian.posteriors.wishart import ColumnwiseStudentT
 from bayesnb.core.arrays import Floats
 from bayesnb.core.records import Stored, saved
 from bayesnb.core.table import Name
-from bayesnb.families.continuous.elliptical import Elliptical
-from bayesnb.families.continuous.rounded import Rounded, RoundedElliptical
+from bayesnb.families.continuous.elliptical import Elliptical, Rounded, RoundedElliptical
 
 MOST_UNROUNDED = 4  # Columns. With more, unrounded correlation matrices would be most of a model file.
 

@@ -31,7 +31,7 @@ from bayesnb.evaluation.scores import row_scores
 from bayesnb.evaluation.splits import STUDY_FOLDS, NestedSplits
 from bayesnb.evaluation.study import Study
 from bayesnb.families import FAMILIES
-from bayesnb.families.continuous.forms.form import Form
+from bayesnb.families.continuous.forms import Form
 from bayesnb.families.discrete.words import splitter
 from bayesnb.families.interface import SummaryOptions
 from bayesnb.files.outputs import check_writable, make_folder

@@ -18,8 +18,7 @@ from bayesnb.core.table import Name, Table
 from bayesnb.families.continuous import degeneracy, em, new_rows
 from bayesnb.families.continuous.degeneracy import Relations
 from bayesnb.families.continuous.elliptical import Elliptical, require_finite
-from bayesnb.families.continuous.forms import FORMS, Form
-from bayesnb.families.continuous.forms.form import FULL, Directions
+from bayesnb.families.continuous.forms import FORMS, FULL, Directions, Form
 from bayesnb.families.continuous.moments import Moments, Rows
 from bayesnb.families.interface import Estimation, Family, Reference, SummaryOptions, column_positions
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from bayesnb.columns.groups import repeating
+from bayesnb.columns.frames import repeating
 from bayesnb.core.table import Table
 from bayesnb.files.reading.options import ReadOptions
 from bayesnb.files.reading.source import Location

@@ -2,7 +2,6 @@
 
 import datetime
 import re
-import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from bayesnb.core.errors import InputError, listed, suggestion, warn
+from bayesnb.core.errors import InputError, ignoring, listed, suggestion, warn
 from bayesnb.files.reading import limits
 from bayesnb.files.reading.grid import ROWS_SEARCHED, LooseGrid, Row, count_named, folded
 from bayesnb.files.reading.options import ReadOptions
@@ -55,8 +54,7 @@ def _read_sheet(source: Source, options: ReadOptions) -> tuple[str, Filled]:
         archive.getinfo("[Content_Types].xml")
         limits.require_memory(source.name, 3 * sum(member.file_size for member in archive.infolist()))
     load_workbook = import_extra(source.name, "excel", "openpyxl").load_workbook
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles, not values.
+    with ignoring(module="openpyxl"):  # Its warnings concern styles, not values.
         with closing(load_workbook(source.stream, read_only=True)) as workbook:
             sheet = _choose_sheet(source.name, workbook.worksheets, options)
             filled = {i: row for i, row in _rows(sheet) if row}

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnb.columns.checks import some_rows, undeclared_codes, warn_of_undeclared
 from bayesnb.columns.column import CellError, Column, cleaned, plain_spelling
 from bayesnb.columns.conversion import Converter, warn_of_cells
-from bayesnb.columns.gaps import some_rows, undeclared_codes, warn_of_undeclared
 from bayesnb.columns.identifiers import makes_groups
 from bayesnb.columns.schema import MEASUREMENT, Schema, listing
 from bayesnb.columns.survey import Survey, Wanted, with_notation, with_row_numbers

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
 from bayesnb import DataWarning, InputError, load
-from bayesnb.bayesian.pooling import held_out
+from bayesnb.bayesian.pooling import out_of_fold
 from bayesnb.bayesian.pooling.evidence import HeldOutEvidence
 from bayesnb.core.labels import Labels
 from bayesnb.estimator.classifier import fitted
@@ -129,8 +129,8 @@ def test_rows_beyond_the_sample_are_held_out_with_their_groups(quick, monkeypatc
     rng, groups = np.random.default_rng(0), np.arange(1000) // 10
     X, y = rng.normal(size=(100, 10))[groups] + rng.normal(0, 0.01, (1000, 10)), groups % 2
     leaky = fitted(quick().fit(X, y))  # Its weights favour the views that recognise a group.
-    assert np.mean(held_out(leaky, leaky.table(X), Labels.of(y)).argmax(axis=1) == y) > 0.75
-    assert np.mean(held_out(leaky, leaky.table(X), Labels.of(y), groups).argmax(axis=1) == y) < 0.62
+    assert np.mean(out_of_fold(leaky, leaky.table(X), Labels.of(y)).argmax(axis=1) == y) > 0.75
+    assert np.mean(out_of_fold(leaky, leaky.table(X), Labels.of(y), groups).argmax(axis=1) == y) < 0.62
 
 
 def test_rows_beyond_the_sample_are_held_out_though_rounding_changes_the_sample(quick, monkeypatch):
@@ -139,7 +139,7 @@ def test_rows_beyond_the_sample_are_held_out_though_rounding_changes_the_sample(
     model = fitted(quick().fit(X, y))
     only_trees = model.pool.weights * np.equal(model.pool.names, "trees")[:, None]  # They recognise their own rows.
     model = replace(model, pool=replace(model.pool, weights=10 * only_trees))
-    assert np.mean(held_out(model, model.table(X.round(6)), Labels.of(y)).argmax(axis=1) == y) < 0.57
+    assert np.mean(out_of_fold(model, model.table(X.round(6)), Labels.of(y)).argmax(axis=1) == y) < 0.57
 
 
 @pytest.mark.filterwarnings("error::bayesnb.DataWarning")

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from bayesnb import BayesianClassifier, DataWarning, InputError, assess
 from bayesnb.estimator.classifier import fitted
-from bayesnb.estimator.edited import hidden
+from bayesnb.estimator.importance import hidden
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
 

@@ -184,7 +184,7 @@ def test_partitions_and_compressed_rows_give_the_same_model(monkeypatch):
     array = pytest.importorskip("dask.array")
     X, y, *_ = factor_classes(400, 24)
     expected = classifier().partial_fit(X, y).predict_joint_log_proba(X)
-    monkeypatch.setattr("bayesnb.families.continuous.forms.factor.Factor.keeps_scatter", lambda self, columns: False)
+    monkeypatch.setattr("bayesnb.families.continuous.forms.Factor.keeps_scatter", lambda self, columns: False)
     model = classifier().fit(array.from_array(X, chunks=(70, 24)), array.from_array(y, chunks=70))
     (block,) = fitted(model).summary.blocks
     assert block.joint is None

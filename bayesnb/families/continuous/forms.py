@@ -1,4 +1,6 @@
-"""Σₖ = W Ψₖ Wᵀ + D: a covariance for each class in a few leading directions, and a diagonal remainder.
+"""The forms that a block's covariances can take: full, diagonal, tied, factor, or a choice by the table's size.
+
+The factor form is Σₖ = W Ψₖ Wᵀ + D: a covariance for each class in a few leading directions, and a diagonal remainder.
 
 The directions are the principal axes of the rows' deviations from their class means, and then any further directions
 in which those means differ. Both are found in units of each column's own noise, so they depend on neither the
@@ -13,9 +15,78 @@ import numpy as np
 
 from bayesnb.core.arrays import Floats, ratio, spans
 from bayesnb.core.records import saved
-from bayesnb.families.continuous.forms.form import Directions, Form, mean_rows
 from bayesnb.families.continuous.gaps import conditioned_on_factors
 from bayesnb.families.continuous.moments import Moments, Rows
+
+
+@dataclass(frozen=True)
+class Directions:
+    """A few orthonormal directions U among many columns, for a covariance U Ψ Uᵀ + (I − U Uᵀ).
+
+    Standardised rows, divided by ``unit``, vary within their classes by ``variance`` along the ``basis``, and by 1 in
+    every other direction. Those are the variances of new rows, which differ from the training rows' own.
+    """
+
+    unit: Floats  # (d,)
+    basis: Floats  # (d, q)
+    variance: Floats  # (q,)
+    rest: Floats  # (d,): the mean outside the basis, which all classes share.
+    rows: Rows  # The rows' coordinates along the basis, stretched around their class means to have that variance.
+    doubt: Floats  # (K,): the posterior variance of a class's true mean in each direction outside the basis.
+    slope: float  # The precision along the directions that separate the means. It multiplies an error in a mean.
+    freedom: float  # The degrees of freedom of these estimates.
+
+
+def mean_rows(mean: Floats, count: Floats, size: int) -> float:
+    """The prior precision of a class mean, in rows: 1 / the method-of-moments estimate of the variance among classes.
+
+    ``mean`` (K, …) holds the class means of rows that have unit variance in ``size`` dimensions. The estimated variance
+    is never less than its own standard error.
+    """
+    freedom = np.sum(count > 0) - 1
+    total = count.sum()
+    if not freedom:  # A fold of very few rows can hold one class.
+        return 1.0
+    excess = count @ np.sum((mean - count @ mean / total) ** 2, axis=1) / size - freedom
+    return float((total - count @ count / total) / max(excess, np.sqrt(2 * freedom / size)))
+
+
+@saved("Form")
+@dataclass(frozen=True)
+class Form:
+    """A covariance is ``tied`` if all classes share it, and ``correlated`` if it has entries off its diagonal."""
+
+    name: str
+    description: str
+    tied: bool = False
+    correlated: bool = True
+
+    @property
+    def find_directions(self) -> Callable[[Rows, Moments, float, int], Directions] | None:
+        """For a form with factors, the function that finds them; otherwise ``None``.
+
+        It takes standardised rows, their moments, the number of distinct rows, and the most directions wanted.
+        """
+        return None
+
+    @property
+    def plug_in(self) -> "Form | None":
+        """The form that a maximum-likelihood estimate takes for this one; ``None`` if there is none."""
+        return self
+
+    def keeps_scatter(self, columns: int) -> bool:
+        """Whether the statistics hold each class's columns × columns scatter."""
+        return self.correlated
+
+    def resolved(self, classes: int, rows: float, columns: int) -> "Form":
+        """The form that is fitted, once the whole table has been seen."""
+        return self
+
+
+FULL = Form("full", "each class has its own covariance")
+DIAGONAL = Form("diagonal", "the covariance is diagonal: naive Bayes", correlated=False)
+TIED = Form("tied", "all classes share one covariance", tied=True)
+
 
 MOST_FACTORS = 256
 _SIZES = (1, 2, 4, 8, 12, 16, 24, 32)  # The numbers of factors to choose from. NUTS is compiled anew for each.
@@ -166,3 +237,33 @@ def _new_variances(lengths: Floats, q: int, n: float, columns: int) -> tuple[Flo
     freedom = max(n - q, 1.0)
     regressed = lengths[q:].sum() * n / freedom * (1 + np.minimum(ratio(spread, leading), 1).sum() / freedom)
     return spread, max(lengths.sum() - spread.sum(), regressed) / (columns - q)
+
+
+MOST_ENTRIES = 15_000  # Classes × columns². The default number of draws then fills about 1 GB.
+MOST_COLUMNS_FOR_FEW_ROWS = 64  # In a table with no more rows than columns.
+
+
+@saved("Automatic")
+@dataclass(frozen=True)
+class Automatic(Form):
+    """A full covariance while its posterior is quick and has rows to learn from, and otherwise a factor one.
+
+    Its statistics serve either form, so a stream need not know how many rows and classes are to come.
+    """
+
+    @property
+    def plug_in(self) -> Form:
+        return FULL
+
+    def keeps_scatter(self, columns: int) -> bool:
+        return FACTOR.keeps_scatter(columns)
+
+    def resolved(self, classes: int, rows: float, columns: int) -> Form:
+        few_rows = columns > MOST_COLUMNS_FOR_FEW_ROWS and rows <= columns
+        return FACTOR if few_rows or classes * columns**2 > MOST_ENTRIES else FULL
+
+
+AUTOMATIC = Automatic("auto", "the covariance is full, or has factors if the table is wide")
+
+
+FORMS = {form.name: form for form in (AUTOMATIC, FULL, DIAGONAL, TIED, FACTOR)}

@@ -1,1 +1,0 @@
-from bayesnb.estimator.importance import hidden as hidden

@@ -1,1 +1,0 @@
-from bayesnb.families.continuous.moments import Rows as Rows

@@ -1,1 +1,0 @@
-from bayesnb.families.discrete.family import DiscreteDensity as DiscreteDensity

@@ -1,1 +1,0 @@
-from bayesnb.model.predictor import centred as centred
