@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 
 from bayesnb.bayesian.nuts.sampler import Sampler
+from bayesnb.bayesian.nuts.segment import _GENERATOR
 
 
 @jax.tree_util.register_dataclass
@@ -55,3 +56,15 @@ def test_a_skewed_target_keeps_its_exact_moments(shape):
     assert record["acceptance_rate"].mean() < 0.97
     assert_allclose(logs.mean(), special.digamma(shape), atol=0.015)
     assert_allclose(logs.var(), special.polygamma(1, shape), rtol=0.03)
+
+
+def test_the_generator_is_split_mix_and_its_streams_are_independent():
+    with jax.enable_x64(True):
+        key = jax.random.wrap_key_data(np.array([1234567, 0], dtype=np.uint32), impl=_GENERATOR)
+        assert jax.random.bits(key, (2,)).tolist() == [
+            6457827717110365317,
+            3203168211198807973,
+        ]  # The reference code's.
+        normal = np.array(jax.vmap(lambda own: jax.random.normal(own, (5000,)))(jax.random.split(key, 20)))
+    assert stats.kstest(normal.ravel(), "norm").pvalue > 0.01
+    assert np.abs(np.corrcoef(normal) - np.eye(20)).max() < 0.06

@@ -6,12 +6,14 @@ iterations, so only a new shape compiles.
 
 from contextlib import suppress
 from functools import cache, partial
+from math import prod
 from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.extend.random import define_prng_impl
 from jax.stages import Wrapped
 from numpyro.infer import NUTS
 from numpyro.infer.hmc_util import dual_averaging
@@ -26,7 +28,6 @@ ACCEPTANCE = 0.8  # The usual target for the acceptance rate, as in Stan and Num
 # would lower the acceptance rate.
 LONGEST_STEP = 0.5
 TREE_DEPTH = 8  # A posterior that needs longer paths than 255 steps is reported as such, to bound the time.
-_GENERATOR = "threefry2x32"  # JAX's default, named so that a user's own setting cannot change the draws.
 STATISTICS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate")
 # Each core runs a chain, and the matrices are small, so XLA's own threads are turned off. The other options shorten
 # compilation without slowing the code: XLA's older code generator, fewer LLVM passes, and no hoisting out of loops.
@@ -40,6 +41,27 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_llvm_disable_expensive_passes": True,
     "xla_cpu_parallel_codegen_split_count": cores(),
 }
+
+
+def _split_mix(key: Array, shape: tuple[int, ...]) -> Array:
+    """The first outputs of SplitMix64 (Steele, Lea and Flood, 2014) from the state ``key``, each as two 32-bit
+    words."""
+    counter = np.arange(1, prod(shape) + 1, dtype=np.uint64).reshape(shape) * np.uint64(0x9E3779B97F4A7C15)
+    bits = lax.bitcast_convert_type(key, np.uint64) + counter
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return lax.bitcast_convert_type(bits ^ bits >> np.uint64(31), np.uint32)
+
+
+def _random_bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
+    return lax.bitcast_convert_type(_split_mix(key, shape), np.uint64).astype(f"uint{width}")
+
+
+# NUTS splits a key and draws a number at every step. On a CPU, JAX's default generator is a loop that takes longer
+# than a small model's gradient. The sampler makes its keys from NumPy's bits, so it never seeds one or folds data in.
+_GENERATOR = define_prng_impl(
+    key_shape=(2,), seed=NotImplemented, split=_split_mix, random_bits=_random_bits, fold_in=NotImplemented, tag="mix"
+)
 
 
 class Target(Protocol):
