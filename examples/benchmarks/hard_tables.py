@@ -25,6 +25,11 @@ def nearly_empty(with_column: bool) -> tuple:
     return (X if with_column else X.drop(columns=X.count().idxmin())), table["group"]
 
 
+def small_classes() -> tuple:
+    table = pd.read_csv(shared("data", "msleep.csv"))
+    return table.drop(columns="order"), table["order"]
+
+
 def heavy_tails() -> tuple:
     X, y = gaussian_classes(800, 8, 3)
     return X / np.sqrt(np.random.default_rng(0).chisquare(3, (len(X), 1)) / 3), y
@@ -50,7 +55,8 @@ JOBS = {  # The table, the classifier's settings, and a call to time after the f
         f"with it, {prior} prior": (partial(nearly_empty, True), {"prior": prior}, table_of_100)
         for prior in ("hierarchical", "conjugate", "independent")
     },
-    "800 × 8, heavy tails": (heavy_tails, {}, table_of_100),
+    "800 × 8, heavy tails": (heavy_tails, {"family": "student_t"}, table_of_100),
+    "msleep: 83 rows, 19 classes, gaps": (small_classes, {}, table_of_100),
     "1,000 × 200 categories": (categories, {}, next_of_blank_rows),
     "3,000 × 10, 30 classes": (partial(gaussian_classes, 3_000, 10, 30), {}, table_of_100),
     "3,000 × 10, 300 classes": (partial(gaussian_classes, 3_000, 10, 300), {}, table_of_100),

@@ -61,10 +61,8 @@ def test_a_skewed_target_keeps_its_exact_moments(shape):
 def test_the_generator_is_split_mix_and_its_streams_are_independent():
     with jax.enable_x64(True):
         key = jax.random.wrap_key_data(np.array([1234567, 0], dtype=np.uint32), impl=_GENERATOR)
-        assert jax.random.bits(key, (2,)).tolist() == [
-            6457827717110365317,
-            3203168211198807973,
-        ]  # The reference code's.
-        normal = np.array(jax.vmap(lambda own: jax.random.normal(own, (5000,)))(jax.random.split(key, 20)))
-    assert stats.kstest(normal.ravel(), "norm").pvalue > 0.01
-    assert np.abs(np.corrcoef(normal) - np.eye(20)).max() < 0.06
+        first = jax.random.bits(key, (2,)).tolist()
+        normal = np.array(jax.vmap(lambda own: jax.random.normal(own, (2000,)))(jax.random.split(key, 200)))
+    assert first == [6457827717110365317, 3203168211198807973]  # SplitMix64's outputs for this seed.
+    assert stats.kstest(stats.kstest(normal, "norm", axis=1).pvalue, "uniform").pvalue > 0.001
+    assert np.abs(np.corrcoef(normal) - np.eye(200)).max() < 5 / np.sqrt(2000)
