@@ -55,13 +55,8 @@ class Replicated:
 
     @property
     def has_heavier_tails(self) -> bool:
-        """Whether the observed values have a higher kurtosis than every replicate, and not through skew alone.
-
-        Skew shortens one tail, so the shorter tail, in interquartile ranges, must also be longer than is usual.
-        """
-        left, middle, right = np.diff(np.quantile(self.seen, [0.025, 0.25, 0.75, 0.975], axis=1), axis=0)
-        shorter = ratio(np.minimum(left, right), middle)
-        return self.continuous and shorter[0] > np.median(shorter) and kurtosis(self.seen, axis=1).argmax() == 0
+        """Whether the observed values are continuous, and have a higher kurtosis than every replicate."""
+        return self.continuous and np.ptp(self.seen[0]) > 0 and kurtosis(self.seen, axis=1).argmax() == 0
 
     def histogram(self, label: Any) -> Histogram:
         values, levels = self.seen, self.levels

@@ -135,19 +135,17 @@ def on_fit(fit: ModelFit | None, model: Any, usable: bool) -> Finding:
         sentence = f"The model fits well enough. So many rows expose small flaws, and at worst {_flaw(worst)}."
         return Finding("fit", "slight misfit", sentence)
     flaws = f"it fails {fit.failed:,} of {count:,} checks. At worst, {_flaw(worst)}."
-    tails = ""
     families = set(model.families_.values())
     if "gaussian" in families and (fit.heavy_tails or worst["check"] == "unusual rows"):
-        tails = "For classes with heavier tails than a Gaussian's, try family='student_t' (--family student_t)."
+        flaws += " The tails are heavier than a Gaussian's, so try family='student_t' (--family student_t)."
         if len(families) > 1:
-            tails += " In a mixed table, name each measurement: family={name: 'student_t'} (--family NAME=student_t)."
+            flaws += " In a mixed table, name each measurement: family={name: 'student_t'} (--family NAME=student_t)."
     if fitted(model).pooled:
         opening = "The stated model, which is one of the pooled views, does not fit"
         if usable:
             opening = "The stated model's parameters mislead, though the pooled probabilities do not suffer"
-        return Finding("fit", "misfit", f"{opening}: {flaws}", tails)
-    remedy = f"{_fit_remedy(worst, model)} {tails}".strip()
-    return Finding("fit", "misfit", f"The model does not fit: {flaws}", remedy, urgent=not usable)
+        return Finding("fit", "misfit", f"{opening}: {flaws}")
+    return Finding("fit", "misfit", f"The model does not fit: {flaws}", _fit_remedy(worst, model), urgent=not usable)
 
 
 def _flaw(check: pd.Series) -> str:

@@ -111,7 +111,7 @@ def test_heavy_tails_are_told_to_try_student_t_classes(evidence):
     model = BayesianClassifier(prior="conjugate", evidence=evidence, random_state=0).fit(X, y)
     finding = next(each for each in assess(model, X, y).findings if each.topic == "fit")
     assert finding.outcome == "misfit"
-    assert "family='student_t' (--family student_t)" in finding.remedy
+    assert "family='student_t' (--family student_t)" in finding.sentence
 
 
 def test_two_clusters_that_no_one_column_shows_misfit():
