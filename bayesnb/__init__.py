@@ -22,7 +22,7 @@ _HOMES = {
     "assess": "evaluation.comparing",
     "compare": "evaluation.comparing",
     "load": "loading",
-    "read_table": "files.reading",
+    "read_table": "tables.reading",
     "study": "evaluation.study.fits",
 }
 __all__ = list(_HOMES)

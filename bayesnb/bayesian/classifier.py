@@ -15,7 +15,6 @@ from bayesnb.bayesian.pooling.reading import diagnosis_of, weights_table, with_w
 from bayesnb.bayesian.posteriors.block import Effort, Padding
 from bayesnb.bayesian.posteriors.posterior import Posterior, infer, posterior_of
 from bayesnb.bayesian.priors import Prior, as_prior
-from bayesnb.columns.checks import BlankWarning
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, Mask
 from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, silenced, warn
@@ -30,6 +29,7 @@ from bayesnb.model.decisions import quantiles, require_probability
 from bayesnb.model.fitted import FittedModel, Seen
 from bayesnb.model.predictor import Predictor, Scores
 from bayesnb.model.summary import Summary
+from bayesnb.tables.checks import BlankWarning
 
 LARGE_MONTE_CARLO_ERROR = 0.05
 

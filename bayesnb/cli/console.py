@@ -15,7 +15,7 @@ import click
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesnb.files.reading.table import OpenTable
+    from bayesnb.tables.reading import OpenTable
 
 logger = logging.getLogger("bayesnb")
 _MOST_ALIKE = 5  # Warnings that differ only in names and numbers. Every chunk of a stream may raise one.

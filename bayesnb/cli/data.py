@@ -14,7 +14,7 @@ from bayesnb.core.datasets import NAMES, load_builtin
 from bayesnb.core.errors import InputError, listed, suggestion
 
 if TYPE_CHECKING:
-    from bayesnb.files.reading.table import OpenTable
+    from bayesnb.tables.reading import OpenTable
 
 column_flags = flag_group(
     "columns",
@@ -32,6 +32,7 @@ reading_flags = flag_group(
     Flag("--unlabelled", "A label that means that the class is unknown. May be repeated.", "TEXT", multiple=True),
     Flag("--delimiter", "What separates cells: comma, semicolon, tab, bar, space, or one character.", "MARK"),
     Flag("--decimal", "The decimal mark: point or comma.", "MARK"),
+    Flag("--date-format", "How times are written, as a strftime format such as %d/%m/%Y.", "FORMAT"),
     Flag("--encoding", "The text encoding, such as utf-8, utf-16 or cp1252.", "NAME"),
     Flag(
         "--quoting",
@@ -51,8 +52,8 @@ reading_flags = flag_group(
 
 def open_data(data: str, **settings: Any) -> AbstractContextManager["OpenTable"]:
     """Open DATA. ``settings`` are fields of ``ReadOptions`` and of ``Hints``."""
-    from bayesnb.files.reading.options import Hints, ReadOptions
-    from bayesnb.files.reading.table import open_table
+    from bayesnb.tables.options import Hints, ReadOptions
+    from bayesnb.tables.reading import open_table
 
     hints = {field.name: settings.pop(field.name) for field in fields(Hints) if field.name in settings}
     return open_table(_source(data), ReadOptions(**settings), Hints(**hints))
@@ -60,8 +61,8 @@ def open_data(data: str, **settings: Any) -> AbstractContextManager["OpenTable"]
 
 def columns_of(data: str, reading: dict[str, Any]) -> list[str]:
     """The names of DATA's columns."""
-    from bayesnb.files.reading.options import ReadOptions
-    from bayesnb.files.reading.table import column_names
+    from bayesnb.tables.options import ReadOptions
+    from bayesnb.tables.reading import column_names
 
     return column_names(_source(data), ReadOptions(**reading))
 
@@ -94,7 +95,7 @@ def _is_built_in(data: str) -> bool:
 
 
 if TYPE_CHECKING:
-    from bayesnb.files.reading.table import OpenTable
+    from bayesnb.tables.reading import OpenTable
 
 NO_GROUPS = "none"
 _READ_AS = {  # The reading option that each family needs.

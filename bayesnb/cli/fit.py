@@ -19,7 +19,7 @@ from bayesnb.files.outputs import check_writable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesnb.files.reading.table import OpenTable
+    from bayesnb.tables.reading import OpenTable
 
 MOST_HELD = 100_000_000  # Bytes of rows. A larger table is streamed, to keep memory use bounded.
 _MOST_SHOWN = 10  # Classes that `recalibrate` describes in words. --json gives them all.
@@ -129,7 +129,7 @@ def _classifier(method: str, settings: dict[str, Any], console: Console) -> Any:
 def _train(model: Any, table: "OpenTable", chunks: Iterator["pd.DataFrame"], target: str, stream: bool | None) -> None:
     """Call ``fit`` on all the rows, or ``partial_fit`` on each chunk. If ``stream`` is None, their size decides."""
     from bayesnb.families import FAMILIES
-    from bayesnb.files.reading.table import memory_of
+    from bayesnb.tables.reading import memory_of
 
     def arguments(rows: "pd.DataFrame") -> dict[str, Any]:
         weights = rows[_WEIGHTS].fillna(1) if _WEIGHTS in rows else None

@@ -21,7 +21,7 @@ from bayesnb.files.outputs import check_writable, write_csv, write_json
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesnb.files.reading.table import OpenTable
+    from bayesnb.tables.reading import OpenTable
 
 absent_flag = click.option(
     "--absent-as-gaps", is_flag=True, help="If DATA lacks one of the model's columns, treat its values as missing."
@@ -48,8 +48,8 @@ class Query:
     @contextmanager
     def chunks(self) -> Iterator[Iterator["pd.DataFrame"]]:
         """The model's columns of a file of any size. Blank cells are counted over all chunks, and warned of once."""
-        from bayesnb.columns.checks import Blanks, BlankWarning
         from bayesnb.core.table import Table
+        from bayesnb.tables.checks import Blanks, BlankWarning
 
         blanks = Blanks(0, {})
 

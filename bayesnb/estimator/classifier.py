@@ -21,8 +21,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayesnb.columns.checks import warn_of_codes
-from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError, listed, require_choice, require_count, silenced, warn
 from bayesnb.core.labels import Labels, positions, warn_of_shares
@@ -44,6 +42,8 @@ from bayesnb.model.novel_rows import calibrate, tail_probability
 from bayesnb.model.predictor import Predictor, Scores
 from bayesnb.model.recalibration import recalibrated
 from bayesnb.model.summary import Summary, filled, summarise_rows
+from bayesnb.tables.checks import warn_of_codes
+from bayesnb.tables.schema import TypedTable
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Classifier = TypeVar("Classifier", bound="GenerativeClassifier")

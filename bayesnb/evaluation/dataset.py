@@ -12,8 +12,6 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from bayesnb.bayesian import pooling
-from bayesnb.columns.frames import row_groups
-from bayesnb.columns.schema import Schema, TypedTable
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, note, quietly, suggestion, warn
 from bayesnb.core.labels import Labels, as_labels, ordered, positions
@@ -24,6 +22,8 @@ from bayesnb.families import FAMILIES
 from bayesnb.model.layout import Layout, lay_out, training_table
 from bayesnb.model.recognising import was_trained_on
 from bayesnb.model.summary import training_rows
+from bayesnb.tables.builder import row_groups
+from bayesnb.tables.schema import Schema, TypedTable
 
 Classifier = TypeVar("Classifier", bound=GenerativeClassifier)
 
@@ -119,7 +119,7 @@ class Dataset:
         return replace(
             self,
             by=None if by is None else _subgroups(_column(X, by, "by", len(self))),
-            time=None if time is None else _ranks_in_time(_column(X, time, "time", len(self))),
+            time=None if time is None else _ranks_in_time(_column(X, time, "time", len(self)), Schema.attached_to(X)),
         )
 
     def __len__(self) -> int:
@@ -164,7 +164,8 @@ class Dataset:
     def without_identifiers(self) -> Any:
         """The rows as they are given to another library's classifier."""
         data, identifiers = self.table.data, set(self.table.schema.identifiers)
-        kept = [name not in identifiers for name in self.table.names]
+        noted = Schema.attached_to(data)  # Nor is that classifier given what ``read_table`` set aside.
+        kept = [name not in identifiers and noted[name].is_feature for name in self.table.names]
         return data if all(kept) else getattr(data, "iloc", data)[:, kept]
 
     def take(self, rows: Integers) -> "Dataset":
@@ -254,7 +255,7 @@ def _row_names(table: Table) -> pd.Index:
     """
     index = table.index
     read = Schema.attached_to(table.data)
-    hidden = [name for name in index.names if read and name in read.columns and name not in read.named_identifiers]
+    hidden = [name for name in index.names if name in read.columns and name not in read.named_identifiers]
     if len(hidden) == index.nlevels:
         return pd.RangeIndex(len(table))
     return index.droplevel(hidden).to_flat_index()
@@ -289,16 +290,17 @@ def _subgroups(values: pd.Series) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, pd.Index(names.tolist(), tupleize_cols=False))
 
 
-def _ranks_in_time(values: pd.Series) -> Integers:
-    """0 for the earliest time, 1 for the next, and so on."""
+def _ranks_in_time(values: pd.Series, noted: Schema) -> Integers:
+    """0 for the earliest time, 1 for the next, and so on. ``noted`` says how the table's file was read."""
     if values.isna().any():
         raise InputError(f"time has gaps in {values.isna().sum():,} of the rows. Fill them, or leave those rows out.")
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.cat.codes if values.dtype.ordered else values.astype(object)
     if pd.api.types.is_object_dtype(values) or pd.api.types.is_string_dtype(values):
         try:
-            read = training_table(values.to_frame("time"), "gaussian", groups=False)
+            frame = Schema((), date_format=noted.date_format).attach(values.to_frame(values.name or "time"))
+            read = training_table(frame, "gaussian", groups=False)
         except InputError as error:
             raise InputError(f"time must hold numbers or dates. {error}") from error
-        return _ranks_in_time(pd.Series(read.numbers(["time"])[:, 0]))
+        return _ranks_in_time(pd.Series(read.numbers(read.names)[:, 0]), noted)
     return pd.factorize(values, sort=True)[0]

@@ -29,7 +29,7 @@ from bayesnb.core.records import BY_KIND, BY_TAG, Stored
 from bayesnb.core.text import storable
 from bayesnb.files.outputs import atomic, expanded
 
-FORMAT = 4
+FORMAT = 5
 _FIRST_WITH_CHECKSUM = 3  # The format.
 _CHECKSUM_PREFIX = b"\nbayesnb sha256 "
 _TRAILER = len(_CHECKSUM_PREFIX) + 64  # Bytes after the netCDF data: the prefix, and the checksum in hexadecimal.

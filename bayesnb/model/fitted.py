@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.columns.checks import Blanks
-from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError
 from bayesnb.core.labels import fixed_class_weights
@@ -25,6 +23,8 @@ from bayesnb.model.layout import Blocks, Layout
 from bayesnb.model.predictor import Predictor
 from bayesnb.model.sets import Sets
 from bayesnb.model.summary import Summary, filled
+from bayesnb.tables.checks import Blanks
+from bayesnb.tables.schema import TypedTable
 
 if TYPE_CHECKING:  # These two are learned from a fitted model, so their modules import this one.
     from bayesnb.model.novel_rows import Calibration

@@ -8,10 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesnb.columns.checks import Blanks
-from bayesnb.columns.column import Kind
-from bayesnb.columns.frames import identifier, schema_of
-from bayesnb.columns.schema import Schema, TypedTable
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, require_choice, suggestion, warn
 from bayesnb.core.labels import as_weights
@@ -19,6 +15,10 @@ from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
 from bayesnb.model.predictor import Predictor
+from bayesnb.tables.builder import identifier, schema_of
+from bayesnb.tables.checks import Blanks
+from bayesnb.tables.column import Kind
+from bayesnb.tables.schema import Schema, TypedTable
 
 _FAMILY_OF_KIND = {"flag": "bernoulli", "category": "categorical", "text": "word_counts"}  # Any other is Gaussian.
 _KIND_OF_FAMILY: dict[str, Kind] = {
@@ -30,6 +30,7 @@ _KIND_OF_FAMILY: dict[str, Kind] = {
 _REASONS = {
     "date": "it holds dates; give it the family 'gaussian' to use them as days",
     "empty": "it is empty",
+    "mixed": "its numbers have no one notation; give it the family 'categorical' to keep it",
     "identifier": "it looks like a row identifier; name its family to keep it",
     "group": "it looks like an identifier; name its family to keep it",
 }
@@ -109,7 +110,7 @@ def training_table(
         kinds = kind_of(family)
     schema = schema_of(counted, kinds, groups, is_whole)
     noted = Schema.attached_to(table.data)
-    if grouped and groups is None and schema.group not in (None, noted and noted.group):
+    if grouped and groups is None and schema.group not in (None, noted.group):
         warn(
             f"The identifier {schema.group!r} repeats, so rows that share it are held out together, as "
             f"{identifier(table, schema.group).nunique():,} groups. If the rows are independent, pass groups=False "

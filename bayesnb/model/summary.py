@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.columns.frames import row_groups
-from bayesnb.columns.schema import TypedTable
 from bayesnb.core.arrays import Floats, Mask, placed
 from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.core.labels import Labels, as_groups, as_labels, as_weights, positions, require_classes, united
@@ -22,6 +20,8 @@ from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.interface import Family, Reference, SummaryOptions
 from bayesnb.model.layout import Layout
 from bayesnb.model.sample import Sample, used_columns
+from bayesnb.tables.builder import row_groups
+from bayesnb.tables.schema import TypedTable
 
 
 @saved("Summary", unsaved=("sample", "unlabelled"))

@@ -16,8 +16,8 @@ from click.testing import CliRunner
 import bayesnb
 from bayesnb.cli import main
 from bayesnb.core.datasets import load_builtin
-from bayesnb.files.reading import limits
-from bayesnb.files.reading.options import ReadOptions
+from bayesnb.tables.formats import limits
+from bayesnb.tables.options import ReadOptions
 
 ORCHARD = Path(__file__).parents[1] / "samples" / "orchard.csv"
 FIT = "fit orchard.csv --target variety -o model.nc"

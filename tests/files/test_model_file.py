@@ -101,7 +101,7 @@ def test_a_loaded_model_goes_on_learning(saved):
 def test_xarray_and_arviz_open_the_file(saved):
     model, path, *_ = saved
     with xr.open_datatree(path) as tree:
-        assert tree.attrs["bayesnb_format"] == 4
+        assert tree.attrs["bayesnb_format"] == 5
         assert_allclose(tree.posterior["correlation"], model.idata_.posterior["correlation"])
         assert arviz_base.extract(tree, var_names="mean").sizes["sample"] == 80
 
@@ -239,3 +239,11 @@ def test_damage_to_a_file_with_no_checksum_is_refused_or_passes_unnoticed(tmp_pa
             except InputError:
                 refused += 1
     assert refused > 50
+
+
+def test_a_model_of_format_4_keeps_the_order_of_its_dates_and_its_gap_codes():
+    folder = Path(__file__).parents[1] / "models" / "format-4"
+    row = pd.read_csv(folder / "rows.csv")[:1].assign(seen="01.02.2024", visits=3)
+    seen, visits = fitted(load(folder / "notations.nc")).table(row).numbers(["seen", "visits"])[0]
+    assert seen == np.datetime64("2024-02-01").astype(int)
+    assert np.isnan(visits)

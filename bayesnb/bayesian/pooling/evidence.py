@@ -12,7 +12,6 @@ from bayesnb.bayesian.pooling.views import SEMI_SUPERVISED, VIEWS
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.discriminants import leading_directions
 from bayesnb.bayesian.pooling.views.interface import TrainingRows, View, centred
-from bayesnb.columns.checks import unordered
 from bayesnb.core.arrays import Floats, Integers, Mask, ratio
 from bayesnb.core.hashing import Hashes
 from bayesnb.core.labels import Labels
@@ -21,6 +20,7 @@ from bayesnb.core.threads import in_parallel
 from bayesnb.families import FAMILIES
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.sample import NO_GROUP, Sample
+from bayesnb.tables.checks import unordered
 
 WORTH_A_THREAD = 100_000  # Entries for each thread. With fewer, threads mostly wait for Python's global lock.
 

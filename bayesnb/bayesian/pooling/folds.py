@@ -17,7 +17,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.bayesian.pooling.views.coding import values_of
-from bayesnb.columns.schema import Schema
 from bayesnb.core import hashing
 from bayesnb.core.arrays import Floats, Integers, Mask, ratio, totals
 from bayesnb.core.errors import silenced, warn
@@ -26,6 +25,7 @@ from bayesnb.core.labels import Labels, positions
 from bayesnb.core.table import Name, Table
 from bayesnb.model.layout import Layout
 from bayesnb.model.sample import MOST_ROWS, NO_GROUP, Sample, used_columns
+from bayesnb.tables.schema import Schema
 
 FOLDS = 10
 

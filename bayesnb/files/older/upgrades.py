@@ -3,6 +3,7 @@
 - In format 1, the hierarchical prior had no ``separation``.
 - Format 2 held a covariance form as its name, and split texts into runs of letters by default.
 - Format 3 had no schema. A layout listed the numeric columns, and gave reasons for those left out.
+- Format 4 held only the order of a time's fields, and one list of gap codes for all columns.
 """
 
 from dataclasses import dataclass, field, replace
@@ -10,16 +11,17 @@ from functools import partial
 from typing import Any
 
 from bayesnb.bayesian.posteriors.closed_form import NormalInverseWishart
-from bayesnb.columns.column import Column, Kind
-from bayesnb.columns.schema import Schema, listing
 from bayesnb.core.records import BY_KIND, Stored, Upgrade, saved
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.discrete.categorical import Categorical
 from bayesnb.files.older import format_3_pool
 from bayesnb.files.older.format_2_draws import Format2Gammas
 from bayesnb.model.layout import kind_of
+from bayesnb.tables.column import Column, Kind
+from bayesnb.tables.schema import Schema, listing
 
 _KINDS_LEFT_OUT: dict[str, Kind] = {"dates": "date", "empty": "empty", "identifier": "identifier"}
+_FORMATS_OF_ORDERS = {"": "", "day first": "%d/%m/%Y", "month first": "%m/%d/%Y", "minutes first": "%M:%S"}
 
 
 @saved("NormalInverseWishart")
@@ -89,6 +91,19 @@ def _gammas(fields: Stored) -> tuple[str, Stored]:
     return BY_KIND[Format2Gammas].tag if older else "Gammas", fields
 
 
+def _column(fields: Stored) -> tuple[str, Stored]:
+    fields = dict(fields)
+    order = fields.pop("order")
+    return "Column", fields | {"format": _FORMATS_OF_ORDERS[order]}
+
+
+def _schema(fields: Stored) -> tuple[str, Stored]:
+    fields = dict(fields)
+    coded = partial(replace, missing=fields.pop("missing"))
+    columns = {name: coded(column) for name, column in fields["columns"].items()}
+    return "Schema", fields | {"columns": columns, "usual": coded(fields["usual"])}
+
+
 UPGRADES: dict[int, dict[str, Upgrade]] = {
     1: {"Hierarchical": lambda fields: ("Hierarchical", {"separation": None} | fields)},
     2: {
@@ -105,4 +120,5 @@ UPGRADES: dict[int, dict[str, Upgrade]] = {
         "Draws": _draws,
         "Gammas": _gammas,
     },
+    4: {"Column": _column, "Schema": _schema},
 }
