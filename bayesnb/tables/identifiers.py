@@ -99,7 +99,7 @@ def are_codes_or_names(some: Collection[str], distinct: int, rows: int, is_free_
         return False
     are_serial = len({re.sub(r"(?<=\D)\d+$", "", value) for value in some}) == 1
     are_names = np.mean([bool(_PROPER_NAME.fullmatch(value)) for value in some]) >= 0.8
-    return bool(are_serial or are_names or (distinct >= 0.95 * rows and not is_free_text))
+    return bool(are_names or ((are_serial or distinct >= 0.95 * rows) and not is_free_text))
 
 
 def counting_rows(columns: Mapping[Key, np.ndarray]) -> list[Key]:

@@ -209,11 +209,11 @@ def test_a_sampler_that_is_not_getting_there_stops_at_its_budget(gaussian_classe
 
 
 def test_sampling_goes_on_until_the_diagnostics_pass(gaussian_classes, monkeypatch):
-    monkeypatch.setattr("bayesnb.bayesian.diagnosis.ESS", 1400)
+    monkeypatch.setattr("bayesnb.bayesian.diagnosis.ESS", 1700)
     model = BayesianClassifier(prior="independent", draws=501, random_state=0).fit(*gaussian_classes(40, 2, classes=2))
     assert model.idata_.posterior.attrs["thinning"] > 1
     assert model.idata_.posterior.sizes["draw"] == 501
-    assert model.diagnose().ess_bulk > 1400
+    assert model.diagnose().ess_bulk > 1700
 
 
 @pytest.mark.slow

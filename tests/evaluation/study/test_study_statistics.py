@@ -56,7 +56,8 @@ def test_the_hierarchical_model_matches_integration_on_a_grid():
     model = across_tables(tables, 0)
     found = model.to_dict()
     assert model.diagnosis.ok
-    assert_allclose(np.log([found["ratio"], found["lower"], found["upper"]]), expected, atol=0.035)
+    error = np.abs(np.log([found["ratio"], found["lower"], found["upper"]]) - expected)
+    assert np.all(error < 4 * np.array([0.004, 0.015, 0.016]))  # Their Monte Carlo standard errors.
     assert found["better"] == pytest.approx(better / density.sum(), abs=0.015)
 
 
