@@ -6,9 +6,6 @@ from pathlib import Path
 
 from bayesnb.core.errors import InputError
 
-# The fewest rows behind any number that cross-validation leaves in a model file, so that none reveals a row. It is the
-# usual rule for the smallest cell of a published table.
-FEWEST_ROWS = 5
 # docs/large-data.md gives the cost of a fit at each of the next four limits.
 CLASSES = 10_000
 BAYESIAN_CLASSES = 2_000  # With more, the held-out rows grow with the classes, and their cost with its square.

@@ -172,7 +172,7 @@ def recalibrated(model: FittedModel, table: Table, y: Any) -> FittedModel:
             "Check the columns' units and the labels, or fit a new model to this population."
         )
     shares = posterior.probabilities(mode).mean(axis=0)
-    sets = Sets.of(posterior.leave_one_out(mode, curvature), codes, np.ones(len(codes)), shares)
+    sets = Sets.of(posterior.leave_one_out(mode, curvature), codes, np.ones(len(codes)), np.arange(len(codes)), shares)
     recalibration = Recalibration(
         slope=float(mode[0]),
         intercepts=posterior.intercepts(mode),

@@ -17,7 +17,7 @@ from scipy.optimize import brentq
 from scipy.special import logit, ndtr, ndtri
 
 from bayesnb.core.arrays import Floats, Integers, Mask, groups, ratio, totals
-from bayesnb.core.limits import FEWEST_ROWS
+from bayesnb.core.disclosure import Individuals, bin_starts
 from bayesnb.core.records import saved
 
 _FLOOR = 1e-15  # Probabilities are kept this far from 0 and 1, since anything nearer is rounding error.
@@ -42,7 +42,7 @@ class Sets:
     shares: Floats  # (K,): the class weights under which the probabilities were made.
 
     @classmethod
-    def of(cls, probability: Floats, codes: Integers, weight: Floats, shares: Floats) -> Self:
+    def of(cls, probability: Floats, codes: Integers, weight: Floats, individual: Individuals, shares: Floats) -> Self:
         """Calibrate the sets on held-out probabilities (rows, K)."""
         score = _log_odds(probability[np.arange(len(codes)), codes])
         count = totals(codes, np.ones(len(codes)), len(shares))
@@ -50,7 +50,10 @@ class Sets:
         squares, freedom = totals(codes, (score - mean[codes]) ** 2, len(shares)), np.maximum(count - 1, 0)
         within = squares.sum() / max(freedom.sum(), 1)
         slope = _TAIL * np.sqrt((squares + _BORROWED_ROWS * within) / (freedom + _BORROWED_ROWS))
-        plots = [_plot(score[own], weight[own], slope[k]) for k, own in enumerate(groups(codes, len(shares)))]
+        plots = [
+            _plot(score[own], weight[own], individual[own], slope[k])
+            for k, own in enumerate(groups(codes, len(shares)))
+        ]
         quantile, score = np.hstack(plots)
         return cls(quantile.copy(), score.copy(), np.cumsum([0, *(plot.shape[1] for plot in plots)]), shares)
 
@@ -86,7 +89,7 @@ def _log_odds(probability: Floats) -> Floats:
     return logit(np.clip(probability, _FLOOR, 1 - _FLOOR))
 
 
-def _plot(score: Floats, weight: Floats, slope: float) -> Floats:
+def _plot(score: Floats, weight: Floats, individual: Individuals, slope: float) -> Floats:
     """(2, points): normal quantiles and scores. A new row is below the i-th of n scores with chance i/(n + 1)."""
     if not len(score):
         return np.zeros((2, 0))
@@ -94,10 +97,9 @@ def _plot(score: Floats, weight: Floats, slope: float) -> Floats:
     score, weight = score[order], weight[order] / weight.sum()
     n = 1 / (weight @ weight)  # Kish's effective number of rows.
     quantile = ndtri(((weight.cumsum() - weight / 2) * n + 0.5) / (n + 1))
-    bins = np.arange(max(len(score) // FEWEST_ROWS, 1)) * FEWEST_ROWS
+    bins = bin_starts(individual[order], range(len(score)))
     points = np.add.reduceat([quantile, score], bins, axis=1) / np.diff(bins, append=len(score))
     ends = np.array([-_REACH, _REACH])
     lowest, highest = np.array([ends, points[1, [0, -1]] + slope * (ends - points[0, [0, -1]])]).T
-    return np.maximum.accumulate(
-        np.column_stack([lowest, points, highest]), axis=1
-    )  # Keeps it rising despite rounding.
+    # Rounding could otherwise leave the points unsorted.
+    return np.maximum.accumulate(np.column_stack([lowest, points, highest]), axis=1)

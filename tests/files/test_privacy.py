@@ -3,12 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scipy.spatial.distance import cdist
+from scipy.stats import norm
 from sklearn.datasets import load_wine
 
-from bayesnb import BayesianClassifier, load
+from bayesnb import BayesianClassifier, DataWarning, load
 from bayesnb.bayesian.pooling.views.clusters import Clusters
 from bayesnb.bayesian.pooling.views.discriminants import Discriminant
 from bayesnb.bayesian.pooling.views.trees import Trees
@@ -79,7 +81,7 @@ def test_no_row_can_be_read_back(prior, rows, tmp_path):
 
     pool = fitted(model).pool
     (trees,) = (view for view in pool.views if isinstance(view, Trees))
-    assert trees.weight.sum(axis=1).min() > 3 - 1e-4
+    assert trees.weight.sum(axis=1).min() > 5 - 1e-4
     points = np.nan_to_num(entries_of(model, X)[:, pool.error.metric.used] - pool.error.metric.centre)
     assert cdist(points * pool.error.metric.scale, pool.error.centres).min() > 0.05
     assert len(pool.error.centres) <= rows // 5
@@ -87,3 +89,59 @@ def test_no_row_can_be_read_back(prior, rows, tmp_path):
     counts = X["cellar"].value_counts()
     assert all(counts[level] >= 5 for _, levels in pool.coding.categories for level in levels if level is not None)
     assert len(fitted(model).sets["pooled"].score) <= rows // 5 + 2 * 3  # Each class's plot has two ends.
+
+
+def pool_of(X, y, **arguments):
+    model = BayesianClassifier(prior="conjugate", evidence="pooled", chains=1, draws=50, random_state=0)
+    return model.fit(X, y, **arguments), fitted(model).pool
+
+
+def test_thresholds_are_normal_quantiles_whatever_the_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.lognormal(size=(60, 4)), columns=list("abcd"))
+    _, pool = pool_of(X, X["a"] > X["b"])
+    (trees,) = (view for view in pool.views if isinstance(view, Trees))
+    twelfths = 12 * norm.cdf(trees.threshold[trees.entry >= 0])
+    assert len(twelfths) > 300
+    np.testing.assert_allclose(twelfths, twelfths.round(), atol=1e-4)
+
+
+@pytest.mark.parametrize("visits", [5, 12])
+def test_what_a_pool_holds_rests_on_five_patients(visits):
+    rng, patient = np.random.default_rng(visits), np.arange(30).repeat(visits)
+    fixed = pd.DataFrame(rng.normal(size=(30, 4)), columns=list("abcd")).assign(town=rng.choice(list("pqrstu"), 30))
+    X = fixed.iloc[patient].assign(pressure=rng.normal(size=len(patient)))
+    X.loc[0, "d"] = np.nan  # The first patient's cells.
+    model, pool = pool_of(X, (X["a"] > 0) ^ (patient % 7 == 0), groups=patient)
+    entries = entries_of(model, X)
+
+    assert values_in_knots(model, fixed.assign(pressure=0.0)) == 0
+    assert "d" not in pool.coding.gaps
+    towns = fixed["town"].value_counts()
+    assert all(towns[town] >= 5 for town in dict(pool.coding.categories)["town"] if town is not None)
+
+    (trees,) = (view for view in pool.views if isinstance(view, Trees))
+    x, sizes = np.nan_to_num(entries[:, trees.used]), []
+    reached = [(root, np.arange(len(x))) for root in trees.roots]
+    while reached:
+        node, rows = reached.pop()
+        sizes.append(len(set(patient[rows])))
+        if trees.entry[node] >= 0:
+            right = x[rows, trees.entry[node]] > trees.threshold[node]
+            reached += zip(trees.children[node], (rows[~right], rows[right]), strict=True)
+    assert len(sizes) == len(trees.entry) > 3 * len(trees.roots)
+    assert min(sizes) >= 5
+
+    means = pd.DataFrame(np.nan_to_num(entries[:, pool.error.metric.used] - pool.error.metric.centre)).groupby(patient)
+    assert cdist(means.mean() * pool.error.metric.scale, pool.error.centres).min() > 0.05
+    assert len(pool.error.centres) <= 30 // 5
+    assert all(view.loadings.shape[1] <= 30 // 5 for view in pool.views if isinstance(view, Discriminant))
+    (clusters,) = (view for view in pool.views if isinstance(view, Clusters))
+    assert all(len(mixture.mean) <= 30 // 5 for mixture in clusters.mixtures)
+
+
+def test_a_pool_of_format_4_warns_even_if_it_is_saved_again(tmp_path):
+    with pytest.warns(DataWarning, match="fit it again before you share it"):
+        load(OLD.parents[2] / "models" / "format-4" / "pooled-sampled.nc").save(tmp_path / "again.nc")
+    with pytest.warns(DataWarning, match="fit it again before you share it"):
+        load(tmp_path / "again.nc")

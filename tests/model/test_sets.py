@@ -32,7 +32,7 @@ def test_each_class_is_covered_on_average_however_few_its_rows(coverage):
     new, truth = overlapping([500] * 3, rng)
     for _ in range(200):
         X, y = overlapping(counts, rng)
-        sets = Sets.of(softmax(1.2 * X + np.log(shares), axis=1), y, np.ones(len(y)), shares)
+        sets = Sets.of(softmax(1.2 * X + np.log(shares), axis=1), y, np.ones(len(y)), np.arange(len(y)), shares)
         members = sets.members(softmax(1.2 * new + np.log(shares), axis=1), coverage, True, None)
         covered.append(coverage_by_class(members, truth))
     assert np.mean(covered, axis=0) == pytest.approx(coverage, abs=0.035)

@@ -25,7 +25,7 @@ from bayesnb.bayesian.pooling.folds import FoldedRows
 from bayesnb.bayesian.pooling.views.discriminants import Embedding, leading_directions, waves
 from bayesnb.bayesian.pooling.views.interface import CodedRows, TrainingRows
 from bayesnb.core.arrays import Floats, Integers, ratio, totals
-from bayesnb.core.limits import FEWEST_ROWS
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, are_enough, count_of
 from bayesnb.core.records import saved
 from bayesnb.core.threads import cached_property
 
@@ -75,11 +75,12 @@ class ErrorProcess:
         of_rows = (held_out * (1 - held_out)).T * rows.weight / _design_effect(folded, held_out)
         of_rows = of_rows[1:] if rows.classes == 2 else of_rows
 
-        cells = _cells(points)
+        cells = _cells(points, rows.individual)
         information = np.column_stack([of_rows[:, cell].sum(axis=1) for cell in cells])
         for cell, total in zip(cells, information.T, strict=True):  # So that the file singles out no row.
             of_rows[:, cell] = total[:, None] / len(cell)
-        loadings, remainder = zip(*(_summarised(_with_intercept(points), each) for each in of_rows), strict=True)
+        design = _with_intercept(points)
+        loadings, remainder = zip(*(_summarised(design, each, rows.individual) for each in of_rows), strict=True)
         affordable = np.clip(_FUNCTIONS_OF_ALL_CLASSES // len(of_rows), _FEWEST_FUNCTIONS, _MOST_FUNCTIONS)
         return cls(
             metric=metric,
@@ -166,11 +167,11 @@ def _nonlinearity(points: Floats, held_out: Floats) -> float:
     return float(np.sum(residual**2, axis=0) @ held_out.mean(axis=0) / max(freedom, 1))
 
 
-def _cells(points: Floats) -> list[Integers]:
+def _cells(points: Floats, individual: Individuals) -> list[Integers]:
     """The rows of each cell. Split the rows in half along their first principal component, and repeat for as long as
     both halves are large enough.
     """
-    fewest = max(FEWEST_ROWS, -(-len(points) // _MOST_CELLS))
+    fewest = max(FEWEST_INDIVIDUALS, -(-len(points) // _MOST_CELLS))
     parts: list[Integers] = [np.arange(len(points))]
     cells = []
     while parts:
@@ -181,19 +182,24 @@ def _cells(points: Floats) -> list[Integers]:
         x = points[rows] - points[rows].mean(axis=0)
         along = x @ leading_directions(x, 1)[:, 0]
         along *= np.sign(np.sum(along**3)) or 1  # Fix the sign, which decides the half that gets the middle row.
-        parts += np.array_split(rows[np.argsort(along.astype(np.float32), kind="stable")], 2)
+        halves = np.array_split(rows[np.argsort(along.astype(np.float32), kind="stable")], 2)
+        if all(are_enough(individual[half]) for half in halves):
+            parts += halves
+        else:
+            cells.append(rows)
     return cells
 
 
-def _summarised(design: Floats, information: Floats) -> tuple[Floats, float]:
+def _summarised(design: Floats, information: Floats, individual: Individuals) -> tuple[Floats, float]:
     """A low-rank form of Σ information · z zᵀ: its leading directions, and its mean eigenvalue in the others.
 
-    One direction is kept for every five effective rows, so that the directions do not disclose the rows.
+    One direction is kept for every five effective individuals, so that the directions do not disclose their rows.
     """
     weighted = design * np.sqrt(information)[:, None]
-    counting = ratio(information.sum() ** 2, information @ information)
-    width = min(design.shape[1], max(len(design) // FEWEST_ROWS, 1))
-    kept = int(np.clip(counting / FEWEST_ROWS + 1e-9, 1, width))
+    of_each = totals(np.unique(individual, return_inverse=True)[1], information)
+    counting = ratio(of_each.sum() ** 2, of_each @ of_each)
+    width = min(design.shape[1], max(count_of(individual) // FEWEST_INDIVIDUALS, 1))
+    kept = int(np.clip(counting / FEWEST_INDIVIDUALS + 1e-9, 1, width))
     leading = leading_directions(weighted, kept)
     left_out = max(float(np.sum(weighted**2) - np.sum(leading**2)), 0.0)
     return np.pad(leading, ((0, 0), (0, width - kept))), left_out / max(design.shape[1] - kept, 1)

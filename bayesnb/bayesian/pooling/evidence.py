@@ -13,6 +13,7 @@ from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.discriminants import leading_directions
 from bayesnb.bayesian.pooling.views.interface import TrainingRows, View, centred
 from bayesnb.core.arrays import Floats, Integers, Mask, ratio
+from bayesnb.core.disclosure import Individuals, individuals_of
 from bayesnb.core.hashing import Hashes
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Name
@@ -93,14 +94,15 @@ class HeldOutEvidence:
         their values to the range of the labelled ones.
         """
         folded, classes = self.folded, self.model.classes
-        columns, weight = folded.columns, folded.weight
+        columns, weight, individual = folded.columns, folded.weight, folded.individual
         whole_numbers = [name for name in self.model.layout.schema.codes if name in columns]
         codes = unordered(folded.table, Labels(classes, folded.codes, weight), whole_numbers)
         if self._others and self.log_odds_of_gaussian() > 0:
             columns, weight = self._with_others(columns), np.append(weight, self._others.weight)
-        coding = Coding.learn(columns, weight, codes)
+            individual = np.append(individual, _individuals(self._others))
+        coding = Coding.learn(columns, weight, individual, codes)
         entries = coding.entries(coding.encode(folded.table))
-        return TrainingRows(coding, entries, folded.codes, folded.weight, len(classes))
+        return TrainingRows(coding, entries, folded.codes, folded.weight, folded.individual, len(classes))
 
     def views(self, held: Mask | None = None) -> dict[str, View]:
         """Fit the views. If some rows are ``held`` out, leave out those and the unlabelled rows of their groups."""
@@ -118,7 +120,8 @@ class HeldOutEvidence:
         if not self._others or not self.rows.entries.size:
             return None
         entries = self.rows.coding.entries(self.rows.coding.encode(self._others.table))
-        return Unlabelled(self.rows, self.folded.group, entries, self._others.weight, self._others.group)
+        others = self._others
+        return Unlabelled(self.rows, self.folded.group, entries, others.weight, others.group, _individuals(others))
 
     def log_odds_of_gaussian(self, with_unlabelled: bool = False) -> float:
         """The log odds that the stated Gaussian classes are the true model, judged by the labelled rows, and if asked
@@ -144,6 +147,10 @@ class HeldOutEvidence:
         return {name: np.append(values, more[name]) for name, values in columns.items()}
 
 
+def _individuals(sample: Sample) -> Individuals:
+    return individuals_of(np.where(sample.group != NO_GROUP, sample.group, sample.key))
+
+
 def columns_in_use(model: FittedModel) -> list[Name]:
     """The columns that the fit did not leave out. New rows need not have the others."""
     return [name for _, columns in model.fit.families for name in columns]
@@ -163,6 +170,7 @@ class Unlabelled:
     entries: Floats
     weight: Floats
     group: Hashes
+    individual: Individuals
 
     @cached_property
     def _points(self) -> Floats:
@@ -212,4 +220,5 @@ class Unlabelled:
             entries=np.vstack([rows.entries, self.entries[allowed][row]]),
             codes=np.append(rows.codes, code),
             weight=np.append(rows.weight, self.weight[allowed][row] * probability[row, code]),
+            individual=np.append(rows.individual, self.individual[allowed][row]),
         )

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from bayesnb.bayesian.pooling.views.coding import values_of
 from bayesnb.core import hashing
 from bayesnb.core.arrays import Floats, Integers, Mask, ratio, totals
+from bayesnb.core.disclosure import Individuals, individuals_of
 from bayesnb.core.errors import silenced, warn
 from bayesnb.core.hashing import Hashes
 from bayesnb.core.labels import Labels, positions
@@ -108,6 +109,10 @@ class FoldedRows:
     @property
     def codes(self) -> Integers:
         return self.labels.codes
+
+    @property
+    def individual(self) -> Individuals:
+        return individuals_of(np.where(self.group != NO_GROUP, self.group, self.unit.astype(np.uint64)))
 
     @property
     def fold(self) -> Integers:

@@ -51,7 +51,7 @@ def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) 
         rows, shares = evidence.folded, model.stated().weights("joint")
         weights = {"model": None} | ({"pooled": pool.mean_weights()} if pool else {})
         sets = {
-            name: Sets.of(np.exp(evidence.log_probability(each)), rows.codes, rows.weight, shares)
+            name: Sets.of(np.exp(evidence.log_probability(each)), rows.codes, rows.weight, rows.individual, shares)
             for name, each in weights.items()
         }
         with silenced():
@@ -76,7 +76,9 @@ def _pool(evidence: HeldOutEvidence, rng: np.random.Generator) -> Pool:
     return Pool(
         names=tuple(names),
         bounds=tuple(
-            bounds_of(density.encode(evidence.folded.table).astype(np.float64)) if FAMILIES[family].continuous else None
+            bounds_of(density.encode(evidence.folded.table).astype(np.float64), rows.individual)
+            if FAMILIES[family].continuous
+            else None
             for (family, _), density in zip(model.fit.families, model.stated().densities, strict=True)
         ),
         coding=rows.coding,

@@ -69,6 +69,7 @@ class Pool(BasePool):
     error_scale: float
     stated_scale: float
     unread: Floats  # (blocks,)
+    discloses: bool = False  # Whether it was fitted by a release whose files can give training rows away.
 
     def predictor(self, stated: Predictor) -> "PooledPredictor":
         """It uses only a subset of the draws, since the error has no more, and each costs time in every row."""

@@ -29,9 +29,9 @@ from bayesnb.core.arrays import (
     ratio,
     spans,
 )
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals
 from bayesnb.core.errors import silenced
 from bayesnb.core.labels import Labels
-from bayesnb.core.limits import FEWEST_ROWS
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.factored import Factored
@@ -117,7 +117,8 @@ def _continuous(model: FittedModel, density: Density, integrated: Any, rows: Fol
         x = _standardised(x, rows.weight)
         stand_in = _shrinkage_stand_in(x, rows, density.degrees_of_freedom, some, target)
     seen = stand_in(np.ones(len(x), dtype=bool), x)
-    unseen = rows.out_of_fold(lambda held: stand_in(~held, np.clip(x[held], *bounds_of(x[~held]))))
+    individual = rows.individual
+    unseen = rows.out_of_fold(lambda held: stand_in(~held, np.clip(x[held], *bounds_of(x[~held], individual[~held]))))
     slope = ratio(*(np.abs(values - np.median(values, axis=0)).mean() for values in (target, seen[some])))
     if rows.share == 1:
         return slope * unseen + np.median(target - slope * seen[some], axis=0)
@@ -189,20 +190,23 @@ def _contrasts(log_density: Floats) -> Floats:
     return (log_density - log_density.mean(axis=0)).T
 
 
-def bounds_of(x: Floats) -> Floats:
+def bounds_of(x: Floats, individual: Individuals) -> Floats:
     """(2, d): limits well outside the rows ``x``, and at least three standard deviations from their mean.
 
-    They are saved in model files, so they start from the means of the few lowest and highest values, and not from the
-    extremes, which would disclose a row.
+    They are saved in model files, so they start from the means of the few lowest and highest individuals, and not from
+    the extremes, which would disclose a row.
     """
     values, observed, centre = centred(x, np.ones(len(x)))
     count = observed.sum(axis=0)
     reach = 3 * np.sqrt(ratio(column_products(values, values), count))
-    ordered = np.sort(values, axis=0)
-    low, high = ordered[:FEWEST_ROWS].mean(axis=0), ordered[-FEWEST_ROWS:].mean(axis=0)
+    order = np.argsort(individual)
+    starts = np.unique(individual[order], return_index=True)[1]
+    low = np.sort(np.minimum.reduceat(values[order], starts), axis=0)[:FEWEST_INDIVIDUALS].mean(axis=0)
+    high = np.sort(np.maximum.reduceat(values[order], starts), axis=0)[-FEWEST_INDIVIDUALS:].mean(axis=0)
+    holders = np.logical_or.reduceat(observed[order] > 0, starts).sum(axis=0)
     margin = (high - low) / 2
     bounds = centre + np.array([np.minimum(low - margin, -reach), np.maximum(high + margin, reach)])
-    return np.where(count >= FEWEST_ROWS, bounds, [[-np.inf], [np.inf]])
+    return np.where(holders >= FEWEST_INDIVIDUALS, bounds, [[-np.inf], [np.inf]])
 
 
 def log_odds_of_normality(columns: Columns, codes: Integers) -> float:

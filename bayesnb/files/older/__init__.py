@@ -7,6 +7,7 @@ The other modules hold classes that old files need and that new fits do not make
 from dataclasses import replace
 
 from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.pooling.pool import Pool
 from bayesnb.core.errors import warn
 from bayesnb.core.records import Stored
 from bayesnb.families.discrete.words import OfWords
@@ -43,4 +44,9 @@ def warn_of_faults(contents: Contents) -> None:
         warn(
             "This model was fitted by bayesnb 0.1, whose pooled intervals are too narrow: one of 90% holds the truth "
             "about 70% of the time. Its file may also give training rows away. Fit it again."
+        )
+    if isinstance(contents.model.pool, Pool) and contents.model.pool.discloses:
+        warn(
+            "This model was fitted by bayesnb 0.2, and training rows can be read back from its file. It predicts as "
+            "it did, but fit it again before you share it."
         )

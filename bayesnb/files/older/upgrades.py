@@ -120,5 +120,5 @@ UPGRADES: dict[int, dict[str, Upgrade]] = {
         "Draws": _draws,
         "Gammas": _gammas,
     },
-    4: {"Column": _column, "Schema": _schema},
+    4: {"Column": _column, "Schema": _schema, "Pool": lambda fields: ("Pool", fields | {"discloses": True})},
 }

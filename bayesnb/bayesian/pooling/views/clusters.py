@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesnb.bayesian.pooling.views.interface import ClassMoments, CodedRows, TrainingRows, View
 from bayesnb.core.arrays import Floats, Integers, column_products, diagonal, groups, ratio, spans, totals
-from bayesnb.core.limits import FEWEST_ROWS
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, count_of
 from bayesnb.core.records import saved
 from bayesnb.families.continuous.gaps import conditioned
 
@@ -153,7 +153,7 @@ def _mixture(rows: TrainingRows, used: Integers, class_mean: Floats, most: int) 
     cluster = np.zeros(len(x), dtype=int)
     classes: list[int] = []
     for k, own in enumerate(groups(rows.codes, rows.classes)):
-        found = _k_means(x[own], rows.weight[own], min(most, _MOST_COMPONENTS // rows.classes))
+        found = _k_means(x[own], rows.weight[own], rows.individual[own], min(most, _MOST_COMPONENTS // rows.classes))
         cluster[own] = len(classes) + found
         classes += [k] * (found.max(initial=0) + 1)
     starts = np.searchsorted(classes, np.arange(rows.classes))
@@ -169,12 +169,12 @@ def _mixture(rows: TrainingRows, used: Integers, class_mean: Floats, most: int) 
     return Mixture(used, starts, log_share, mean, np.linalg.inv(scale), _DEGREES_OF_FREEDOM)
 
 
-def _k_means(x: Floats, weight: Floats, most: int) -> Integers:
-    """Each row's cluster. A cluster of too few rows is dissolved into the others, since its mean would disclose them.
+def _k_means(x: Floats, weight: Floats, individual: Individuals, most: int) -> Integers:
+    """Each row's cluster. One of too few individuals is dissolved, since its mean would disclose them.
 
     The rows have been shuffled, so evenly spaced ones are a random start.
     """
-    count = min(most, len(x) // FEWEST_ROWS)
+    count = min(most, count_of(individual) // FEWEST_INDIVIDUALS)
     if count < 2:
         return np.zeros(len(x), dtype=int)
     centres = x[np.linspace(0, len(x) - 1, count).astype(int)]
@@ -184,7 +184,7 @@ def _k_means(x: Floats, weight: Floats, most: int) -> Integers:
         centres = (membership @ x + 1e-9 * centres) / (membership.sum(axis=1, keepdims=True) + 1e-9)
     while True:
         cluster = distance.argmin(axis=1)
-        size = np.bincount(cluster, minlength=distance.shape[1])
-        if size.min() >= FEWEST_ROWS:
+        size = np.array([count_of(individual[cluster == each]) for each in range(distance.shape[1])])
+        if size.min() >= FEWEST_INDIVIDUALS:
             return cluster
         distance = np.delete(distance, size.argmin(), axis=1)

@@ -6,7 +6,7 @@
     hats         linear B-splines of a number's score, which act as overlapping bins
 
 Scores and indicators are the *plain* entries. The entries of a gap, or of a level that was not seen in training, are
-NaN. A coding is saved in model files, so each of its knots and levels is computed from at least ``FEWEST_ROWS`` rows.
+NaN. A coding is saved in model files, so each of its knots and levels is computed from several individuals.
 """
 
 from collections.abc import Collection, Sequence
@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from bayesnb.core.arrays import Floats, Integers, Mask, totals
-from bayesnb.core.limits import FEWEST_ROWS
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, are_enough, bin_starts
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 
@@ -38,17 +38,29 @@ Levels = tuple[tuple[Name, tuple[Any, ...]], ...]
 
 
 class _Tally(NamedTuple):
-    """A column's distinct ``values``, in order, with the number of ``rows`` that hold each and their ``weight``."""
+    """A column's distinct ``values``, in order, with the number of ``rows`` that hold each and their ``weight``.
+
+    ``holders`` is the individual of each of those rows, in the same order.
+    """
 
     values: NDArray[Any]
     rows: Integers
     weight: Floats
+    holders: Individuals
 
     @classmethod
-    def of(cls, column: NDArray[Any], weight: Floats) -> "_Tally":
+    def of(cls, column: NDArray[Any], weight: Floats, individual: Individuals) -> "_Tally":
         which, values = pd.factorize(column, sort=True)
         seen = which >= 0
-        return cls(values, np.bincount(which[seen], minlength=len(values)), totals(which[seen], weight[seen]))
+        which, holders = which[seen], individual[seen][np.argsort(which[seen], kind="stable")]
+        return cls(values, np.bincount(which, minlength=len(values)), totals(which, weight[seen]), holders)
+
+    @property
+    def individuals(self) -> Integers:
+        """The number of individuals that hold each value."""
+        holder, distinct = pd.factorize(self.holders)
+        pairs = np.unique(np.repeat(np.arange(len(self.values)), self.rows) * len(distinct) + holder)
+        return np.bincount(pairs // max(len(distinct), 1), minlength=len(self.values))
 
 
 @saved("Coding")
@@ -72,7 +84,13 @@ class Coding:
     tolerance: Floats  # (codes,): how far a number may lie from a code, and still be that code.
 
     @classmethod
-    def learn(cls, columns: dict[Name, NDArray[Any]], weight: Floats, unordered: Collection[Name] = ()) -> "Coding":
+    def learn(
+        cls,
+        columns: dict[Name, NDArray[Any]],
+        weight: Floats,
+        individual: Individuals,
+        unordered: Collection[Name] = (),
+    ) -> "Coding":
         """Learn it from columns as ``values_of`` gives them. The ``unordered`` numbers are taken as codes however many
         values they have.
         """
@@ -81,9 +99,9 @@ class Coding:
         codes: dict[Name, _Tally] = {}
         gaps = []
         for name, column in columns.items():
-            tally = _Tally.of(column, weight)
+            tally = _Tally.of(column, weight, individual)
             observed = tally.rows.sum()
-            if min(observed, len(column) - observed) >= FEWEST_ROWS:
+            if observed < len(column) and are_enough(tally.holders) and are_enough(individual[pd.isna(column)]):
                 gaps.append(name)
             if column.dtype.kind != "f" or len(tally.values) <= 2:
                 categories[name] = tally
@@ -223,13 +241,13 @@ class _Curve(NamedTuple):
     @classmethod
     def of(cls, tally: _Tally) -> "_Curve | None":
         """Each knot is the mean of a bin of values, and the outer segments are extended to the extreme scores. Return
-        ``None`` if there are too few rows for two bins.
+        ``None`` if there are too few individuals for two bins.
         """
         share = tally.weight / tally.weight.sum()
         scores = ndtri((share.cumsum() - share / 2).clip(1e-9, 1 - 1e-9))
         scores -= share @ scores
         scores /= np.sqrt(share @ scores**2) + 1e-9
-        starts = _bins(scores, tally.rows)
+        starts = _bins(scores, tally)
         if len(starts) < 2:
             return None
         centre = float(share @ tally.values)
@@ -247,19 +265,15 @@ class _Curve(NamedTuple):
         return cls(centre, spread, knots[padded] / spread, levels[padded])
 
 
-def _bins(scores: Floats, rows: Integers) -> list[int]:
-    """Where each bin of sorted values starts. Bins are about equally wide in score, and none has too few rows."""
+def _bins(scores: Floats, tally: _Tally) -> Integers:
+    """Where each bin of sorted values starts. Bins are about equally wide in score, and none is too small."""
     wanted: Any = np.arange(1, len(scores))
     if len(scores) > KNOTS - 2:
         # The stretches of score that tied values leave empty need no knots.
         place = np.minimum(np.diff(scores, prepend=scores[0]), (scores[-1] - scores[0]) / KNOTS).cumsum()
         wanted = np.searchsorted(place, (np.arange(1, KNOTS - 2) / (KNOTS - 2) + 1e-9) * place[-1])
-    before, total = (rows.cumsum() - rows).tolist(), int(rows.sum())
-    starts = [0]
-    for start in wanted.tolist():
-        if before[starts[-1]] + FEWEST_ROWS <= before[start] <= total - FEWEST_ROWS:
-            starts.append(start)
-    return starts
+    before = tally.rows.cumsum() - tally.rows
+    return np.searchsorted(before, bin_starts(tally.holders, before[wanted].tolist()))
 
 
 def _common_levels(tallies: dict[Name, _Tally], most: int) -> Levels:
@@ -268,9 +282,10 @@ def _common_levels(tallies: dict[Name, _Tally], most: int) -> Levels:
     found = []
     for name, tally in tallies.items():
         commonest = np.argsort(-tally.rows, kind="stable")[:most]
-        kept = np.sort(commonest[tally.rows[commonest] >= FEWEST_ROWS])
+        kept = np.sort(commonest[tally.individuals[commonest] >= FEWEST_INDIVIDUALS])
         levels = tally.values[kept].tolist()
-        if levels and tally.rows.sum() - tally.rows[kept].sum() >= FEWEST_ROWS:
+        is_rare = np.isin(np.arange(len(tally.values)), kept, invert=True)
+        if levels and are_enough(tally.holders[is_rare.repeat(tally.rows)]):
             levels.append(None)
         if len(levels) >= 2:
             found.append((name, tuple(levels)))

@@ -18,7 +18,7 @@ from scipy.special import expit
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.interface import ClassMoments, CodedRows, TrainingRows, View, among_entries, centred
 from bayesnb.core.arrays import Floats, Integers, Mask, column_products, ratio, spans
-from bayesnb.core.limits import FEWEST_ROWS
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, count_of
 from bayesnb.core.records import saved
 from bayesnb.families.continuous.gaps import conditioned_on_factors
 
@@ -78,8 +78,8 @@ class Discriminant(View):
         root = np.sqrt(noise)
         whitened = moments.residual / (root * np.sqrt(total + extra))
         slope = ridge_solve(whitened, (moments.mean / root).T) / root[:, None]
-        # With as many directions as rows, the loadings would span the rows and so disclose them.
-        leading = leading_directions(whitened, min(_MOST_DIRECTIONS, len(whitened) // FEWEST_ROWS))
+        # With as many directions as individuals, the loadings would span their rows and so disclose them.
+        leading = leading_directions(whitened, min(_MOST_DIRECTIONS, count_of(rows.individual) // FEWEST_INDIVIDUALS))
         left_out = np.maximum(column_products(whitened, whitened) - np.vecdot(leading, leading), 0)
         # Copy into C order, which a model file returns, so that a loaded model has the same rounding errors.
         mean, loadings = moments.mean.T.copy(), (leading * root[:, None]).copy()

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.core.arrays import Floats, Integers, Mask, column_products, ratio
+from bayesnb.core.disclosure import Individuals
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,20 @@ class CodedRows:
 
 @dataclass(frozen=True)
 class TrainingRows(CodedRows):
-    """Coded rows, with each one's class code and weight, and the number of ``classes``.
+    """Coded rows, with each one's class code, weight and individual, and the number of ``classes``.
 
     ``fold`` is true while a fold is left out. Such a view scores only a few rows, so it may be fitted more roughly.
     """
 
     codes: Integers
     weight: Floats
+    individual: Individuals
     classes: int
     fold: bool = False
 
     def take(self, rows: Any) -> Self:
-        return replace(self, entries=self.entries[rows], codes=self.codes[rows], weight=self.weight[rows])
+        by_row = ("entries", "codes", "weight", "individual")
+        return replace(self, **{name: getattr(self, name)[rows] for name in by_row})
 
     @cached_property
     def membership(self) -> Floats:
@@ -47,7 +50,7 @@ class TrainingRows(CodedRows):
 class View(ABC):
     """A model of the rows of each class that is quick to fit.
 
-    It is saved in model files, so none of its parameters may be computed from a single row.
+    It is saved in model files, so its parameters must follow the rule of ``core.disclosure``.
     """
 
     # The view's relative weight in the prior, where a block of the stated model has 1. The values were chosen for the

@@ -1,25 +1,27 @@
 """A view of extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), for interactions among columns of any kind.
 
 A forest estimates p(k | x), so its evidence is log p(k | x) − log p(k). scikit-learn grows the trees, and they are kept
-as arrays. Each threshold is drawn at random between two rows' values, so it discloses neither.
+as arrays. They are saved in model files, so they see a number only as its cell in a fixed grid of normal scores, and
+every threshold is an edge of that grid. Each leaf holds several individuals.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import ndtri
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
 from bayesnb.bayesian.pooling.views.interface import ClassMoments, CodedRows, TrainingRows, View, among_entries
 from bayesnb.core.arrays import Floats, Integers, Mask, spans, totals
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, count_of
 from bayesnb.core.records import saved
 
-ROWS_IN_LEAF = 3  # Smaller leaves would overfit, and would disclose too much of one row.
 _TREES, _TREES_OF_FOLD = 100, 30  # Each fold grows fewer, to save time.
 _MOST_LEAVES = 256  # This bounds a file's size and the cost of predicting a row, however many the training rows.
 _MOST_VALUES = 4_096  # A bound on leaves times classes in one tree, for the same reason.
@@ -51,10 +53,14 @@ class Trees(View):
             return None
         if len(used) > _MOST_ENTRIES:
             used = used[np.sort(ClassMoments.of(rows.entries[:, used], rows).most_relevant(_MOST_ENTRIES))]
-        x = np.asfortranarray(np.nan_to_num(rows.entries[:, used]), dtype=np.float32)
+        x, is_score = np.asfortranarray(np.nan_to_num(rows.entries[:, used]), np.float32), rows.coding.factor[used] < 0
+        cells = max(count_of(rows.individual) // FEWEST_INDIVIDUALS, 2)
+        grid = ndtri(np.arange(1, 2 * cells) / (2 * cells)).astype(np.float32)  # Each cell is equally likely.
+        middles, edges = grid[::2], grid[1::2]
+        x[:, is_score] = middles[np.searchsorted(edges, x[:, is_score])]
         indicators = np.eye(rows.classes)[rows.codes]  # Their squared error is Gini's impurity.
         grower = ExtraTreeRegressor(
-            min_samples_leaf=ROWS_IN_LEAF,
+            min_samples_leaf=FEWEST_INDIVIDUALS,
             max_features=None,
             max_leaf_nodes=most_leaves,
             random_state=np.random.RandomState(0),
@@ -65,13 +71,38 @@ class Trees(View):
         roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
         children = [root + np.c_[t.children_left, t.children_right] for root, t in zip(roots, trees, strict=True)]
         weight = [tree.value[..., 0] * tree.weighted_n_node_samples[:, None] for tree in trees]
-        return cls(
+        entry = np.concatenate([tree.feature for tree in trees]).astype(np.int16)
+        threshold = np.concatenate([tree.threshold for tree in trees])
+        on_score = (entry >= 0) & is_score[np.maximum(entry, 0)]
+        threshold[on_score] = edges[np.searchsorted(middles, threshold[on_score], "right") - 1]
+        forest = cls(
             used=used,
             roots=roots,
-            entry=np.concatenate([tree.feature for tree in trees]).astype(np.int16),
-            threshold=np.concatenate([tree.threshold for tree in trees]).astype(np.float32),
+            entry=entry,
+            threshold=threshold.astype(np.float32),
             children=np.concatenate(children).astype(np.int32),
             weight=np.concatenate(weight).astype(np.float32),
+        )
+        return forest if count_of(rows.individual) == len(x) else forest._pruned(x, rows.individual)
+
+    def _pruned(self, x: Any, individual: Individuals) -> Self:
+        """The forest without each split that leaves too few individuals on one side, and without all below it."""
+        whose = np.unique(individual, return_inverse=True)[1]
+        holders, kept = np.zeros(len(self.entry)), np.zeros(len(self.entry), dtype=bool)
+        kept[self.roots] = True
+        splits = np.zeros_like(kept)
+        for row, node, child, _ in self._descent(x):
+            holders += np.bincount(np.unique(child * len(x) + whose[row]) // len(x), minlength=len(holders))
+            splits[node] = kept[node] & (holders[self.children[node]].min(axis=1) >= FEWEST_INDIVIDUALS)
+            kept[child] = splits[node]
+        position = np.cumsum(kept, dtype=np.int32) - 1
+        return replace(
+            self,
+            roots=position[self.roots].astype(np.int64),
+            entry=np.where(splits, self.entry, -1)[kept],
+            threshold=np.where(splits, self.threshold, 0)[kept],
+            children=np.where(splits[:, None], position[self.children], -1)[kept],
+            weight=self.weight[kept],
         )
 
     @cached_property

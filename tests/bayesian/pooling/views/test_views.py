@@ -13,7 +13,6 @@ from bayesnb.bayesian.pooling.views import SEMI_SUPERVISED, VIEWS
 from bayesnb.bayesian.pooling.views.coding import Coding, values_of
 from bayesnb.bayesian.pooling.views.discriminants import waves
 from bayesnb.bayesian.pooling.views.interface import CodedRows, TrainingRows
-from bayesnb.bayesian.pooling.views.trees import ROWS_IN_LEAF
 from bayesnb.core.table import Table
 
 each_view = pytest.mark.parametrize("kind", dict.fromkeys((VIEWS | SEMI_SUPERVISED).values()))
@@ -33,8 +32,10 @@ def table_of(rows, seed, gaps=0.15):
 
 
 def coded(table, y, coding=None):
-    coding = coding or Coding.learn(values_of(table, table.names, set(table.names[:3])), np.ones(len(y)))
-    return TrainingRows(coding, coding.entries(coding.encode(table)), y, np.ones(len(y)), 3)
+    coding = coding or Coding.learn(
+        values_of(table, table.names, set(table.names[:3])), np.ones(len(y)), np.arange(len(y))
+    )
+    return TrainingRows(coding, coding.entries(coding.encode(table)), y, np.ones(len(y)), np.arange(len(y)), 3)
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +100,7 @@ def test_a_mixture_is_the_marginal_of_student_t_components(rows, new):
 def test_the_trees_predict_as_scikit_learns_forest_does(rows, new):
     x, x_new = (np.nan_to_num(each.entries) for each in (rows, new))
     plain = rows.coding.plain
-    forest = ExtraTreesClassifier(200, min_samples_leaf=ROWS_IN_LEAF, max_features=None, random_state=1)
+    forest = ExtraTreesClassifier(200, min_samples_leaf=5, max_features=None, random_state=1)
     expected = forest.fit(x[:, plain], rows.codes).predict_proba(x_new[:, plain])
     found = np.exp(VIEWS["trees"].learn(rows).log_density(CodedRows(rows.coding, x_new))).T / 3
     assert_allclose(found.sum(axis=1), 1, atol=1e-6)
@@ -115,7 +116,7 @@ def test_waves_approximate_the_gaussian_kernel():
 
 def test_scores_are_normal_quantiles_of_ranks_from_few_knots():
     values = np.random.default_rng(0).lognormal(size=2000)
-    coding = Coding.learn({0: values}, np.ones(2000))
+    coding = Coding.learn({0: values}, np.ones(2000), np.arange(2000))
     assert coding.knots.size == 33
     expected = stats.norm.ppf((stats.rankdata(values) - 0.5) / 2000)
     assert np.abs(coding.encode(Table.of(values[:, None]))[:, 0] - expected).mean() < 0.02

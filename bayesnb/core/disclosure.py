@@ -1,0 +1,56 @@
+"""The rule that keeps a model file from revealing anyone: what it holds is computed from several individuals.
+
+An *individual* is a group of rows, such as one patient's visits, or else a single row. Each row has a number that says
+whose it is.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+FEWEST_INDIVIDUALS = 5  # The usual rule for the smallest cell of a published table.
+
+Individuals = NDArray[np.integer[Any]]
+
+
+def individuals_of(unit: Individuals) -> Individuals:
+    """Each row's individual, given the units that are held out together.
+
+    Units that are too few to be divided into two parts under the rule are taken as sites, whose rows are individuals.
+    """
+    return (unit if count_of(unit) >= 2 * FEWEST_INDIVIDUALS else np.arange(len(unit))).astype(np.uint64)
+
+
+def count_of(individual: Individuals) -> int:
+    """The number of individuals among some rows."""
+    return len(pd.unique(individual))
+
+
+def are_enough(individual: Individuals) -> bool:
+    return count_of(individual) >= FEWEST_INDIVIDUALS
+
+
+def bin_starts(individual: Individuals, wanted: Iterable[int]) -> list[int]:
+    """Where each bin of consecutive rows starts: at 0, and at each ``wanted`` row that leaves no bin too small.
+
+    >>> bin_starts(np.arange(12), range(12)), bin_starts(np.arange(24) // 2, range(24))
+    ([0, 5], [0, 9])
+    """
+    rows, starts = individual.tolist(), [0]
+    for start in wanted:
+        if min(len(set(rows[starts[-1] : start])), _at_least(rows, start)) >= FEWEST_INDIVIDUALS:
+            starts.append(start)
+    return starts
+
+
+def _at_least(rows: list[int], start: int) -> int:
+    """The number of individuals from this row on, counted only as far as the rule needs."""
+    seen: set[int] = set()
+    for row in range(start, len(rows)):
+        seen.add(rows[row])
+        if len(seen) == FEWEST_INDIVIDUALS:
+            break
+    return len(seen)
