@@ -109,19 +109,23 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         if partitions.is_partitioned(X):
             if not isinstance(groups, str | bool | None):
                 raise InputError("For a Dask table, groups must be the name of a column. Or pass X.compute().")
-            _, layout = self._first_chunk(partitions.first_rows(X), None, groups)
+            _, layout = self._first_chunk(partitions.first_rows(X), groups=groups)
             return holding(self, Seen(layout, options, partitions.summarise(X, y, sample_weight, layout, options)))
-        table = training_table(X, self.family, groups, sample_weight=sample_weight, grouped=options.sampled)
+        table = training_table(X, self.family, groups, y=y, sample_weight=sample_weight, grouped=options.sampled)
         layout = lay_out(table, self.family)
         summary, rows, labels = summarise_rows(table, y, sample_weight, groups, layout, options, whole_table=True)
         warn_of_shares(labels.weights)
         warn_of_codes(rows, labels, layout.schema.codes)
         return holding(self, self._learned(Seen(layout, options, summary), (rows, labels)))
 
-    def _first_chunk(self, X: Any, sample_weight: Any, groups: Any) -> tuple[TypedTable, Layout]:
+    def _first_chunk(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> tuple[TypedTable, Layout]:
         """The first chunk of a table that comes in several, and the layout that it sets for them all."""
         grouped = self._summary_options().sampled
-        table = training_table(X, self.family, groups, is_whole=False, sample_weight=sample_weight, grouped=grouped)
+        table = training_table(
+            X, self.family, groups, y=y, is_whole=False, sample_weight=sample_weight, grouped=grouped
+        )
         layout = lay_out(table, self.family)
         _require_mergeable(layout.blocks)
         return table, layout
@@ -154,14 +158,14 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
             if isinstance(earlier, FittedModel) and earlier.recalibration:
                 warn("New training rows change the model, so its recalibration is dropped. Call recalibrated again.")
         if partitions.is_partitioned(X):
-            layout = earlier.layout if earlier else self._first_chunk(partitions.first_rows(X), None, None)[1]
+            layout = earlier.layout if earlier else self._first_chunk(partitions.first_rows(X))[1]
             summary = partitions.summarise(X, y, sample_weight, layout, options)
         else:
             if earlier:
                 table = earlier.layout.schema.read(X, None, self.absent_as_gaps, type(self).__name__)
                 layout = earlier.layout.with_blanks_of(table)
             else:
-                table, layout = self._first_chunk(X, sample_weight, None)
+                table, layout = self._first_chunk(X, y, sample_weight)
             summary, *_ = summarise_rows(table, y, sample_weight, None, layout, options, whole_table=False)
         if classes is not None:
             declared = Labels.of(np.asarray(classes)).classes

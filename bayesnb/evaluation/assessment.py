@@ -19,8 +19,9 @@ from bayesnb.core.table import Name
 from bayesnb.core.wording import MODEL, TREAT_ALL, TREAT_NONE
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.checks import Checks
+from bayesnb.evaluation.checks.give_away import find_give_away
 from bayesnb.evaluation.dataset import Dataset, at_most
-from bayesnb.evaluation.predicted import NEW, TRAINING, Predicted, predict
+from bayesnb.evaluation.predicted import NEW, Predicted, predict
 from bayesnb.evaluation.results import Results, strict, versions
 from bayesnb.evaluation.scores.performance import COVERAGE, Response, ScoredRows
 from bayesnb.evaluation.verdict import Finding, decision, methods, predictive
@@ -186,7 +187,7 @@ class Assessment(Results):
         with quietly() if rows.trained_on else nullcontext():  # The fit has already warned of its own rows.
             table = self.model.predict_table(rows.table, class_prior=self._class_prior).reset_index(drop=True)
         columns = list(_probabilities(table))
-        if self._predicted.basis not in (NEW, TRAINING):
+        if self._predicted.basis != NEW and not self._predicted.was_seen:
             by_row = pd.DataFrame(np.exp(self._predicted.log_probability)).groupby(self._predicted.rows).mean()
             without_own = by_row.reindex(self._examined_rows).to_numpy()  # NaN for a row that was never scored.
             table = table[["prediction", *columns, "tail_probability", "novel", "abstain", "reason"]].copy()
@@ -336,6 +337,8 @@ class Assessment(Results):
         """The verdict's sentences, each with its ``topic``, ``outcome`` and ``remedy``."""
         found = self._on_predictions(self._own) if self._own else [predictive.WITHOUT_LABELS]
         use = decision.on_use(found, self._own, self._predicted, self.diagnosis)
+        if self._own:
+            use = decision.on_give_away(use, find_give_away(self._data, list(self.model.families_)))
         found += [
             decision.on_sampling(self.diagnosis, list(self._fold_diagnoses.values())),
             decision.on_fit(self.fit, self.model, decision.is_usable(use, found)),

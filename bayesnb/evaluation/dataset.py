@@ -19,10 +19,11 @@ from bayesnb.core.table import Table, in_pandas
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.estimator.partitions import is_partitioned
 from bayesnb.families import FAMILIES
-from bayesnb.model.layout import Layout, lay_out, training_table
+from bayesnb.model.layout import Layout, lay_out, training_table, warn_of_groups
 from bayesnb.model.recognising import was_trained_on
 from bayesnb.model.summary import training_rows
 from bayesnb.tables.builder import row_groups
+from bayesnb.tables.individuals import with_individuals
 from bayesnb.tables.schema import Schema, TypedTable
 
 Classifier = TypeVar("Classifier", bound=GenerativeClassifier)
@@ -67,7 +68,7 @@ class Dataset:
         cls, X: Any, y: Any, groups: Any = None, semi_supervised: bool = False, family: Any = "auto", seed: int = 0
     ) -> Self:
         """Read the rows through one schema, which every fit to a part of them then shares."""
-        table = training_table(_in_memory(X), family, groups)
+        table = training_table(_in_memory(X), family, groups, y=y)
         labels = as_labels(y, len(table))
         known = ~pd.isna(labels) if semi_supervised else slice(None)
         classes = training_rows(table.take(known), labels[known], None, whole_table=True)[1].classes
@@ -95,8 +96,18 @@ class Dataset:
             warn(f"{strange.sum():,} of the rows are not scored, since the model does not know their label: {names}.")
         data = cls(table, labels, classes, codes, _row_names(Table.of(X)), _groups(table, groups), model.family, seed)
         if was_trained_on(fitted(model), data.labelled.table, data.labelled.coded):
-            return data._with_copies_grouped()
+            return (data._with_individuals_grouped() if groups is None else data)._with_copies_grouped()
         return replace(data, trained_on=False)
+
+    def _with_individuals_grouped(self) -> Self:
+        """Look for individuals if the fit had no groups, since a fit that holds no rows out does not look."""
+        if self.table.schema.grouped or self.table.schema.independent:
+            return self
+        name = with_individuals(self.table, self.labels).group
+        if name is None:
+            return self
+        warn_of_groups(self.table, name)
+        return replace(self, groups=_groups(self.table, name))
 
     def _with_copies_grouped(self) -> Self:
         """Make groups of rows that repeat far more than chance allows, as after oversampling, so that no row is scored

@@ -20,9 +20,10 @@ from bayesnb.evaluation.checks.prior import has_users_draws
 from bayesnb.evaluation.dataset import Dataset, at_most
 from bayesnb.evaluation.runner import CrossValidation, start_folds
 from bayesnb.evaluation.splits import Splits, make_folds
-from bayesnb.model.recognising import fingerprint
+from bayesnb.model.recognising import fingerprint, overlaps_training
 
 NEW, HELD_OUT, LEFT_OUT, TRAINING = "new rows", "held-out rows", "leave-one-out", "training rows"
+OVERLAPPING = "rows that overlap the training rows"
 WEIGHTS, RECALIBRATION = "weights", "recalibration"
 MOST_SCORED = 50_000  # So many rows hold 100 events even if only one row in 500 is an event.
 PLUG_IN_FOLDS = 10  # Each refit then trains on 90% of the rows, and so is nearly as good as the model itself.
@@ -41,6 +42,11 @@ class Predicted(NamedTuple):
     fold: Integers | None = None
     tuned: str | None = None
 
+    @property
+    def was_seen(self) -> bool:
+        """Whether the model was fitted to the rows that it predicted, or to many of them."""
+        return self.basis in (TRAINING, OVERLAPPING)
+
     @classmethod
     def of(cls, validation: CrossValidation, name: str) -> "Predicted":
         return cls(HELD_OUT, validation.rows, validation.joined(name), validation.fold_of_row)
@@ -58,8 +64,10 @@ def predict(model: GenerativeClassifier, data: Dataset, left_out: LeaveOneOut | 
     if found is None:
         rows = at_most(rows, MOST_SCORED, data.rng())
         log_probability = model.predict_log_proba(data.table.take(rows), class_prior=class_prior)
-        tuned = RECALIBRATION if was_recalibrated_on(model, data.labelled.table, data.labelled.coded) else None
-        return Predicted(TRAINING if data.trained_on else NEW, rows, log_probability, tuned=tuned)
+        known = data.labelled.table, data.labelled.coded
+        tuned = RECALIBRATION if was_recalibrated_on(model, *known) else None
+        basis = TRAINING if data.trained_on else OVERLAPPING if overlaps_training(fitted(model), *known) else NEW
+        return Predicted(basis, rows, log_probability, tuned=tuned)
     weights = fixed_class_weights(class_prior, model.classes_)
     if weights is None:
         return found

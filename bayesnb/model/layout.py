@@ -10,7 +10,7 @@ from scipy import sparse
 
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, require_choice, suggestion, warn
-from bayesnb.core.labels import as_weights
+from bayesnb.core.labels import as_labels, as_weights
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
@@ -18,6 +18,7 @@ from bayesnb.model.predictor import Predictor
 from bayesnb.tables.builder import identifier, schema_of
 from bayesnb.tables.checks import Blanks
 from bayesnb.tables.column import Kind
+from bayesnb.tables.individuals import with_individuals
 from bayesnb.tables.schema import Schema, TypedTable
 
 _FAMILY_OF_KIND = {"flag": "bernoulli", "category": "categorical", "text": "word_counts"}  # Any other is Gaussian.
@@ -90,12 +91,20 @@ class Layout:
 
 
 def training_table(
-    X: Any, family: Any, groups: Any = None, *, is_whole: bool = True, sample_weight: Any = None, grouped: bool = True
+    X: Any,
+    family: Any,
+    groups: Any = None,
+    *,
+    y: Any = None,
+    is_whole: bool = True,
+    sample_weight: Any = None,
+    grouped: bool = True,
 ) -> TypedTable:
     """The training rows, read through a schema that is inferred from those of positive weight.
 
     ``is_whole`` is false for the first of several chunks. ``groups`` is as in ``row_groups``. If the fit will hold rows
-    out (``grouped``), it warns of any groups that it finds without being asked to.
+    out (``grouped``), it also looks for individuals by their values and labels ``y``, and warns of any groups that it
+    finds without being asked to.
     """
     if isinstance(X, TypedTable):
         return X
@@ -103,20 +112,29 @@ def training_table(
     if not is_whole and not len(table):
         raise InputError("The first chunk has no rows (0 samples), so its columns' types are unknown.")
     weights = as_weights(sample_weight, len(table))
-    counted = table if weights is None or weights.all() or not weights.any() else table.take(weights > 0)
+    positive = None if weights is None or weights.all() or not weights.any() else weights > 0
+    counted = table if positive is None else table.take(positive)
     chosen = _chosen_families(table, family)
     kinds: Mapping[Name, Kind] | Kind = {column: kind_of(name) for column, name in chosen.items()}
     if isinstance(family, str) and family != "auto":
         kinds = kind_of(family)
-    schema = schema_of(counted, kinds, groups, is_whole)
-    noted = Schema.attached_to(table.data)
-    if grouped and groups is None and schema.group not in (None, noted.group):
-        warn(
-            f"The identifier {schema.group!r} repeats, so rows that share it are held out together, as "
-            f"{identifier(table, schema.group).nunique():,} groups. If the rows are independent, pass groups=False "
-            "(--groups none)."
-        )
-    return schema.read(table)
+    typed = schema_of(counted, kinds, groups, is_whole).read(table)
+    if grouped and y is not None and not typed.schema.independent:
+        labels = as_labels(y, len(table))
+        known = (typed, labels) if positive is None else (typed.take(positive), labels[positive])
+        typed = TypedTable(typed.data, typed.names, typed.container, typed.unasked, schema=with_individuals(*known))
+    name = typed.schema.group
+    if grouped and groups is None and name is not None and name != Schema.attached_to(table.data).group:
+        warn_of_groups(typed, name)
+    return typed
+
+
+def warn_of_groups(table: TypedTable, name: Name) -> None:
+    warn(
+        f"The {'column' if name in table.schema.features else 'identifier'} {name!r} repeats, and seems to mark "
+        f"individuals, so rows that share it are held out together, as {identifier(table, name).nunique():,} groups. "
+        "If the rows are independent, pass groups=False (--groups none)."
+    )
 
 
 def lay_out(table: Table, family: Any) -> Layout:

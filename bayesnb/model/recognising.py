@@ -3,15 +3,22 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtr
 
+from bayesnb.core.arrays import Floats, ratio
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Table
 from bayesnb.families import FAMILIES
+from bayesnb.families.continuous.gaussian import Gaussian
+from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.interface import Estimation
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.sample import keys_of
 
 _ROWS_TO_RECOGNISE = 200  # The densities are compared on so many rows. More would only cost time.
+_FALSE_ALARMS = 0.001  # The share of fresh samples that are taken to overlap the training rows.
+_FEWEST_CELLS = 5  # A class's column with fewer values has too rough a variance to be compared.
+_ROWS_TO_CORRELATE = 500  # Enough to show how far the columns repeat each other.
 
 
 def fingerprint(model: FittedModel, table: Table, labels: Labels) -> str:
@@ -29,6 +36,42 @@ def was_trained_on(model: FittedModel, table: Table, labels: Labels) -> bool:
         for (family, columns), kept in zip(model.layout.blocks, model.summary.blocks, strict=True)
         if present.issuperset(columns)
     )
+
+
+def overlaps_training(model: FittedModel, table: Table, labels: Labels) -> bool:
+    """Whether many of these rows seem to be training rows, even if some were dropped, edited or rounded.
+
+    The class means of a fresh sample differ from the model's by chance. This tests whether they differ by far less,
+    in the lower tail of a chi-squared distribution. Only measurements are compared.
+    """
+    present = set(table.names)
+    blocks = [each for each in model.summary.blocks if isinstance(each, Gaussian) and present.issuperset(each.columns)]
+    if not blocks or not len(table):
+        return False
+    trained = [block.without_rows().marginal for block in blocks]
+    count, mean = np.hstack([each.count for each in trained]), np.hstack([each.mean[..., 0] for each in trained])
+    x = table.numbers([name for block in blocks for name in block.columns])
+    new = Moments.of(x, labels.codes, None, len(labels.classes), joint=False)
+    variance = ratio(new.scatter[..., 0, 0], np.maximum(new.count - 1, 0))
+    judged = (new.count >= _FEWEST_CELLS) & (count > 0) & (variance > (1e-9 * mean) ** 2)
+    # Training weights need not be counts, so a smaller total is not relied on. That can only hide an overlap.
+    chance = variance * (1 / np.maximum(new.count, 1) + 1 / np.maximum(np.maximum(count, new.count), 1))
+    squares = ratio((new.mean[..., 0] - mean) ** 2, chance)
+    statistic = freedom = 0.0
+    for k in np.flatnonzero(judged.any(axis=1)):
+        own = np.flatnonzero(labels.codes == k)[:_ROWS_TO_CORRELATE]
+        columns = _effective_columns((x[own] - new.mean[k, :, 0])[:, judged[k]])
+        statistic += columns * squares[k, judged[k]].mean()
+        freedom += columns
+    return bool(freedom and chdtr(freedom, statistic) < _FALSE_ALARMS)
+
+
+def _effective_columns(residuals: Floats) -> float:
+    """Satterthwaite's degrees of freedom for a sum of squares of these correlated columns: (tr R)² / tr R²."""
+    residuals = np.nan_to_num(residuals)
+    unit = ratio(residuals, np.linalg.norm(residuals, axis=0))
+    gram = unit.T @ unit if unit.shape[1] < len(unit) else unit @ unit.T
+    return float(np.trace(gram) ** 2 / max(np.sum(gram**2), 1.0))
 
 
 def _alike(kept: Any, found: Any, table: Table, labels: Labels) -> bool:

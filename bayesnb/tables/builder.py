@@ -21,7 +21,7 @@ from bayesnb.tables import times
 from bayesnb.tables.checks import Blanks, some_rows, undeclared_codes, warn_of_undeclared
 from bayesnb.tables.column import Column, Kind, cleaned
 from bayesnb.tables.conversion import TICKS
-from bayesnb.tables.identifiers import is_suggestive, makes_groups, names_individuals
+from bayesnb.tables.identifiers import could_be_groups, is_named_as_id, is_suggestive, makes_groups, names_individuals
 from bayesnb.tables.schema import MEASUREMENT, Schema, TypedTable, listing, located_in, mixed_types, survey_of
 from bayesnb.tables.survey import Notation, describe
 
@@ -162,8 +162,12 @@ def _with_groups(schema: Schema, table: Table, groups: Any) -> Schema:
         group, found = groups, {groups: Column("group", named=True)}
     else:
         candidates = [name for name in schema.identifiers if name in (*schema.index, *table.names)]
+        for name in filter(is_named_as_id, () if table.is_matrix else schema.features):
+            if could_be_groups(table.series(name).value_counts().loc[lambda rows: rows > 0].to_numpy()):
+                candidates.append(name)
         group = schema.group if schema.group in schema.index else repeating(table, candidates)  # --groups wins.
-        found = {} if group is None else {group: replace(schema[group], kind="group")}
+        is_feature = group in schema.features  # It stays one.
+        found = {} if group is None or is_feature else {group: replace(schema[group], kind="group")}
     grouped = group is not None or groups is not None
     return replace(schema, group=group, grouped=grouped, independent=False, columns=schema.columns | found)
 

@@ -30,9 +30,10 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
 _PROPER_NAME = re.compile(r"[^\W\da-z_][^\s\d]*( [^\s\d]+){0,4} \W?[^\W\da-z_][^\s\d]*")  # Both ends are capitalised.
 
 FEWEST_ROWS = 5  # In fewer, any column's values may all differ by chance.
-_FEWEST_UNAIDED = 20  # Distinct values that are needed when the column's name gives no hint.
+FEWEST_UNAIDED = 20  # Distinct values that are needed when the column's name gives no hint.
 _FEWEST_INDIVIDUALS = 8  # Distinct values under a person's name. In surveys, "PID" is the party, with seven levels.
 _FEWEST_GROUPS = 10  # Fewer values are sites or arms, unless the name says that they are people.
+_LARGEST_GROUP = 0.25  # A value with a larger share of the rows is a usual one, such as a count of zero.
 _MOST_VISITS = 10  # Rows for each value. With more, a "store id" is a category that can be learned.
 _BEYOND_CHANCE = 14.0  # Nats: about one in a million, so that a table of thousands of counts loses none.
 _SUGGESTIVE = 4.0  # Nats: one in fifty.
@@ -56,6 +57,15 @@ def is_suggestive(name: object) -> bool:
 
 def names_individuals(name: object) -> bool:
     return bool(re.search(rf"\b({_PERSON})\b|^id$", _spelt(name)))
+
+
+def is_named_as_id(name: object) -> bool:
+    return any(kind.fullmatch(_spelt(name)) for kind in (_OF_A_PERSON, _OF_ANYTHING))
+
+
+def could_be_groups(rows: np.ndarray) -> bool:
+    """Whether a feature whose values have so many ``rows`` each could also define groups."""
+    return bool(len(rows) >= _FEWEST_GROUPS and 1 < rows.max() <= _LARGEST_GROUP * rows.sum())
 
 
 def makes_groups(name: object, distinct: int, rows: int) -> bool:
@@ -95,7 +105,7 @@ def are_codes_or_names(some: Collection[str], distinct: int, rows: int, is_free_
     It does if its values nearly all differ. So do serial codes such as "P001", and capitalised phrases such as "Anna
     Smith", with five rows each or fewer, which is too few to learn anything of each as a category.
     """
-    if distinct < max(_FEWEST_UNAIDED, rows / 5):
+    if distinct < max(FEWEST_UNAIDED, rows / 5):
         return False
     are_serial = len({re.sub(r"(?<=\D)\d+$", "", value) for value in some}) == 1
     are_names = np.mean([bool(_PROPER_NAME.fullmatch(value)) for value in some]) >= 0.8

@@ -219,7 +219,7 @@ def test_only_the_training_rows_get_leave_one_out(iris, tmp_path):
     assert assess(load(tmp_path / "model.nc"), X[order], y[order]).summary()["scored_on"] == "leave-one-out"
     other = assess(iris.model, X + np.eye(150, 4) * 0.1, y)  # The same class counts, and four other cells.
     assert other.leave_one_out is None
-    assert other.scores.loc["new rows", "log_loss"] == pytest.approx(
+    assert other.scores.loc["rows that overlap the training rows", "log_loss"] == pytest.approx(
         log_loss(y, iris.model.predict_proba(X + np.eye(150, 4) * 0.1))
     )
 

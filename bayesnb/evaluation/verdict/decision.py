@@ -11,9 +11,10 @@ from bayesnb.bayesian.posteriors.posterior import form_of
 from bayesnb.core.errors import counted, listed
 from bayesnb.core.wording import rounded_down
 from bayesnb.estimator.classifier import fitted
+from bayesnb.evaluation.checks.give_away import GiveAway
 from bayesnb.evaluation.checks.model_fit import MAIN_AXIS, ModelFit
 from bayesnb.evaluation.checks.prior import SMALL_SHIFT, Sensitivity
-from bayesnb.evaluation.predicted import TRAINING, Predicted
+from bayesnb.evaluation.predicted import Predicted
 from bayesnb.evaluation.scores.performance import ScoredRows
 from bayesnb.evaluation.verdict import LEADING, Finding
 from bayesnb.evaluation.verdict.predictive import ranks_well
@@ -44,7 +45,7 @@ def on_use(
 
     beats = base_rate.outcome == "better"
     faults = [finding for finding in findings if finding.outcome == "miscalibrated"]
-    if faults and (beats or (ranks_well(scored) and predicted.basis != TRAINING)):
+    if faults and (beats or (ranks_well(scored) and not predicted.was_seen)):
         merit = "it beats the base rate" if beats else f"it ranks the rows usefully (AUC {scored.auc.value:.2f})"
         sentence = f"Recalibrate the model before you use it: {merit}, but {faults[0].reason}."
         return Finding("use", "recalibrate", sentence, faults[0].remedy)
@@ -60,6 +61,19 @@ def on_use(
         return Finding("use", "yes", sentence, calibration.remedy)
     sentence = "Use the model on rows like these: it beats the base rate, and its risks pass the test of calibration."
     return Finding("use", "yes", sentence)
+
+
+def on_give_away(use: Finding, found: GiveAway | None) -> Finding:
+    """The decision, withheld if the scores that favour the model may come from a column that gives the label away."""
+    if found is None or use.outcome == "no":
+        return use
+    name = listed([found.column])
+    sentence = (
+        f"Check whether {name} is known before the outcome: its {'blanks' if found.by_blanks else 'values'} alone give "
+        f"the label in {found.right:,} of {found.rows:,} held-out rows."
+    )
+    remedy = f"If {name} is recorded with the outcome or after it, drop it and run again. Otherwise these scores stand."
+    return Finding("use", "check", sentence, f"{remedy} {use.remedy}".strip())
 
 
 def _no(reason: str, remedy: str) -> Finding:

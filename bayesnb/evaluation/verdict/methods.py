@@ -13,7 +13,16 @@ from bayesnb.core.wording import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED, in_w
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.checks.prior import has_users_draws
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.evaluation.predicted import HELD_OUT, LEFT_OUT, NEW, RECALIBRATION, TRAINING, WEIGHTS, Predicted
+from bayesnb.evaluation.predicted import (
+    HELD_OUT,
+    LEFT_OUT,
+    NEW,
+    OVERLAPPING,
+    RECALIBRATION,
+    TRAINING,
+    WEIGHTS,
+    Predicted,
+)
 from bayesnb.evaluation.results import versions
 from bayesnb.evaluation.scores.performance import ScoredRows
 from bayesnb.evaluation.splits import Splits
@@ -42,6 +51,7 @@ _BASES = {
     HELD_OUT: "on the training rows, held out in folds from the fits that predicted them",
     LEFT_OUT: "on the training rows, each left out by importance sampling",
     TRAINING: "on the training rows themselves, which flatters it",
+    OVERLAPPING: "on rows that seem to overlap the training rows, which flatters it",
     WEIGHTS: "on the training rows, held out in folds from each view but not from the views' weights",
     RECALIBRATION: "on the rows that were used for recalibration",
     NEW: "on rows other than the training table",

@@ -10,7 +10,16 @@ import pandas as pd
 from bayesnb.core.errors import counted, listed
 from bayesnb.core.wording import MEASURES, decimals, in_words, percentages, supported, with_interval
 from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut
-from bayesnb.evaluation.predicted import HELD_OUT, LEFT_OUT, NEW, RECALIBRATION, TRAINING, WEIGHTS, Predicted
+from bayesnb.evaluation.predicted import (
+    HELD_OUT,
+    LEFT_OUT,
+    NEW,
+    OVERLAPPING,
+    RECALIBRATION,
+    TRAINING,
+    WEIGHTS,
+    Predicted,
+)
 from bayesnb.evaluation.scores import Design, differences, negligible
 from bayesnb.evaluation.scores.calibration import FEWEST_EVENTS, CalibrationLine
 from bayesnb.evaluation.scores.performance import ScoredRows
@@ -25,6 +34,7 @@ _WHERE = {
     HELD_OUT: "On held-out rows",
     LEFT_OUT: "With each training row left out in turn",
     TRAINING: "On its own training rows, which flatter it",
+    OVERLAPPING: "On rows that seem to overlap its training rows, and so flatter it",
     WEIGHTS: "On training rows held out from its views, though not from their weights",
     RECALIBRATION: "On the rows that it was recalibrated on",
 }
@@ -53,7 +63,7 @@ def on_scores(scored: ScoredRows, predicted: Predicted, left_out: LeaveOneOut | 
 
 def as_shown(calibration: str, predicted: Predicted) -> str:
     """Rows that a model was tuned to can show that it is miscalibrated, but cannot show that it is calibrated."""
-    learned_from = predicted.basis == TRAINING or predicted.tuned
+    learned_from = predicted.was_seen or predicted.tuned
     return "unchecked" if calibration == "calibrated" and learned_from else calibration
 
 
@@ -118,10 +128,13 @@ def on_own_base_rate(scored: ScoredRows, predicted: Predicted) -> Finding:
     with np.errstate(divide="ignore"):
         base_rate = replace(scored, log_probability=np.tile(np.log(scored.shares), (len(scored), 1)))
     found = Contest.of(scored, base_rate, scored.design)
-    if found.standing == "better" and predicted.basis == TRAINING:
+    if found.standing == "better" and predicted.was_seen:
         sentence = f"On its training rows almost any model beats the base rate, so that is unchecked: {found.evidence}."
         remedy = "Assess it on rows that it has not seen, or run compare."
-        return Finding("base_rate", "unchecked", sentence, remedy, "it was scored on its own training rows")
+        reason = "it was scored on its own training rows"
+        if predicted.basis == OVERLAPPING:
+            reason = "these rows' class means are so near the training rows' that they seem to be the same rows"
+        return Finding("base_rate", "unchecked", sentence, remedy, reason)
     return found.on_base_rate(scored, "these rows' own base rate")
 
 

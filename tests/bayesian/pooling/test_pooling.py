@@ -88,7 +88,9 @@ def test_class_weights_are_all_that_absent_columns_leave_and_can_be_replaced(mod
 def test_the_order_of_rows_and_columns_changes_nothing(pooled):
     order = np.random.default_rng(0).permutation(len(X))
     first, second = (pooled(draws=1000).fit(*rows) for rows in ((X, Y), (X.iloc[order, ::-1], Y[order])))
-    assert_allclose(first.predict_proba(NEW), second.predict_proba(NEW), atol=0.02)
+    difference = np.abs(first.predict_proba(NEW) - second.predict_proba(NEW))
+    assert difference.mean() < 0.003  # NUTS takes another path, which leaves Monte Carlo error.
+    assert difference.max() < 0.04
 
 
 def test_other_units_only_reshuffle_the_folds(pooled, model):
@@ -124,7 +126,10 @@ def test_repeated_rows_weights_and_groups_are_held_out_together(pooled, model):
     assert_allclose(pooled().fit(X, Y, np.full(len(X), 20)).predict_proba(NEW), repeated.predict_proba(NEW), atol=0.01)
     rows = rows[::4]
     noisy = X.iloc[rows].assign(a=lambda copies: copies["a"] + np.random.default_rng(0).normal(0, 0.01, len(rows)))
-    assert loss(pooled().fit(noisy, Y[rows], groups=rows)) < 0.8 * loss(pooled().fit(noisy, Y[rows]))
+    ungrouped = loss(pooled().fit(noisy, Y[rows], groups=False))
+    assert loss(pooled().fit(noisy, Y[rows], groups=rows)) < 0.8 * ungrouped
+    with pytest.warns(DataWarning, match="seems to mark individuals"):
+        assert loss(pooled().fit(noisy, Y[rows])) < 0.8 * ungrouped
 
 
 def test_a_table_of_few_categories_repeats_rows_by_chance(quick):
