@@ -110,8 +110,8 @@ def read(path: str | PathLike[str], tokenizer: Any, upgraded: Callable[[int, Sto
                 f"{path} is a netCDF file but not a bayesnb model; pass one that `bayesnb fit` or `save` wrote."
             )
         # HDF5 checksums its own metadata, except for the heap that holds text, on which it can loop for ever. So text
-        # attributes are read only from a verified file.
-        texts = root.attrs if is_verified else {}
+        # attributes are read only from a verified file. h5netcdf 1.7 writes them as bytes.
+        texts = {name: np.asarray(value, str).item() for name, value in root.attrs.items()} if is_verified else {}
         if (format := root.attrs["bayesnb_format"].item()) > FORMAT:
             raise InputError(
                 f"{path} has format {format}, from bayesnb {texts.get('bayesnb_version', 'of a later version')}, and "
