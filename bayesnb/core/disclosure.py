@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesnb.core.arrays import Integers
+
 FEWEST_INDIVIDUALS = 5  # The usual rule for the smallest cell of a published table.
 
 Individuals = NDArray[np.integer[Any]]
@@ -27,6 +29,17 @@ def individuals_of(unit: Individuals) -> Individuals:
 def count_of(individual: Individuals) -> int:
     """The number of individuals among some rows."""
     return len(pd.unique(individual))
+
+
+def counts_by(codes: Integers, individual: Individuals, count: int) -> Integers:
+    """The number of individuals among the rows of each code, for ``count`` codes.
+
+    >>> counts_by(np.array([0, 0, 2, 2]), np.array([7, 7, 7, 9]), 3).tolist()
+    [1, 0, 2]
+    """
+    whose, distinct = pd.factorize(individual)
+    base = max(len(distinct), 1)
+    return np.bincount(np.unique(codes * base + whose) // base, minlength=count)
 
 
 def are_enough(individual: Individuals) -> bool:

@@ -337,7 +337,7 @@ class Assessment(Results):
         """The verdict's sentences, each with its ``topic``, ``outcome`` and ``remedy``."""
         found = self._on_predictions(self._own) if self._own else [predictive.WITHOUT_LABELS]
         use = decision.on_use(found, self._own, self._predicted, self.diagnosis)
-        if self._own:
+        if use.outcome != "no":
             use = decision.on_give_away(use, find_give_away(self._data, list(self.model.families_)))
         found += [
             decision.on_sampling(self.diagnosis, list(self._fold_diagnoses.values())),

@@ -122,7 +122,7 @@ def training_table(
     if grouped and y is not None and not typed.schema.independent:
         labels = as_labels(y, len(table))
         known = (typed, labels) if positive is None else (typed.take(positive), labels[positive])
-        typed = TypedTable(typed.data, typed.names, typed.container, typed.unasked, schema=with_individuals(*known))
+        typed = replace(typed, schema=with_individuals(*known))
     name = typed.schema.group
     if grouped and groups is None and name is not None and name != Schema.attached_to(table.data).group:
         warn_of_groups(typed, name)

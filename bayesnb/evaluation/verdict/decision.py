@@ -65,7 +65,7 @@ def on_use(
 
 def on_give_away(use: Finding, found: GiveAway | None) -> Finding:
     """The decision, withheld if the scores that favour the model may come from a column that gives the label away."""
-    if found is None or use.outcome == "no":
+    if found is None:
         return use
     name = listed([found.column])
     sentence = (

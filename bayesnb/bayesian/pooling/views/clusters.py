@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesnb.bayesian.pooling.views.interface import ClassMoments, CodedRows, TrainingRows, View
 from bayesnb.core.arrays import Floats, Integers, column_products, diagonal, groups, ratio, spans, totals
-from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, count_of
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, count_of, counts_by
 from bayesnb.core.records import saved
 from bayesnb.families.continuous.gaps import conditioned
 
@@ -184,7 +184,7 @@ def _k_means(x: Floats, weight: Floats, individual: Individuals, most: int) -> I
         centres = (membership @ x + 1e-9 * centres) / (membership.sum(axis=1, keepdims=True) + 1e-9)
     while True:
         cluster = distance.argmin(axis=1)
-        size = np.array([count_of(individual[cluster == each]) for each in range(distance.shape[1])])
+        size = counts_by(cluster, individual, distance.shape[1])
         if size.min() >= FEWEST_INDIVIDUALS:
             return cluster
         distance = np.delete(distance, size.argmin(), axis=1)

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from bayesnb.core.arrays import Floats, Integers, Mask, totals
-from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, are_enough, bin_starts
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, are_enough, bin_starts, counts_by
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 
@@ -58,9 +58,7 @@ class _Tally(NamedTuple):
     @property
     def individuals(self) -> Integers:
         """The number of individuals that hold each value."""
-        holder, distinct = pd.factorize(self.holders)
-        pairs = np.unique(np.repeat(np.arange(len(self.values)), self.rows) * len(distinct) + holder)
-        return np.bincount(pairs // max(len(distinct), 1), minlength=len(self.values))
+        return counts_by(np.arange(len(self.values)).repeat(self.rows), self.holders, len(self.values))
 
 
 @saved("Coding")

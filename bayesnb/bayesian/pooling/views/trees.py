@@ -19,7 +19,7 @@ from sklearn.tree import ExtraTreeRegressor
 
 from bayesnb.bayesian.pooling.views.interface import ClassMoments, CodedRows, TrainingRows, View, among_entries
 from bayesnb.core.arrays import Floats, Integers, Mask, spans, totals
-from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, count_of
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, count_of, counts_by
 from bayesnb.core.records import saved
 
 _TREES, _TREES_OF_FOLD = 100, 30  # Each fold grows fewer, to save time.
@@ -87,12 +87,11 @@ class Trees(View):
 
     def _pruned(self, x: Any, individual: Individuals) -> Self:
         """The forest without each split that leaves too few individuals on one side, and without all below it."""
-        whose = np.unique(individual, return_inverse=True)[1]
         holders, kept = np.zeros(len(self.entry)), np.zeros(len(self.entry), dtype=bool)
         kept[self.roots] = True
         splits = np.zeros_like(kept)
         for row, node, child, _ in self._descent(x):
-            holders += np.bincount(np.unique(child * len(x) + whose[row]) // len(x), minlength=len(holders))
+            holders += counts_by(child, individual[row], len(holders))
             splits[node] = kept[node] & (holders[self.children[node]].min(axis=1) >= FEWEST_INDIVIDUALS)
             kept[child] = splits[node]
         position = np.cumsum(kept, dtype=np.int32) - 1
