@@ -273,7 +273,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     # Prediction
 
-    def _table(self, X: Any) -> Table:
+    def _table(self, X: Any) -> TypedTable:
         return fitted(self).table(X, type(self).__name__)
 
     def _probabilities(self, table: Table, predictor: Predictor, log: bool) -> Floats:
@@ -384,8 +384,9 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         """The mean probability of each class over these rows, as one column is set to each of its usual values.
 
         A row for each ``feature``, ``value`` and ``class``: the ``probability``, and its ``difference`` from that at
-        the column's median or commonest level. The Bayesian classifier adds 90% intervals of both. ``columns`` names
-        the columns to vary, or maps each to the values to try. The effects are the model's, and are not causal.
+        the column's median or commonest level. A value beyond the training range is ``extrapolated``. The Bayesian
+        classifier adds 90% intervals of both. ``columns`` names the columns to vary, or maps each to the values to try.
+        The effects are the model's, and are not causal.
         """
         return effects(fitted(self), self._table(X), columns)
 

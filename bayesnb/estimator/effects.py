@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, Mask
 from bayesnb.core.errors import InputError, listed, silenced, suggestion
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
@@ -26,6 +26,7 @@ MOST_LEVELS = 30  # Only the commonest levels are tried, since more cannot be re
 DRAWS = 250  # The ends of a 90% interval are then known to within 4% of its width.
 QUANTILES = np.array([0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95])  # Further out, a curve rests on few rows.
 ENDS = [0.05, 0.95]  # The quantiles that bound a 90% interval.
+_MARGIN = 0.02  # The share of its width by which a value may pass the training range, which is known only roughly.
 
 
 def effects(model: FittedModel, table: Table, columns: Any = None) -> pd.DataFrame:
@@ -39,10 +40,12 @@ def effects(model: FittedModel, table: Table, columns: Any = None) -> pd.DataFra
 
     curves = []
     for column, given in chosen.items():
-        values, reference = _values(table.series(column).dropna(), model.families[column], given)
+        cells = table.series(column).dropna()
+        values, reference = _values(cells, model.families[column], given)
         with silenced():
             means = _mean_probabilities(predictor, model.predictive or "mean", rows, column, values)
-        curves.append(_curve(model, column, values, means, values.index(reference)))
+        curve = _curve(model, column, values, means, values.index(reference))
+        curves.append(curve.assign(extrapolated=_beyond(model, column, cells, values).repeat(len(model.classes))))
     return pd.concat(curves, ignore_index=True)
 
 
@@ -75,9 +78,22 @@ def _chosen(model: FittedModel, table: Table, columns: Any) -> dict[Name, Any]:
     return chosen
 
 
+def has_levels(cells: pd.Series, family: str) -> bool:
+    """Whether a column's values are names, and not amounts."""
+    return family == "categorical" or pd.api.types.infer_dtype(cells) in ("string", "categorical", "boolean")
+
+
+def _beyond(model: FittedModel, column: Name, cells: pd.Series, values: list[Any]) -> Mask:
+    """Which of the values lie beyond the column's training range."""
+    if has_levels(cells, model.families[column]):
+        return np.zeros(len(values), dtype=bool)
+    low, high = model.training_range(column, cells.to_numpy(dtype=np.float64))
+    return np.abs(np.array(values, dtype=np.float64) - (low + high) / 2) > (0.5 + _MARGIN) * (high - low)
+
+
 def _values(cells: pd.Series, family: str, given: Any) -> tuple[list[Any], Any]:
     """The values to try, in order, and the one among them that the others are compared with."""
-    if family == "categorical" or pd.api.types.infer_dtype(cells) in ("string", "categorical", "boolean"):
+    if has_levels(cells, family):
         usual, reference = _levels(cells)
     else:
         usual, reference = _numbers(cells.to_numpy(dtype=np.float64))

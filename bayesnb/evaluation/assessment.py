@@ -282,8 +282,10 @@ class Assessment(Results):
             return self.model.importance(*given).reset_index()
 
     def _leading_columns(self, rows: Dataset) -> list[Name]:
-        """The most important columns that have values to draw: they are not text, and not empty in these rows."""
+        """The most important columns that have values to draw: they are not text, do not mark individuals, and are not
+        empty in these rows."""
         drawable = {name for name, family in self.model.families_.items() if not FAMILIES[family].one_column}
+        drawable.discard(rows.table.schema.group)
         names = self.importance["feature"]
         found = (name for name in names if name in drawable and rows.table.series(name).notna().any())
         return list(islice(found, _LEADING_COLUMNS))
@@ -337,7 +339,7 @@ class Assessment(Results):
         """The verdict's sentences, each with its ``topic``, ``outcome`` and ``remedy``."""
         found = self._on_predictions(self._own) if self._own else [predictive.WITHOUT_LABELS]
         use = decision.on_use(found, self._own, self._predicted, self.diagnosis)
-        if use.outcome != "no":
+        if use.outcome != "no" or (self._own and decision.is_grave(self.diagnosis)):  # Such a column can upset NUTS.
             use = decision.on_give_away(use, find_give_away(self._data, list(self.model.families_)))
         found += [
             decision.on_sampling(self.diagnosis, list(self._fold_diagnoses.values())),

@@ -20,7 +20,7 @@ from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.estimator.partitions import is_partitioned
 from bayesnb.families import FAMILIES
 from bayesnb.model.layout import Layout, lay_out, training_table, warn_of_groups
-from bayesnb.model.recognising import was_trained_on
+from bayesnb.model.recognising import overlap, was_trained_on
 from bayesnb.model.summary import training_rows
 from bayesnb.tables.builder import row_groups
 from bayesnb.tables.individuals import with_individuals
@@ -46,6 +46,7 @@ class Dataset:
     family : the classifiers' ``family`` setting
     seed : the seed of every random choice among these rows, such as folds and samples
     trained_on : whether these are the training rows of the model that is being judged
+    overlap : otherwise, why many of them seem to have been seen in training, if they do
     copies : whether the groups are sets of identical rows
     by, time : (rows,), each row's subgroup, and its rank in time
     """
@@ -59,6 +60,7 @@ class Dataset:
     family: Any
     seed: int
     trained_on: bool = True
+    overlap: str = ""
     copies: bool = False
     by: pd.Categorical | None = None
     time: Integers | None = None
@@ -97,7 +99,13 @@ class Dataset:
         data = cls(table, labels, classes, codes, _row_names(Table.of(X)), _groups(table, groups), model.family, seed)
         if was_trained_on(fitted(model), data.labelled.table, data.labelled.coded):
             return (data._with_individuals_grouped() if groups is None else data)._with_copies_grouped()
-        return replace(data, trained_on=False)
+        known, named = data.labelled, row_groups(table, groups)
+        seen = (
+            overlap(fitted(model), known.table, known.coded, named if named is None else named[codes >= 0])
+            if len(known)
+            else ""
+        )
+        return replace(data, trained_on=False, overlap=seen)
 
     def _with_individuals_grouped(self) -> Self:
         """Look for individuals if the fit had no groups, since a fit that holds no rows out does not look."""

@@ -20,7 +20,7 @@ from bayesnb.evaluation.checks.prior import has_users_draws
 from bayesnb.evaluation.dataset import Dataset, at_most
 from bayesnb.evaluation.runner import CrossValidation, start_folds
 from bayesnb.evaluation.splits import Splits, make_folds
-from bayesnb.model.recognising import fingerprint, overlaps_training
+from bayesnb.model.recognising import fingerprint
 
 NEW, HELD_OUT, LEFT_OUT, TRAINING = "new rows", "held-out rows", "leave-one-out", "training rows"
 OVERLAPPING = "rows that overlap the training rows"
@@ -41,6 +41,7 @@ class Predicted(NamedTuple):
     log_probability: Floats
     fold: Integers | None = None
     tuned: str | None = None
+    overlap: str = ""  # As in ``Dataset``.
 
     @property
     def was_seen(self) -> bool:
@@ -66,8 +67,8 @@ def predict(model: GenerativeClassifier, data: Dataset, left_out: LeaveOneOut | 
         log_probability = model.predict_log_proba(data.table.take(rows), class_prior=class_prior)
         known = data.labelled.table, data.labelled.coded
         tuned = RECALIBRATION if was_recalibrated_on(model, *known) else None
-        basis = TRAINING if data.trained_on else OVERLAPPING if overlaps_training(fitted(model), *known) else NEW
-        return Predicted(basis, rows, log_probability, tuned=tuned)
+        basis = TRAINING if data.trained_on else OVERLAPPING if data.overlap else NEW
+        return Predicted(basis, rows, log_probability, tuned=tuned, overlap=data.overlap)
     weights = fixed_class_weights(class_prior, model.classes_)
     if weights is None:
         return found

@@ -212,6 +212,11 @@ class Density(ABC):
         """
         return None
 
+    def unlearned(self, data: Any) -> Floats | None:
+        """(K, rows): the variance of the log density that comes from directions in which the class means were not
+        learned; ``None`` if there are none."""
+        return None
+
     def unseen(self, data: Any) -> Integers | None:
         """(rows,): how many words or categories were ignored as unknown; ``None`` if there can be none."""
         return None

@@ -18,6 +18,7 @@ from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.degeneracy import Relations
 from bayesnb.families.continuous.elliptical import ContinuousDensity
+from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.interface import SummaryOptions, column_positions
 from bayesnb.model.layout import Blocks, Layout
 from bayesnb.model.predictor import Predictor
@@ -29,6 +30,8 @@ from bayesnb.tables.schema import TypedTable
 if TYPE_CHECKING:  # These two are learned from a fitted model, so their modules import this one.
     from bayesnb.model.novel_rows import Calibration
     from bayesnb.model.recalibration import Recalibration
+
+_REACH = 2.5  # Standard deviations. About one of a hundred normal values lies further out.
 
 
 class Fit(ABC):
@@ -59,6 +62,11 @@ class Pooling(ABC):
     @abstractmethod
     def predictor(self, stated: Predictor) -> Predictor:
         """The predictor of the pooled probabilities."""
+
+    @property
+    @abstractmethod
+    def ranges(self) -> dict[Name, tuple[float, float]]:
+        """About the least and the greatest training value of each numeric column."""
 
     def mean_weights(self) -> dict[str, float]:
         return dict(zip(self.names, self.weights.mean(axis=1), strict=True))
@@ -128,6 +136,19 @@ class FittedModel(Seen):
     @property
     def continuous_columns(self) -> list[Name]:
         return [column for column, family in self.families.items() if FAMILIES[family].continuous]
+
+    def training_range(self, column: Name, usual: Floats) -> tuple[float, float]:
+        """About the least and the greatest training value of a numeric column. A model does not keep the exact ones.
+
+        Without a pool they are taken from the mean and the spread, and widened to hold these ``usual`` values.
+        """
+        if self.pool and (known := self.pool.ranges.get(column)):
+            return known
+        for block in self.summary.blocks:
+            if isinstance(block, Gaussian) and column in block.columns:
+                centre, spread = (each[block.columns.index(column)] for each in block.units)
+                usual = np.append(usual, centre + spread * np.array([-_REACH, _REACH]))
+        return float(np.nanmin(usual)), float(np.nanmax(usual))
 
     def means(self) -> Floats:
         """(K, d), over the ``continuous_columns``."""

@@ -12,8 +12,10 @@ from operator import add
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesnb.core.arrays import Floats, Integers, Mask, spans
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals
 from bayesnb.core.errors import silenced
 from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.records import saved
@@ -74,12 +76,17 @@ def block_tail(model: FittedModel, density: Density, table: Table) -> Floats:
 
 
 def calibrate(
-    model: FittedModel, table: Table, codes: Integers, weights: Floats, folds: Integers | None = None
+    model: FittedModel,
+    table: Table,
+    codes: Integers,
+    weights: Floats,
+    folds: Integers | None = None,
+    individual: Individuals | None = None,
 ) -> "Calibration | None":
     """The calibration from training rows, each judged by the statistics of the other folds; ``None`` if too few.
 
     A correction that is estimated from few rows has to be conservative, and then misses most novel rows. So none is
-    made if the references are exact and the held-out rows agree with them.
+    made if the references are exact and the held-out rows agree with them. Only one row of each ``individual`` counts.
     """
     if folds is None:
         rows = np.arange(0, len(table), -(-len(table) // _MOST_ROWS))
@@ -95,6 +102,8 @@ def calibrate(
             oddness = _oddness(summary.references, table.take(~train), among)
             held_out[~train] = np.where(among[codes[~train]], oddness, np.nan)  # Skips rows whose whole class is out.
     judged = ~np.isnan(held_out)
+    if individual is not None:
+        judged &= ~pd.Index(individual).duplicated()
     exact = all(reference.exact for reference in model.summary.references.values())
     if exact and not _misfits(held_out[judged], weights[judged]):
         return UNCORRECTED
@@ -169,17 +178,18 @@ class Calibration:
         """Fitted to the oddness of held-out rows; ``None`` if they are too few, or all alike."""
         n = len(held_out)
         k = int(np.clip(_TAIL_SHARE * n, _FEWEST_IN_TAIL, _MOST_IN_TAIL))
-        if n <= k:
+        if n <= k + FEWEST_INDIVIDUALS // 2:
             return None
         order = np.argsort(-held_out)
         odd = held_out[order]
+        edge = odd[k - FEWEST_INDIVIDUALS // 2 :][:FEWEST_INDIVIDUALS].mean()  # So that a file holds no row's own.
         weights = weights[order[:k]] / weights.mean()
         # The oddest rows are censored, so that a typing error cannot stretch the tail until nothing is novel.
         censored = min(1 + n // 500, k // 2)
-        total = np.average(np.minimum(odd[:k], odd[censored]) - odd[k], weights=weights) * k
+        total = np.average(np.minimum(odd[:k], odd[censored]) - edge, weights=weights) * k
         rows = k - censored
         share = min((weights.sum() + 1) / (n + 1), 1.0)
-        return cls(float(odd[k]), float(share), float(total / rows), rows) if 0 < total < np.inf else None
+        return cls(float(edge), float(share), float(total / rows), rows) if 0 < total < np.inf else None
 
     def log_tail(self, oddness: Floats) -> Floats:
         """The calibrated log tail probability. It is linear up to the edge, and never below the uncalibrated one."""

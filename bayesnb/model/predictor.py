@@ -169,8 +169,22 @@ class Scores:
     @cached_property
     def draw_probabilities(self) -> Floats:
         """(K, rows, S): p(k | x, θ), for intervals and entropies. A subclass may add further uncertainty."""
+        unlearned = [found for density, data in self.blocks if (found := density.unlearned(data)) is not None]
+        if unlearned:
+            return centred(self.relative(self._given_the_row(sum(unlearned))), self.probability("mean"))
         odds, reciprocal = self._odds("mean")
         return odds * reciprocal
+
+    def _given_the_row(self, variance: Any) -> Floats:
+        """The log odds, with the errors of the class means drawn from their posterior given the new row too.
+
+        In a wide table a row says much of the error in its own class's mean, along its own direction. Bayes' rule then
+        raises that class's log density by the error's ``variance`` (K, rows). Each draw takes one class as the row's.
+        """
+        turn = np.random.RandomState(0).permutation(self.shape[2]) + 0.5
+        below = self.probability("joint").cumsum(axis=0)[:-1, :, None] * self.shape[2] < turn
+        is_own = below.sum(axis=0) == np.arange(self.shape[0])[:, None, None]
+        return self.log_joint() + is_own * variance[..., None]
 
     def monte_carlo_error(self, predictive: str) -> Floats:
         """(K, rows): the standard error of ``probability``, by batch means or, for a ratio, the jackknife."""

@@ -19,6 +19,7 @@ from scipy import linalg, optimize
 from scipy.special import log_softmax, softmax
 
 from bayesnb.core.arrays import Floats, Integers, log_mean_exp
+from bayesnb.core.disclosure import individuals_of
 from bayesnb.core.errors import counted, listed, warn
 from bayesnb.core.labels import Labels, label_codes
 from bayesnb.core.records import saved
@@ -28,8 +29,11 @@ from bayesnb.families.interface import Evidence
 from bayesnb.model.decisions import RECALIBRATION
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.predictor import Predictor, Scores, centred
-from bayesnb.model.recognising import fingerprint, was_trained_on
+from bayesnb.model.recognising import fingerprint, overlap, was_trained_on
+from bayesnb.model.sample import group_hashes
 from bayesnb.model.sets import Sets
+from bayesnb.tables.builder import row_groups
+from bayesnb.tables.schema import TypedTable
 
 # The least log probability: below it, 1 − p rounds to 1. Without a floor, a single row whose class a plug-in model had
 # ruled out would determine the slope.
@@ -142,7 +146,7 @@ def _evidence(scores: Scores, predictive: str, first: Integers, second: Integers
     return gain[first, rows] - gain[second, rows]
 
 
-def recalibrated(model: FittedModel, table: Table, y: Any) -> FittedModel:
+def recalibrated(model: FittedModel, table: TypedTable, y: Any) -> FittedModel:
     """The model with a recalibration, and prediction sets, learned from these rows. It replaces any earlier one."""
     codes = label_codes(y, len(table), model.classes)
     if unlabelled := int(np.sum(codes < 0)):
@@ -154,10 +158,12 @@ def recalibrated(model: FittedModel, table: Table, y: Any) -> FittedModel:
             "population. If these rows were picked by their class, recalibrate on a fair sample instead."
         )
     labels = Labels(model.classes, codes, None)
-    if was_trained_on(model, table, labels):
+    groups = row_groups(table)
+    is_training = was_trained_on(model, table, labels)
+    if seen := "these are its training rows" if is_training else overlap(model, table, labels, groups):
         warn(
-            "These are the model's training rows, which it predicts too well, so the recalibrated model will be "
-            "overconfident. Recalibrate on rows that it has not seen."
+            f"The recalibrated model will be overconfident, because {seen}, and it predicts those too well. "
+            "Recalibrate on rows that it has not seen."
         )
     original = replace(model, recalibration=None).predictor()
     log_probability = original.stack(table, lambda scores: scores.log_probability(model.predictive or "mean"))
@@ -172,7 +178,8 @@ def recalibrated(model: FittedModel, table: Table, y: Any) -> FittedModel:
             "Check the columns' units and the labels, or fit a new model to this population."
         )
     shares = posterior.probabilities(mode).mean(axis=0)
-    sets = Sets.of(posterior.leave_one_out(mode, curvature), codes, np.ones(len(codes)), np.arange(len(codes)), shares)
+    individual = individuals_of(np.arange(len(codes)) if groups is None else group_hashes(groups, len(codes)))
+    sets = Sets.of(posterior.leave_one_out(mode, curvature), codes, np.ones(len(codes)), individual, shares)
     recalibration = Recalibration(
         slope=float(mode[0]),
         intercepts=posterior.intercepts(mode),

@@ -13,10 +13,11 @@ from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.continuous.moments import Moments
 from bayesnb.families.interface import Estimation
 from bayesnb.model.fitted import FittedModel
-from bayesnb.model.sample import keys_of
+from bayesnb.model.sample import group_hashes, keys_of
+from bayesnb.model.sketch import FALSE_ALARMS, sketched_columns
 
+SHARED_GROUPS = "many of these rows seem to come from the individuals that it was trained on"
 _ROWS_TO_RECOGNISE = 200  # The densities are compared on so many rows. More would only cost time.
-_FALSE_ALARMS = 0.001  # The share of fresh samples that are taken to overlap the training rows.
 _FEWEST_CELLS = 5  # A class's column with fewer values has too rough a variance to be compared.
 _ROWS_TO_CORRELATE = 500  # Enough to show how far the columns repeat each other.
 
@@ -38,8 +39,21 @@ def was_trained_on(model: FittedModel, table: Table, labels: Labels) -> bool:
     )
 
 
-def overlaps_training(model: FittedModel, table: Table, labels: Labels) -> bool:
-    """Whether many of these rows seem to be training rows, even if some were dropped, edited or rounded.
+def overlap(model: FittedModel, table: Table, labels: Labels, groups: Any = None) -> str:
+    """Why many of these rows seem to be training rows, or to share their ``groups``; "" if they do not."""
+    sketches, names = model.summary.sketches, sketched_columns(model.layout)
+    can_match = "rows" in sketches and table.container != "sparse" and set(table.names).issuperset(names)
+    if can_match and sketches["rows"].shares_many(keys_of(table, labels, names)):
+        return "many of these rows seem to be among its training rows"
+    if _has_training_means(model, table, labels):
+        return "these rows' class means are so near the training rows' that they seem to be the same rows"
+    if "groups" in sketches and groups is not None and sketches["groups"].shares_many(group_hashes(groups, len(table))):
+        return SHARED_GROUPS
+    return ""
+
+
+def _has_training_means(model: FittedModel, table: Table, labels: Labels) -> bool:
+    """Whether most of these rows seem to be training rows, even if all were edited or rounded.
 
     The class means of a fresh sample differ from the model's by chance. This tests whether they differ by far less,
     in the lower tail of a chi-squared distribution. Only measurements are compared.
@@ -63,7 +77,7 @@ def overlaps_training(model: FittedModel, table: Table, labels: Labels) -> bool:
         columns = _effective_columns((x[own] - new.mean[k, :, 0])[:, judged[k]])
         statistic += columns * squares[k, judged[k]].mean()
         freedom += columns
-    return bool(freedom and chdtr(freedom, statistic) < _FALSE_ALARMS)
+    return bool(freedom and chdtr(freedom, statistic) < FALSE_ALARMS)
 
 
 def _effective_columns(residuals: Floats) -> float:

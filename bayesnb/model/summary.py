@@ -1,7 +1,7 @@
 """Everything that a fit needs of its training rows. Summaries of any two sets of rows merge."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,8 @@ from bayesnb.families.continuous.degeneracy import AnyTable, Relations
 from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.interface import Family, Reference, SummaryOptions
 from bayesnb.model.layout import Layout
-from bayesnb.model.sample import Sample, used_columns
+from bayesnb.model.sample import Sample, group_hashes, keys_of, used_columns
+from bayesnb.model.sketch import MOST_MEMBERS, Sketch, sketched_columns
 from bayesnb.tables.builder import row_groups
 from bayesnb.tables.schema import TypedTable
 
@@ -29,7 +30,8 @@ from bayesnb.tables.schema import TypedTable
 class Summary:
     """The sorted classes, their total weights, and the statistics of each block of columns.
 
-    A ``sample`` of the rows, and one of the ``unlabelled`` rows, are kept only on request, and never in a file.
+    A ``sample`` of the rows, and one of the ``unlabelled`` rows, are kept only on request, and never in a file. The
+    ``sketches`` are of the "rows" and the "groups" of a table that was fitted whole.
     """
 
     classes: NDArray[Any]
@@ -37,6 +39,7 @@ class Summary:
     blocks: tuple[Family, ...]
     sample: Sample | None = None
     unlabelled: Sample | None = None
+    sketches: dict[str, Sketch] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Table, labels: Labels, layout: Layout, options: SummaryOptions) -> "Summary":
@@ -48,7 +51,7 @@ class Summary:
         classes = united(self.classes, others)
         position = positions(self.classes, classes)
         blocks = tuple(block.relabel(position, len(classes)) for block in self.blocks)
-        return Summary(classes, placed(self.counts, position, len(classes)), blocks, self.sample, self.unlabelled)
+        return replace(self, classes=classes, counts=placed(self.counts, position, len(classes)), blocks=blocks)
 
     def merge(self, other: "Summary") -> "Summary":
         first, second = self.with_classes(other.classes), other.with_classes(self.classes)
@@ -58,7 +61,7 @@ class Summary:
         unlabelled = self.unlabelled or other.unlabelled
         if self.unlabelled and other.unlabelled:
             unlabelled = self.unlabelled.merge(other.unlabelled)
-        return Summary(first.classes, first.counts + second.counts, blocks, sample, unlabelled)
+        return Summary(first.classes, first.counts + second.counts, blocks, sample, unlabelled, self.sketches)
 
     def without_rows(self) -> "Summary":
         return replace(self, blocks=tuple(block.without_rows() for block in self.blocks))
@@ -127,14 +130,16 @@ def summarise_rows(
 ) -> tuple[Summary, Table, Labels]:
     """The summary of a table or of one chunk, and the labelled rows of positive weight that it was made from."""
     weights, unlabelled = as_weights(sample_weight, len(table)), None
-    groups = row_groups(table, groups) if options.sampled else None  # Groups matter only for holding rows out.
+    groups = row_groups(table, groups) if options.sampled or whole_table else None
     groups = None if groups is None else as_groups(groups, len(table))
 
     def summary_of(rows: Table, labels: Labels, chosen: Mask | slice) -> Summary:
         summary = Summary.of(rows, labels, layout, options)  # This also checks the cells, so it comes first.
+        own_groups = None if groups is None else groups[chosen]
+        if whole_table:
+            summary = replace(summary, sketches=_sketches(rows, labels, sketched_columns(layout), own_groups))
         if not options.sampled:
             return summary
-        own_groups = None if groups is None else groups[chosen]
         return replace(summary, sample=Sample.of(rows, labels, used_columns(layout), own_groups))
 
     if options.unlabelled and (missing := pd.isna(as_labels(y, len(table)))).any():
@@ -150,6 +155,18 @@ def summarise_rows(
         _warn_of_minus_one(labels, options.unlabelled and not unlabelled)
     summary = summary_of(rows, labels, slice(None) if weights is None else weights > 0)
     return replace(summary, unlabelled=unlabelled), rows, labels
+
+
+def _sketches(table: Table, labels: Labels, names: list[Name], groups: Any) -> dict[str, Sketch]:
+    found = {}
+    if groups is not None:
+        distinct = np.unique(group_hashes(groups, len(table)))
+        found["groups"] = Sketch.of(distinct[:MOST_MEMBERS], len(distinct))
+    if table.container != "sparse":  # Hashing the names of its many columns would take longer than the fit.
+        some = slice(None, None, -(-len(table) // MOST_MEMBERS))
+        keys = keys_of(table.take(some), Labels(labels.classes, labels.codes[some], None), names)
+        found["rows"] = Sketch.of(keys, len(table))
+    return {name: sketch for name, sketch in found.items() if sketch}
 
 
 def _warn_of_minus_one(labels: Labels, expected: bool) -> None:

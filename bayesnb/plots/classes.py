@@ -117,7 +117,8 @@ def _chosen(table: pd.DataFrame, column: str, value: Any, owner: str) -> tuple[A
 def plot_effects(effects: pd.DataFrame, feature: Any = None, *, positive: Any = None, ax: Axes | None = None) -> Axes:
     """Each class's mean probability as one ``feature`` (by default the first) is set to each value, with intervals.
 
-    ``positive`` names one class to draw alone. Of two classes, that is by default the less probable.
+    ``positive`` names one class to draw alone. Of two classes, that is by default the less probable. A hollow point
+    lies beyond the training range.
     """
     feature, table = _chosen(effects, "feature", feature, "The effects have")
     classes = table["class"].unique().tolist()
@@ -142,6 +143,8 @@ def plot_effects(effects: pd.DataFrame, feature: Any = None, *, positive: Any = 
             if "lower" in own:
                 ax.fill_between(own["value"], own["lower"], own["upper"], color=look["color"], alpha=0.18, linewidth=0)
             handles += ax.plot(own["value"], own["probability"], linewidth=1.3, markersize=3.5, **look)
+            beyond = own[own["extrapolated"]]
+            ax.plot(beyond["value"], beyond["probability"], linestyle="", markerfacecolor="white", **look)
         else:  # The classes are set side by side, so that no interval hides another.
             places = np.arange(len(own)) + 0.6 * ((place + 0.5) / len(shown) - 0.5)
             if "lower" in own:

@@ -108,7 +108,7 @@ def test_the_command_gives_the_same_table(patients, tmp_path):
     found = pd.read_csv(io.StringIO(CliRunner().invoke(main, command).stdout))
     expected = model.effects(rows, ["visits", "smokes"])
     assert found["value"].tolist() == [str(value) for value in expected["value"]]
-    np.testing.assert_allclose(found.iloc[:, 3:], expected.iloc[:, 3:])
+    np.testing.assert_allclose(found.iloc[:, 3:].astype(float), expected.iloc[:, 3:].astype(float))
 
 
 def test_the_plot_draws_the_rarer_class_as_a_curve_or_as_dots(patients):

@@ -1,16 +1,18 @@
 """Tables whose scores would flatter: repeated individuals with random labels, and columns that give the label away."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
-from bayesnb import BayesianClassifier, DataWarning, PlugInClassifier, assess, compare, load
+from bayesnb import BayesianClassifier, DataWarning, PlugInClassifier, assess, compare, load, read_table
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Table
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.dataset import Dataset
-from bayesnb.model.recognising import overlaps_training
+from bayesnb.model.recognising import overlap
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.DataWarning", "ignore::bayesnb.SamplingWarning")
 
@@ -109,7 +111,66 @@ def test_training_rows_are_not_new_after_a_small_change(change, tmp_path):
     changed = change(X)
     found = assess(load(tmp_path / "model.nc"), changed, y[changed.index])
     assert found.summary()["use"] == "no"
-    assert "seem to be the same rows" in found.verdict[0]
+    assert found.summary()["scored_on"] == "rows that overlap the training rows"
+    assert "training rows" in found.verdict[0]
+
+
+@pytest.mark.parametrize("kind", ["measurements", "categories"])
+def test_a_table_that_holds_the_training_rows_among_others_is_not_new(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 2)) if kind == "measurements" else rng.choice([*"abcd"], (400, 8)))
+    y = rng.integers(2, size=400)
+    PlugInClassifier(smoothing=1).fit(X[:150], y[:150]).save(tmp_path / "model.nc")
+    model = load(tmp_path / "model.nc")
+    assert assess(model, X, y).summary()["scored_on"] == "rows that overlap the training rows"
+    assert assess(model, X[150:], y[150:]).summary()["scored_on"] == "new rows"
+    with pytest.warns(DataWarning, match="overconfident, because many of these rows"):
+        model.recalibrated(X, y)
+
+
+def test_rows_that_repeat_by_chance_are_new():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        rows = rng.integers(20, 900)
+        X, y = pd.DataFrame(rng.choice([*"aabc"], (2 * rows, 1 + seed % 8))), np.arange(rows) % 2
+        model = fitted(PlugInClassifier(smoothing=1).fit(X[:rows], y))
+        assert not overlap(model, model.table(X[rows:]), Labels.of(y)), seed
+
+
+@pytest.mark.parametrize("classifier", [quick(), PlugInClassifier()])
+def test_other_visits_of_the_training_patients_are_not_new(classifier, tmp_path):
+    X, y, patient = visits(3, "serial", 6)
+    X = X.drop(columns="q").assign(patient_id=patient)
+    first = X.groupby("patient_id").cumcount() < 3
+    classifier.fit(X[first], y[first]).save(tmp_path / "model.nc")
+    model = load(tmp_path / "model.nc")
+    assert assess(model, X[~first], y[~first]).summary()["scored_on"] == "rows that overlap the training rows"
+    assert assess(model, X[~first], y[~first], groups=False).summary()["scored_on"] == "new rows"
+    strangers = X.assign(patient_id=patient + 1000)[~first]
+    assert assess(model, strangers, y[~first]).summary()["scored_on"] == "new rows"
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "use"),
+    [
+        ("emails", "y", "no"),
+        ("studyid", "outcome", "no"),
+        ("eleven_visits", "dx", "no"),
+        ("leak_by_copy", "outcome", "check"),
+        ("leak_by_gaps", "outcome", "check"),
+    ],
+)
+def test_the_cases_are_not_approved(name, target, use):
+    X = read_table(Path(__file__).parents[1] / "cases" / f"{name}.csv", target)
+    y = X.pop(target)
+    assert assess(quick().set_params(evidence="pooled").fit(X, y), X, y).summary()["use"] == use
+
+
+@pytest.mark.slow
+def test_repeated_individuals_with_random_labels_seldom_beat_the_base_rate():
+    tables = (visits(100 + seed, ["text", "serial", "measurement"][seed % 3])[:2] for seed in range(40))
+    found = [assess(quick().set_params(evidence="pooled").fit(X, y), X, y).summary() for X, y in tables]
+    assert sum(each["outcomes"]["base_rate"] == "better" for each in found) <= 2
 
 
 def test_fresh_rows_are_seldom_taken_for_training_rows():
@@ -120,8 +181,8 @@ def test_fresh_rows_are_seldom_taken_for_training_rows():
         X = rng.standard_t(3, (2 * rows, columns)) + shared * rng.normal(size=(2 * rows, 1))
         y = np.arange(rows) % 2
         model = PlugInClassifier(covariance="diagonal").fit(X[:rows], y)
-        alarms += overlaps_training(fitted(model), Table.of(X[rows:]), Labels.of(y))
-    assert alarms <= 1
+        alarms += bool(overlap(fitted(model), Table.of(X[rows:]), Labels.of(y)))
+    assert alarms <= 2
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Try to read training rows back from a model file. The search finds them in a file of release 0.1.0."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from bayesnb import BayesianClassifier, DataWarning, load
 from bayesnb.bayesian.pooling.views.clusters import Clusters
 from bayesnb.bayesian.pooling.views.discriminants import Discriminant
 from bayesnb.bayesian.pooling.views.trees import Trees
+from bayesnb.core import hashing
+from bayesnb.core.records import BY_KIND
 from bayesnb.estimator.classifier import fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning", "ignore:This model was fitted by")
@@ -145,3 +148,47 @@ def test_a_pool_of_format_4_warns_even_if_it_is_saved_again(tmp_path):
         load(OLD.parents[2] / "models" / "format-4" / "pooled-sampled.nc").save(tmp_path / "again.nc")
     with pytest.warns(DataWarning, match="fit it again before you share it"):
         load(tmp_path / "again.nc")
+
+
+def saved_numbers(value, place=""):
+    """Each number or array of numbers that a file would hold, by its place."""
+    if record := BY_KIND.get(type(value)):
+        value = {key: getattr(value, key) for key in record.keys}
+    if isinstance(value, dict | tuple):
+        parts = value.items() if isinstance(value, dict) else enumerate(value)
+        return {name: each for key, part in parts for name, each in saved_numbers(part, f"{place}.{key}").items()}
+    return {place: np.ravel(value)} if np.asarray(value).dtype.kind == "f" else {}
+
+
+@pytest.mark.parametrize(("visits", "column"), [(1, 0), (4, 1), pytest.param(1, 2, marks=pytest.mark.slow)])
+def test_no_saved_number_follows_one_individual_more_closely_than_five(visits, column, monkeypatch):
+    exact = hashing._of_numbers  # A row with a new hash would go to another fold, and so change every number.
+    monkeypatch.setattr(hashing, "_of_numbers", lambda numbers: exact(numbers.astype(float).round(2)))
+    rng, patient, nudge = np.random.default_rng(visits), np.arange(30).repeat(visits), 1e-5
+    X = rng.lognormal(size=(30, 3))[patient] + [1, 0, 1] * rng.normal(size=(len(patient), 3))
+
+    def numbers(X):
+        model = fitted(pool_of(X, patient % 2, groups=patient)[0])
+        return saved_numbers(replace(model, summary=model.summary.without_rows())) | {"planted": X.max(axis=0)}
+
+    before = numbers(X)
+    after = [numbers(X + nudge * np.outer(patient == one, np.arange(3) == column)) for one in range(30)]
+    following = []
+    for place, values in before.items():
+        slopes = np.array([np.abs(each[place] - values) / nudge for each in after if each[place].shape == values.shape])
+        slopes[~(slopes < 1e2)] = 0  # A jump, as when the weights' sampler accepts another proposal.
+        fifth, *_, largest = np.sort(slopes, axis=0)[-5:]
+        following += [place] if np.any(largest > np.maximum(20 * fifth, 1e-2)) else []
+    assert sum(map(len, before.values())) > 4_000
+    assert following == ["planted"]
+
+
+def test_no_fixed_value_of_a_patient_is_in_the_file(tmp_path):
+    X = pd.read_csv(OLD.parents[2] / "cases" / "fixed_values_visits.csv").drop(columns="postcode")
+    model, pool = pool_of(X, X.pop("y"))
+    model.save(tmp_path / "model.nc")
+    fixed = X.drop_duplicates("patient_id")
+    numbers = np.concatenate([array.ravel() for array in arrays_in(tmp_path / "model.nc").values()])
+    assert not np.isin(fixed["income"], numbers).any()
+    assert values_in_knots(model, fixed.assign(bp=0.0)) == 0
+    assert all(len(levels) <= 30 // 5 for _, levels in pool.coding.codes)

@@ -142,7 +142,7 @@ def test_a_row_that_the_plug_in_model_rules_out_gets_a_probability():
 def test_rows_that_the_model_has_seen_are_recognised_in_any_order():
     training, there = site(90, [0.5, 0.5], 0), site(90, [0.8, 0.2], 1)
     model = PlugInClassifier().fit(*training)
-    with pytest.warns(DataWarning, match="the model's training rows"):
+    with pytest.warns(DataWarning, match="its training rows"):
         model.recalibrated(training[0][::-1], training[1][::-1])
     local = model.recalibrated(there[0][::-1], there[1][::-1])
     datasets = (Dataset.for_model(local, *rows) for rows in (there, training))

@@ -1,14 +1,17 @@
 """The error of the pooled log odds, as a random function of the row. Its draws give the intervals.
 
-    true log odds of class k = pooled log odds + linear error + local error
+    true log odds of class k = pooled log odds + linear error + local error + error of shrinkage
 
-Both errors are Gaussian processes over the embedded rows z, with mean zero and the covariances
+The first two are Gaussian processes over the embedded rows z, with mean zero and the covariances
 
     linear: a (z · z′ + 1)        local: b exp(−|z − z′|² / 2ℓ²)
 
 A training row with held-out probability p carries the Fisher information p (1 − p) about them, as in Laplace's
 approximation to a Gaussian-process classifier. Only their posterior variance is used, so the probability stays the
 pool's. The rows are merged into *cells* of five or more neighbours, so that a model file holds none of them.
+
+With few rows the pool shrinks every effect, and the strong ones by most. So the third error is linear too, and each of
+its coefficients has a standard deviation in proportion to the pool's own slope in that direction.
 
 C is the number of classes that have an error. Of two classes, only the second needs one.
 """
@@ -35,7 +38,10 @@ _LINEAR = 10.0  # a
 _LOCAL, _LOCAL_GROWTH = 0.1, 1.75  # b grows with the nonlinearity that the pool found, since it then misses more too.
 _LENGTH_SCALE = 0.7  # ℓ. Two embedded rows lie about 1.4 apart.
 _FOCUS = 0.3  # How strongly distances favour relevant entries: see ``Embedding.learn``.
-_SURE = 6.0  # Log odds are clipped at this when their nonlinearity is measured.
+_SURE = 6.0  # Log odds are clipped at this when their slopes and nonlinearity are measured.
+# The error of shrinkage, as a share of a slope, is this many rows over the training rows, up to a limit. The two were
+# chosen for the coverage of effects under logistic rules, where strong effects are a fifth too small at 100 rows.
+_SHRUNK_ROWS, _MOST_SHRUNK = 55.0, 0.6
 
 # Errors saturate at so many log odds. Otherwise the mean of a small probability would come from a few huge draws, and
 # a larger error would then make its interval narrower.
@@ -51,7 +57,7 @@ _MOST_FUNCTIONS, _FEWEST_FUNCTIONS, _FUNCTIONS_OF_ALL_CLASSES = 500, 32, 4_000
 @saved("ErrorProcess")
 @dataclass(frozen=True)
 class ErrorProcess:
-    """The posterior of both errors.
+    """The posterior of the errors.
 
     The information about a class's linear error is L Lᵀ, for its ``loadings`` L, and is the ``remainder`` in every
     direction orthogonal to them. That about its local error is the ``information`` at each cell's centre.
@@ -66,6 +72,7 @@ class ErrorProcess:
     information: Floats  # (C, cells)
     functions: int  # B, the number of functions drawn. Each is used with both signs.
     seed: int
+    shrinkage: Floats | None = None  # (C, d): the third error's standard deviations. Format 4 has none.
 
     @classmethod
     def learn(cls, rows: TrainingRows, folded: FoldedRows, held_out: Floats, draws: int, seed: int) -> Self:
@@ -81,17 +88,20 @@ class ErrorProcess:
             of_rows[:, cell] = total[:, None] / len(cell)
         design = _with_intercept(points)
         loadings, remainder = zip(*(_summarised(design, each, rows.individual) for each in of_rows), strict=True)
+        slopes, nonlinearity = _linear_fit(points, held_out)
+        shrunk = min(_SHRUNK_ROWS / rows.weight.sum(), _MOST_SHRUNK)
         affordable = np.clip(_FUNCTIONS_OF_ALL_CLASSES // len(of_rows), _FEWEST_FUNCTIONS, _MOST_FUNCTIONS)
         return cls(
             metric=metric,
             linear=float(_LINEAR * np.sqrt(rows.classes / 2)),
-            local=float((_LOCAL + _LOCAL_GROWTH * _nonlinearity(points, held_out)) * np.sqrt(rows.classes / 2)),
+            local=float((_LOCAL + _LOCAL_GROWTH * nonlinearity) * np.sqrt(rows.classes / 2)),
             loadings=np.array(loadings),
             remainder=np.array(remainder),
             centres=np.array([points[cell].mean(axis=0) for cell in cells]),
             information=information,
             functions=int(min(affordable, -(-draws // 2))),
             seed=seed,
+            shrinkage=shrunk * np.abs(slopes[-len(of_rows) :]),
         )
 
     def draws(self, rows: CodedRows, count: int) -> Floats:
@@ -118,12 +128,15 @@ class ErrorProcess:
         return frequencies, np.array(weights)
 
     def _linear(self, c: int, rng: np.random.RandomState) -> Floats:
-        """Draw the coefficients of class c's linear error from their posterior."""
+        """Draw the coefficients of class c's two linear errors together."""
         lengths = np.linalg.norm(self.loadings[c], axis=0)
         basis = ratio(self.loadings[c], lengths)
         noise = rng.standard_normal((len(basis), self.functions))
         along, elsewhere = (1 / self.linear + lengths**2) ** -0.5, (1 / self.linear + self.remainder[c]) ** -0.5
-        return elsewhere * noise + basis * (along - elsewhere) @ (basis.T @ noise)
+        drawn = elsewhere * noise + basis * (along - elsewhere) @ (basis.T @ noise)
+        if self.shrinkage is not None:
+            drawn[:-1] += self.shrinkage[c, :, None] * rng.standard_normal(drawn[:-1].shape)
+        return drawn
 
     def _local(self, c: int, frequencies: Floats, rng: np.random.RandomState) -> Floats:
         """Draw class c's local error by Matheron's rule: take a draw from the prior, and subtract its posterior mean
@@ -156,15 +169,16 @@ def _kernel(points: Floats, centres: Floats) -> Floats:
     return np.exp(-cdist(points, centres, "sqeuclidean") / (2 * _LENGTH_SCALE**2))
 
 
-def _nonlinearity(points: Floats, held_out: Floats) -> float:
-    """The residual variance of the held-out log odds after a ridge regression on the points."""
+def _linear_fit(points: Floats, held_out: Floats) -> tuple[Floats, float]:
+    """The slopes (K, d) and the residual variance of a ridge regression of the held-out log odds on the points."""
     log_odds = np.clip(logit(held_out), -_SURE, _SURE)
     log_odds -= log_odds.mean(axis=0)
-    axes, lengths, _ = np.linalg.svd(points, full_matrices=False)
+    axes, lengths, directions = np.linalg.svd(points, full_matrices=False)
     fitted_share = lengths**2 / (lengths**2 + 1)
     residual = log_odds - axes * fitted_share @ (axes.T @ log_odds)
     freedom = len(points) - 1 - np.sum(fitted_share * (2 - fitted_share))
-    return float(np.sum(residual**2, axis=0) @ held_out.mean(axis=0) / max(freedom, 1))
+    slopes = log_odds.T @ axes * (lengths / (lengths**2 + 1)) @ directions
+    return slopes, float(np.sum(residual**2, axis=0) @ held_out.mean(axis=0) / max(freedom, 1))
 
 
 def _cells(points: Floats, individual: Individuals) -> list[Integers]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesnb.bayesian.pooling.error import ErrorProcess, contrast_variance
 from bayesnb.bayesian.pooling.evidence import WORTH_A_THREAD, HeldOutEvidence
+from bayesnb.bayesian.pooling.extrapolation import Extrapolation
 from bayesnb.bayesian.pooling.pool import BasePool, Pool
 from bayesnb.bayesian.pooling.stated import block_names, bounds_of
 from bayesnb.bayesian.pooling.views import GAUSSIAN_SEMI_SUPERVISED, SEMI_SUPERVISED, VIEWS
@@ -34,6 +35,11 @@ _ERROR_IF_TRUSTED = 0.1  # The share of the error process's variance that is the
 _INFLATION, _MOST_INFLATION = 5.0, 0.5  # The posterior is widened by this times columns over rows, up to this limit.
 _NEGLIGIBLE_TRUST = 0.05  # Below this probability, the posterior's deviations are not worth computing.
 
+# In a wide table the error process sees only some of the columns, and its errors saturate too soon. So they are scaled
+# up, by this rate times the columns beyond so many, over the rows, and to twice at most. These were chosen for the
+# interval score on the suite's wide tables.
+_NARROW, _WIDENING = 50, 4.0
+
 # The error variance of a text's log odds is a constant, plus a share of their own variance. Both were chosen on short
 # messages whose labels were drawn from logistic regressions on their words.
 _UNREAD, _UNREAD_GROWTH = 2.5, 0.1
@@ -55,7 +61,7 @@ def cross_validated(model: FittedModel, pooled: bool, rng: np.random.Generator) 
             for name, each in weights.items()
         }
         with silenced():
-            calibration = calibrate(model, rows.table, rows.codes, rows.weight, rows.fold % 5)
+            calibration = calibrate(model, rows.table, rows.codes, rows.weight, rows.fold % 5, rows.individual)
     return replace(model, pool=pool, sets=sets, calibration=calibration, pool_requested=pooled)
 
 
@@ -73,6 +79,8 @@ def _pool(evidence: HeldOutEvidence, rng: np.random.Generator) -> Pool:
     # What a row tells of the error depends on its probabilities under the sample's own class shares.
     mean_weights, counts = dict(zip(names, weights.mean(axis=1), strict=True)), rows.membership.sum(axis=1) + 1
     probability = np.exp(evidence.log_probability(mean_weights, counts))
+    widening = 1 + np.clip(_WIDENING * (len(evidence.folded.columns) - _NARROW) / rows.weight.sum(), 0, 1)
+    error = ErrorProcess.learn(rows, evidence.folded, probability, weights.shape[1], int(rng.integers(1 << 32)))
     return Pool(
         names=tuple(names),
         bounds=tuple(
@@ -87,8 +95,9 @@ def _pool(evidence: HeldOutEvidence, rng: np.random.Generator) -> Pool:
         rows=float(model.summary.counts.sum()),
         unlabelled_gain=_unlabelled_gain(evidence) if evidence.unlabelled else None,
         diagnosis=diagnosis,
-        error=ErrorProcess.learn(rows, evidence.folded, probability, weights.shape[1], int(rng.integers(1 << 32))),
-        error_scale=float(np.sqrt(1 - trust * (1 - _ERROR_IF_TRUSTED))),
+        extrapolation=Extrapolation.of(rows.coding, error.metric),
+        error=error,
+        error_scale=float(widening * np.sqrt(1 - trust * (1 - _ERROR_IF_TRUSTED))),
         stated_scale=float((1 + inflation) * np.sqrt(trust)),
         unread=_unread(evidence, weights),
     )

@@ -12,11 +12,12 @@ import numpy as np
 
 from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.bayesian.pooling.error import ErrorProcess, contrast_variance, saturated
+from bayesnb.bayesian.pooling.extrapolation import Extrapolation, add_extrapolation
 from bayesnb.bayesian.pooling.views.coding import Coding
 from bayesnb.bayesian.pooling.views.interface import CodedRows, View
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.records import saved
-from bayesnb.core.table import Table
+from bayesnb.core.table import Name, Table
 from bayesnb.core.threads import cached_property
 from bayesnb.families.interface import Evidence
 from bayesnb.model.fitted import Pooling
@@ -39,9 +40,14 @@ class BasePool(Pooling):
     rows: float  # The total weight of the training rows when it was learned.
     unlabelled_gain: float | None  # How far the unlabelled rows lowered the held-out log loss.
     diagnosis: Diagnosis | None = field(default=None, kw_only=True)
+    extrapolation: Extrapolation | None = field(default=None, kw_only=True)  # Files before format 5 have none.
 
     def predictor(self, stated: Predictor) -> "PooledPredictor":
         return PooledPredictor(stated.class_weight, stated.densities, stated.integrated, stated.exact_weight, pool=self)
+
+    @property
+    def ranges(self) -> dict[Name, tuple[float, float]]:
+        return self.coding.ranges
 
     def with_draws(self, draws: Any) -> Self:
         """The same pool with only the draws at these positions."""
@@ -108,7 +114,8 @@ class PooledPredictor(Predictor):
         return replace(super().thinned(most), integrated=integrated, pool=pool)
 
     def encode(self, table: Table) -> list[Any]:
-        return [*super().encode(table), self.pool.coding.encode(table)]
+        beyond = self.pool.extrapolation.distance(table) if self.pool.extrapolation else np.zeros(len(table))
+        return [*super().encode(table), self.pool.coding.encode(table), beyond[:, None]]
 
     def scores(self, data: list[Any], table: Table, span: slice) -> Scores:
         return PooledScores(self, data, table, span)
@@ -122,7 +129,7 @@ class PooledScores(Scores):
     """
 
     def __init__(self, predictor: PooledPredictor, data: list[Any], table: Table, span: slice) -> None:
-        *of_blocks, encoded = data
+        *of_blocks, encoded, self._beyond = data
         super().__init__(predictor, of_blocks, table, span)
         self.pool = predictor.pool
         self.coded = CodedRows(self.pool.coding, self.pool.coding.entries(encoded))
@@ -143,6 +150,7 @@ class PooledScores(Scores):
 
     def _weighed(self, weights: Floats) -> Floats:
         log_odds = self._evidence @ weights
+        add_extrapolation(log_odds, self._beyond[:, 0])
         log_odds += np.log(self.predictor.weights("joint"))[:, None, None]
         return log_odds
 

@@ -128,7 +128,8 @@ def _density(block: StandardisedBlock, directions: Directions, part: Any, leadin
     unit = block.family.units[1] * directions.unit
     frame = (block.family.columns, block.family.units[0] + unit * directions.rest, unit, directions.basis)
     error = np.sqrt(directions.doubt)[:, None] * noise
-    return Factored(*frame, leading, part.described.means(), covariance, error, directions.slope, directions.freedom)
+    remainder = (error, directions.slope, directions.freedom, directions.doubt if directions.doubt.any() else None)
+    return Factored(*frame, leading, part.described.means(), covariance, *remainder)
 
 
 def _whitened(block: StandardisedBlock, directions: Directions, points: Floats) -> Floats:

@@ -24,6 +24,7 @@ from bayesnb.evaluation.scores import Design, differences, negligible
 from bayesnb.evaluation.scores.calibration import FEWEST_EVENTS, CalibrationLine
 from bayesnb.evaluation.scores.performance import ScoredRows
 from bayesnb.evaluation.verdict import Finding
+from bayesnb.model.recognising import SHARED_GROUPS
 
 USEFUL_AUC = 0.6  # Once calibrated, a lower one cuts the base rate's log loss by under 2%, which is negligible.
 _LARGE_DIFFERENCE = 0.1  # In log loss. A smaller one that is not significant is called unclear.
@@ -131,9 +132,9 @@ def on_own_base_rate(scored: ScoredRows, predicted: Predicted) -> Finding:
     if found.standing == "better" and predicted.was_seen:
         sentence = f"On its training rows almost any model beats the base rate, so that is unchecked: {found.evidence}."
         remedy = "Assess it on rows that it has not seen, or run compare."
-        reason = "it was scored on its own training rows"
-        if predicted.basis == OVERLAPPING:
-            reason = "these rows' class means are so near the training rows' that they seem to be the same rows"
+        reason = predicted.overlap or "it was scored on its own training rows"
+        if reason == SHARED_GROUPS:
+            remedy += " If other individuals merely have the same identifiers, pass groups=False (--groups none)."
         return Finding("base_rate", "unchecked", sentence, remedy, reason)
     return found.on_base_rate(scored, "these rows' own base rate")
 

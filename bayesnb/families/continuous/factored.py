@@ -75,6 +75,7 @@ class Factored(ContinuousDensity):
     error: Floats  # (K, S): the error in a class's mean along one direction of r. Zero in the predictive density.
     slope: float  # The change in log density for each unit of error times the length of r.
     freedom: float  # The degrees of freedom of the estimate of the remainder's variance.
+    doubt: Floats | None = None  # (K,): the variance of ``error``. Files before format 5 have none.
 
     @property
     def draws(self) -> int:
@@ -152,6 +153,9 @@ class Factored(ContinuousDensity):
         if self.error.any():
             density += self.slope * np.sqrt(split.remainder)[..., None] * self.error[:, None, :]
         return density
+
+    def unlearned(self, data: NDArray[Any]) -> Floats | None:
+        return None if self.doubt is None else self.slope**2 * self._split(data).remainder * self.doubt[:, None]
 
     def evidence(self, data: NDArray[Any], first: Integers, second: Integers) -> Evidence:
         """As under a full covariance: a feature gets its term of zᵀ Σ⁻¹ z, and its entry of the matrix logarithm of Σ.

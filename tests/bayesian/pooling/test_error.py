@@ -47,6 +47,7 @@ def test_the_draws_have_the_covariance_of_the_written_out_processes(model, monke
     design, identity = np.c_[z, np.ones(6)], np.eye(len(loadings))
     information = loadings @ loadings.T + remainder * (identity - loadings @ np.linalg.pinv(loadings))
     linear = design @ np.linalg.solve(identity / error.linear + information, design.T)
+    linear += z * error.shrinkage**2 @ z.T
     peer = GaussianProcessRegressor(
         error.local * RBF(module._LENGTH_SCALE), alpha=1 / error.information[0], optimizer=None
     )
@@ -95,3 +96,36 @@ def test_the_intervals_of_a_text_hold_the_truth():
         lower, upper = model.fit(texts[:200], rng.random(200) < truth[:200]).predict_interval(texts[200:])[:, 1].T
         covered.append((lower <= truth[200:]) & (truth[200:] <= upper))
     assert 0.85 < np.mean(covered) < 0.99
+
+
+@pytest.mark.parametrize("evidence", ["pooled", "model"])
+def test_effects_mark_values_beyond_the_training_range(quick, evidence):
+    X, y = graded()
+    found = quick().set_params(evidence=evidence).fit(X, y).effects(X, {"grade": [1, 2, 3], "size": [-9, 0, 1]})
+    assert set(found.loc[found["extrapolated"], "value"]) == {1, -9}
+
+
+def graded():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"size": rng.normal(size=200), "grade": rng.choice([2, 3], 200)})
+    return X, rng.random(200) < expit(3 * (X["grade"] - 2.5) + X["size"])
+
+
+@pytest.mark.parametrize("rows", [{"size": 0, "grade": [2, 1.5, 1, 0]}, {"size": [-2, -4, -8, -20], "grade": 2}])
+def test_an_interval_is_wider_the_further_beyond_the_training_range(quick, rows):
+    model, new = quick().fit(*graded()), pd.DataFrame(rows)
+    widths = np.diff(model.predict_interval(new)[:, 1]).ravel()
+    assert np.all(np.diff(widths) > 0)
+    assert widths[-1] > 0.7
+    assert_allclose(model.predict_proba_draws(new).mean(axis=0), model.predict_proba(new), atol=1e-8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("evidence", ["pooled", "model"])
+def test_intervals_of_a_wide_table_allow_for_what_was_not_learned(evidence):
+    rng, y = np.random.default_rng(0), np.arange(500) % 2
+    shift = rng.normal(size=1000) * 3 / np.sqrt(1000)
+    X = (y[:, None] - 0.5) * shift + rng.normal(size=(500, 1000))
+    model = BayesianClassifier(evidence=evidence, chains=2, draws=200, random_state=0).fit(X[:200], y[:200])
+    (lower, upper), truth = model.predict_interval(X[200:])[:, 1].T, expit(X[200:] @ shift)
+    assert np.mean((lower - 0.01 <= truth) & (truth <= upper + 0.01)) > 0.8

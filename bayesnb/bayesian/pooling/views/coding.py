@@ -124,6 +124,13 @@ class Coding:
         )
 
     @property
+    def ranges(self) -> dict[Name, tuple[float, float]]:
+        """The ends of each numeric column's curve, or its two values. They are near the ends of its training values."""
+        ends = self.centre[:, None] + self.spread[:, None] * self.knots[:, [0, -1]]
+        pairs = {name: levels for name, levels in self.categories if isinstance(levels[0], float)}
+        return dict(zip(self.numbers, map(tuple, ends.tolist()), strict=True)) | pairs
+
+    @property
     def _factors(self) -> Levels:
         """Each column that is expanded into indicators, with its levels."""
         return (*self.categories, *((name, (False, True)) for name in self.gaps), *self.codes)

@@ -27,7 +27,7 @@ _MOST_LEAVES = 256  # This bounds a file's size and the cost of predicting a row
 _MOST_VALUES = 4_096  # A bound on leaves times classes in one tree, for the same reason.
 _FEWEST_LEAVES = 16  # If the classes are so many that fewer are allowed, trees would be slow and of little use.
 _MOST_ENTRIES = 100  # Every entry is tried at every split, which finds rules better than a random subset does.
-_SMOOTHING = 0.05  # The weight of p(k) in p(k | x), so that a pure leaf does not rule the other classes out.
+_SMOOTHING = 0.02  # The weight of p(k) in p(k | x), so that a pure leaf does not rule the other classes out.
 _PATHS = 1 << 19  # So many paths from root to leaf are followed at a time, to bound memory.
 
 
@@ -44,6 +44,7 @@ class Trees(View):
     threshold: NDArray[np.float32]  # (nodes,)
     children: Integers  # (nodes, 2): for an entry up to the threshold, and above it.
     weight: NDArray[np.float32]  # (nodes, K): the weight of its training rows in each class.
+    smoothing: float = 0.05  # That of format 4, whose leaves were smaller.
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Self | None:
@@ -82,6 +83,7 @@ class Trees(View):
             threshold=threshold.astype(np.float32),
             children=np.concatenate(children).astype(np.int32),
             weight=np.concatenate(weight).astype(np.float32),
+            smoothing=_SMOOTHING,
         )
         return forest if count_of(rows.individual) == len(x) else forest._pruned(x, rows.individual)
 
@@ -166,12 +168,12 @@ class Trees(View):
             gain[span] = self._gain(x[span])
         probability = np.maximum(overall + gain, 0)
         odds = np.divide(probability, overall, out=np.ones_like(gain), where=overall > 0)
-        return np.log((1 - _SMOOTHING) * odds + _SMOOTHING).T
+        return np.log((1 - self.smoothing) * odds + self.smoothing).T
 
     def terms(self, rows: CodedRows, first: Integers, second: Integers) -> Floats:
         """The change in the two classes' log odds at each split, added up for each entry (Saabas, 2014)."""
         x = self._read(rows)
-        log_shares = np.log((1 - _SMOOTHING) * self._shares + _SMOOTHING * self._shares[0] + 1e-300)
+        log_shares = np.log((1 - self.smoothing) * self._shares + self.smoothing * self._shares[0] + 1e-300)
         terms = np.zeros(x.size)
         for row, node, child, at_gap in self._descent(x):
             a, b = first[row], second[row]
