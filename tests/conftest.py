@@ -62,3 +62,13 @@ def cpu_as_gpu(monkeypatch):
     import jax
 
     monkeypatch.setattr("bayesnb.model.accelerator.gpu", lambda: jax.devices("cpu")[0])
+
+
+@pytest.fixture(scope="session")
+def central():
+    def interval(draws, prob):
+        """(…, 2): the central interval of the draws along the first axis, extended to hold their mean."""
+        low, high = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+        return np.stack([np.minimum(low, draws.mean(axis=0)), np.maximum(high, draws.mean(axis=0))], axis=-1)
+
+    return interval

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bayesnb.bayesian.diagnosis import Diagnosis
+from bayesnb.bayesian.diagnosis import FOR_INTERVALS, FOR_MEANS, Diagnosis, Standard
 from bayesnb.bayesian.exchange import user_draws
 from bayesnb.bayesian.pooling import carried_over, cross_validated
 from bayesnb.bayesian.pooling.reading import diagnosis_of, weights_table, with_weights
@@ -17,15 +17,16 @@ from bayesnb.bayesian.posteriors.posterior import Posterior, infer, posterior_of
 from bayesnb.bayesian.priors import Prior, as_prior
 from bayesnb.core import limits
 from bayesnb.core.arrays import Floats, Integers, Mask
-from bayesnb.core.errors import InputError, SamplingWarning, require_choice, require_count, silenced, warn
+from bayesnb.core.errors import InputError, SamplingWarning, advise, require_choice, require_count, silenced, warn
 from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.table import Name, Table
+from bayesnb.core.wording import NOT_POOLED, TRY_POOLING
 from bayesnb.estimator.classifier import GenerativeClassifier, by_partition, fitted, holding
 from bayesnb.estimator.measurement import next_measurement
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.interface import SummaryOptions, Tokenizer
 from bayesnb.model import accelerator
-from bayesnb.model.decisions import quantiles, require_probability
+from bayesnb.model.decisions import interval, require_probability
 from bayesnb.model.fitted import FittedModel, Seen
 from bayesnb.model.predictor import Predictor, Scores
 from bayesnb.model.summary import Summary
@@ -39,6 +40,7 @@ class _Part(NamedTuple):
 
     padding: Padding = Padding()
     until_sampled: bool = False
+    standard: Standard = FOR_INTERVALS
 
 
 class BayesianClassifier(GenerativeClassifier):
@@ -166,7 +168,10 @@ class BayesianClassifier(GenerativeClassifier):
         the ``groups``, such as a patient's, are held out together when the evidence is weighed. ``groups`` is each
         row's group or a column's name. By default an identifier that repeats makes them, and ``False`` prevents that.
         """
-        return self._fit(X, y, sample_weight, groups)
+        self._fit(X, y, sample_weight, groups)
+        if self.evidence == "auto" and not self._pools(as_prior(self.prior), self.covariance):
+            advise(f"{NOT_POOLED} {TRY_POOLING} evidence='model' silences this message.")
+        return self
 
     def _learned(self, seen: Seen, rows: tuple[Table, Labels] | None = None) -> FittedModel:
         model = super()._learned(seen, rows)
@@ -193,9 +198,16 @@ class BayesianClassifier(GenerativeClassifier):
                 f"{limits.BAYESIAN_CLASSES:,}. Merge rare classes, or use the plug-in classifier (--method plug-in) "
                 f"with a tied covariance, which takes {limits.CLASSES:,}."
             )
-        padding, until_sampled = self._part
+        padding, until_sampled, standard = self._part
         effort = Effort(
-            int(self.chains), int(self.draws), self.warmup, self.progress, self.device, padding, not until_sampled
+            int(self.chains),
+            int(self.draws),
+            self.warmup,
+            self.progress,
+            self.device,
+            padding,
+            not until_sampled,
+            standard,
         )
         fixed = fixed_class_weights(self.class_prior, summary.classes)
         return infer(
@@ -295,9 +307,12 @@ class BayesianClassifier(GenerativeClassifier):
 
     @by_partition
     def predict_interval(self, X: Any, prob: float = 0.9, *, class_prior: Any = None) -> Floats:
-        """(rows, classes, 2): the central credible interval, of mass ``prob``, of each class probability."""
+        """(rows, classes, 2): the central credible interval, of mass ``prob``, of each class probability.
+
+        Where the draws are so skewed that their mean lies outside it, it is extended to that probability.
+        """
         require_probability("prob", prob, closed=False)
-        bounds = partial(quantiles, levels=[(1 - prob) / 2, (1 + prob) / 2])
+        bounds = partial(interval, prob=prob, predictive=self.predictive)
         return fitted(self).predictor(class_prior).stack(self._table(X), bounds)
 
     @by_partition
@@ -336,10 +351,11 @@ def for_parts_of(
     classifier: BayesianClassifier, counts: Floats | Integers, whole: BayesianClassifier | None = None
 ) -> BayesianClassifier:
     """An unfitted copy for parts of a table with these class ``counts``, such as its folds. Its fits share a compiled
-    sampler: they pad their rows as the fit to the ``whole`` table did, or else to the size of its largest class."""
+    sampler: they pad their rows as the fit to the ``whole`` table did, or else to the size of its largest class. They
+    are only scored, so their draws need only give the mean probabilities."""
     taken = [block.padding for block in posterior_of(fitted(whole)).sampled if block.padding] if whole else []
     copy: BayesianClassifier = clone(classifier)
-    copy._part = _Part(taken[0] if taken else Padding(int(counts.max())))
+    copy._part = _Part(taken[0] if taken else Padding(int(counts.max())), standard=FOR_MEANS)
     return copy
 
 

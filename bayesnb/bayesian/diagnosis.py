@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,24 @@ from bayesnb.core.arrays import Floats, Mask, spans
 from bayesnb.core.records import saved
 from bayesnb.core.threads import in_parallel
 
-R_HAT = 1.01  # This limit and that of ``ESS`` are those of Vehtari and others (2021).
-ESS = 400
+
+class Standard(NamedTuple):
+    """The limits of a diagnosis. With fewer than ``enough`` draws in all, even independent ones often fail them."""
+
+    r_hat: float
+    ess: int
+    enough: int
+
+
+FOR_INTERVALS = Standard(1.01, 400, 2_000)  # The limits of Vehtari and others (2021).
+# Scores need only mean probabilities. Beyond these limits the chains differ by a third of a standard deviation, or a
+# mean is in doubt by a tenth of one.
+FOR_MEANS = Standard(1.05, 100, 500)
 E_BFMI = 0.3  # Stan's limit.
 # Among very many parameters, the largest R-hat of good chains passes its limit by chance. There a share of them must be
-# under that limit, and all must be under a looser one.
+# under that limit, and all must be under one that is twice as far from 1.
 MANY_PARAMETERS = 1000
 SHARE_UNDER_R_HAT = 0.995
-R_HAT_OF_MANY = 1.02
-ENOUGH_TO_PASS = 2_000  # With fewer draws in all, even independent ones often fail the diagnostics.
 _TRACED = 3  # Parameters whose chains are kept for a plot.
 _CHUNK = 1 << 17  # Draws that are summarised at a time, which fit a core's cache.
 
@@ -46,6 +55,7 @@ class Diagnosis:
     diverging: Any = field(default=None, repr=False, compare=False)
     energy: Any = field(default=None, repr=False, compare=False)
     out_of_budget: bool = False  # Whether the sampler stopped because its budget of steps was spent.
+    standard: Standard = FOR_INTERVALS
 
     @property
     def r_hat(self) -> float:
@@ -55,7 +65,8 @@ class Diagnosis:
     @property
     def r_hat_text(self) -> str:
         """``r_hat``, with enough decimals to show which side of the limit it is on."""
-        places = next((n for n in range(3, 17) if (round(self.r_hat, n) < R_HAT) == (self.r_hat < R_HAT)), 3)
+        limit = self.standard.r_hat
+        places = next((n for n in range(3, 17) if (round(self.r_hat, n) < limit) == (self.r_hat < limit)), 3)
         return f"{self.r_hat:.{places}f}"
 
     @property
@@ -74,12 +85,11 @@ class Diagnosis:
 
     @property
     def chains_agree(self) -> bool:
-        """R-hat is under 1.01; among very many parameters a few may, by chance, reach up to 1.02."""
-        if self.exact:
-            return True
-        if len(self.parameters) <= MANY_PARAMETERS:
-            return self.r_hat < R_HAT
-        return self.r_hat < R_HAT_OF_MANY and bool(np.mean(self.parameters["r_hat"] < R_HAT) >= SHARE_UNDER_R_HAT)
+        """R-hat is under its limit, which among very many parameters a few may pass by chance."""
+        limit = self.standard.r_hat
+        if self.exact or len(self.parameters) <= MANY_PARAMETERS:
+            return self.exact or self.r_hat < limit
+        return self.r_hat < 2 * limit - 1 and bool(np.mean(self.parameters["r_hat"] < limit) >= SHARE_UNDER_R_HAT)
 
     @property
     def ok(self) -> bool:
@@ -111,8 +121,9 @@ class Diagnosis:
             how = "Sampling worked: no divergences among the draws kept,"
         else:
             how = "Sampling worked: no divergences,"
+        limit = self.standard.r_hat
         chance = (
-            "" if self.r_hat < R_HAT else f" (among {len(self.parameters):,} parameters, a few pass {R_HAT} by chance)"
+            "" if self.r_hat < limit else f" (among {len(self.parameters):,} parameters, a few pass {limit} by chance)"
         )
         return (
             f"{how} R-hat is at most {self.r_hat_text}{chance}, and every parameter has an effective sample size of "
@@ -120,10 +131,11 @@ class Diagnosis:
         )
 
     def _faults(self) -> Iterator[str]:
+        r_hat, ess, _ = self.standard
         if self.exact:
             draws = self.chains * self.draws
-            if len(self.parameters) and draws < ESS:
-                yield f"The draws are exact, but there are {draws} independent ones, and {ESS} are needed. Raise draws."
+            if len(self.parameters) and draws < ess:
+                yield f"The draws are exact, but there are {draws} independent ones, and {ess} are needed. Raise draws."
             return
         if self.divergences:
             yield (
@@ -140,13 +152,13 @@ class Diagnosis:
         if not self.chains_agree:
             yield (
                 f"The chains disagree about {self.parameters['r_hat'].idxmax()}: R-hat is {self.r_hat_text}, and "
-                f"should be under {R_HAT}. Raise draws and warmup."
+                f"should be under {r_hat}. Raise draws and warmup."
             )
         for measure, effect in (("ess_bulk", "means"), ("ess_tail", "intervals")):
-            if self._smallest(measure) < ESS:
+            if self._smallest(measure) < ess:
                 yield (
                     f"The draws of {self.parameters[measure].idxmin()} are worth {self._smallest(measure):,.0f} "
-                    f"independent ones for {effect}, and {ESS} are needed. Raise draws."
+                    f"independent ones for {effect}, and {ess} are needed. Raise draws."
                 )
         if self.e_bfmi is not None and not self.e_bfmi >= E_BFMI:
             yield (
@@ -219,6 +231,7 @@ class Run:
     discarded_divergences: int = 0
     e_bfmi: float | None = None  # Of consecutive transitions. Thinning would inflate it.
     out_of_budget: bool = False  # Whether it stopped because its budget of steps was spent.
+    warmup: int | None = None  # Files before format 5 do not say.
 
 
 def diagnose(
@@ -228,6 +241,7 @@ def diagnose(
     shape: tuple[int, int],
     runs: Sequence[Run],
     thinning: int = 1,
+    standard: Standard = FOR_INTERVALS,
 ) -> Diagnosis:
     """Judge the free entries of the variables. With no ``runs`` of a sampler, the draws are exact."""
     labels = []
@@ -258,10 +272,12 @@ def diagnose(
         diverging=sample_stats.get("diverging"),
         energy=sample_stats.get("energy"),
         out_of_budget=any(run.out_of_budget for run in runs),
+        standard=standard,
     )
 
 
 def worst_first(table: pd.DataFrame) -> pd.DataFrame:
     """Parameters in the order of how near they come to failing, by any measure."""
-    fault = np.maximum((table["r_hat"] - 1) / (R_HAT - 1), ESS / table[MEASURES[1:]].min(axis=1, skipna=False))
+    r_hat, ess, _ = FOR_INTERVALS
+    fault = np.maximum((table["r_hat"] - 1) / (r_hat - 1), ess / table[MEASURES[1:]].min(axis=1, skipna=False))
     return table.iloc[np.argsort(-fault.fillna(np.inf).to_numpy(), kind="stable")]

@@ -182,37 +182,29 @@ class Hierarchical(Prior):
     # The same prior in words, for the report.
 
     def formulas(self, k: str, correlated: bool, heavy_tails: bool) -> list[Line]:
-        shared = "P" if k else "Σ"
-        size = "c_k " if heavy_tails else ""
-        wide = f"{_LOG_STRENGTH_SD * self.doubt:g}"
+        shared, size = "P" if k else "Σ", "c_k " if heavy_tails else ""
         along_rows = f" + κ² {shared}" if self.separation else ""
-        lines = {
-            f"μ_k ~ Normal(0, τ² I{along_rows})": "class means",
-            f"τ ~ LogNormal({self.mean_sd:g}, {self.doubt:g})": "how far apart they lie, in any direction (mean_sd)",
-        }
-        if self.separation:
-            meaning = "and along the directions in which rows vary (separation)"
-            lines[f"κ ~ LogNormal({self.separation:g}, {self.doubt:g})"] = meaning
-        lines[f"{shared} = diag(s){' R diag(s)' if correlated else '²'}"] = "the shared covariance"
-        lines[f"s_j ~ LogNormal({self.scale:g}, {self.scale_sd:g})"] = "its scales"
-        if correlated:
-            lines["R ~ LKJ(½ + η)"] = "its correlations"
-            lines[f"η ~ LogNormal({self.concentration:g} d, {wide})"] = "how weak they are (concentration)"
+        lines = [
+            (f"μ_k ~ Normal(0, τ² I{along_rows})", "class means"),
+            (f"{shared} = diag(s){' R diag(s)' if correlated else '²'}", "the shared covariance"),
+            (f"log s_j ~ Normal(log {self.scale:g}, {self.scale_sd:g})", "its scales"),
+            *[("R ~ LKJ(½ + η)", "its correlations")] * correlated,
+        ]
         if k:
-            meaning = "each class’s covariance, around the shared one"
-            lines[f"Σ_k ~ InverseWishart(d + 1 + m, (d + 1 + m) {size}P)"] = meaning
-            meaning = "the rows that the shared one is worth (pooling)"
-            lines[f"m ~ LogNormal({self.pooling:g} (d + 1), {wide})"] = meaning
+            lines.append((f"Σ_k ~ InverseWishart(d + 1 + m, (d + 1 + m) {size}P)", "class covariances"))
         if k and heavy_tails:
-            meaning = "each class’s overall spread; the logs sum to zero (log_size)"
-            lines[f"log c ~ StudentT({SIZE_DF}, 0, {self.size_sd:g})"] = meaning
-        return list(lines.items())
+            lines.append((f"log c ~ StudentT({SIZE_DF}, 0, {self.size_sd:g})", "class sizes, whose logs sum to zero"))
+        symbols = {"mean_sd": "τ", "separation": "κ", "concentration": "η", "pooling": "m"}
+        medians = {"concentration": "({:g} d)", "pooling": "({:g} (d + 1))"}
+        for name, (_, sd) in self.hyperpriors(1 + correlated, not k).items():
+            median = medians.get(name, " {:g}").format(getattr(self, name))
+            lines.append((f"log {symbols[name]} ~ Normal(log{median}, {sd:g})", name))
+        return lines
 
     def asides(self) -> list[str]:
-        blur = [
-            f"Each row is also taken to be uncertain by {self.blur:g} of each column’s variance within classes, an "
-            "amount that fades as its class grows, so that no nearly exact relation among a few rows decides a class "
-            "alone.",
-            "A column that is constant in a class is blurred more there.",
-        ]
-        return super().asides() + (blur if self.floor and self.blur else [])
+        blur = (
+            "Each row's log likelihood was averaged over a blur: normal noise whose variance in a column was "
+            f"{self.blur:g} (v + {_BLUR_OF_CONSTANTS} z) {_BLUR_ROWS} / ({_BLUR_ROWS} + n), where v is the variance "
+            "within classes, z is 1 if the column is constant in the class and otherwise 0, and n is the class's rows."
+        )
+        return super().asides() + [blur] * bool(self.floor and self.blur)

@@ -157,7 +157,8 @@ class Prior(ABC):
         return self.name
 
     def lines(self, *, tied: bool, correlated: bool, heavy_tails: bool) -> list[Line]:
-        """The prior of the continuous columns, for a report. LogNormal(m, s) has median m."""
+        """The prior of the continuous columns, for a report. A normal's second parameter is its standard deviation, or
+        for a vector its covariance."""
         own = self.formulas("" if tied else "_k", correlated, heavy_tails)
         return [*own, _TAIL_LINE] if heavy_tails else own
 
@@ -167,7 +168,7 @@ class Prior(ABC):
 
     def asides(self) -> list[str]:
         """Sentences for a report, on the parts of the prior that the formulas do not show."""
-        floor = f"A direction in which a class’s rows do not vary at all is given the variance {self.floor:g}."
+        floor = f"A direction in which a class's rows do not vary at all was given the variance {self.floor:g}."
         return [floor] if self.floor else []
 
     def numbers(self) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class Independent(Prior):
         lines = [
             (f"μ_kj ~ Normal(0, {self.mean_sd:g})", "class means"),
             (f"Σ{k} = diag(s{k}) R{k} diag(s{k})" if correlated else f"Σ{k} = diag(s{k})²", "covariances"),
-            (f"s ~ LogNormal(1, {self.scale_sd:g})", "each scale"),
+            (f"log s ~ Normal(0, {self.scale_sd:g})", "each scale"),
         ]
         return [*lines, (f"R{k} ~ LKJ({self.concentration:g})", "correlations")] if correlated else lines
 

@@ -17,6 +17,7 @@ from bayesnb.cli.flags import (
     Command,
     Flag,
     class_prior_flag,
+    cutoff_flag,
     flag_group,
     groups_flag,
     model_flags,
@@ -24,11 +25,11 @@ from bayesnb.cli.flags import (
     seed_flag,
     with_prior_fields,
 )
-from bayesnb.cli.saved import Classes, absent_flag, found_target_flag, labelled_rows
+from bayesnb.cli.saved import absent_flag, found_target_flag, labelled_rows, with_labels
 from bayesnb.files.outputs import check_writable, make_folder, require_ours
 
 export_flag = click.option(
-    "--export", is_flag=True, help="Also write each table as CSV and LaTeX, and each figure as SVG and PDF."
+    "--export", is_flag=True, help="Also write every table and figure, and a folder of those for a paper."
 )
 
 
@@ -45,7 +46,7 @@ class Destination:
         self.folder = make_folder(self.folder)
         outputs = [self.folder / "report.html", self.folder / "summary.json"]
         if self.export:  # The names of the exports are not known yet, so any file there might be replaced.
-            outputs += [path for path in make_folder(self.folder / "export").iterdir() if path.is_file()]
+            outputs += [path for path in make_folder(self.folder / "export").rglob("*") if path.is_file()]
         for path in outputs:
             check_writable(path, inputs)
         if self.export:  # Every export writes this file, so a user's own file of that name is found now.
@@ -62,7 +63,7 @@ class Destination:
         results.source = None if data == "-" else Path(data).name
         summary = results.summary()
         try:
-            console.result(results.verdict, summary)
+            console.result(results.headline, summary)
         finally:
             results.write(folder)
             if self.export:
@@ -100,7 +101,7 @@ def scoring_flags() -> list[Flag]:
             "--by", "Also give scores and calibration for each value of this column, such as a site.", metavar="COLUMN"
         ),
         positive_flag(),
-        Flag("--cutoff", "The risk from which the event is predicted.  [default: 0.5]", type=float, metavar="RISK"),
+        cutoff_flag(),
     ]
 
 
@@ -203,13 +204,8 @@ def report(
     rows, labels = labelled_rows(to.console, model, data, target, absent_as_gaps, reading)
     if labels is None:
         to.console.say("No column holds the model's classes, so nothing is scored. --target names one.")
-    classes = Classes(model.classes_.tolist())
-    if "positive" in settings:
-        settings["positive"] = classes.get(settings["positive"], settings["positive"])
-    if isinstance(settings.get("class_prior"), dict):
-        settings["class_prior"] = {classes.get(text, text): share for text, share in settings["class_prior"].items()}
     to.prepare(model_path, data)
-    to.deliver(bayesnb.assess(model, rows, labels, **settings), data)
+    to.deliver(bayesnb.assess(model, rows, labels, **with_labels(settings, model)), data)
 
 
 @flag_group("settings", "Options", seed_flag())
@@ -229,7 +225,7 @@ def demo(to: Destination, settings: dict[str, int]) -> None:
 
     comparison, table = write_demo(folder, progress=console.shows_progress, **settings)
     text = table.to_string(index=False, float_format="{:.4f}".format, na_rep="")
-    console.result([text, "", *comparison.verdict], comparison.summary())
+    console.result([text, "", *comparison.headline], comparison.summary())
     console.say(f"Wrote {folder / 'report.html'}, with its table and pictures beside it.")
     if console.strict and not comparison.ok:
         raise DiagnosticsFailed

@@ -44,10 +44,15 @@ class Console:
 
     @contextmanager
     def showing_log(self) -> Iterator[None]:
-        """Print the library's log of its progress, where standard error is no terminal and so shows no bars."""
+        """Print the library's advice, and its progress where standard error is no terminal and so shows no bars."""
         handler, level = logging.StreamHandler(), logger.level
         # Decided for each line, because flags after the command's name have not been parsed yet.
-        handler.addFilter(lambda record: self.progress is None and not self.quiet and not self.shows_progress)
+        handler.addFilter(
+            lambda record: (
+                not self.quiet
+                and (record.levelno > logging.INFO or not (self.progress is False or self.shows_progress))
+            )
+        )
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         try:

@@ -136,7 +136,11 @@ def groups_flag() -> Flag:
 
 
 def positive_flag() -> Flag:
-    return Flag("--positive", "Which of two classes is the event.  [default: the rarer]", "LABEL")
+    return Flag("--positive", "Which of two classes is the event.  [default: 1, true or yes; else the rarer]", "LABEL")
+
+
+def cutoff_flag() -> Flag:
+    return Flag("--cutoff", "The risk from which the event is predicted.  [default: 0.5]", "RISK", type=float)
 
 
 def class_prior_flag(help: str) -> Flag:
@@ -194,7 +198,7 @@ model_flags = flag_group(
     ),
     Flag(
         "--evidence",
-        "Bayesian: pool the model with other simple ones, or use the model alone.  [default: auto]",
+        "Bayesian: pool the posterior with other simple models, or use it by itself.  [default: auto]",
         type=click.Choice(["auto", "pooled", "model"]),
     ),
     Flag("--semi-supervised", "Bayesian: also learn from rows with no label.", is_flag=True),

@@ -8,8 +8,8 @@ import click
 
 import bayesnb
 from bayesnb.cli.data import columns_of, reading_flags
-from bayesnb.cli.flags import Flag, class_prior_flag, flag_group, items
-from bayesnb.cli.saved import Classes, Query, found_target_flag, query_command
+from bayesnb.cli.flags import Flag, class_prior_flag, cutoff_flag, flag_group, items, positive_flag
+from bayesnb.cli.saved import Classes, Query, found_target_flag, query_command, with_labels
 from bayesnb.core.errors import InputError, warn
 from bayesnb.files.outputs import check_writable
 
@@ -26,7 +26,9 @@ _MOSTLY = 0.5  # When a larger share of the rows is novel, the file is more like
     "Decisions",
     Flag("--prob", "The probability that each credible interval holds.  [default: 0.9]", "P", type=float),
     Flag("--novelty", "Call a row novel if its tail probability is below this.  [default: 0.01]", "P", type=float),
-    Flag("--threshold", "Abstain unless some class has at least this probability.", "P", type=float),
+    cutoff_flag(),
+    positive_flag(),
+    Flag("--threshold", "Abstain unless some class has this probability. It changes no prediction.", "P", type=float),
     Flag("--coverage", "Add prediction sets that hold the true class this often, in each class.", "P", type=float),
     Flag(
         "--marginal-sets",
@@ -51,15 +53,13 @@ def predict(query: Query, policy: dict[str, Any]) -> None:
       cat new.csv | bayesnb predict penguins.nc - --json
     """
     labels = Classes(query.model.classes_.tolist())
-    if isinstance(prior := policy.get("class_prior"), dict):
-        policy["class_prior"] = {labels.get(name, name): weight for name, weight in prior.items()}
     if path := policy.get("costs"):
         check_writable(query.output, [path])
         true_class = columns_of(path, {"columns": labels})[0] or "column_1"
         costs = bayesnb.read_table(path, id=true_class, columns=labels, numeric=labels)
         policy["costs"] = costs.rename(index=labels, columns=labels)
     with query.chunks() as chunks:
-        query.write(_predictions(query.model, chunks, **policy))
+        query.write(_predictions(query.model, chunks, **with_labels(policy, query.model)))
 
 
 def _predictions(

@@ -147,6 +147,16 @@ def _open_for(model: Any, data: str, absent_as_gaps: bool, **settings: Any) -> A
     )
 
 
+def with_labels(settings: dict[str, Any], model: Any) -> dict[str, Any]:
+    """The settings, with the model's own labels in place of their texts."""
+    classes, settings = Classes(model.classes_.tolist()), dict(settings)
+    if "positive" in settings:
+        settings["positive"] = classes.get(settings["positive"], settings["positive"])
+    if isinstance(settings.get("class_prior"), dict):
+        settings["class_prior"] = {classes.get(text, text): share for text, share in settings["class_prior"].items()}
+    return settings
+
+
 class Classes(Mapping[str, Any]):
     """Maps the text of a label to the model's own label. A number or a truth value may be spelt in another way,
     as long as it then matches only one class.

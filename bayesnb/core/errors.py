@@ -45,6 +45,7 @@ _collected: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("col
 _logger = logging.getLogger("bayesnb")
 _logger.addFilter(lambda record: logging.LogRecord not in _silenced.get())
 stage = _logger.info  # Logs the step that a long run has reached.
+advise = _logger.warning  # Logs a remark on the settings, which is shown by default but stops no strict program.
 
 
 @contextmanager

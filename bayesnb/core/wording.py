@@ -3,6 +3,7 @@
 A number is written with no more digits than its interval supports.
 """
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -20,6 +21,9 @@ PLUG_IN, REGULARISED, LOGISTIC, BASE_RATE = RIVALS = (
 )
 VARIANTS = (BAYESIAN, ALONE, *OTHER_PREDICTIVE.values(), LABELLED_ONLY)
 
+NOT_POOLED = "No evidence is pooled, since this prior or covariance switches that off."
+TRY_POOLING = "Pooling can halve the log loss: set evidence='pooled' (--evidence pooled)."
+
 MODEL = "model"  # The one classifier of an assessment.
 TREAT_ALL, TREAT_NONE = "treat all", "treat none"  # The policies with which a decision curve compares a classifier.
 MEASURES = {"log_loss": "log loss", "brier": "Brier score", "accuracy": "accuracy"}
@@ -31,6 +35,15 @@ SHARES = (
 NULL_VALUES = {"auc": 0.5, "calibration_slope": 1.0, "calibration_intercept": 0.0, "log_loss": 0.0, "brier": 0.0}
 
 _MOST_PLACES = 6
+
+
+def on_page(name: str) -> str:
+    """A classifier's or a view's name for readers, who know the stated model as the posterior.
+
+    >>> on_page(ALONE), on_page("stated gaussian"), on_page(PLUG_IN)
+    ('posterior', 'posterior: gaussian', 'plug-in')
+    """
+    return "posterior" if name == ALONE else re.sub("^stated ", "posterior: ", name)
 
 
 def figure(value: float) -> str:

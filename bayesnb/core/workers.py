@@ -82,6 +82,11 @@ class Workers:
         self._jobs.append(job := Job(call, elsewhere))
         return job
 
+    def load(self, module: str) -> None:
+        """Have a worker import a module that a later job will need, once the jobs so far are done."""
+        if self.count:
+            self._senders.submit(self._send, pickle.dumps(partial(_load, module)))
+
     def finish(self) -> None:
         """Help the workers to finish. They take jobs from the front of the queue, so this process takes the back."""
         while self.count and self._jobs:

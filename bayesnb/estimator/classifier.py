@@ -35,7 +35,7 @@ from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.discrete.words import OfWords, splitter
 from bayesnb.families.interface import SummaryOptions, Tokenizer
-from bayesnb.model.decisions import cost_matrix, decide, explain, require_probability
+from bayesnb.model.decisions import Policy, cost_matrix, decide, event_of, explain, require_probability
 from bayesnb.model.fitted import Fit, FittedModel, Learning, Seen
 from bayesnb.model.layout import Blocks, Layout, lay_out, training_table
 from bayesnb.model.novel_rows import calibrate, tail_probability
@@ -311,6 +311,8 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         prob: float = 0.9,
         novelty: float = 0.01,
         threshold: float | None = None,
+        cutoff: float | None = None,
+        positive: Any = None,
         costs: Any = None,
         class_prior: Any = None,
     ) -> pd.DataFrame:
@@ -319,15 +321,23 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         ``prob`` is the mass of the credible intervals. A row is ``novel`` when its ``tail_probability`` is
         below ``novelty``. The model abstains on novel rows, and on those where no class reaches the
         probability ``threshold``. With ``costs[true class][decision]``, ``prediction`` is the decision of
-        least expected cost. ``class_prior`` replaces the class weights.
+        least expected cost. Of two classes, it is the event from a risk of ``cutoff``; the event is ``positive``, with
+        the default of ``assess``. ``class_prior`` replaces the class weights.
         """
         require_probability("prob", prob, closed=False)
         require_probability("novelty", novelty)
         require_probability("threshold", 0 if threshold is None else threshold)
-        model, table, costs = fitted(self), self._table(X), cost_matrix(costs, self.classes_)
+        if cutoff is not None and costs is not None:
+            raise InputError("cutoff and costs each decide the prediction. Pass one of them.")
+        model, table, event = (
+            fitted(self),
+            self._table(X),
+            event_of(self.classes_, self.class_counts_, positive, cutoff),
+        )
+        policy = Policy(prob, novelty, threshold, cost_matrix(costs, self.classes_), event, cutoff)
         tail = tail_probability(model, table, class_prior)
         blocks = model.predictor(class_prior).map(
-            table, lambda scores: decide(scores, model.classes, model.predictive, prob, novelty, threshold, costs, tail)
+            table, lambda scores: decide(scores, model.classes, model.predictive, policy, tail)
         )
         columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
         if self.classes_.dtype.kind in "OU" and any(storable(str(label)) != str(label) for label in self.classes_):

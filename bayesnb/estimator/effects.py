@@ -17,6 +17,7 @@ from bayesnb.core.arrays import Floats, Mask
 from bayesnb.core.errors import InputError, listed, silenced, suggestion
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
+from bayesnb.model.decisions import holding, quantiles
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.predictor import Predictor, Scores
 
@@ -113,15 +114,15 @@ def _numbers(cells: Floats) -> tuple[list[float], float]:
     distinct = np.unique(cells)
     few = len(distinct) <= len(QUANTILES)
     if few or np.all(distinct == np.round(distinct)):
-        quantiles = np.quantile(cells, QUANTILES, method="inverted_cdf")
+        usual = np.quantile(cells, QUANTILES, method="inverted_cdf")
     else:
-        quantiles = np.quantile(cells, QUANTILES)
-    median = float(quantiles[len(QUANTILES) // 2])
+        usual = np.quantile(cells, QUANTILES)
+    median = float(usual[len(QUANTILES) // 2])
     if few:
         return distinct.tolist(), median
-    if np.ptp(quantiles) == 0:  # Nearly every row holds one value, as with a rare word's counts.
-        quantiles = np.append(median, np.quantile(cells[cells != median], QUANTILES, method="inverted_cdf"))
-    return np.unique(quantiles).tolist(), median
+    if np.ptp(usual) == 0:  # Nearly every row holds one value, as with a rare word's counts.
+        usual = np.append(median, np.quantile(cells[cells != median], QUANTILES, method="inverted_cdf"))
+    return np.unique(usual).tolist(), median
 
 
 def _mean_probabilities(predictor: Predictor, predictive: str, rows: Table, column: Name, values: list[Any]) -> Floats:
@@ -158,7 +159,7 @@ def _curve(model: FittedModel, column: Name, values: list[Any], means: Floats, r
         "difference": differences[..., 0].ravel(),
     }
     if model.predictive:
-        for prefix, draws in (("", means[..., 1:]), ("difference_", differences[..., 1:])):
-            lower, upper = np.quantile(draws, ENDS, axis=-1)
-            curve |= {f"{prefix}lower": lower.ravel(), f"{prefix}upper": upper.ravel()}
+        for prefix, found in (("", means), ("difference_", differences)):
+            lower, upper = holding(quantiles(found[..., 1:], ENDS), found[..., 0]).reshape(-1, 2).T
+            curve |= {f"{prefix}lower": lower, f"{prefix}upper": upper}
     return pd.DataFrame(curve)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,19 @@ import pandas as pd
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.diagnosis import Diagnosis
+from bayesnb.bayesian.pooling.reading import posterior_share
 from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.core.errors import quietly
 from bayesnb.core.labels import positions
 from bayesnb.core.table import Name
 from bayesnb.core.wording import MODEL, TREAT_ALL, TREAT_NONE
+from bayesnb.core.workers import running_workers
 from bayesnb.estimator.classifier import fitted
-from bayesnb.evaluation.checks import Checks
+from bayesnb.evaluation.checks import Checks, lacks_groups
 from bayesnb.evaluation.checks.give_away import find_give_away
+from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut, leave_one_out
 from bayesnb.evaluation.dataset import Dataset, at_most
-from bayesnb.evaluation.predicted import NEW, Predicted, predict
+from bayesnb.evaluation.predicted import LEFT_OUT, NEW, Predicted, predict
 from bayesnb.evaluation.results import Results, strict, versions
 from bayesnb.evaluation.scores.performance import COVERAGE, Response, ScoredRows
 from bayesnb.evaluation.verdict import Finding, decision, methods, predictive
@@ -56,7 +60,6 @@ class Assessment(Results):
     fit : posterior predictive checks, by class and feature
     prior_check : quantiles of each feature, under the prior and as observed
     sensitivity : power-scaling diagnostics
-    leave_one_out : the stated model's class probabilities of each training row, had it been left out
     """
 
     kind = "assessment"
@@ -72,7 +75,7 @@ class Assessment(Results):
         self.model, self.notes = model, notes
         self.outcome, self.positive, self.cutoff = response.name, response.positive, response.cutoff
         self.pooled = fitted(model).pooled
-        self.fit, self.diagnosis, self.sensitivity, self.prior_check, _, self.leave_one_out = self._checks = checks
+        self.fit, self.diagnosis, self.sensitivity, self.prior_check, _ = self._checks = checks
         self._data, self._response, self._class_prior = data, response, class_prior
         self._predicted = self._predict()
         self._examined_rows = at_most(
@@ -81,7 +84,30 @@ class Assessment(Results):
         self._examined = data.take(self._examined_rows)
 
     def _predict(self) -> Predicted:
-        return predict(self.model, self._data, self.leave_one_out, self._class_prior)
+        return predict(self.model, self._data, None if self.pooled else self.leave_one_out, self._class_prior)
+
+    @cached_property
+    def leave_one_out(self) -> LeaveOneOut | None:
+        """The posterior's class probabilities of each training row, had it been left out. That does not suit groups,
+        since the rest of a row's group would stay in the fit."""
+        data = self._data
+        if not self.diagnosis or not data.trained_on or data.groups is not None or lacks_groups(self.model, data):
+            return None
+        with quietly():
+            return leave_one_out(self.model, data.labelled)
+
+    @property
+    def _left_out(self) -> LeaveOneOut | None:
+        """``leave_one_out``, if the scores come from it."""
+        return self.leave_one_out if self._predicted.basis == LEFT_OUT else None
+
+    @cached_property
+    def posterior_share(self) -> float | None:
+        """The posterior's part in the spread of the pooled log odds, from 0 to 1; ``None`` for a plug-in model."""
+        if self.diagnosis is None:
+            return None
+        with quietly():
+            return posterior_share(fitted(self.model), self._examined.sample(_ROWS_FOR_EFFECTS).table)
 
     # How well it predicts
 
@@ -342,6 +368,7 @@ class Assessment(Results):
         if use.outcome != "no" or (self._own and decision.is_grave(self.diagnosis)):  # Such a column can upset NUTS.
             use = decision.on_give_away(use, find_give_away(self._data, list(self.model.families_)))
         found += [
+            *decision.on_evidence(self.posterior_share, self.model),
             decision.on_sampling(self.diagnosis, list(self._fold_diagnoses.values())),
             decision.on_fit(self.fit, self.model, decision.is_usable(use, found)),
             decision.on_novelty(len(self.novel_rows), len(self.predictions)),
@@ -352,7 +379,8 @@ class Assessment(Results):
     def _on_predictions(self, own: ScoredRows) -> list[Finding]:
         fixed = self.model.class_prior is not None or self._class_prior is not None
         return [
-            predictive.on_scores(own, self._predicted, self.leave_one_out),
+            *predictive.on_classes(own),
+            predictive.on_scores(own, self._predicted, self._left_out),
             predictive.on_calibration(own, self._predicted, fixed),
             self._on_base_rate(own),
             *predictive.on_cutoff(own),
@@ -368,6 +396,10 @@ class Assessment(Results):
         return [finding.sentence for finding in self.findings]
 
     @property
+    def headline(self) -> list[str]:
+        return [finding.sentence for finding in self.findings if finding.is_leading]
+
+    @property
     def methods(self) -> str:
         """A paragraph for a paper, on what was fitted and how it was judged."""
         sentences = list(methods.of_model(self, self._data, self._class_prior))
@@ -379,6 +411,15 @@ class Assessment(Results):
         return methods.of_scoring(self._predicted, self._data)
 
     # Everything at once
+
+    def _page(self, **example: Any) -> str:
+        """A worker, if there is one, computes the slowest tables while this process loads Matplotlib and draws."""
+        ahead = running_workers().start(attrgetter("importance", "effects"), self)
+
+        def wait() -> None:
+            self.importance, self.effects = ahead.result()
+
+        return super()._page(before_columns=wait, **example)
 
     def _repr_html_(self) -> str:
         from bayesnb.report import notebook
@@ -449,7 +490,8 @@ class Assessment(Results):
             "recalibration": model.recalibration_,
             "class_prior": self._class_prior,
             "diagnostics": self.diagnosis,
-            "leave_one_out": self.leave_one_out,
+            "posterior_share": self.posterior_share,
+            "leave_one_out": self._left_out,
             "model_fit": fit and fit.to_dict() | {"absorbed": pooled_and_usable and fit.outcome == "misfit"},
             "prior_sensitivity": self.sensitivity,
             "settings": {name: value for name, value in model.get_params().items() if name != "progress"},

@@ -9,8 +9,7 @@ left to right in time:
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from copy import copy
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from tqdm import tqdm
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.classifier import completed, for_parts_of, until_sampled
 from bayesnb.bayesian.posteriors.posterior import form_of
-from bayesnb.core.errors import InputError, SamplingWarning, listed, note, noted, quietly, require_count, stage, warn
+from bayesnb.core.errors import InputError, SamplingWarning, note, noted, quietly, require_count, stage, warn
 from bayesnb.core.labels import fixed_class_weights
 from bayesnb.core.threads import cores, in_parallel
 from bayesnb.core.wording import BAYESIAN, LABELLED_ONLY, OTHER_PREDICTIVE, PLUG_IN
@@ -36,6 +35,7 @@ from bayesnb.evaluation.runner import CrossValidation, FoldResult, FoldResults, 
 from bayesnb.evaluation.scores.performance import COVERAGE, Response
 from bayesnb.evaluation.splits import Splits, make_folds
 from bayesnb.evaluation.study.fits import learning_curves_of, training_shares
+from bayesnb.model.decisions import event_of
 
 CREDIBLE = 0.9  # The mass of the intervals of held-out probabilities.
 # Larger tables get no workers. Their time goes to NumPy and NUTS, which use every core, and each worker's copy of the
@@ -74,7 +74,8 @@ def compare(
     by : each row's site or subgroup, or a column's name
         Also give scores and calibration for each, in ``subgroups``.
     positive, cutoff
-        For two classes: the event, which is by default the rarer class, and the risk from which it is predicted.
+        For two classes: the event, and the risk from which it is predicted. By default the event is 1, true or yes,
+        or else the rarer class.
     learning_curves : bool, or shares of the training rows
         Also train on parts of each fold, to find up to how many rows the posterior helps, and whether more would.
     ranking : bool, or {setting: values}
@@ -101,6 +102,7 @@ def compare(
         with spare_cores(__name__, wanted=is_small) as workers:
             expected = lineup.expected_form(data)
             rivals = start_folds(lineup.rivals(expected), splits, workers)
+            workers.load("arviz_stats.base")
             stage(f"Fitting the Bayesian classifier to all {len(data):,} rows.")
             model = data.fit(lineup.bayesian)
             if (form := form_of(fitted(model))).name != expected.name:
@@ -185,24 +187,17 @@ def _complete_fold(sampled: dict[str, BayesianClassifier], training_rows: int, t
     with _on_fold(training_rows):
         model = completed(sampled[BAYESIAN])
         table, classes = fitted(model).table(test.table), model.classes_
-        joint, error = fitted(model).stated().stack(table, _joint_with_error).transpose(2, 0, 1)
-        other = joint
-        if model.predictive == "joint":
-            other = copy(model).set_params(evidence="model", predictive="mean").predict_log_proba(table)
+        predictive = "joint" if model.predictive == "mean" else "mean"
+        other = fitted(model).stated().stack(table, lambda scores: scores.log_probability(predictive))
         found = bayesian_results(BAYESIAN, model, test)
         found[BAYESIAN] = found[BAYESIAN]._replace(
             interval=in_all_classes(test, classes, model.predict_interval(table, CREDIBLE), absent=0.0),
             sets=in_all_classes(test, classes, model.predict_set(table, COVERAGE), absent=False),
-            joint_error=error.max(),
         )
         found[OTHER_PREDICTIVE[model.predictive]] = FoldResult(in_all_classes(test, classes, other))
         if LABELLED_ONLY in sampled:
             found |= bayesian_results(LABELLED_ONLY, completed(sampled[LABELLED_ONLY]), test)
     return found
-
-
-def _joint_with_error(scores: Any) -> Any:
-    return np.dstack([scores.log_probability("joint"), scores.monte_carlo_error("joint")])
 
 
 def assess(
@@ -221,7 +216,7 @@ def assess(
 
     Rows without a label cannot be scored, but may still be found unlike every class. ``groups``, ``by``,
     ``positive`` and ``cutoff`` are as in ``compare``. By default the groups are those of the column that the model
-    remembers, and the event is the rarer class in training. ``class_prior`` replaces the class weights.
+    remembers, and "rarer" means in training. ``class_prior`` replaces the class weights.
 
     >>> from sklearn.datasets import load_iris
     >>> from bayesnb import PlugInClassifier
@@ -255,20 +250,7 @@ class _NotFitted(InputError, NotFittedError):
 
 
 def _response(y: Any, data: Dataset, counts: Any, positive: Any, cutoff: Any) -> Response:
-    """Of two classes, the event is ``positive``, or else the rarer by ``counts``, and in a tie the last."""
-    classes, event = data.classes, None
-    if len(classes) != 2:
-        for setting, value in (("positive", positive), ("cutoff", cutoff)):
-            if value is not None:
-                raise InputError(f"{setting} is for an event among two classes, but there are {len(classes)}. Omit it.")
-    elif cutoff is not None and not (isinstance(cutoff, Real) and 0 < float(cutoff) < 1):
-        raise InputError(f"cutoff must be a risk between 0 and 1, such as 0.1 for 10%, not {cutoff!r}.")
-    elif positive is None:
-        event = int(counts[1] <= counts[0])
-    elif named := [k for k, label in enumerate(classes.tolist()) if positive == label or str(positive) == str(label)]:
-        event = named[0]
-    else:
-        raise InputError(f"positive must be one of the classes {listed(classes)}, not {positive!r}.")
+    classes, event = data.classes, event_of(data.classes, counts, positive, cutoff)
     name = getattr(y, "name", None)
     name = None if name in (None, "") else str(name)
     return Response(classes, natural_order(y, classes), event, cutoff and float(cutoff), name)

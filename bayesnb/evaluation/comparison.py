@@ -152,6 +152,11 @@ class Comparison(Assessment):
         )
 
     @property
+    def rivals(self) -> list[str]:
+        """The classifiers that a reader sees beside the Bayesian one. The posterior is one if it differs."""
+        return [name for name in self._scored if name not in VARIANTS or (name == ALONE and self.pooled)]
+
+    @property
     def plug_in_rival(self) -> str | None:
         """The name of the exact plug-in classifier or, if that could not be fitted, of the regularised one."""
         return next((name for name in (PLUG_IN, REGULARISED) if name in self._scored), None)
@@ -201,16 +206,16 @@ class Comparison(Assessment):
                 "worse": "Prefer the plug-in classifier here, or try another prior.",
                 "level": "The plug-in classifier is enough, unless you need credible intervals.",
             }
-        subject = "The Bayesian model alone" if self.pooled else "The Bayesian classifier"
-        return alone.finding("plug_in", subject, "the plug-in one", **remedies)
+        subject = "The posterior, without pooling," if self.pooled else "The Bayesian classifier"
+        return alone.finding("plug_in", subject, "the plug-in fit", **remedies)
 
     def _on_predictions(self, own: ScoredRows) -> list[Finding]:
         found = [*super()._on_predictions(own), self._on_plug_in()]
         wording = {
             "pooling": (
                 "Pooling the evidence",
-                "the model alone",
-                "Set evidence='model', since the model alone predicts better here.",
+                "the posterior",
+                "Set evidence='model', since the posterior predicts better here.",
             ),
             "unlabelled": (
                 f"Learning from {counted(self._data.unlabelled_rows, 'unlabelled row')} too",
@@ -244,6 +249,5 @@ class Comparison(Assessment):
             "gains": self.gains,
             "failures": self.failures,
             "disagreements": self.disagreements.head(10),
-            "joint_monte_carlo_error": max(fold[BAYESIAN].joint_error for fold in self._validation.results),
             **{name: getattr(self, name) for name in ("fold_diagnostics", "learning_curves", "forecast", "ranking")},
         }

@@ -29,6 +29,7 @@ from bayesnb.tables.schema import Schema, TypedTable
 Classifier = TypeVar("Classifier", bound=GenerativeClassifier)
 
 MOST_SUBGROUPS = 200  # A column with more values is an identifier or a measurement, given by mistake.
+_FEW_VALUES, _BANDS = 12, 4  # A measurement with more values than a scale or the months have is cut into so many.
 NO_SUBGROUP = "(missing)"
 # A file cannot say that its labels have an order, so the usual words for grades are recognised.
 _GRADES = ("none", "very low", "low", "mild", "small", "medium", "moderate", "large", "high", "severe", "very high")
@@ -135,9 +136,16 @@ class Dataset:
 
     def with_design(self, X: Any, by: Any, time: Any = None) -> Self:
         """Add subgroups and times. Each is a value for every row, the name of a column or index level, or ``None``."""
+        subgroups, schema = None, self.table.schema
+        if by is not None:
+            values = _column(X, by, "by", len(self))
+            is_measured = values.dtype.kind in "iuf"
+            if isinstance(by, str) and by in (*schema.names, *schema.identifiers):
+                is_measured = schema.kind(by) == "measurement" and by != schema.group
+            subgroups = _subgroups(values, is_measured)
         return replace(
             self,
-            by=None if by is None else _subgroups(_column(X, by, "by", len(self))),
+            by=subgroups,
             time=None if time is None else _ranks_in_time(_column(X, time, "time", len(self)), Schema.attached_to(X)),
         )
 
@@ -293,13 +301,20 @@ def _column(X: Any, given: Any, setting: str, rows: int) -> pd.Series:
     return pd.Series(given).reset_index(drop=True)
 
 
-def _subgroups(values: pd.Series) -> pd.Categorical:
+def _subgroups(values: pd.Series, is_measured: bool) -> pd.Categorical:
     """The subgroups are in their natural order, and rows with a gap make one more at the end."""
+    numbers = pd.to_numeric(values.astype(object), errors="coerce")
+    if is_measured and numbers.nunique() > _FEW_VALUES and numbers.count() == values.count():
+        note("by is a measurement, so it is cut at its quartiles. To keep each value, make it a category (--text).")
+        band = pd.qcut(numbers, _BANDS, labels=False, duplicates="drop")
+        ends = numbers.groupby(band).agg(["min", "max"])
+        bands = [f"{low:.10g} to {high:.10g}" for low, high in ends.to_numpy()]
+        values = pd.Series(pd.Categorical.from_codes(ends.index.get_indexer(band), bands, ordered=True))
     names = ordered(values.dropna().astype(object).unique())
     if len(names) > MOST_SUBGROUPS:
         raise InputError(
             f"by has {len(names):,} different values, and the limit is {MOST_SUBGROUPS}. Pass each row's site or "
-            "subgroup; cut a measurement into bands first, as pandas.cut does."
+            "subgroup, or a measurement as numbers."
         )
     names = names[list(natural_order(values, names))]
     codes = positions(values, names)

@@ -25,6 +25,15 @@ from bayesnb.model.recognising import fingerprint
 NEW, HELD_OUT, LEFT_OUT, TRAINING = "new rows", "held-out rows", "leave-one-out", "training rows"
 OVERLAPPING = "rows that overlap the training rows"
 WEIGHTS, RECALIBRATION = "weights", "recalibration"
+_IN_WORDS = {
+    NEW: "on these rows, which are not its training table",
+    HELD_OUT: "on held-out rows",
+    LEFT_OUT: "with each training row left out in turn, by importance sampling",
+    TRAINING: "on its own training rows, which flatter it",
+    OVERLAPPING: "on rows that seem to overlap its training rows, and so flatter it",
+    WEIGHTS: "on training rows held out from its views, though not from their weights",
+    RECALIBRATION: "on the rows that it was recalibrated on",
+}
 MOST_SCORED = 50_000  # So many rows hold 100 events even if only one row in 500 is an event.
 PLUG_IN_FOLDS = 10  # Each refit then trains on 90% of the rows, and so is nearly as good as the model itself.
 
@@ -47,6 +56,11 @@ class Predicted(NamedTuple):
     def was_seen(self) -> bool:
         """Whether the model was fitted to the rows that it predicted, or to many of them."""
         return self.basis in (TRAINING, OVERLAPPING)
+
+    @property
+    def in_words(self) -> str:
+        """Where it was scored."""
+        return _IN_WORDS[self.tuned or self.basis]
 
     @classmethod
     def of(cls, validation: CrossValidation, name: str) -> "Predicted":
@@ -93,7 +107,7 @@ def _without_own_rows(
                 return Predicted.of(refits, MODEL)
         return None
     pooled, known = model.evidence_ == "pooled", data.labelled
-    if left_out and not pooled and (has_users_draws(model) or len(left_out.rows) == len(rows)):
+    if left_out and (has_users_draws(model) or len(left_out.rows) == len(rows)):
         return Predicted(LEFT_OUT, rows[left_out.rows], left_out.log_probability)
     if has_users_draws(model):
         return None

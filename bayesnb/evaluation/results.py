@@ -15,7 +15,7 @@ import pandas as pd
 
 from bayesnb import __version__
 from bayesnb.core.errors import stage
-from bayesnb.files.outputs import atomic, expanded, exporting, make_folder, write_csv
+from bayesnb.files.outputs import atomic, expanded, export, make_folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,6 +34,11 @@ class Results(ABC):
     @abstractmethod
     def verdict(self) -> list[str]:
         """A few plain sentences, the most important first."""
+
+    @property
+    def headline(self) -> list[str]:
+        """Those of the verdict's sentences that are on the report's first screen."""
+        return self.verdict
 
     @property
     @abstractmethod
@@ -58,7 +63,7 @@ class Results(ABC):
         return {name: table for name, table in tables.items() if table is not None and len(table)}
 
     def figures(self) -> dict[str, "Figure"]:
-        """The report's figures, by name. They are not pyplot's, so none needs closing."""
+        """Every figure, by name. They are not pyplot's, so none needs closing."""
         from bayesnb.report import figures
 
         return figures(self)
@@ -87,24 +92,11 @@ class Results(ABC):
 
     def export(self, directory: str | PathLike[str]) -> Path:
         """Write each table as CSV and LaTeX, each figure as SVG and PDF, the methods paragraph and, for a Bayesian
-        model, ArviZ's tree. They replace the folder's last export."""
-        from bayesnb.report.canvas import rendered
-        from bayesnb.report.tables import latex
+        model, ArviZ's tree. The subfolder ``paper`` has the few that a paper needs. They replace the last export."""
+        from bayesnb.report.exports import files
 
         stage("Exporting the tables and figures.")
-        with exporting(directory) as folder:
-            for name, table in self.tables().items():
-                write_csv(table, folder / f"{name}.csv")
-                _write_text(folder / f"{name}.tex", latex(table))
-            for name, figure in self.figures().items():
-                for suffix in (".svg", ".pdf"):
-                    with atomic(folder / f"{name}{suffix}") as draft:
-                        draft.write_bytes(rendered(figure, suffix))
-            _write_text(folder / "methods.txt", self.methods + "\n")
-            if (tree := self._arviz_tree()) is not None:
-                with atomic(folder / "arviz.nc") as draft:
-                    tree.to_netcdf(draft, engine="h5netcdf")
-        return expanded(directory)
+        return export(directory, files(self, self._arviz_tree()))
 
 
 def _write_text(path: str | PathLike[str], text: str) -> Path:

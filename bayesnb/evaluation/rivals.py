@@ -20,6 +20,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from bayesnb.bayesian import BayesianClassifier
+from bayesnb.bayesian.diagnosis import FOR_MEANS
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, require_choice
 from bayesnb.core.labels import positions
@@ -35,7 +36,6 @@ from bayesnb.families.interface import Estimation, SummaryOptions
 from bayesnb.model.summary import Summary
 from bayesnb.plug_in import Estimate, PlugInClassifier
 
-FOLD_DRAWS = 2_000  # Over all chains. This is the fewest at which NUTS runs on until its diagnostics pass.
 FOLD_CHAINS = 2  # Fewer, longer chains need less warm-up, and their R-hat is less often too high by chance.
 INNER_FOLDS = 4
 # The penalties that are tried, each from the strongest to the weakest.
@@ -70,7 +70,7 @@ class Lineup:
             seed = np.random.default_rng(seed).integers(1 << 32)
         self.seed = self.bayesian.random_state = int(seed)
         chains = settings.get("chains", self.bayesian.chains if "draws" in settings else FOLD_CHAINS)
-        draws = settings.get("draws", -(-FOLD_DRAWS // chains))
+        draws = settings.get("draws", -(-FOR_MEANS.enough // chains))
         self.in_folds = clone(self.bayesian).set_params(chains=chains, draws=draws)
         self.guests = _named_guests(classifiers, self.seed)
 

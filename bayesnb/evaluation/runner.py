@@ -15,7 +15,7 @@ import numpy as np
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.core.arrays import Integers
-from bayesnb.core.errors import quietly
+from bayesnb.core.errors import InputError, quietly
 from bayesnb.core.wording import ALONE, BAYESIAN
 from bayesnb.core.workers import Job, Workers
 from bayesnb.evaluation.dataset import Dataset
@@ -26,8 +26,7 @@ from bayesnb.evaluation.splits import Fold, Splits
 class FoldResult(NamedTuple):
     """One classifier on one fold: its (held-out rows, K) log probabilities, or the reason why it has none.
 
-    A comparison also keeps the Bayesian classifier's credible ``interval``, its prediction ``sets``, and the largest
-    Monte Carlo error of its joint predictive.
+    A comparison also keeps the Bayesian classifier's credible ``interval`` and its prediction ``sets``.
     """
 
     log_probability: Any = None
@@ -35,7 +34,6 @@ class FoldResult(NamedTuple):
     failure: str = ""
     interval: Any = None
     sets: Any = None
-    joint_error: float = 0.0
 
 
 FoldResults = dict[str, FoldResult]  # By classifier.
@@ -44,7 +42,8 @@ FoldResults = dict[str, FoldResult]  # By classifier.
 def run_fold(classifiers: dict[str, Any], train: Dataset, test: Dataset) -> FoldResults:
     """Each of the ``classifiers`` is an unfitted scikit-learn classifier, or a function from ``rivals``.
 
-    One that cannot be fitted gets a ``failure``, and does not stop the others.
+    One that cannot be fitted gets a ``failure``, and does not stop the others. But if the Bayesian classifier refuses
+    the table for any reason but its few rows, such as a limit of size, that error is raised.
     """
     found: FoldResults = {}
     for name, classifier in classifiers.items():
@@ -58,6 +57,8 @@ def run_fold(classifiers: dict[str, Any], train: Dataset, test: Dataset) -> Fold
                 else:
                     found[name] = FoldResult(classifier(rows, test))
         except (ValueError, TypeError, np.linalg.LinAlgError) as error:
+            if name == BAYESIAN and type(error) is InputError:
+                raise
             failed = FoldResult(failure=str(error).strip().partition("\n")[0] or type(error).__name__)
             found |= dict.fromkeys([name, ALONE] if name == BAYESIAN else [name], failed)
     return found

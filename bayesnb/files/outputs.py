@@ -14,6 +14,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -90,30 +91,33 @@ def make_folder(path: str | os.PathLike[str]) -> Path:
     return path
 
 
-@contextmanager
-def exporting(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield an empty folder, whose files replace the last export to the folder `path` only if the block succeeds.
+def export(path: str | os.PathLike[str], files: Iterable[tuple[str, bytes]]) -> Path:
+    """Replace the last export to a folder with these files, each a relative path and its content, once all are written.
 
-    What that export wrote is removed, since it may hold another table's rows. No other file is removed or replaced.
+    What that export wrote is removed, since it may hold another table's rows. A file that was edited since is renamed
+    instead. No other file is removed or replaced.
     """
-    folder = make_folder(path)
+    folder, new = make_folder(path), {}
     with _explained(folder), tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as draft:
-        yield Path(draft)
-        new = {file.name: _checksum(file) for file in sorted(Path(draft).iterdir())}
-        old = _last_export(folder)
+        for name, content in files:
+            new[name] = hashlib.sha256(content).hexdigest()
+            Path(draft, str(len(new))).write_bytes(content)
         require_ours(folder, new)
-        stale = [file for file in folder.iterdir() if file.name in old and file.name not in new and file.is_file()]
+        old = _last_export(folder)
         _list_export(folder, new | old)  # Written first, so that an interrupted export still lists all its files.
-        for name in new:
-            with atomic(folder / name) as target:
-                shutil.copyfile(Path(draft, name), target)
-        edited = [file.name for file in stale if _checksum(file) != old[file.name]]
-        for file in stale:
-            if file.name not in edited:
+        for file in [file for file in folder.glob("**/*") if file.is_file()]:
+            name = file.relative_to(folder).as_posix()
+            if name in old and _checksum(file) in (old[name], new.get(name)):
                 file.unlink()
+            elif name in old:
+                spellings = (file.with_stem(f"{file.stem}-edited-{number}") for number in count(1))
+                kept = file.rename(next(each for each in spellings if not each.exists()))
+                warn(f"{name!r} has been edited since it was exported, so it is kept as {kept}.")
+        for number, name in enumerate(new, start=1):
+            (folder / name).parent.mkdir(exist_ok=True)
+            Path(draft, str(number)).replace(folder / name)
         _list_export(folder, new)
-    if edited:
-        warn(f"{listed(edited)} in {folder} is of an earlier export, but has been edited since, so it was kept.")
+    return folder
 
 
 def require_ours(folder: Path, names: Iterable[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from bayesnb.model.predictor import Scores
 CLASS_WEIGHTS = "(class weights)"
 AVERAGING = "(averaging over draws)"
 RECALIBRATION = "(recalibration)"
+_NO_AND_YES = (["0", "1"], ["false", "true"], ["no", "yes"], ["n", "y"])
 
 
 def require_probability(name: str, value: Any, closed: bool = True) -> None:
@@ -42,12 +43,52 @@ def cost_matrix(costs: Any, classes: NDArray[Any]) -> Floats | None:
     return matrix
 
 
-def quantiles(scores: Scores, levels: list[float]) -> Floats:
-    """(K, rows, levels): quantiles over draws of each class probability, at rising ``levels``.
+def event_of(classes: NDArray[Any], counts: Floats, positive: Any, cutoff: Any) -> int | None:
+    """Of two classes, the position of the event, after checking its ``cutoff``.
+
+    That is ``positive``, or the class that says yes. Otherwise it is the rarer by ``counts``, and in a tie the last.
+    """
+    if len(classes) != 2:
+        for setting, value in (("positive", positive), ("cutoff", cutoff)):
+            if value is not None:
+                raise InputError(f"{setting} is for an event among two classes, but there are {len(classes)}. Omit it.")
+        return None
+    if cutoff is not None and not (isinstance(cutoff, Real) and 0 < float(cutoff) < 1):
+        raise InputError(f"cutoff must be a risk between 0 and 1, such as 0.1 for 10%, not {cutoff!r}.")
+    if positive is None:
+        words = [str(label).lower().removesuffix(".0") for label in classes]
+        return words.index(max(words)) if sorted(words) in _NO_AND_YES else int(counts[1] <= counts[0])
+    for k, label in enumerate(classes.tolist()):
+        if positive == label or str(positive) == str(label):
+            return k
+    raise InputError(f"positive must be one of the classes {listed(classes)}, not {positive!r}.")
+
+
+def called(probability: Floats, event: int | None, cutoff: float | None) -> Integers:
+    """Each row's class, from (K, rows) probabilities: the event from a risk of ``cutoff``, or else the likeliest."""
+    if event is None or cutoff is None:
+        return probability.argmax(axis=0)
+    return np.where(probability[event] >= cutoff, event, 1 - event)
+
+
+def interval(scores: Scores, prob: float, predictive: str) -> Floats:
+    """(K, rows, 2): each class's central interval, extended if need be to hold its probability."""
+    return holding(
+        quantiles(scores.draw_probabilities, [(1 - prob) / 2, (1 + prob) / 2]), scores.probability(predictive)
+    )
+
+
+def holding(ends: Floats, value: Floats) -> Floats:
+    """The intervals (…, 2), extended to hold the ``value``. The mean of very skewed draws can lie beyond a quantile."""
+    return np.stack([np.minimum(ends[..., 0], value), np.maximum(ends[..., -1], value)], axis=-1)
+
+
+def quantiles(draws: Floats, levels: list[float]) -> Floats:
+    """(…, levels): quantiles of the (…, S) ``draws``, at rising ``levels``.
 
     This equals ``np.quantile``, but partitions the draws at one place at a time, which NumPy does much faster.
     """
-    draws = scores.draw_probabilities.copy()
+    draws = draws.copy()
     found, start = [], 0
     for position in np.multiply(levels, draws.shape[-1] - 1):
         place = int(position)
@@ -58,30 +99,33 @@ def quantiles(scores: Scores, levels: list[float]) -> Floats:
     return np.stack(found, axis=-1)
 
 
+class Policy(NamedTuple):
+    """The arguments of ``predict_table``, once they are checked."""
+
+    prob: float
+    novelty: float
+    threshold: float | None
+    costs: Floats | None
+    event: int | None
+    cutoff: float | None
+
+
 def decide(
-    scores: Scores,
-    classes: NDArray[Any],
-    predictive: str | None,
-    prob: float,
-    novelty: float,
-    threshold: float | None,
-    costs: Floats | None,
-    tail: Floats,
+    scores: Scores, classes: NDArray[Any], predictive: str | None, policy: Policy, tail: Floats
 ) -> dict[str, Any]:
     """The columns of ``predict_table`` for one block of rows; ``predictive`` is ``None`` for a plug-in fit."""
+    prob, novelty, threshold, costs, event, cutoff = policy
     probability = scores.probability(predictive or "mean")
-    rows = np.arange(probability.shape[1])
-    expected_cost = -probability if costs is None else costs.T @ probability
-    choice = expected_cost.argmin(axis=0)
+    choice = called(probability if costs is None else -costs.T @ probability, event, cutoff)
     names = _distinct_names(classes)
     table: dict[str, Any] = {"prediction": classes[choice]}
     table |= {f"probability_{name}": values for name, values in zip(names, probability, strict=True)}
     if costs is not None:
-        table["expected_cost"] = expected_cost[choice, rows]
+        table["expected_cost"] = np.sum(costs[:, choice] * probability, axis=0)
 
     if predictive:
-        bounds = quantiles(scores, [(1 - prob) / 2, 0.5, (1 + prob) / 2])
-        for name, (lower, median, upper) in zip(names, bounds.transpose(0, 2, 1), strict=True):
+        found = quantiles(scores.draw_probabilities, [(1 - prob) / 2, 0.5, (1 + prob) / 2])
+        for name, median, (lower, upper) in zip(names, found[..., 1], holding(found, probability).mT, strict=True):
             table |= {f"median_{name}": median, f"lower_{name}": lower, f"upper_{name}": upper}
         total = entr(scores.probability("mean")).sum(axis=0)
         aleatoric = np.minimum(entr(scores.draw_probabilities).sum(axis=0).mean(axis=-1), total)

@@ -1,14 +1,12 @@
-"""Plots of one model's checks: predictive checks, prior sensitivity, leave-one-out, and the sampler's chains.
+"""Plots of one model's checks: predictive checks, and the sampler's chains.
 
 ``chains`` are the (chains, draws) values of one parameter.
 """
 
-from itertools import cycle
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import ndtri
@@ -18,14 +16,11 @@ from bayesnb.core.labels import positions
 from bayesnb.plots import style
 
 if TYPE_CHECKING:
-    from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut
-    from bayesnb.evaluation.checks.prior import Sensitivity
     from bayesnb.evaluation.checks.replicates import Histogram
 
-_MOST_CLASSES, _MOST_LEVELS = 8, 8  # More names do not fit a small figure.
+_MOST_LEVELS = 8  # More names do not fit a small figure.
 _CHAIN_COLOURS = ["#332288", "#44aa99", "#ddcc77", "#cc6677"]
 _TRACED = 500  # Draws in a trace, which is about its width in pixels.
-_THRESHOLD: dict[str, Any] = {"color": style.RED, "linewidth": 0.9, "linestyle": "--"}
 
 
 def plot_histogram(histogram: "Histogram", classes: np.ndarray, ax: Axes) -> None:
@@ -48,45 +43,6 @@ def plot_histogram(histogram: "Histogram", classes: np.ndarray, ax: Axes) -> Non
         ax.set_xticks(middle[::step], [style.short(level, room) for level in histogram.levels[::step]])
         style.literal(*ax.get_xticklabels())
     style.label(ax, title=style.short(histogram.label), x=style.short(histogram.feature, 40), y="rows")
-
-
-def plot_prior_ranges(ranges: pd.DataFrame, classes: np.ndarray, ax: Axes) -> None:
-    """One feature's central 50% and 90%, under the prior and in the classes with the most rows beyond it."""
-    observed = ranges[ranges["source"] == "observed"].nlargest(_MOST_CLASSES, "beyond_prior").sort_index()
-    rows = pd.concat([ranges[ranges["source"] == "prior"], observed])
-    colours = [style.GREY, *map(style.class_colour, positions(observed["label"], classes))]
-    quantiles = rows.loc[:, "lowest":"highest"].to_numpy()
-    ax.axvspan(*quantiles[0, [0, -1]], color=style.PALE, alpha=0.4, linewidth=0)
-    style.quantile_bars(ax, quantiles, colours)
-    style.name_rows(ax, ["(prior)", *observed["label"]], 16, style.short(ranges["feature"].iloc[0], 32), ticks=3)
-
-
-def plot_sensitivity(sensitivity: "Sensitivity", ax: Axes) -> None:
-    """Each parameter's sensitivity to the prior against that to the likelihood, or ranked if that is unknown."""
-    table = sensitivity.parameters
-    known = table["likelihood"].notna().all()
-    across = table["likelihood"] if known else table.index + 1
-    shades, dots = cycle([style.INK, style.GREY, style.PINK, style.SKY]), {}
-    for number, (name, own) in enumerate(table.groupby("variable")["prior"]):
-        dots[name] = ax.scatter(across[own.index], own, 12, next(shades), marker=style.class_marker(number), lw=0)
-    ax.axhline(sensitivity.threshold, **_THRESHOLD)
-    ax.set(xlim=(0, None), ylim=(0, 1.15 * max(table["prior"].max(), 1.5 * sensitivity.threshold)))
-    style.key(style.few_ticks(ax, 4, 3), dots.values(), dots, handlelength=0.8)
-    style.label(
-        ax, x="sensitivity to the likelihood" if known else "parameters, in order", y="sensitivity to the prior"
-    )
-
-
-def plot_pareto_k(left_out: "LeaveOneOut", ax: Axes) -> None:
-    """Each row's Pareto k. An infinite one is drawn at the top."""
-    k = left_out.pareto_k
-    k = np.where(np.isfinite(k), k, np.max(k, where=np.isfinite(k), initial=1.0))
-    many = len(k) > 500  # Thousands of vector markers would outweigh the rest of the page.
-    for code in np.unique(left_out.codes):
-        own = left_out.codes == code
-        ax.scatter(left_out.rows[own], k[own], s=8, lw=0, rasterized=many, **style.class_style(code))
-    ax.axhline(left_out.threshold, **_THRESHOLD)
-    style.label(style.few_ticks(ax, 4, 3), x="position of the row", y="Pareto k")
 
 
 def plot_trace(chains: Floats, diverging: Any, ax: Axes) -> None:
@@ -114,20 +70,12 @@ def plot_ranks(chains: Floats, sample_size: float, ax: Axes) -> None:
     style.label(style.few_ticks(ax, 2, 2, percent="xy"), x="rank among all chains")
 
 
-def plot_posterior(chains: Floats, ax: Axes) -> None:
-    """The parameter's density, with its median and central 90%."""
-    ax.fill_between(*_outline(chains), color=style.OURS, alpha=0.25, linewidth=0)
-    ax.plot(np.quantile(chains, [0.05, 0.95]), [0, 0], color=style.INK, linewidth=2)
-    ax.plot(np.median(chains), 0, "o", color=style.INK, markerfacecolor="white")
-    _without_heights(ax, "value")
-
-
 def plot_energy(energy: Floats, ax: Axes) -> None:
     """The distribution of the (chains, draws) ``energy``, beside that of its changes from one draw to the next."""
     ax.set_prop_cycle(color=_CHAIN_COLOURS)
     lines = ax.plot(*_outline(energy - energy.mean(axis=1, keepdims=True)), *_outline(np.diff(energy)))
     style.key(ax, lines, ["all draws", "one step"])
-    _without_heights(ax, "energy, about its mean")
+    style.label(style.few_ticks(ax, 4, 0), x="energy, about its mean").spines["left"].set_visible(False)
 
 
 def _outline(values: Floats) -> tuple[Floats, Floats]:
@@ -135,7 +83,3 @@ def _outline(values: Floats) -> tuple[Floats, Floats]:
     low, high = np.quantile(values, [0.001, 0.999])
     height, edges = np.histogram(values, 80, (low, high), density=True)
     return (edges[:-1] + edges[1:]) / 2, gaussian_filter1d(height, 2.5)
-
-
-def _without_heights(ax: Axes, x: str) -> None:
-    style.label(style.few_ticks(ax, 4, 0), x=x).spines["left"].set_visible(False)

@@ -1,4 +1,4 @@
-"""Plots of what tells the classes apart: discriminant coordinates, the columns' importance, values and effects, and
+"""Plots of what tells the classes apart: discriminant coordinates, the columns' importance and effects, and
 the evidence in one row."""
 
 from numbers import Real
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError, listed, require_count
@@ -17,9 +16,7 @@ from bayesnb.plots import style
 if TYPE_CHECKING:
     from bayesnb.evaluation.assessment import Assessment
 
-MOST_CLASSES = 12  # The most classes that get a row each.
 MOST_CURVES = 6  # With more classes, only those that a column moves furthest are drawn.
-_LEVEL_COLOURS = ("#332288", "#88ccee", "#44aa99", "#ddcc77", "#cc6677")
 _MARKS: dict[str, dict[str, Any]] = {
     "mistake": {"marker": "o", "markersize": 6.5, "markerfacecolor": "none", "markeredgewidth": 0.6},
     "novel": {"marker": "x", "markersize": 5.5, "markeredgewidth": 1.0},
@@ -73,36 +70,6 @@ def plot_importance(importance: pd.DataFrame, *, most: int = 12, ax: Axes | None
         ax.hlines(range(len(table)), table["lower"], table["upper"], color=style.OURS, linewidth=1.1)
     style.reference(ax, 0)
     return style.name_rows(ax, table.get("feature", table.index), 26, "importance, in nats")
-
-
-def plot_column(values: pd.DataFrame, classes: np.ndarray, ax: Axes) -> None:
-    """One feature of an assessment's ``important_values``, in a row for each of the largest classes."""
-    codes = positions(values["label"], classes)
-    counts = np.bincount(codes)
-    shown = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(counts))])
-    by_class = [values["value"][codes == code] for code in shown]
-    if continuous := values["continuous"].iloc[0]:
-        quantiles = np.array([np.quantile(own.astype(float), [0.05, 0.25, 0.5, 0.75, 0.95]) for own in by_class])
-        style.quantile_bars(ax, quantiles, list(map(style.class_colour, shown)))
-        ax.plot(quantiles[:, 2], range(len(shown)), "o", color=style.INK, mfc="white", markersize=4, mew=0.7)
-    else:
-        _stacked_shares(by_class, ax)
-    name = style.short(values["feature"].iloc[0], 36)
-    style.name_rows(ax, classes[shown], 16, name, percent="" if continuous else "x")
-
-
-def _stacked_shares(by_class: list[pd.Series], ax: Axes) -> None:
-    """A bar for each class, split by the shares of the commonest levels."""
-    shares = pd.DataFrame([own.astype(str).value_counts(normalize=True) for own in by_class]).fillna(0.0)
-    levels = sorted(shares.sum().nlargest(len(_LEVEL_COLOURS)).index)
-    ends = shares[levels].to_numpy().cumsum(axis=1).T
-    parts = list(zip(levels, _LEVEL_COLOURS, ends, strict=False))
-    if len(levels) < shares.shape[1]:
-        parts.append(("(others)", style.PALE, 1))
-    for _, colour, end in reversed(parts):  # Each shorter bar covers the start of the one before it.
-        ax.hlines(range(len(shares)), 0, end, color=colour, linewidth=9)
-    ax.set_xlim(0, 1)
-    style.key(ax, [Patch(color=colour) for _, colour, _ in parts], [level for level, *_ in parts], handlelength=0.9)
 
 
 def _chosen(table: pd.DataFrame, column: str, value: Any, owner: str) -> tuple[Any, pd.DataFrame]:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from bayesnb.core.errors import InputError, listed
 from bayesnb.core.labels import positions
-from bayesnb.core.wording import ALONE, BASE_RATE, BAYESIAN, TREAT_ALL, TREAT_NONE, VARIANTS
+from bayesnb.core.wording import ALONE, BASE_RATE, BAYESIAN, TREAT_ALL, TREAT_NONE, VARIANTS, on_page
 from bayesnb.plots import style
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def by_classifier(table: pd.DataFrame) -> list[Curve]:
     curves = []
     for position, name in enumerate(name for name in found if name not in hidden):
         weight = {"linewidth": 1.1} if position else {"linewidth": 1.8, "zorder": 3}
-        curves.append(Curve(name, found[name], style.classifier_style(name, position) | weight))
+        curves.append(Curve(on_page(name), found[name], style.classifier_style(name, position) | weight))
     return curves
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesnb.core.errors import InputError, require_choice
-from bayesnb.core.wording import ALONE, BASE_RATE, BAYESIAN, MEASURES, NULL_VALUES, SHARES
+from bayesnb.core.wording import BASE_RATE, BAYESIAN, MEASURES, NULL_VALUES, SHARES, on_page
 from bayesnb.plots import style
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def plot_differences(comparison: "Comparison", measure: str = "log_loss", *, ax:
     require_choice("measure", measure, MEASURES)
     table = comparison.differences.query("measure == @measure")
     ax = style.axes(ax)
-    table = table[~table["rival"].isin([BASE_RATE] if comparison.pooled else [BASE_RATE, ALONE])]
+    table = table[table["rival"].isin(comparison.rivals) & (table["rival"] != BASE_RATE)]
     gains = table[["difference", "lower", "upper"]].to_numpy() * (1 if measure == "accuracy" else -1)
     furthest = max(_FAR, 3 * np.nanmin(np.abs(gains).max(axis=1), initial=np.inf))
     for position, ((gain, *ends), outcome) in enumerate(zip(gains, table["outcome"], strict=True)):
@@ -48,7 +48,7 @@ def plot_differences(comparison: "Comparison", measure: str = "log_loss", *, ax:
                 backgroundcolor="white",
             )
     style.reference(ax, 0)
-    return style.name_rows(ax, table["rival"], 28, f"gain in {MEASURES[measure]}", ticks=2)
+    return style.name_rows(ax, table["rival"].map(on_page), 28, f"gain in {MEASURES[measure]}", ticks=2)
 
 
 def _off_the_scale(gain: float) -> str:

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from bayesnb.core.errors import InputError, require_choice
-from bayesnb.core.wording import ALONE, BASE_RATE, PLUG_IN
+from bayesnb.core.wording import ALONE, BASE_RATE, PLUG_IN, on_page
 from bayesnb.plots import style
 from bayesnb.plots.curves import by_classifier
 
@@ -65,9 +65,12 @@ def plot_forest(
     ``rows`` is a training size. By default the smallest and the largest that most tables reach are both drawn.
     """
     each = _of_pair(study.table_differences, classifier, rival)
-    sizes = sorted({study.shared_sizes[0], study.shared_sizes[-1]}) if rows is None else [rows]
+    shared = [size for size in study.shared_sizes if size in set(each["rows"])] or sorted(each["rows"])
+    sizes = sorted({*shared[:1], *shared[-1:]}) if rows is None else [rows]
     if not each["rows"].isin(sizes).any():
-        raise InputError(f"rows must be one of the study's sizes, {each['rows'].unique().tolist()}, not {rows!r}.")
+        raise InputError(
+            f"rows must be a size at which both were fitted, {each['rows'].unique().tolist()}, not {rows!r}."
+        )
     names = study.data["table"].tolist()
     together = _of_pair(study.differences, classifier, rival).query("tables > 1").assign(place=len(names))
     points = pd.concat([each.assign(place=each["table"].map(names.index)), together])
@@ -95,7 +98,7 @@ def plot_forest(
 def plot_gain(study: "Study", classifier: str = ALONE, rival: str = PLUG_IN, *, ax: Axes | None = None) -> Axes:
     """A classifier's log loss over a rival's, against the training rows for each of the plug-in fit's parameters.
 
-    There is a line for each table. A hollow point includes fits that failed or had an infinite loss.
+    There is a line for each table. A hollow point leaves out fits that failed, and is missing if nearly all did.
     """
     points, ax = _of_pair(study.table_differences, classifier, rival), style.axes(ax)
     names, handles = study.data["table"].tolist(), []
@@ -118,11 +121,11 @@ def _of_pair(differences: pd.DataFrame, classifier: str, rival: str) -> pd.DataF
     require_choice("classifier", classifier, differences["classifier"].unique())
     own = differences[differences["classifier"] == classifier]
     require_choice(f"The rival of {classifier!r}", rival, own["rival"].unique())
-    return own[own["rival"] == rival]
+    return own[own["rival"] == rival].dropna(subset="ratio")
 
 
 def _ratio_name(classifier: str, rival: str) -> str:
-    first, second = (style.short({ALONE: "model alone"}.get(name, name), 19) for name in (classifier, rival))
+    first, second = (style.short(on_page(name), 19) for name in (classifier, rival))
     return f"{first} ÷ {second}"
 
 

@@ -135,12 +135,6 @@ def reference(ax: Axes, x: float) -> None:
     ax.axvline(x, color=INK, linewidth=0.8, zorder=1)
 
 
-def quantile_bars(ax: Axes, quantiles: Any, colours: Any) -> None:
-    """For each row of (rows, 5) quantiles, draw a thin bar from the first to the last, and a thick one within it."""
-    for low, high, thickness in ((0, 4, 1.2), (1, 3, 5.5)):
-        ax.hlines(range(len(quantiles)), quantiles[:, low], quantiles[:, high], colors=colours, linewidth=thickness)
-
-
 def key(ax: Axes, handles: Collection[Any], names: Iterable[object], handlelength: float = 2.0) -> None:
     """Put a legend above the plot, where it hides no data, in as few rows as will fit."""
     shown = distinct(names, 21 if len(handles) <= 8 else 12)

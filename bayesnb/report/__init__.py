@@ -3,7 +3,6 @@
 Everything that goes into a template is escaped, and an unknown name in one is an error.
 """
 
-import re
 from collections.abc import Iterable
 from functools import cache
 from itertools import chain
@@ -11,26 +10,26 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from bayesnb.bayesian import diagnosis
-from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
 from bayesnb.core.errors import counted
-from bayesnb.estimator.classifier import fitted
+from bayesnb.core.wording import on_page
 from bayesnb.plots.style import class_colour, short
-from bayesnb.report import gallery, scorecards, tables
+from bayesnb.report import estimates, gallery, tables
 from bayesnb.report.canvas import data_url, styled
 
 
 def figures(results: Any) -> dict[str, Figure]:
     with styled():
-        return dict(gallery.of(results))
+        return dict(chain(gallery.on_page(results), gallery.off_page(results)))
 
 
-def page(results: Any, example: pd.DataFrame | None = None, more_figures: dict[str, Figure] | None = None) -> str:
+def page(
+    results: Any, example: pd.DataFrame | None = None, more_figures: dict[str, Figure] | None = None, **hooks: Any
+) -> str:
     """The whole report. The demo adds its ``example`` and that section's figures."""
-    drawn = chain(gallery.of(results), (more_figures or {}).items())
+    drawn = chain(gallery.on_page(results, **hooks), (more_figures or {}).items())
     return _filled("study.html" if results.kind == "study" else "report.html", results, drawn, example=example)
 
 
@@ -50,8 +49,6 @@ def _filled(template: str, results: Any, drawn: Iterable[tuple[str, Figure]], **
             "comparison": results if results.kind == "comparison" else None,
             "model": model,
             "classes": model.classes_.tolist(),
-            "form": form_of(fitted(model)),
-            "prior": results.diagnosis and posterior_of(fitted(model)).prior,
         }
     with styled():
         images = {name: data_url(figure) for name, figure in drawn}
@@ -65,19 +62,9 @@ def _tone(finding: Any) -> str:
         return "next"
     if finding.outcome in ("ok", "fits", "better", "insensitive", "few", "calibrated"):
         return "good"
-    faulty = finding.outcome in ("worse", "sensitive", "miscalibrated")
+    faulty = finding.outcome in ("worse", "sensitive", "miscalibrated", "incomplete")
     unbeaten = finding.topic == "base_rate" and finding.outcome == "no gain"
     return "bad" if faulty or unbeaten or finding.urgent else "plain"
-
-
-def _formula(text: str) -> Markup:
-    """Write a formula's subscripts and powers in HTML.
-
-    >>> str(_formula("x_kj < |Σ|^(−(d + 1) / 2)"))
-    'x<sub>kj</sub> &lt; |Σ|<sup>−(d + 1) / 2</sup>'
-    """
-    lowered = re.sub(r"_([a-z]+)", r"<sub>\1</sub>", str(escape(text)))
-    return Markup(re.sub(r"\^\(((?:[^()]|\([^()]*\))*)\)", r"<sup>\1</sup>", lowered))
 
 
 @cache
@@ -85,7 +72,7 @@ def _environment() -> Environment:
     loader = PackageLoader("bayesnb.report")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, lstrip_blocks=True)
     environment.filters |= {"cell": tables.cell, "heading": tables.heading, "short": short, "g": "{:.3g}".format}
-    environment.filters |= {"counted": counted, "formula": _formula, "tone": _tone}
-    environment.globals |= {"is_numeric": tables.is_numeric, "class_colour": class_colour}
-    environment.globals |= {"cards": scorecards, "rules": diagnosis}
+    environment.filters |= {"counted": counted, "on_page": on_page, "tone": _tone}
+    environment.globals |= {"is_numeric": tables.is_numeric, "class_colour": class_colour, "on_page": on_page}
+    environment.globals |= {"cards": estimates, "rules": diagnosis}
     return environment

@@ -1,8 +1,7 @@
-"""Which figures a report has. Their names are those of exported files, and those that the templates ask for."""
+"""Which figures a result has. Their names are those of exported files, and those that the templates ask for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,48 +9,72 @@ from matplotlib.figure import Figure
 
 from bayesnb import plots
 from bayesnb.bayesian.diagnosis import Diagnosis
-from bayesnb.core.wording import ALONE, BAYESIAN, LOGISTIC, MEASURES, PLUG_IN, REGULARISED
-from bayesnb.core.workers import running_workers
+from bayesnb.core.wording import ALONE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED
 from bayesnb.plots import checks
-from bayesnb.plots.classes import MOST_CLASSES, plot_column
 from bayesnb.plots.scores import MOST_SUBGROUPS
 from bayesnb.report.canvas import draw, draw_stacked
 
 if TYPE_CHECKING:
     from bayesnb.evaluation.assessment import Assessment
-    from bayesnb.evaluation.comparison import Comparison
     from bayesnb.evaluation.study import Study
 
 Named = Iterator[tuple[str, Figure]]
 
-_IN_A_ROW = 3  # The most panels of one kind, unless they show a fault.
 _RANKED = 12  # The most columns whose importance is drawn.
 _ROW = 0.2  # Inches for each row of a dot or bar chart.
 
 
-def of(results: Any) -> Named:
+def on_page(results: Any, before_columns: Callable[[], None] = lambda: None) -> Named:
     """Draw each figure when it is asked for. Those of the columns come last, so a worker can compute their tables."""
     if results.kind == "study":
         yield from _of_study(results)
         return
-    ahead = running_workers().start(attrgetter("importance", "effects"), results)
     yield from _of_predictions(results)
     if results.kind == "comparison":
-        yield from _of_comparison(results)
-    yield from _of_checks(results)
+        yield "difference_log_loss", _differences(results, "log_loss")
+        if results.plug_in_rival:
+            yield "probabilities", draw(plots.plot_probabilities, results)
+        if results.learning_curves is not None:
+            yield "learning_curves", draw(plots.plot_learning_curves, results)
     if results.diagnosis:
         yield from _of_chains(results.diagnosis)
-    results.importance, results.effects = ahead.result()
-    yield from _of_classes(results)
+    classes, terms = results.model.classes_, results.explanation
+    yield "explanation", draw(plots.plot_explanation, terms, classes=classes, height=_ROW * min(len(terms), 11))
+    for histogram in results.fit.histograms[:1] if results.fit else ():
+        yield "predictive_check_1", draw(checks.plot_histogram, histogram, classes, height=1.3)
+    before_columns()
+    if len(results.importance) > 1:
+        height = _ROW * min(len(results.importance), _RANKED)
+        yield "importance", draw(plots.plot_importance, results.importance, most=_RANKED, height=height)
+    for number, feature in enumerate(dict.fromkeys(results.effects.get("feature", ())), start=1):
+        yield (
+            f"effect_{number}",
+            draw(plots.plot_effects, results.effects, feature, positive=results.positive, height=1.3),
+        )
+
+
+def off_page(results: Any) -> Named:
+    """The figures that only an export or a program gets."""
+    if results.kind == "study":
+        return
+    for name in ("precision_recall", "reliability", "risk_coverage"):
+        if len(getattr(results, name)):
+            yield name, draw(getattr(plots, f"plot_{name}"), results, height=1.9)
+    if len(results.coordinates):
+        yield "discriminants", draw(plots.plot_discriminants, results, height=2.0)
+    for measure in ("brier", "accuracy") if results.kind == "comparison" else ():
+        yield f"difference_{measure}", _differences(results, measure)
 
 
 def pairs_of(study: "Study") -> dict[str, tuple[str, str]]:
-    """The pairs of classifiers that a study's verdict speaks of, by the names of their figures."""
+    """The pairs that a study's verdict speaks of, and that could both be fitted, by the names of their figures."""
     pairs = {"plug_in": (ALONE, PLUG_IN), "regularised": (ALONE, REGULARISED)}
     if study.pooled:
         pairs["pooling"] = BAYESIAN, ALONE
-    guests = {f"guest_{number}": (BAYESIAN, name) for number, name in enumerate(study.guests, start=1)}
-    return pairs | {"logistic": (BAYESIAN, LOGISTIC)} | guests
+    pairs["logistic"] = BAYESIAN, LOGISTIC
+    pairs |= {f"guest_{number}": (BAYESIAN, name) for number, name in enumerate(study.guests, start=1)}
+    compared = study.differences.dropna(subset="ratio").set_index(["classifier", "rival"]).index
+    return {name: pair for name, pair in pairs.items() if pair in set(compared)}
 
 
 def _of_study(study: "Study") -> Named:
@@ -64,72 +87,20 @@ def _of_study(study: "Study") -> Named:
         yield f"learning_curves_{number}", draw(plots.plot_learning_curves, study, table, height=2.0)
 
 
-def _of_classes(assessment: "Assessment") -> Named:
-    classes = assessment.model.classes_
-    if len(assessment.coordinates):
-        height = 2.0 if "coordinate_2" in assessment.coordinates else min(0.7 * len(classes), 2.0)
-        yield "discriminants", draw(plots.plot_discriminants, assessment, height=height)
-    if len(assessment.importance) > 1:
-        height = _ROW * min(len(assessment.importance), _RANKED)
-        yield "importance", draw(plots.plot_importance, assessment.importance, most=_RANKED, height=height)
-    effects = assessment.effects
-    values = assessment.important_values
-    for number, feature in enumerate(dict.fromkeys(effects.get("feature", ())), start=1):
-        yield f"effect_{number}", draw(plots.plot_effects, effects, feature, positive=assessment.positive, height=1.3)
-    for number, feature in enumerate(dict.fromkeys(values.get("feature", ())), start=1):
-        height = 0.15 + _ROW * min(len(classes), MOST_CLASSES)
-        yield f"column_{number}", draw(plot_column, values[values["feature"] == feature], classes, height=height)
+def _differences(results: Any, measure: str) -> Figure:
+    return draw(plots.plot_differences, results, measure, height=1.5 * _ROW * len(results.rivals))
 
 
 def _of_predictions(findings: "Assessment") -> Named:
-    for name, table, plot in [
-        ("roc", findings.roc, plots.plot_roc),
-        ("precision_recall", findings.precision_recall, plots.plot_precision_recall),
-        ("calibration", findings.event_calibration, plots.plot_calibration),
-        ("decision_curve", findings.decision_curve, plots.plot_decision_curve),
-        ("reliability", findings.reliability, plots.plot_reliability),
-        ("risk_coverage", findings.risk_coverage, plots.plot_risk_coverage),
-    ]:
-        if len(table):
-            yield name, draw(plot, findings, height=1.9)
-    labels = islice(dict.fromkeys(findings.event_calibration.get("label", ())), MOST_CLASSES)
-    for number, label in enumerate(labels, start=1):
-        if findings.positive is None:
-            yield f"class_calibration_{number}", draw(plots.plot_calibration, findings, label, height=1.4)
-        elif findings.kind == "comparison":
-            yield "own_calibration", draw(plots.plot_calibration, findings, label, height=1.9)
+    if len(findings.roc):
+        yield "calibration", draw(plots.plot_calibration, findings, findings.positive, height=1.7)
+        yield "roc", draw(plots.plot_roc, findings, height=1.9)
+    if len(findings.decision_curve):
+        yield "decision_curve", draw(plots.plot_decision_curve, findings, height=1.9)
     if len(findings.subgroups):
         height = 0.2 + _ROW * min(len(findings.subgroups), MOST_SUBGROUPS)
         for measure in ("auc", "accuracy" if findings.positive is None else "observed"):
             yield f"subgroup_{measure}", draw(plots.plot_subgroups, findings, measure, height=height)
-
-
-def _of_comparison(comparison: "Comparison") -> Named:
-    for measure in MEASURES:
-        height = _ROW * (len(comparison.scores) - 2)
-        yield f"difference_{measure}", draw(plots.plot_differences, comparison, measure, height=height)
-    if comparison.plug_in_rival:
-        yield "probabilities", draw(plots.plot_probabilities, comparison)
-    if comparison.learning_curves is not None:
-        yield "learning_curves", draw(plots.plot_learning_curves, comparison)
-
-
-def _of_checks(assessment: "Assessment") -> Named:
-    classes = assessment.model.classes_
-    terms = assessment.explanation
-    yield "explanation", draw(plots.plot_explanation, terms, classes=classes, height=_ROW * min(len(terms), 11))
-    if fit := assessment.fit:
-        for number, histogram in enumerate(fit.histograms[: None if fit.outcome == "misfit" else _IN_A_ROW], start=1):
-            yield f"predictive_check_{number}", draw(checks.plot_histogram, histogram, classes, height=1.3)
-    if assessment.prior_check is not None:
-        ranges = assessment.prior_check.sort_values("beyond_prior", ascending=False, kind="stable")
-        for number, (_, rows) in enumerate(islice(ranges.groupby("feature", sort=False), _IN_A_ROW), start=1):
-            height = _ROW * (1 + min(len(classes), 8))
-            yield f"prior_check_{number}", draw(checks.plot_prior_ranges, rows, classes, height=height)
-    if assessment.sensitivity:
-        yield "prior_sensitivity", draw(checks.plot_sensitivity, assessment.sensitivity, height=1.7)
-    if assessment.leave_one_out:
-        yield "pareto_k", draw(checks.plot_pareto_k, assessment.leave_one_out, height=1.5)
 
 
 def _of_chains(diagnosis: Diagnosis) -> Named:
@@ -141,6 +112,5 @@ def _of_chains(diagnosis: Diagnosis) -> Named:
     if diagnosis.chains > 1:
         sizes = diagnosis.parameters["ess_tail"].groupby(level=0).min()
         yield "rank", draw_stacked(checks.plot_ranks, {name: (own, sizes[name]) for name, own in traces.items()})
-    yield "posterior", draw_stacked(checks.plot_posterior, {name: (own,) for name, own in traces.items()})
     if energy is not None and np.ptp(energy) > 0 and np.isfinite(energy).all():
-        yield "energy", draw(checks.plot_energy, energy, height=1.3)
+        yield "energy", draw(checks.plot_energy, energy, height=1.6)

@@ -19,6 +19,8 @@ _HEADINGS = {
     "e_bfmi": "E-BFMI",
     "ok": "passed",
     "label": "class",
+    "positive_predictive_value": "PPV",
+    "negative_predictive_value": "NPV",
     "pareto_k": "Pareto k",
     "p_value": "p-value",
     "chance_discrepancy": "by chance",
@@ -85,7 +87,10 @@ def latex(table: pd.DataFrame) -> str:
     """A ``tabular`` for the booktabs package. Scripts beyond Latin need XeLaTeX or LuaLaTeX, and a font for them."""
 
     def line(cells: Any) -> str:
-        return " & ".join(printable(text).translate(_LATEX).replace("–", "--") for text in cells) + r" \\"
+        return (
+            " & ".join(printable(text).translate(_LATEX).replace("–", "--").replace("−", "$-$") for text in cells)
+            + r" \\"
+        )
 
     alignment = "".join("r" if is_numeric(table, column) else "l" for column in table.columns)
     columns = [[cell(value, column) for value in table[column].tolist()] for column in table.columns]

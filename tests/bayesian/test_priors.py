@@ -1,5 +1,6 @@
 """What every prior promises, a prior from outside the package, and priors in the researcher's hands."""
 
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, replace
@@ -78,6 +79,28 @@ def test_every_number_of_the_density_is_printed(name):
     prior = PRIORS[name]()
     for field in prior.numbers().keys() - {"class_concentration", "strength"}:
         assert "0.123" in str(printed(replace(prior, **{field: 0.123}))), field
+
+
+@pytest.mark.parametrize("prior", [PRIORS["hierarchical"](doubt=0.8), PRIORS["independent"](scale_sd=0.4)])
+def test_printed_log_normals_are_those_of_the_program(prior):
+    import numpyro
+
+    d, lines = 3, prior.lines(tied=False, correlated=True, heavy_tails=False)
+    sites = numpyro.handlers.trace(numpyro.handlers.seed(prior.program, 0)).get_trace(Shape(2, 1, d, False, False))
+    programmed = []
+    for site in sites.values():
+        each = site["fn"]
+        while isinstance(each, numpyro.distributions.Independent | numpyro.distributions.ExpandedDistribution):
+            each = each.base_dist
+        if isinstance(each, numpyro.distributions.LogNormal):
+            programmed.append((float(np.exp(each.loc)), float(each.scale)))
+    printed = []
+    for mean, sd in re.findall(r"^log \S+ ~ Normal\((.*), (.*)\)$", "\n".join(text for text, _ in lines), re.MULTILINE):
+        factors = re.findall(r"[\d.]+|d", mean.replace("d + 1", str(d + 1)).replace("d", str(d)))
+        printed.append(
+            (np.prod(np.array(factors, float)) if mean.startswith("log") else np.exp(float(mean)), float(sd))
+        )
+    np.testing.assert_allclose(sorted(printed), sorted(programmed), rtol=1e-5)
 
 
 def test_priors_and_closed_forms_need_no_jax():

@@ -20,7 +20,8 @@ from bayesnb import (
     SamplingWarning,
     load,
 )
-from bayesnb.bayesian.classifier import for_parts_of
+from bayesnb.bayesian.classifier import _Part, for_parts_of
+from bayesnb.bayesian.diagnosis import Standard
 from bayesnb.bayesian.nuts import chains, segment
 from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.estimator.classifier import fitted
@@ -198,7 +199,7 @@ def test_too_few_draws_warn_in_plain_words(gaussian_classes):
 
 
 def test_a_sampler_that_is_not_getting_there_stops_at_its_budget(gaussian_classes, monkeypatch):
-    monkeypatch.setattr("bayesnb.bayesian.diagnosis.ESS", 10**6)
+    monkeypatch.setattr(BayesianClassifier, "_part", _Part(standard=Standard(1.01, 10**6, 2_000)))
     monkeypatch.setattr(chains, "STEPS_A_DRAW", 20)
     with pytest.warns(SamplingWarning, match="stopped at its budget"):
         model = BayesianClassifier(prior="independent", draws=501, random_state=0).fit(
@@ -209,7 +210,7 @@ def test_a_sampler_that_is_not_getting_there_stops_at_its_budget(gaussian_classe
 
 
 def test_sampling_goes_on_until_the_diagnostics_pass(gaussian_classes, monkeypatch):
-    monkeypatch.setattr("bayesnb.bayesian.diagnosis.ESS", 1700)
+    monkeypatch.setattr(BayesianClassifier, "_part", _Part(standard=Standard(1.01, 1700, 2_000)))
     model = BayesianClassifier(prior="independent", draws=501, random_state=0).fit(*gaussian_classes(40, 2, classes=2))
     assert model.idata_.posterior.attrs["thinning"] > 1
     assert model.idata_.posterior.sizes["draw"] == 501

@@ -45,7 +45,7 @@ def test_report_finds_the_labels_by_their_values():
     rows.to_csv("rows.csv", index=False)
     result = run("report", "model.nc", "rows.csv")
     assert "The labels are in 'kind'" in result.stderr
-    assert result.stdout.splitlines() == summary()["verdict"]
+    assert result.stdout.splitlines() == [*summary()["verdict"][:4], summary()["verdict"][-1]]
     assert summary()["scores"]["accuracy"] == 1
 
     rows.assign(guess=1).to_csv("rows.csv", index=False)

@@ -48,7 +48,7 @@ def iris():
     ("name", "reference"),
     [
         ("plug-in", PlugInClassifier()),
-        ("Bayesian", BayesianClassifier(prior="conjugate", draws=500, random_state=0)),
+        ("Bayesian", BayesianClassifier(prior="conjugate", chains=2, draws=250, random_state=0)),
         ("Bayesian, joint predictive", BayesianClassifier(prior="conjugate", predictive="joint", random_state=0)),
         ("logistic regression", make_pipeline(StandardScaler(), TUNED)),
         ("base rate", DummyClassifier()),
@@ -66,7 +66,7 @@ def test_scores_are_those_of_scikit_learn_on_the_same_folds(iris, name, referenc
 
 def test_intervals_are_those_of_the_fold_that_held_the_row_out(iris):
     train, test = next(FOLDS.split(X, y))
-    model = BayesianClassifier(prior="conjugate", draws=500, random_state=0).fit(X[train], y[train])
+    model = BayesianClassifier(prior="conjugate", chains=2, draws=250, random_state=0).fit(X[train], y[train])
     table = iris.probabilities.query("fold == 1")
     assert table["row"].unique().tolist() == test.tolist()
     np.testing.assert_allclose(table[["lower", "upper"]], model.predict_interval(X[test]).reshape(-1, 2))
@@ -78,10 +78,10 @@ def test_the_widest_disagreement_comes_first(iris):
     assert iris.disagreements["difference"].is_monotonic_decreasing
 
 
-def test_every_fold_is_diagnosed_and_has_a_thousand_draws(iris):
+def test_every_fold_is_diagnosed_and_has_enough_draws_for_its_means(iris):
     assert iris.ok
     assert len(iris.fold_diagnostics) == 5
-    assert iris.fold_diagnostics["draws"].min() >= 1000
+    assert iris.fold_diagnostics["draws"].min() == 500
 
 
 def test_two_copies_of_a_random_classifier_are_not_called_different(iris):
@@ -278,7 +278,7 @@ def test_the_methods_paragraph_is_read_from_the_fit(iris):
     assert "NUTS" not in iris.methods
     assert "group" not in iris.methods
     other = assess(PlugInClassifier(covariance="tied", shrinkage=0.1).fit(X, y), X, y).methods
-    assert all(words in other for words in ("one covariance matrix", "shrinkage 0.1", "held out in folds"))
+    assert all(words in other for words in ("one covariance matrix", "shrinkage 0.1", "on held-out rows"))
 
 
 def test_logistic_regression_on_a_wide_table_is_scikit_learns():

@@ -123,7 +123,7 @@ def test_a_column_of_times_is_no_feature_and_the_methods_say_how_it_was_used():
         ({"cutoff": 10}, "between 0 and 1"),
         ({"by": "c"}, "no column of X"),
         ({"by": [1, 2]}, "each of its 300 rows"),
-        ({"by": "a"}, "cut a measurement into bands"),
+        ({"by": np.arange(300).astype(str)}, "the limit is 200"),
         ({"time": np.arange(300) % 2}, "three times or more"),
         ({"time": [None, *range(299)]}, "gaps in 1"),
         ({"time": ["soon", "late", "never"] * 100}, "numbers or dates"),

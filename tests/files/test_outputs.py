@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from bayesnb import DataWarning, InputError
-from bayesnb.files.outputs import atomic, check_writable, exporting, make_folder
+from bayesnb.files import outputs
+from bayesnb.files.outputs import atomic, check_writable, make_folder
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
 
@@ -54,7 +55,7 @@ def test_a_write_killed_half_way_leaves_the_old_file_whole(old):
     program = """
 import sys
 from bayesnb import DataWarning
-from bayesnb.files.outputs import exporting, atomic
+from bayesnb.files.outputs import atomic
 with atomic(sys.argv[1]) as draft:
     draft.write_text("half of the new")
     print("written", flush=True)
@@ -131,9 +132,7 @@ def test_unwritable_paths_are_found_and_checking_leaves_no_trace(old):
 
 
 def export(folder, **contents):
-    with exporting(folder) as draft:
-        for name, content in contents.items():
-            (draft / name).write_text(content)
+    outputs.export(folder, ((name, bytes(content, "utf-8")) for name, content in contents.items()))
 
 
 def contents_of(folder):
@@ -146,10 +145,30 @@ def test_an_export_replaces_the_last_one_and_nothing_else(tmp_path):
     (tmp_path / "figure").write_text("retouched")
     with pytest.warns(DataWarning, match="'figure'.*edited"):
         export(tmp_path, scores="new")
-    assert contents_of(tmp_path) == {"scores": "new", "notes": "mine", "figure": "retouched"}
+    assert contents_of(tmp_path) == {"scores": "new", "notes": "mine", "figure-edited-1": "retouched"}
     with pytest.raises(InputError, match=r"would replace 'notes'.*another folder"):
         export(tmp_path, scores="newer", notes="ours")
-    assert contents_of(tmp_path) == {"scores": "new", "notes": "mine", "figure": "retouched"}
+    assert contents_of(tmp_path) == {"scores": "new", "notes": "mine", "figure-edited-1": "retouched"}
+
+
+def test_an_edited_file_is_kept_however_often_it_is_exported_again(tmp_path):
+    for edit in ("first", "second"):
+        export(tmp_path, methods="ours")
+        (tmp_path / "methods").write_text(edit)
+        with pytest.warns(DataWarning, match="has been edited"):
+            export(tmp_path, methods="ours")
+    assert contents_of(tmp_path) == {"methods": "ours", "methods-edited-1": "first", "methods-edited-2": "second"}
+
+
+def test_a_full_disk_during_an_export_is_named(tmp_path, monkeypatch):
+    def full(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    export(tmp_path, scores="old")
+    monkeypatch.setattr(type(tmp_path), "write_bytes", full)
+    with pytest.raises(InputError, match=r"no space left.*Free some space"):
+        export(tmp_path, scores="new")
+    assert contents_of(tmp_path) == {"scores": "old"}
 
 
 def test_a_failed_export_leaves_the_last_one_whole(tmp_path):

@@ -16,10 +16,11 @@ def fitted(gaussian_classes):
     return BayesianClassifier(prior="conjugate", random_state=0).fit(X, y), X, y
 
 
-def test_uncertainty_columns_follow_from_the_draws(fitted):
+def test_uncertainty_columns_follow_from_the_draws(fitted, central):
     model, X, _ = fitted
     table, draws = model.predict_table(X, prob=0.5), model.predict_proba_draws(X)
-    assert_allclose(table[["lower_1", "median_1", "upper_1"]].T, np.quantile(draws[..., 1], [0.25, 0.5, 0.75], axis=0))
+    assert_allclose(table[["lower_1", "upper_1"]], central(draws[..., 1], 0.5))
+    assert_allclose(table["median_1"], np.median(draws[..., 1], axis=0))
     assert_allclose(table["aleatoric_entropy"], stats.entropy(draws, axis=-1).mean(axis=0))
     assert_allclose(table["aleatoric_entropy"] + table["epistemic_entropy"], stats.entropy(draws.mean(axis=0), axis=-1))
     assert np.median(table["monte_carlo_error"] / stats.sem(draws).max(axis=1)) == pytest.approx(1, abs=0.2)

@@ -44,11 +44,11 @@ def test_the_decision_map_has_the_colour_of_the_prediction(ax):
         np.testing.assert_allclose(sure - (0.3 + 0.7 * np.array(to_rgb(class_colour(k)))), 0, atol=0.01)
 
 
-def test_the_interval_map_is_the_widest_interval(ax):
+def test_the_interval_map_is_the_widest_interval(ax, central):
     model = BayesianClassifier(prior="conjugate", draws=50, random_state=0).fit(X, y)
     points, values = pixels(plots.plot_interval_width(model, X, prob=0.5, resolution=15, ax=ax))
-    low, high = np.quantile(model.predict_proba_draws(points), [0.25, 0.75], axis=0)
-    np.testing.assert_allclose(values, (high - low).max(axis=1), atol=1e-9)
+    widths = np.diff(central(model.predict_proba_draws(points), 0.5))
+    np.testing.assert_allclose(values, widths.max(axis=(1, 2)), atol=1e-9)
 
 
 def test_ellipses_and_contours_lie_at_two_standard_deviations(ax):
@@ -96,12 +96,6 @@ def test_names_are_not_read_as_mathematics_nor_hidden(ax):
     names = {"A": "$x^$", "B": "_hidden", "C": "a/b"}
     plots.plot_classes(X.set_axis(["$\\oops{$", "b"], axis=1), y.map(names), ax=ax).figure.draw_without_rendering()
     assert [text.get_text() for text in ax.get_legend().get_texts()] == list(names.values())
-
-
-def test_a_posteriors_median_is_drawn_where_it_lies(ax):
-    draws = np.random.default_rng(0).normal(13.72, 0.01, size=(4, 200))
-    checks.plot_posterior(draws, ax)
-    assert ax.lines[-1].get_xdata()[0] == np.median(draws)
 
 
 def test_a_chain_that_lies_apart_leaves_the_band_of_the_ranks(ax):

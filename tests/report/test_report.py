@@ -18,31 +18,15 @@ from matplotlib import pyplot
 from sklearn.metrics import confusion_matrix
 
 from bayesnb import BayesianClassifier, Conjugate, InputError, PlugInClassifier, assess, compare
-from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
+from bayesnb.bayesian.posteriors.posterior import posterior_of
 from bayesnb.bayesian.posteriors.sampled import Sampled
-from bayesnb.bayesian.priors import PRIORS
+from bayesnb.core.wording import on_page
 from bayesnb.estimator.classifier import fitted, holding
-from bayesnb.report import _environment
 from bayesnb.report.tables import latex
 
 LABELS = ["<script>alert(1)</script>", "$x^$", "中文", "=1+1"]
 COLUMNS = ["a/b", "$\\frac{$ & <img src=x>", "_" + "long" * 40]
-SECTIONS = [
-    "verdict",
-    "checks",
-    "scores",
-    "calibration",
-    "columns",
-    "comparison",
-    "rows",
-    "data",
-    "methods",
-    "fit",
-    "sensitivity",
-    "sampler",
-    "model",
-    "settings",
-]
+SECTIONS = ["verdict", "comparison", "sampler", "scores", "columns", "rows", "fit", "data", "methods"]
 OFFLINE = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 
 
@@ -91,7 +75,7 @@ def test_it_has_every_section_and_the_numbers_of_the_summary(hostile, folder, ht
     assert summary["data"]["sha256"] in html
     shown = re.search('Bayesian</th><td class="number">([\\d.]+)<', html)[1]
     assert shown == f"{summary['scores']['Bayesian']['log_loss']:.{len(shown) - 2}f}"
-    assert "Σ<sub>k</sub> / 0.25" in html
+    assert "Σ_k / 0.25" in html
     assert "exact and independent" in html
 
 
@@ -116,6 +100,7 @@ def test_chromium_shows_every_figure_offline_and_fits_a_phone(folder):
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda complaint: complaints.append(complaint))
         page.goto(address)
+        words = len(page.inner_text("body").split())
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         images = page.evaluate("[...document.images].map(image => [image.naturalWidth, image.width, image.alt])")
         width = page.evaluate("document.documentElement.scrollWidth")
@@ -128,34 +113,19 @@ def test_chromium_shows_every_figure_offline_and_fits_a_phone(folder):
         ]
         browser.close()
     assert all(box["y"] + box["height"] < 800 for box in first_screen)
+    assert words < 1500
     assert complaints == []
     assert [url for url in requests if not url.startswith("data:")] == [address]
-    assert len(images) >= 20
-    assert all(natural > 0 and shown > 300 and words for natural, shown, words in images)
+    assert len(images) >= 12
+    assert all(natural > 0 and shown > 300 and text for natural, shown, text in images)
     assert width <= 400
     assert broken_links == 0
     assert captions[0] == captions[1]
 
 
-@pytest.mark.parametrize("kind", PRIORS.values())
-def test_the_mathematics_quotes_every_number_of_the_prior(kind):
-    """A prior that gains or loses a field fails here, until the page states the new model."""
-    X, y = classes(12, 2, 2)
-    model = BayesianClassifier(prior="conjugate", draws=10, random_state=0).fit(X, y)
-    assessment = assess(model, X)
-    summary = assessment.summary()
-    summary["data"]["families"] = {"student_t": 2, "categorical": 1}
-    numbers = {name: (111 + 13 * place) / 1000 for place, name in enumerate(kind(strength=1.0).numbers())}
-    subjects = {"model": model, "findings": assessment, "summary": summary, "prior": kind(**numbers)}
-    text = (
-        _environment().get_template("sections/model.html").render(subjects, form=form_of(fitted(model)), bayesian=True)
-    )
-    assert [name for name, value in numbers.items() if f"{value:g}" not in text] == []
-
-
 def test_a_notebook_shows_the_verdict_and_scores(hostile):
     shown = hostile._repr_html_()
-    assert "Sampling worked" in shown
+    assert "Use the model" in shown
     assert "logistic regression" in shown
     assert "<script" not in shown
     assert repr(hostile).splitlines() == hostile.verdict
@@ -194,12 +164,12 @@ def test_two_classes_get_a_heading_and_the_figures_of_an_event(tmp_path):
     assert "<title>Predicting &lt;status&gt; in ward.csv</title>" in html
     assert {"predicted risk of ill", "net benefit", "1 − specificity", "treat none"} <= drawn_text(html)
     assert ">10.0%<" in html  # The first column's gaps.
-    matrix = re.findall(r"<td [^>]*>(\d+) <small", html.partition('class="matrix"')[2].partition("</table")[0])
+    matrix = re.findall(r"<td [^>]*>(\d+)</td", html.partition('class="matrix"')[2].partition("</table")[0])
     assert list(map(int, matrix)) == confusion_matrix(y, assessment.predictions["prediction"]).ravel().tolist()
 
 
 @pytest.mark.filterwarnings("ignore::bayesnb.SamplingWarning")
-def test_a_pooled_model_shows_its_weights_and_keeps_the_model_alone_apart(tmp_path):
+def test_a_pooled_model_shows_its_weights_and_has_one_name_for_the_posterior(tmp_path):
     X, y = classes(60, 2, 2)
     comparison = compare(np.exp(X / 2), y, prior="conjugate", evidence="pooled", draws=50, cv=2)
     html = comparison.report(tmp_path / "report.html").read_text("utf-8")
@@ -207,8 +177,9 @@ def test_a_pooled_model_shows_its_weights_and_keeps_the_model_alone_apart(tmp_pa
     shown = {
         view: float(weight) for view, weight in re.findall(r'"row">([^<]+)</th><td class="number">([\d.]+)', weights)
     }
-    assert shown == pytest.approx(comparison.model.evidence_weights_["weight"].to_dict(), abs=0.06)
-    assert "Bayesian, model alone" in html.partition("<nav")[0]
+    assert shown == pytest.approx(comparison.model.evidence_weights_["weight"].rename(on_page).to_dict(), abs=0.06)
+    assert ">posterior</th>" in html.partition("</section")[0]
+    assert not re.search("stated|model alone", " ".join([re.sub(r"base64,[^\"]+", "", html), *drawn_text(html)]))
     assert "Prediction sets" in html
     assert "though not from their weights" in comparison.assessment.report(tmp_path / "report.html").read_text("utf-8")
 
@@ -233,6 +204,8 @@ def test_export_writes_each_table_and_figure_twice(tmp_path):
     names = {suffix: {path.stem for path in tmp_path.glob(f"*.{suffix}")} for suffix in ("csv", "tex", "svg", "pdf")}
     assert names["csv"] == names["tex"] == set(assessment.tables())
     assert names["svg"] == names["pdf"] >= {"reliability", "explanation", "predictive_check_1"}
+    paper = {path.name for path in (tmp_path / "paper").iterdir()}
+    assert paper == {"methods.txt", "performance.tex", "calibration.pdf", "roc.pdf", "decision_curve.pdf"}
     assert (tmp_path / "reliability.pdf").read_bytes().startswith(b"%PDF")
     with (tmp_path / "predictions.csv").open() as stream:
         assert {row["label"] for row in csv.DictReader(stream)} == {"'=1+1", "$x^$"}
@@ -245,13 +218,11 @@ def test_a_plug_in_model_on_unlabelled_rows_has_a_short_report_that_is_the_same_
     assert first == second
     assert re.findall(r'<section id="(\w+)"', first) == [
         "verdict",
-        "checks",
+        "sampler",
         "columns",
         "rows",
         "data",
         "methods",
-        "model",
-        "settings",
     ]
     with pytest.raises(InputError, match="Create its folder"):
         assessment.report(tmp_path / "absent" / "report.html")
@@ -266,7 +237,7 @@ def test_a_broken_sampler_is_drawn_and_explained(tmp_path):
     chains = Sampled(exact.density, exact.integrated, {}, ("scale",), {}, stats, 3)
     holding(model, replace(fitted(model), fit=replace(posterior, parts=(chains,))))
     html = assess(model, X, y).report(tmp_path / "report.html").read_text(encoding="utf-8")
-    for words in ("4 of 80 draws diverged", "never moves", "one draw in 3", "given the rest: class weight, scale"):
+    for words in ("4 of 80 draws diverged", "never moves", "one in 3 was kept"):
         assert words in html
     assert {"scale[0]", "one step"} <= drawn_text(html)
 

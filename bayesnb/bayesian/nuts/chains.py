@@ -14,7 +14,7 @@ from numpy.random import Generator
 from tqdm.auto import tqdm
 
 from bayesnb.bayesian.convergence import e_bfmi
-from bayesnb.bayesian.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose, with_summaries
+from bayesnb.bayesian.diagnosis import Diagnosis, Draws, Run, Standard, diagnose, with_summaries
 from bayesnb.bayesian.nuts.hierarchical import HierarchicalTarget
 from bayesnb.bayesian.nuts.likelihood import Data
 from bayesnb.bayesian.nuts.programmed import Programmed
@@ -73,7 +73,8 @@ def sample(block: StandardisedBlock, effort: Effort, device: Any, seed: int) -> 
         sampler.warm_up(warmup)
         record = _Record(block, sampler, effort.draws, rng)
         record.fill(0)
-        return replace(_until_trusted(record, bar, effort.compact), padding=target.data.padding)
+        sampled = _until_trusted(record, bar, effort)
+    return replace(sampled, padding=target.data.padding, run=replace(sampled.run, warmup=warmup))
 
 
 class _Progress(tqdm):
@@ -96,7 +97,7 @@ class _Progress(tqdm):
             self._say(f"Sampling: {self._done:,} of {self.total:,} iterations.")
 
 
-def _until_trusted(record: "_Record", bar: _Progress, compact: bool) -> Sampled:
+def _until_trusted(record: "_Record", bar: _Progress, effort: Effort) -> Sampled:
     """After divergences, start the draws again with a smaller step. If the draws are merely too correlated,
     double each chain and keep every second draw, so that their number stays what the user asked for."""
     shape = (record.sampler.count, record.draws)
@@ -104,11 +105,11 @@ def _until_trusted(record: "_Record", bar: _Progress, compact: bool) -> Sampled:
     budget = STEPS_A_DRAW * record.draws - record.steps()
     while True:
         drawn = record.sampled()
-        sampled, diagnosis = _diagnosed(drawn.compact() if compact else drawn, shape)
+        sampled, diagnosis = _diagnosed(drawn.compact() if effort.compact else drawn, shape, effort.standard)
         if diagnosis.divergences:
             is_done = not retries
         else:
-            is_done = diagnosis.ok or record.thinning == MOST_THINNING or prod(shape) < ENOUGH_TO_PASS
+            is_done = diagnosis.ok or record.thinning == MOST_THINNING or prod(shape) < effort.standard.enough
         if is_done:
             return sampled
         budget -= record.steps() / (_SMALLER_STEP if diagnosis.divergences else 1)
@@ -125,13 +126,15 @@ def _until_trusted(record: "_Record", bar: _Progress, compact: bool) -> Sampled:
         record.fill(start)
 
 
-def _diagnosed(sampled: Sampled, shape: tuple[int, int]) -> tuple[Sampled, Diagnosis]:
+def _diagnosed(sampled: Sampled, shape: tuple[int, int], standard: Standard) -> tuple[Sampled, Diagnosis]:
     """The block keeps its variables' summaries, so that the whole posterior's diagnosis need not compute them again."""
     free = with_summaries(sampled.free(shape))
     numbered: dict[str, range] = {}
     for variable in free.values():
         numbered.update(zip(variable.dims, map(range, variable.values.shape[2:]), strict=True))
-    return replace(sampled, summarised=free), diagnose(free, numbered, sampled.sample_stats, shape, [sampled.run])
+    return replace(sampled, summarised=free), diagnose(
+        free, numbered, sampled.sample_stats, shape, [sampled.run], 1, standard
+    )
 
 
 class _Record:

@@ -78,7 +78,7 @@ class FoldedRows:
         if has_copies and (copied := 1 - np.average(1 / sample.copies, weights=weight)) > _WORTH_A_WARNING:
             warn(
                 f"{copied:.0%} of the rows repeat another row exactly, more than chance seems to explain. They are "
-                "held out together, but the stated model counts each as new. If they are copies, as after "
+                "held out together, but the posterior counts each as new. If they are copies, as after "
                 "oversampling, fit on the original rows, and set class_prior if the classes should be balanced."
             )
 

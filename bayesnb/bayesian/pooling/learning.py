@@ -70,7 +70,8 @@ def _pool(evidence: HeldOutEvidence, rng: np.random.Generator) -> Pool:
     if rows.entries.size > WORTH_A_THREAD:
         logging.getLogger("bayesnb").info("Weighing the evidence.")
     names, views = list(evidence.of_all), evidence.views()
-    weights, diagnosis, trusted = draw_weights(_prior_mixture(evidence, names), names, posterior_of(model).shape, rng)
+    mixture, stated = _prior_mixture(evidence, names), posterior_of(model)
+    weights, diagnosis, trusted = draw_weights(mixture, names, stated.shape, rng, stated.standard)
     if not diagnosis.ok:
         warn(f"Sampling diagnostics failed. {diagnosis}", SamplingWarning)
     trust = trusted[0] if trusted[0] > _NEGLIGIBLE_TRUST else 0.0
@@ -157,8 +158,8 @@ def carried_over(earlier: FittedModel, model: FittedModel, pooled: bool) -> Fitt
         if pooled:
             warn(
                 "The new rows bring a class or a kind of column that the pool has not seen, and a model file holds no "
-                "rows to learn it again from. From here on the stated model predicts alone. Call fit on the old and "
-                "new rows together to pool again."
+                "rows to learn it again from. From here on the posterior predicts, without pooling. Call fit on the "
+                "old and new rows together to pool again."
             )
         return model
     model = replace(model, sets=earlier.sets, calibration=earlier.calibration)
@@ -166,7 +167,7 @@ def carried_over(earlier: FittedModel, model: FittedModel, pooled: bool) -> Fitt
         return replace(model, pool_requested=earlier.pool_requested)
     if pooled and model.summary.counts.sum() > _STALE * pool.rows:
         warn(
-            f"Only the stated model has learned from the new rows: the other views rest on the {pool.rows:,.0f} rows "
+            f"Only the posterior has learned from the new rows: the other views rest on the {pool.rows:,.0f} rows "
             "from before the model was saved. Call fit on the old and new rows together to gain from them all."
         )
     blocks = zip(pool.bounds, earlier.fit.families, model.fit.families, strict=True)

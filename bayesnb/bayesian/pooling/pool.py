@@ -148,6 +148,11 @@ class PooledScores(Scores):
         evidence = np.stack([*of_blocks, *(view.log_density(self.coded) for view in self.pool.views)], axis=-1)
         return evidence - evidence.mean(axis=0)
 
+    def parts(self) -> Floats:
+        """(K, rows, 2): the weighted evidence of the stated model, and of all the views together."""
+        is_stated = np.arange(len(self.mean_weights)) < len(self._bounded)
+        return self._evidence @ np.column_stack([self.mean_weights * is_stated, self.mean_weights])
+
     def _weighed(self, weights: Floats) -> Floats:
         log_odds = self._evidence @ weights
         add_extrapolation(log_odds, self._beyond[:, 0])

@@ -1,6 +1,7 @@
 """What is read from a fitted pool: its weights, their diagnosis, and held-out probabilities of the training rows."""
 
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayesnb.bayesian.pooling.pool import BasePool
 from bayesnb.bayesian.pooling.stated import block_names
 from bayesnb.bayesian.pooling.weights import diagnosed
 from bayesnb.bayesian.posteriors.posterior import posterior_of
-from bayesnb.core.arrays import Floats, Mask
+from bayesnb.core.arrays import Floats, Mask, ratio
 from bayesnb.core.errors import silenced
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Table
@@ -30,6 +31,15 @@ def weights_table(model: FittedModel) -> pd.DataFrame:
     weights = pool.weights if pool else np.ones((len(names), 1))
     lower, upper = np.quantile(weights, [0.05, 0.95], axis=1)
     return pd.DataFrame({"weight": weights.mean(axis=1), "lower": lower, "upper": upper}, pd.Index(names, name="view"))
+
+
+def posterior_share(model: FittedModel, table: Table) -> float:
+    """The stated model's part in the variance of these rows' pooled log odds: its covariance with them, over that."""
+    if (pool := model.pool_in_use) is None:
+        return 1.0
+    parts = pool.predictor(model.stated()).stack(table, methodcaller("parts"))
+    stated, whole = (parts - (len(parts) > 1) * parts.mean(axis=0)).reshape(-1, 2).T
+    return float(np.clip(ratio(stated @ whole, whole @ whole), 0, 1))
 
 
 def diagnosis_of(model: FittedModel) -> Diagnosis:

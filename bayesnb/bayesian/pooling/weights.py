@@ -23,8 +23,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import gammaln, log_softmax, logsumexp, softmax
 
-from bayesnb.bayesian.diagnosis import ENOUGH_TO_PASS, Diagnosis, Draws, Run, diagnose
+from bayesnb.bayesian.diagnosis import FOR_INTERVALS, Diagnosis, Draws, Run, Standard, diagnose
 from bayesnb.core.arrays import Floats, Integers, log_mean_exp, outer, ratio, spans
+from bayesnb.core.wording import on_page
 
 # These were chosen for the log loss on the suite of real tables, which moves by about 1% if any changes by a third.
 _TOTAL, _COMMON_SD, _OWN_SD = 0.65, 0.25, 1.1
@@ -32,6 +33,12 @@ _MODEST = 3.0  # A view's prior weight is scaled down if the standard deviation 
 
 # These were chosen on simulated Gaussian classes, whose log loss is 5% higher if no view can be trusted.
 _TRUSTED_SD, _SIDELINED = 0.35, 0.05
+
+PRIOR_IN_WORDS = (
+    f"Each log weight had a normal prior, with standard deviations of {_OWN_SD} of its own and {_COMMON_SD} in common, "
+    f"around the log of the view's share of a total of {_TOTAL}; this was mixed with a prior under which the posterior "
+    "is the true model"
+)
 
 _MOST_CLASSES = 12  # With more, the likelihood merges each row's unlikely classes, to save time.
 _NEGLIGIBLE = 6.0  # A component of the prior is not sampled if its log posterior odds are so far below the best.
@@ -197,6 +204,7 @@ def draw_weights(
     names: Sequence[object],
     shape: tuple[int, int],
     rng: np.random.Generator,
+    standard: Standard = FOR_INTERVALS,
 ) -> DrawnWeights:
     """Draw ``shape`` = (chains, draws) values of the weights. ``mixture`` has the log prior odds of each component of
     the prior, and the posterior under it.
@@ -215,8 +223,8 @@ def draw_weights(
         for h, part in enumerate(parts):
             count = np.sum(which == h)
             drawn[:, which == h] = part.weight(part.sampler.draw(chains, -(-count // chains), thinning)[:count]).T
-        diagnosis = diagnosed(drawn, names, shape)
-        if total < ENOUGH_TO_PASS or diagnosis.ok:
+        diagnosis = diagnosed(drawn, names, shape, standard)
+        if total < standard.enough or diagnosis.ok:
             break
         for part in parts:
             part.sampler.adapt(_MORE_TRIALS)
@@ -224,10 +232,14 @@ def draw_weights(
     return DrawnWeights(drawn, diagnosis, belief @ np.array(trusted))
 
 
-def diagnosed(weights: Floats, names: Sequence[object], shape: tuple[int, int]) -> Diagnosis:
+def diagnosed(
+    weights: Floats, names: Sequence[object], shape: tuple[int, int], standard: Standard = FOR_INTERVALS
+) -> Diagnosis:
     """The convergence diagnostics of draws (V, chains · draws) of the weights."""
     draws = Draws(weights.T.reshape(*shape, -1), ("view",))
-    return diagnose({"evidence_weight": draws}, {"view": names}, {}, shape, [Run()])
+    return diagnose(
+        {"evidence_weight": draws}, {"view": [on_page(str(name)) for name in names]}, {}, shape, [Run()], 1, standard
+    )
 
 
 class Metropolis:

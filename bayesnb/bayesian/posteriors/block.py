@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesnb.bayesian.diagnosis import FOR_INTERVALS, Standard
 from bayesnb.bayesian.priors import Prior, Shape
 from bayesnb.core.arrays import Floats, Mask, diagonal, ratio
 from bayesnb.core.errors import listed, warn
@@ -41,6 +42,7 @@ class Effort:
     device: str
     padding: Padding = field(default_factory=Padding)  # Used unless it is far more than the rows need.
     compact: bool = True  # Whether to round the draws as a model file holds them.
+    standard: Standard = FOR_INTERVALS
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.bayesian.diagnosis import Diagnosis, Draws, diagnose
+from bayesnb.bayesian.diagnosis import FOR_INTERVALS, Diagnosis, Draws, Standard, diagnose
 from bayesnb.bayesian.posteriors.block import Effort, StandardisedBlock
 from bayesnb.bayesian.posteriors.closed_form import NormalInverseWishart
 from bayesnb.bayesian.posteriors.continuous import block_posterior, simplified
@@ -30,7 +30,7 @@ Continuous = Sampled | NormalInverseWishart | Projected
 _SUMMED = ("diverging", "energy", "lp", "n_steps", "reached_max_treedepth")
 
 
-@saved("Posterior")
+@saved("Posterior", unsaved=("standard",))
 @dataclass(frozen=True)
 class Posterior(Fit):
     """``parts`` has an entry for each of ``families``. ``class_weight`` is (S, K), or (1, K) if it is fixed."""
@@ -43,6 +43,7 @@ class Posterior(Fit):
     class_weight: Floats
     exact_weight: Floats  # (K,): the posterior mean of the class weights.
     parts: tuple[Continuous | Density, ...]
+    standard: Standard = FOR_INTERVALS
 
     @property
     def continuous(self) -> list[Continuous]:
@@ -113,7 +114,7 @@ class Posterior(Fit):
             coords |= names
         runs = [part.run for part in self.sampled]
         thinning = max((part.thinning for part in self.sampled), default=1)
-        return diagnose(free, coords, self.sample_stats, self.shape, runs, thinning)
+        return diagnose(free, coords, self.sample_stats, self.shape, runs, thinning, self.standard)
 
 
 def form_of(model: FittedModel) -> Form:
@@ -169,7 +170,9 @@ def infer(
 
     families = tuple((family_of(family), family.columns) for family, _ in blocks)
     shape = (effort.chains, effort.draws)
-    posterior = Posterior(families, dropped, summary.classes, prior, shape, class_weight, mean_weight, tuple(parts))
+    posterior = Posterior(
+        families, dropped, summary.classes, prior, shape, class_weight, mean_weight, tuple(parts), effort.standard
+    )
     if posterior.sampled and not posterior.diagnosis.ok:
         warn(f"Sampling diagnostics failed. {' '.join(posterior.diagnosis.advice)}", SamplingWarning)
     return posterior

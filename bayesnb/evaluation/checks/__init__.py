@@ -1,4 +1,4 @@
-"""Checks of one fitted model: its sampling, its fit to the rows, its prior, and leave-one-out."""
+"""Checks of one fitted model: its sampling, its fit to the rows, and its prior."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.core.errors import quietly
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
-from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut, leave_one_out
 from bayesnb.evaluation.checks.model_fit import ModelFit, check_fit
 from bayesnb.evaluation.checks.prior import Sensitivity, check_prior, conflicts, power_scale, prior_rows
 from bayesnb.evaluation.dataset import Dataset
@@ -22,7 +21,6 @@ class Checks(NamedTuple):
     sensitivity: Sensitivity | None = None
     prior_check: pd.DataFrame | None = None
     prior_conflicts: pd.Series | None = None
-    leave_one_out: LeaveOneOut | None = None
 
 
 def lacks_groups(model: GenerativeClassifier, data: Dataset) -> bool:
@@ -37,13 +35,10 @@ def check(model: GenerativeClassifier, data: Dataset) -> Checks:
         if not isinstance(model, BayesianClassifier):
             return Checks(fit)
         expected = prior_rows(model, data.rng())
-        # Leave-one-out does not suit groups, since the rest of a row's group would stay in the fit.
-        independent = data.trained_on and data.groups is None and not lacks_groups(model, data)
         return Checks(
             fit,
             model.diagnose(),
             power_scale(model, known),
             check_prior(expected, known) if len(known) else None,
             conflicts(expected, model),
-            leave_one_out(model, known) if independent else None,
         )

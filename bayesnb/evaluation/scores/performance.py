@@ -13,6 +13,7 @@ from bayesnb.core.arrays import Floats, Integers, Mask
 from bayesnb.evaluation.scores import Design, curves, row_scores
 from bayesnb.evaluation.scores.calibration import CalibrationLine
 from bayesnb.evaluation.scores.shares import Share, area_under_roc, average, fold_weights, share_of
+from bayesnb.model.decisions import called
 
 ALL_CLASSES = "(all)"
 COVERAGE = 0.9  # The coverage that is asked of prediction sets.
@@ -43,9 +44,7 @@ class Response(NamedTuple):
         return self.order if self.event is None else (self.event,)
 
     def decide(self, probability: Floats) -> Integers:
-        if self.event is None or self.cutoff is None:
-            return probability.argmax(axis=1)
-        return np.where(probability[:, self.event] >= self.cutoff, self.event, 1 - self.event)
+        return called(probability.T, self.event, self.cutoff)
 
 
 @dataclass(frozen=True)

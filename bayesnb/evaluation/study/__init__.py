@@ -11,7 +11,7 @@ from bayesnb.core.errors import stage
 from bayesnb.core.wording import ALONE, BASE_RATE, BAYESIAN, RIVALS, VARIANTS
 from bayesnb.evaluation.results import Results, strict, versions
 from bayesnb.evaluation.study import verdict
-from bayesnb.evaluation.study.paired import EQUIVALENT, LEAST_LOSS, LogRatio, forecast, paired_differences
+from bayesnb.evaluation.study.paired import EQUIVALENT, LEAST_LOSS, UNKNOWN, LogRatio, forecast, paired_differences
 
 PAIR = ["rows", "classifier", "rival"]
 _FORECAST = ["table", "rows", "log_loss", "lower", "upper", "gain", "gain_lower", "gain_upper"]
@@ -84,21 +84,24 @@ class Study(Results):
     def _by_table(self) -> pd.DataFrame:
         """A row for each size, classifier, rival and table, with the ``posterior`` of the log ratio.
 
-        The usual rivals are not compared with each other.
+        It rests on the repeats in which both could be fitted, and is unknown unless there are two. The usual rivals are
+        not compared with each other.
         """
         everyone = [BAYESIAN, ALONE, *self.guests, *RIVALS]
         pairs = [(first, second) for first, second in combinations(everyone, 2) if first not in RIVALS]
         found = []
         for rows, at_size in self.scores.groupby("rows"):
-            losses = at_size.pivot(index=["table", "repeat"], columns="classifier", values="log_loss")
+            fitted = at_size.assign(log_loss=at_size["log_loss"].where(at_size["failure"] == ""))
+            losses = fitted.pivot(index=["table", "repeat"], columns="classifier", values="log_loss")
             for (first, second), table in product(pairs, at_size["table"].unique()):
-                own, size = losses.loc[table, [first, second, BASE_RATE]].to_numpy().T, self._tables[table]
-                posterior = LogRatio.of(paired_differences(*own), size["overlap"])
+                own, size = losses.loc[table, [first, second, BASE_RATE]].to_numpy(), self._tables[table]
+                both = own[~np.isnan(own).any(axis=1)]
+                posterior = LogRatio.of(paired_differences(*both.T), size["overlap"]) if len(both) > 1 else UNKNOWN
                 found.append(
                     {"table": table, "rows": rows, "classifier": first, "rival": second, "posterior": posterior}
                     | posterior.to_dict()
                     | {
-                        "failed": np.isinf(own[:2]).sum(),
+                        "failed": len(own) - len(both),
                         "rows_per_class_and_column": rows / (size["classes"] * size["columns"]),
                         "rows_per_parameter": rows / size["parameters"],
                     }
@@ -107,13 +110,13 @@ class Study(Results):
 
     @property
     def table_differences(self) -> pd.DataFrame:
-        """As ``differences``, for each table by itself, with the number of the pair's fits that ``failed`` there."""
+        """As ``differences``, for each table by itself, with the number of repeats in which either fit ``failed``."""
         return self._by_table.drop(columns="posterior")
 
     @cached_property
     def _across(self) -> dict[tuple[int, str, str], Any]:
         """The hierarchical model of each size and pair that has several tables."""
-        pairs = self._by_table.groupby(PAIR, sort=False)["posterior"]
+        pairs = self._by_table.dropna(subset="ratio").groupby(PAIR, sort=False)["posterior"]
         several = {pair: list(ratios) for pair, ratios in pairs if len(ratios) > 1}
         if not several:
             return {}
@@ -124,7 +127,8 @@ class Study(Results):
 
     @cached_property
     def differences(self) -> pd.DataFrame:
-        """A row for each ``rows``, ``classifier`` and ``rival``, over the ``tables`` that have so many rows.
+        """A row for each ``rows``, ``classifier`` and ``rival``, over the ``tables`` that have so many rows, and
+        on which both could be fitted.
 
         ``ratio`` is the classifier's log loss over the rival's on a typical table, from ``lower`` to ``upper``.
         ``better``, ``equivalent`` (within 2%) and ``worse`` are probabilities for a new table or, if there is only one
@@ -132,8 +136,9 @@ class Study(Results):
         """
         found = []
         for pair, ratios in self._by_table.groupby(PAIR, sort=False)["posterior"]:
-            posterior = self._across.get(pair, ratios.iloc[0])
-            found.append(dict(zip(PAIR, pair, strict=True)) | posterior.to_dict() | {"tables": len(ratios)})
+            known = [each for each in ratios if each is not UNKNOWN]
+            posterior = self._across.get(pair, known[0] if known else UNKNOWN)
+            found.append(dict(zip(PAIR, pair, strict=True)) | posterior.to_dict() | {"tables": len(known)})
         return pd.DataFrame(found)
 
     @cached_property

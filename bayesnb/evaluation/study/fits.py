@@ -98,6 +98,8 @@ def study(
             warn(f"No table can train on {listed(unused)} rows: each takes from two a class to four fifths of its own.")
     with noted():  # A second block, so that the warnings above are given before the long wait.
         scores = run(curves, Journal(folder), lineup.bayesian.progress)
+    if all(failures := [each["failure"] for each in scores if each["classifier"] == BAYESIAN]):
+        raise InputError(f"The Bayesian classifier could not be fitted at any size. {failures[-1]}")
     design = {"sizes": used, "repeats": repeats, "folds": "stratified five-fold cross-validation"} | lineup.settings
     found = Study(scores, [curve.description() for curve in curves], design | lineup.in_folds.get_params(), notes)
     if not found.ok:

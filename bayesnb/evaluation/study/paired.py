@@ -17,7 +17,7 @@ from bayesnb.core.arrays import Floats
 
 ENDS = [0.05, 0.95]  # The quantiles that end every interval of a study.
 EQUIVALENT = np.log(1.02)  # Log losses within 2% of each other are the same in practice.
-# A log loss counts as at most this many times the base rate's, and a failed fit counts as exactly that. All such fits
+# A log loss counts as at most this many times the base rate's. All such fits
 # are equally useless, and the differences among them would swamp those that matter.
 CEILING = 5.0
 LEAST_LOSS = 1e-3  # Below this a classifier is as good as perfect, and a ratio would compare rounding errors.
@@ -46,6 +46,9 @@ class LogRatio(NamedTuple):
         """The ratio with its interval, and the probability of each outcome."""
         posterior = self.degrees_of_freedom, self.estimate, self.error
         return summarised(stats.t.ppf([0.5, *ENDS], *posterior), stats.t.cdf([-EQUIVALENT, EQUIVALENT], *posterior))
+
+
+UNKNOWN = LogRatio(np.nan, np.nan, 1)
 
 
 def summarised(quantiles: Floats, below: Floats) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """A study in words: its verdict, and its methods paragraph."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from bayesnb import __version__
 from bayesnb.core.errors import counted
-from bayesnb.core.wording import ALONE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED, in_words, ratio_text, roughly
+from bayesnb.core.wording import ALONE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED, in_words, on_page, ratio_text, roughly
 from bayesnb.evaluation.study.paired import CEILING, EQUIVALENT
 from bayesnb.evaluation.verdict import Finding
 from bayesnb.evaluation.verdict.methods import RIVALS_IN_WORDS
@@ -19,14 +20,14 @@ if TYPE_CHECKING:
 SURE = 0.95  # One table at one size shows a gain by itself if the gain has this probability.
 USUAL = 0.8  # The posterior "beats" the plug-in fit over a range of sizes if it wins this share of the comparisons.
 MOST_NAMED = 3  # The most tables that one sentence names.
-_SUBJECTS = {BAYESIAN: "The Bayesian classifier", ALONE: "The stated model"}
-_RIVALS = {ALONE: "the stated model alone", PLUG_IN: "the plug-in fit", REGULARISED: "a regularised plug-in fit"}
+_SUBJECTS = {BAYESIAN: "The Bayesian classifier", ALONE: "The posterior"}
+_RIVALS = {ALONE: "the posterior", PLUG_IN: "the plug-in fit", REGULARISED: "a regularised plug-in fit"}
 
 
 def findings(study: "Study") -> dict[str, str]:
     """The verdict's sentences by topic, without the topics that have nothing to say."""
     differences = study.differences[study.differences["rows"].isin(study.shared_sizes)]
-    unpooled = "No evidence was pooled, so the Bayesian classifier is its stated model."
+    unpooled = "No evidence was pooled, so the Bayesian classifier is its posterior."
     said = {
         "posterior": of_posterior(study.table_differences),
         "plug_in": _of_pair(differences, ALONE, PLUG_IN),
@@ -54,7 +55,10 @@ def on_learning_curves(study: "Study") -> list[Finding]:
 
 
 def _cases(differences: pd.DataFrame, classifier: str = ALONE, rival: str = PLUG_IN) -> pd.DataFrame:
-    """One pair's rows of a table of differences, with whether the ratio is outside the range of equivalence."""
+    """One pair's rows of a table of differences, with whether the ratio is outside the range of equivalence.
+
+    A case in which either could not be fitted has no ratio, and is neither.
+    """
     cases = differences[(differences["classifier"] == classifier) & (differences["rival"] == rival)]
     return cases.assign(won=np.log(cases["ratio"]) < -EQUIVALENT, lost=np.log(cases["ratio"]) > EQUIVALENT)
 
@@ -67,7 +71,9 @@ def reach(table_differences: pd.DataFrame) -> float | None:
     the number of cases, and take the run for which that is greatest. The limit is the size of the last win in that run
     whose probability is ``SURE``.
     """
-    cases = _cases(table_differences)
+    cases = _cases(table_differences).dropna(subset="ratio")
+    if not len(cases):
+        return None
     sizes = cases["rows_per_class_and_column"]
     lead = (cases["won"] - USUAL).groupby(sizes).sum().cumsum()
     sure = sizes[(sizes <= lead.idxmax()) & (cases["better"] >= SURE)]
@@ -75,31 +81,34 @@ def reach(table_differences: pd.DataFrame) -> float | None:
 
 
 def of_posterior(table_differences: pd.DataFrame) -> str:
+    """The headline: the posterior against the plug-in fit where that exists, and against the regularised one."""
     cases, limit = _cases(table_differences), reach(table_differences)
-    sizes = cases["rows_per_class_and_column"]
     is_one_table = cases["table"].nunique() == 1
-    if limit is None:
-        span = f"{roughly(sizes.min())} to {roughly(sizes.max())}" if sizes.nunique() > 1 else roughly(sizes.min())
-        return (
-            f"With {span} rows for each class and column, the posterior shows no clear and steady gain over the "
-            f"plug-in fit: its log loss was {_tally(cases, is_one_table)}."
-        )
-    within, beyond = cases[sizes <= limit], cases[sizes > limit]
-    rows = f" ({within['rows'].max():,} rows)" if is_one_table else ""
-    gain = (
-        f"The posterior beats the plug-in fit with up to {roughly(limit)} rows for each class and column{rows}: "
-        f"its log loss was {_tally(within, is_one_table)}."
+    tally = partial(_tally, is_one_table=is_one_table)
+    regularised = (
+        f"Against a regularised plug-in fit, its log loss was {tally(_cases(table_differences, rival=REGULARISED))}."
     )
-    if not len(beyond):
-        return f"{gain} No more rows were tried."
-    return f"{gain} With more rows, any gain is unsure or unsteady: it was {_tally(beyond, is_one_table)}."
+    if limit is None:
+        opening = "shows no clear and steady gain over" if cases["ratio"].notna().any() else "cannot be compared with"
+        return f"The posterior {opening} the plug-in fit: its log loss was {tally(cases)}. {regularised}"
+    is_within = cases["rows_per_class_and_column"] <= limit
+    rows = f" ({cases['rows'][is_within].max():,} rows)" if is_one_table else ""
+    beyond = "No more rows were tried."
+    if not is_within.all():
+        beyond = f"With more rows, any gain is unsure or unsteady: it was {tally(cases[~is_within])}."
+    return (
+        f"The posterior beats the plug-in fit with up to {roughly(limit)} rows for each class and column{rows}: "
+        f"its log loss was {tally(cases[is_within])}. {beyond} {regularised}"
+    )
 
 
 def _tally(cases: pd.DataFrame, is_one_table: bool) -> str:
+    unfitted = cases["ratio"].isna()
     counts = {
         "lower": cases["won"].sum(),
-        "within 2%": (~cases["won"] & ~cases["lost"]).sum(),
+        "within 2%": (~cases["won"] & ~cases["lost"] & ~unfitted).sum(),
         "higher": cases["lost"].sum(),
+        "not compared, because one could not be fitted,": unfitted.sum(),
     }
     preposition, noun = ("at", "size") if is_one_table else ("in", "table-and-size case")
     parts = [f"{outcome} {preposition} {count}" for outcome, count in counts.items() if count]
@@ -114,9 +123,11 @@ def _chance(value: float) -> str:
 
 def _of_pair(differences: pd.DataFrame, classifier: str, rival: str) -> str:
     """Name the sizes at which the interval shows a difference, and give the figures of the smallest and largest."""
-    own = _cases(differences, classifier, rival).set_index("rows")
+    own = _cases(differences, classifier, rival).dropna(subset="ratio").set_index("rows")
     first = "Pooling" if rival == ALONE else _SUBJECTS[classifier]
     second = _RIVALS.get(rival, rival)
+    if not len(own):
+        return f"{first} cannot be compared with {second}, since at no size could both be fitted."
     gains = own.index[(own["upper"] < 1) & own["won"]]
     losses = own.index[(own["lower"] > 1) & own["lost"]]
     claims = [
@@ -159,10 +170,12 @@ def _of_failures(failures: pd.DataFrame, diagnostics: pd.DataFrame) -> Iterator[
     counts = failures.set_index("classifier")
 
     def tally(faults: pd.Series) -> str:
-        return in_words(f"{name} in {n:,} of {counts['fits'].max():,} fits" for name, n in faults.items() if n)
+        return in_words(f"{on_page(name)} in {n:,} of {counts['fits'].max():,} fits" for name, n in faults.items() if n)
 
-    if (lost := counts["failed"] + counts["infinite"]).any():
-        yield f"These failed or had an infinite loss, which counts as a defeat: {tally(lost)}."
+    if counts["failed"].any():
+        yield f"These could not be fitted, which is not counted as a defeat: {tally(counts['failed'])}."
+    if counts["infinite"].any():
+        yield f"These had an infinite loss, which is counted as a defeat: {tally(counts['infinite'])}."
     if (unconverged := counts["unconverged"].drop(ALONE)).any():
         yield f"These did not pass the sampler's diagnostics, and their scores are kept: {tally(unconverged)}."
     else:
@@ -174,7 +187,7 @@ def _of_failures(failures: pd.DataFrame, diagnostics: pd.DataFrame) -> Iterator[
 def methods(study: "Study", settings: dict[str, Any]) -> Iterator[str]:
     data, sizes = study.data, sorted(study.scores["rows"].unique())
     prior = getattr(settings["prior"], "name", settings["prior"])
-    rivals = ["its stated model without pooling", *RIVALS_IN_WORDS.values(), *study.guests]
+    rivals = ["its posterior without pooling", *RIVALS_IN_WORDS.values(), *study.guests]
     yield (
         f"We compared a Bayesian generative classifier (bayesnb {__version__}; {prior} prior, "
         f"{counted(settings['chains'], 'chain')} of {settings['draws']:,} draws) with "
@@ -189,7 +202,7 @@ def methods(study: "Study", settings: dict[str, Any]) -> Iterator[str]:
     yield (
         "On each table, the log ratio of two mean log losses was estimated by a Bayesian correlated t-test (Nadeau and "
         f"Bengio, 2003; Corani and Benavoli, 2015). There, a fit's loss was capped at {CEILING:g} times the base "
-        "rate's, and a failed fit was given that loss."
+        "rate's, and repeats in which either could not be fitted were left out and counted."
     )
     if len(diagnostics := study.diagnostics):
         yield (

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 # The topics that someone who must act on the predictions reads first. The others are for the statistician.
-LEADING = ("scores", "calibration", "base_rate", "cutoff", "subgroups", "plug_in")
+LEADING = ("classes", "scores", "calibration", "base_rate", "cutoff", "subgroups", "plug_in", "evidence")
 
 
 class Finding(NamedTuple):
@@ -27,4 +27,4 @@ class Finding(NamedTuple):
     @property
     def is_leading(self) -> bool:
         """Whether it belongs on a report's first screen."""
-        return self.topic in (*LEADING, "next") or self.urgent
+        return self.topic in ("use", *LEADING, "next") or self.urgent

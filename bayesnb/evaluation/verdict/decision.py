@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 from scipy.special import bdtrc
 
-from bayesnb.bayesian.diagnosis import R_HAT, Diagnosis
+from bayesnb.bayesian.diagnosis import FOR_MEANS, Diagnosis
 from bayesnb.bayesian.posteriors.posterior import form_of
 from bayesnb.core.errors import counted, listed
-from bayesnb.core.wording import rounded_down
+from bayesnb.core.wording import NOT_POOLED, TRY_POOLING, percentages, rounded_down
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.checks.give_away import GiveAway
 from bayesnb.evaluation.checks.model_fit import MAIN_AXIS, ModelFit
@@ -21,10 +21,7 @@ from bayesnb.evaluation.verdict.predictive import ranks_well
 from bayesnb.families import FAMILIES
 
 MEND = "Mend the sampling, as advised above, and run again."
-# Beyond these limits, a failure of sampling puts the mean probabilities in doubt, and not only their intervals.
-GRAVE_R_HAT = 1.05  # The chains then differ by about a third of a standard deviation.
-GRAVE_ESS = 100  # Fewer leave a mean in doubt by over a tenth of its standard deviation.
-GRAVE_DIVERGENT = 0.01  # The share of the draws.
+GRAVE_DIVERGENT = 0.01  # A larger share of divergent draws puts the mean probabilities in doubt.
 CONFLICT = 0.25  # A prior is plainly wrong if this share of a feature's values lie beyond its 99% range.
 
 
@@ -102,7 +99,7 @@ def is_grave(found: Diagnosis | None) -> bool:
     """Whether sampling failed so badly that the mean probabilities are in doubt."""
     if found is None or found.ok:
         return False
-    mixed = found.r_hat < GRAVE_R_HAT and found.ess_bulk >= GRAVE_ESS
+    mixed = found.r_hat < FOR_MEANS.r_hat and found.ess_bulk >= FOR_MEANS.ess
     return not mixed or found.divergences > GRAVE_DIVERGENT * found.chains * found.draws
 
 
@@ -118,20 +115,36 @@ def on_sampling(main: Diagnosis | None, others: list[Diagnosis]) -> Finding:
             harm = "the Bayesian results cannot be trusted yet"
         sentence = f"Sampling failed{where}: {harm}. {failed[0].advice[0]}"
         return Finding("sampling", "failed", sentence, MEND, urgent=True)
-    least = min(min(fit.ess_bulk, fit.ess_tail) for fit in fits)
-    worth = f"every parameter's draws are worth at least {rounded_down(least)} independent ones"
-    where = f" in all {len(fits)} fits" if others else ""
-    if all(fit.exact for fit in fits):
-        return Finding("sampling", "ok", f"Sampling worked{where}: the draws are exact, and {worth}.")
-    how = "no draw diverged"
-    discarded = sum(fit.discarded_divergences for fit in fits)
-    if discarded:
-        how = f"it restarted with smaller steps after {counted(discarded, 'divergence')}, no kept draw diverged"
-    worst = max(fits, key=lambda fit: fit.r_hat)
-    r_hat = worst.r_hat_text
-    if worst.r_hat >= R_HAT:
-        r_hat += f" (among {len(worst.parameters):,} parameters a few pass {R_HAT} by chance)"
-    return Finding("sampling", "ok", f"Sampling worked{where}: {how}, R-hat is at most {r_hat}, and {worth}.")
+    worth = (
+        f"every parameter's draws are worth at least {rounded_down(min(main.ess_bulk, main.ess_tail))} independent ones"
+    )
+    folds = f" The {len(others)} fits to folds passed too." if others else ""
+    how = f"no draw diverged, R-hat is at most {main.r_hat_text}"
+    if main.discarded_divergences:
+        how = f"it restarted with smaller steps after {counted(main.discarded_divergences, 'divergence')}; then {how}"
+    if main.r_hat >= main.standard.r_hat:
+        how += f" (among {len(main.parameters):,} parameters a few pass {main.standard.r_hat} by chance)"
+    return Finding(
+        "sampling", "ok", f"Sampling worked: {'the draws are exact' if main.exact else how}, and {worth}.{folds}"
+    )
+
+
+def on_evidence(share: float | None, model: Any) -> Iterator[Finding]:
+    """How much of the evidence the posterior gives, which is how far the checks of it speak for the probabilities."""
+    if share is None:
+        return
+    if pool := fitted(model).pool_in_use:
+        own, others = percentages(share, 1 - share)
+        count = counted(sum(not name.startswith("stated ") for name in pool.names), "other model")
+        sentence = (
+            f"The posterior gives {own} of the evidence, and {count}, pooled with it, {others}. The checks of NUTS, of "
+            "the fit and of the prior cover only the posterior's part."
+        )
+        yield Finding("evidence", "pooled", sentence)
+    elif model.evidence == "auto" and model.predictive == "mean":
+        yield Finding("evidence", "model", f"The posterior gives all the evidence. {NOT_POOLED} {TRY_POOLING}")
+    else:
+        yield Finding("evidence", "model", "The posterior gives all the evidence: no other model is pooled with it.")
 
 
 def on_fit(fit: ModelFit | None, model: Any, usable: bool) -> Finding:
@@ -155,10 +168,9 @@ def on_fit(fit: ModelFit | None, model: Any, usable: bool) -> Finding:
         if len(families) > 1:
             flaws += " In a mixed table, name each measurement: family={name: 'student_t'} (--family NAME=student_t)."
     if fitted(model).pooled:
-        opening = "The stated model, which is one of the pooled views, does not fit"
-        if usable:
-            opening = "The stated model's parameters mislead, though the pooled probabilities do not suffer"
-        return Finding("fit", "misfit", f"{opening}: {flaws}")
+        scope = "This affects its means and covariances, simulated rows and the novel flag"
+        scope += ", and not the pooled probabilities." if usable else "."
+        return Finding("fit", "misfit", f"The posterior does not describe the rows well: {flaws} {scope}")
     return Finding("fit", "misfit", f"The model does not fit: {flaws}", _fit_remedy(worst, model), urgent=not usable)
 
 
@@ -220,7 +232,7 @@ def on_prior(sensitivity: Sensitivity | None, beyond: pd.Series | None, pooled: 
         return
     points = 100 * sensitivity.probability_shift
     amount = f"{points:.1f}" if points >= 0.1 else "under 0.1"
-    whose = "the stated model's" if pooled else "a row's"
+    whose, to_whom = ("the posterior's", " to the posterior") if pooled else ("a row's", "")
     shift = f"doubling its strength would move {whose} class probabilities by {amount} percentage points on average"
     sentence = f"The fit is sensitive to the prior: {shift}."
     if sensitivity.outcome != "sensitive":
@@ -228,8 +240,8 @@ def on_prior(sensitivity: Sensitivity | None, beyond: pd.Series | None, pooled: 
         if sensitivity.probability_shift >= SMALL_SHIFT:
             extent = "has some effect"
         elif sensitivity.outcome == "slight":
-            extent = "moves some parameters, but matters little to the predictions"
-        sentence, remedy = f"The prior {extent}: {shift}.", ""
+            extent = "moves some parameters, but matters little"
+        sentence, remedy = f"The prior {extent}{to_whom}: {shift}.", ""
     elif len(sensitivity.decisive):
         worst = sensitivity.decisive.iloc[0]
         sentence = (

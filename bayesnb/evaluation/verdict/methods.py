@@ -6,21 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 from bayesnb import __version__
 from bayesnb.bayesian.diagnosis import Diagnosis
+from bayesnb.bayesian.pooling.folds import FOLDS
+from bayesnb.bayesian.pooling.views import SEMI_SUPERVISED, VIEWS
+from bayesnb.bayesian.pooling.weights import PRIOR_IN_WORDS
 from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
 from bayesnb.core.errors import counted, listed
 from bayesnb.core.labels import fixed_class_weights
-from bayesnb.core.wording import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED, in_words
+from bayesnb.core.wording import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED, in_words, on_page
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.checks.prior import has_users_draws
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.predicted import (
     HELD_OUT,
-    LEFT_OUT,
-    NEW,
-    OVERLAPPING,
-    RECALIBRATION,
-    TRAINING,
-    WEIGHTS,
     Predicted,
 )
 from bayesnb.evaluation.results import versions
@@ -47,15 +44,6 @@ RIVALS_IN_WORDS = {
     LOGISTIC: "ridge logistic regression with a tuned penalty",
     BASE_RATE: "the classes' base rates",
 }
-_BASES = {
-    HELD_OUT: "on the training rows, held out in folds from the fits that predicted them",
-    LEFT_OUT: "on the training rows, each left out by importance sampling",
-    TRAINING: "on the training rows themselves, which flatters it",
-    OVERLAPPING: "on rows that seem to overlap the training rows, which flatters it",
-    WEIGHTS: "on the training rows, held out in folds from each view but not from the views' weights",
-    RECALIBRATION: "on the rows that were used for recalibration",
-    NEW: "on rows other than the training table",
-}
 
 
 def of_model(assessment: "Assessment", data: Dataset, class_prior: Any) -> Iterator[str]:
@@ -81,11 +69,18 @@ def of_model(assessment: "Assessment", data: Dataset, class_prior: Any) -> Itera
         yield "Parameters were estimated by maximum likelihood" + (f", with {in_words(changes)}." if changes else ".")
     else:
         yield from _posterior(model, diagnosis)
-    if views := assessment.evidence_weights["view"].astype(str).tolist():
+    if pool := fitted(model).pool_in_use:
+        kinds = VIEWS | SEMI_SUPERVISED
+        views = "; ".join(
+            f"{name}, {kinds[name].description} (share {kinds[name].share:g})" for name in pool.names if name in kinds
+        )
+        weights = ", ".join(f"{on_page(name)} {weight:.2f}" for name, weight in pool.mean_weights().items())
         yield (
-            f"The evidence of {len(views)} views of the columns ({', '.join(views)}) was pooled "
-            "log-linearly, with weights learned from held-out training rows. Intervals for the probabilities are "
-            "approximate, and include the pool's own error, as a Gaussian process on the log odds."
+            f"The posterior predictive density (share 1 for each family) was pooled with those of other views "
+            f"({views}), as p(k | x) ∝ p(k) "
+            "∏ p_v(x | k)^w_v. The weights w were drawn by Metropolis–Hastings, with the likelihood of the training "
+            f"labels under {FOLDS}-fold cross-validation. {PRIOR_IN_WORDS}. Their means were: {weights}. Intervals for "
+            "probabilities are approximate, and include the pool's own error, as a Gaussian process on the log odds."
         )
     if getattr(model, "unlabelled_gain_", None) is not None:
         unlabelled = data.unlabelled_rows
@@ -97,10 +92,10 @@ def of_model(assessment: "Assessment", data: Dataset, class_prior: Any) -> Itera
             "population, by a logistic regression on its log odds that was shrunk towards no change (slope "
             f"{model.recalibration_['slope']:.2f})."
         )
-    weights = fixed_class_weights(model.class_prior if class_prior is None else class_prior, model.classes_)
-    if weights is not None:
+    fixed = fixed_class_weights(model.class_prior if class_prior is None else class_prior, model.classes_)
+    if fixed is not None:
         shares = in_words(
-            f"{weight:.3g} for {listed([label])}" for label, weight in zip(model.classes_, weights, strict=True)
+            f"{weight:.3g} for {listed([label])}" for label, weight in zip(model.classes_, fixed, strict=True)
         )
         yield f"The class weights were fixed at {shares}."
 
@@ -112,7 +107,7 @@ def _posterior(model: Any, found: Diagnosis) -> Iterator[str]:
     else:
         yield from _priors(model, posterior.prior)
         exact = f"The posterior had a closed form, from which {draws:,} draws were made."
-        yield _sampling(found) if posterior.sampled else exact
+        yield _sampling(found, posterior.sampled[0].run.warmup) if posterior.sampled else exact
     averaged = "Class probabilities" if model.predictive == "mean" else "Joint densities"
     yield f"{averaged} were averaged over the posterior."
 
@@ -124,23 +119,31 @@ def _priors(model: Any, prior: Any) -> Iterator[str]:
     if model.continuous_columns_:
         correlated = form.correlated and len(model.continuous_columns_) > 1
         lines = prior.lines(tied=form.tied, correlated=correlated, heavy_tails="student_t" in families)
-        formulas = "".join(f"; {formula}" for formula, _ in lines).replace(";", ":", 1)
-        yield f"Means and covariances of the d standardised columns had the {_spelt(prior.name)} prior{formulas}."
+        formulas = "".join(f"; {formula} ({meaning})" for formula, meaning in lines).replace(";", ":", 1)
+        size = "d factors" if form.name == "factor" else "the d columns" if correlated else "each column (d = 1)"
+        units = "their mean and standard deviation"
+        if prior.centre is not None or prior.spread is not None:
+            units = f"the centre {prior.centre} and the spread {prior.spread}, where None stands for their own"
+        yield f"Numeric columns were standardised by {units}."
+        yield f"Means and covariances of {size} had the {_spelt(prior.name)} prior{formulas}."
+        yield from ["A scalar normal is written with its standard deviation."] * bool(lines) + prior.asides()
     discrete = sorted({_DISCRETE_PRIORS[family] for family in families if family in _DISCRETE_PRIORS})
     if discrete:
-        count = "the pseudo-count that best explained the training counts"
+        count = "the pseudo-count that best explained the training counts, under a LogNormal(0, 1) prior"
         if prior.strength is not None:
             count = f"a pseudo-count of {prior.strength:g}"
         yield f"Discrete columns had {in_words(discrete)} priors, with {count}."
 
 
-def _sampling(found: Diagnosis) -> str:
+def _sampling(found: Diagnosis, warmup: int | None) -> str:
     divergences = counted(found.divergences, "divergence")
+    run = f", thinned by {found.thinning}" * (found.thinning > 1) + f" after {warmup} of warm-up" * (warmup is not None)
     if found.discarded_divergences:
         divergences += f", after a restart that discarded {found.discarded_divergences:,}"
     return (
-        f"The posterior was sampled by NUTS (NumPyro {versions()['numpyro']}) in "
-        f"{counted(found.chains, 'chain')} of {found.draws:,} draws, which {'passed' if found.ok else 'failed'} "
+        f"The posterior was sampled by NUTS (NumPyro {versions()['numpyro']}), in whitened coordinates, with its "
+        "leapfrog changed to kick by 2 tan(h / 2) and drift by sin h, which is exact for a standard normal. It ran "
+        f"{counted(found.chains, 'chain')} of {found.draws:,} draws{run}, which {'passed' if found.ok else 'failed'} "
         f"convergence checks (largest R-hat {found.r_hat_text}, smallest effective sample size "
         f"{min(found.ess_bulk, found.ess_tail):,.0f}, {divergences})."
     )
@@ -154,7 +157,7 @@ def _spelt(name: str) -> str:
 
 
 def of_scoring(predicted: Predicted, data: Dataset) -> str:
-    how = _BASES[predicted.tuned or predicted.basis]
+    how = predicted.in_words
     if predicted.basis == HELD_OUT:
         how += _kept_whole(data)
     elif data.group_count:
@@ -173,7 +176,8 @@ def of_folds(splits: Splits, settings: dict[str, Any], rivals: list[str]) -> str
         design = f"cross-validation in {folds} folds ({splitter})"
     return (
         f"Performance was estimated by {design}{_kept_whole(data)}, with all fitting and tuning repeated within each "
-        f"fold, and compared on the same folds with {in_words(RIVALS_IN_WORDS.get(name, name) for name in rivals)}. "
+        f"fold ({counted(settings['fold_chains'], 'chain')} of {settings['fold_draws']:,} draws), and compared on the "
+        f"same folds with {in_words(RIVALS_IN_WORDS.get(name, name) for name in rivals)}. "
         "Differences have 95% intervals corrected for the overlap of training sets (Nadeau and Bengio, 2003)."
     )
 

@@ -11,13 +11,7 @@ from bayesnb.core.errors import counted, listed
 from bayesnb.core.wording import MEASURES, decimals, in_words, percentages, supported, with_interval
 from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut
 from bayesnb.evaluation.predicted import (
-    HELD_OUT,
     LEFT_OUT,
-    NEW,
-    OVERLAPPING,
-    RECALIBRATION,
-    TRAINING,
-    WEIGHTS,
     Predicted,
 )
 from bayesnb.evaluation.scores import Design, differences, negligible
@@ -30,15 +24,6 @@ USEFUL_AUC = 0.6  # Once calibrated, a lower one cuts the base rate's log loss b
 _LARGE_DIFFERENCE = 0.1  # In log loss. A smaller one that is not significant is called unclear.
 RECALIBRATE = "with model.recalibrated(X, y) or bayesnb recalibrate"
 WITHOUT_LABELS = Finding("calibration", "unchecked", "Calibration cannot be checked, because the rows have no labels.")
-_WHERE = {
-    NEW: "On these rows, which are not its training table",
-    HELD_OUT: "On held-out rows",
-    LEFT_OUT: "With each training row left out in turn",
-    TRAINING: "On its own training rows, which flatter it",
-    OVERLAPPING: "On rows that seem to overlap its training rows, and so flatter it",
-    WEIGHTS: "On training rows held out from its views, though not from their weights",
-    RECALIBRATION: "On the rows that it was recalibrated on",
-}
 _VERBS = {
     "better": "is better than",
     "worse": "is worse than",
@@ -50,7 +35,7 @@ _VERBS = {
 
 
 def on_scores(scored: ScoredRows, predicted: Predicted, left_out: LeaveOneOut | None) -> Finding:
-    where = _WHERE[predicted.tuned or predicted.basis]
+    where = predicted.in_words.capitalize()
     accuracy, majority = percentages(scored.accuracy.value, scored.shares.max())
     at = "" if scored.response.cutoff is None else " at the cutoff"
     figures = f"accuracy{at} is {accuracy}, where always naming the commonest class gives {majority}"
@@ -60,6 +45,21 @@ def on_scores(scored: ScoredRows, predicted: Predicted, left_out: LeaveOneOut | 
     if predicted.basis == LEFT_OUT and left_out and left_out.unreliable:
         sentence += f" For {counted(left_out.unreliable, 'row')} that estimate is unreliable."
     return Finding("scores", predicted.basis, sentence)
+
+
+def on_classes(scored: ScoredRows) -> Iterator[Finding]:
+    """Name the classes of which the scores say nothing, and those that the model never predicts."""
+    classes, faults = scored.response.classes, []
+    for missing, what in (
+        (classes[scored.shares == 0], "had no scored row"),
+        (np.delete(classes, scored.decisions), "got no prediction"),
+    ):
+        faults += [f"{len(missing):,} {what} ({listed(missing, most=3)})"] if len(missing) else []
+    if faults:
+        remedy = (
+            "For a rare event, set a cutoff." if len(classes) == 2 else "Merge rare classes, or label more of them."
+        )
+        yield Finding("classes", "incomplete", f"Of the {len(classes):,} classes, {in_words(faults)}.", remedy)
 
 
 def as_shown(calibration: str, predicted: Predicted) -> str:

@@ -182,5 +182,5 @@ def test_a_loaded_model_says_when_its_pool_is_stale_or_lost(saved):
     X = np.column_stack([X, np.zeros(200)])
     with pytest.warns(DataWarning, match="rest on the 150 rows"):
         assert load(saved).partial_fit(X, y).evidence_ == "pooled"
-    with pytest.warns(DataWarning, match="stated model predicts alone"):
+    with pytest.warns(DataWarning, match="posterior predicts, without pooling"):
         assert load(saved).partial_fit(X[:3], [2, 2, 2]).evidence_ == "model"

@@ -207,11 +207,11 @@ def test_minus_one_is_doubted_only_where_it_looks_like_a_mark(quick):
 
 
 @pytest.mark.parametrize(("draws", "distinct"), [(4000, 1000), (2500, 1250), (2003, 2003)])
-def test_a_pool_predicts_from_a_few_draws_that_stand_for_all(gaussian_classes, draws, distinct):
+def test_a_pool_predicts_from_a_few_draws_that_stand_for_all(gaussian_classes, central, draws, distinct):
     X, y = gaussian_classes()
     model = BayesianClassifier(prior="conjugate", evidence="pooled", chains=1, draws=draws, random_state=0).fit(X, y)
     drawn = model.predict_proba_draws(X[:5])
     assert drawn.shape == (draws, 5, 3)
     assert len(np.unique(drawn[:, 0, 0])) == distinct
     assert_allclose(drawn.mean(axis=0), model.predict_proba(X[:5]), rtol=1e-9)
-    assert_allclose(np.quantile(drawn, [0.1, 0.9], axis=0).transpose(1, 2, 0), model.predict_interval(X[:5], 0.8))
+    assert_allclose(central(drawn, 0.8), model.predict_interval(X[:5], 0.8))

@@ -44,7 +44,7 @@ def draws_of(model):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_prediction_equals_scipy_draw_by_draw(gaussian_classes, form):
+def test_prediction_equals_scipy_draw_by_draw(central, gaussian_classes, form):
     X, y = gaussian_classes(45, 4)
     X[y == 0] *= 1e-4  # A class far tighter than the table is where an expanded square would lose its digits.
     prior = Conjugate(covariance_rows=1e-12, mean_rows=1e-12)
@@ -59,9 +59,7 @@ def test_prediction_equals_scipy_draw_by_draw(gaussian_classes, form):
             )
     expected = softmax(joint, axis=-1)
     assert_allclose(model.predict_proba_draws(queries), expected, atol=1e-10)
-    assert_allclose(
-        model.predict_interval(queries, 0.8), np.moveaxis(np.quantile(expected, [0.1, 0.9], axis=0), 0, -1), atol=1e-10
-    )
+    assert_allclose(model.predict_interval(queries, 0.8), central(expected, 0.8), atol=1e-10)
     log_mean = logsumexp(joint - logsumexp(joint, axis=-1, keepdims=True), axis=0) - np.log(20)
     assert_allclose(model.predict_log_proba(queries), log_mean, rtol=1e-8, atol=1e-10)
 

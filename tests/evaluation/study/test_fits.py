@@ -65,13 +65,32 @@ def test_scores_are_scikit_learns_on_the_same_splits(iris):
     assert iris.data.loc[0, "parameters"] == 2 + 3 * (4 + 10)
 
 
-def test_a_plug_in_fit_that_does_not_exist_is_a_counted_defeat(iris):
+def test_a_plug_in_fit_that_does_not_exist_is_counted_apart(iris):
     failed = iris.scores.query("rows == 9 and classifier == 'plug-in'")
     assert np.isinf(failed["log_loss"]).all()
     assert failed["failure"].str.contains("singular").all()
-    assert (iris.differences.query("rows == 9 and rival == 'plug-in' and classifier != 'naive'")["ratio"] < 0.3).all()
+    unfitted = iris.differences.query("rows == 9 and rival == 'plug-in'")
+    assert unfitted["ratio"].isna().all()
+    assert unfitted["tables"].tolist() == [0, 0, 0]
+    assert "could not be fitted, at 1 of" in iris.verdict[0]
+    assert "regularised" in iris.verdict[0]
     assert "plug-in in 2 of 4 fits" in iris.verdict[-1]
     assert iris.forecast["rows"].tolist() == [300, 600, 1500]
+
+
+def test_a_study_that_fits_nothing_is_refused(monkeypatch):
+    with pytest.raises(InputError, match=r"could not be fitted at any size.*Jeffreys"):
+        bayesnb.study({"iris": IRIS}, sizes=[9], repeats=2, prior="jeffreys")
+    monkeypatch.setattr("bayesnb.core.limits.BAYESIAN_CLASSES", 2)
+    with pytest.raises(InputError, match=r"^The target has 3 classes"):
+        bayesnb.study({"iris": IRIS}, sizes=[30], **QUICK)
+
+
+def test_a_study_with_no_plug_in_fit_has_a_page(tmp_path):
+    found = bayesnb.study({"a": IRIS, "b": (IRIS[0][::-1], IRIS[1])}, sizes=[9], **QUICK)
+    assert found.verdict[0].startswith("The posterior cannot be compared with the plug-in fit")
+    found.export(found.write(tmp_path) / "export")
+    assert "nan" not in (tmp_path / "report.html").read_text("utf-8").split("<main")[1].split("base64")[0]
 
 
 def test_a_stopped_run_resumes_and_nothing_stale_is_used(tmp_path, iris):

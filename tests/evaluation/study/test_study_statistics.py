@@ -112,5 +112,6 @@ def test_the_verdict_claims_only_a_steady_and_sure_gain(ratios, surest, limit):
     sizes = np.arange(1, len(ratios) + 1)
     cases = pd.DataFrame({"table": "t", "classifier": ALONE, "rival": PLUG_IN, "ratio": ratios, "better": surest})
     cases = cases.assign(rows=10 * sizes, rows_per_class_and_column=sizes)
+    cases = pd.concat([cases, cases.assign(rival="regularised plug-in")], ignore_index=True)
     assert reach(cases) == limit
     assert ("up to 3 rows for each class and column (30 rows)" if limit else "no clear") in of_posterior(cases)

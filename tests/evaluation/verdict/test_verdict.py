@@ -55,7 +55,7 @@ def test_there_is_no_gain_on_many_rows_and_nothing_else_is_wrong():
     comparison = compare(*gaussian(1200, 2), prior="conjugate", chains=2, draws=600)
     expected = {"sampling": "ok", "fit": "fits", "plug_in": "no gain", "best_rival": "no gain", "prior": "insensitive"}
     predictions = {"scores": "held-out rows", "calibration": "calibrated", "base_rate": "better", "novelty": "few"}
-    assert outcomes(comparison) == expected | predictions
+    assert outcomes(comparison) == expected | predictions | {"evidence": "model"}
     assert comparison.summary()["use"] == "yes"
     assert "plug-in classifier is enough" in comparison.verdict[-1]
 

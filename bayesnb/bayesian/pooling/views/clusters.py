@@ -6,7 +6,7 @@ in a mixture, over all classes.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -124,6 +124,8 @@ class Scatter:
 @dataclass(frozen=True)
 class Clusters(View):
     """The mean of the log densities of mixtures with few and with many clusters."""
+
+    description: ClassVar[str] = "mixtures of up to 3, 6 and 12 Student-t clusters of normal scores in each class"
 
     mixtures: tuple[Mixture, ...]
 

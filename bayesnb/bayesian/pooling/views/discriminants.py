@@ -132,6 +132,8 @@ class Discriminant(View):
 class Shared(Discriminant):
     """Reads every entry. Through codes and hats, its log odds can be a curved function of a column."""
 
+    description: ClassVar[str] = "a ridge linear discriminant on normal scores, indicators and linear splines"
+
     @staticmethod
     def _chosen(coding: Coding) -> Mask:
         return np.ones(len(coding.factor), dtype=bool)
@@ -145,6 +147,8 @@ class Shared(Discriminant):
 @dataclass(frozen=True)
 class Linear(Discriminant):
     """Reads the numbers on their own scale, and not as normal scores: ordinary linear discriminant analysis."""
+
+    description: ClassVar[str] = "a shrunk linear discriminant on the columns' own scale"
 
     @staticmethod
     def _read(rows: CodedRows) -> Floats:
@@ -162,6 +166,8 @@ class Sparse(Discriminant):
     """Ignores irrelevant entries. Each entry's variance is inflated by the posterior odds that its mean is the same in
     all classes.
     """
+
+    description: ClassVar[str] = "a linear discriminant on normal scores and indicators, with spike-and-slab selection"
 
     @staticmethod
     def _prior(moments: ClassMoments, rows: float) -> tuple[float, Floats]:
@@ -259,6 +265,7 @@ class Kernel(View):
     """
 
     share: ClassVar[float] = 1.5
+    description: ClassVar[str] = "a linear discriminant on 512 random Fourier features of a Gaussian kernel"
 
     metric: Embedding
     slope: Floats  # (2 M, K)

@@ -56,6 +56,7 @@ class View(ABC):
     # The view's relative weight in the prior, where a block of the stated model has 1. The values were chosen for the
     # log loss on the suite of real tables.
     share: ClassVar[float] = 1.0
+    description: ClassVar[str]  # For the methods paragraph.
 
     @classmethod
     @abstractmethod

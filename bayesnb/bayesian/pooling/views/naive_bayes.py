@@ -28,6 +28,8 @@ class Histograms(View):
     """
 
     share: ClassVar[float] = 1.5
+    description: ClassVar[str] = "naive Bayes over levels and overlapping bins"
+
     used: Integers  # (d,)
     log_frequency: Floats  # (K, d)
 
@@ -70,6 +72,7 @@ class Spreads(View):
     """
 
     share: ClassVar[float] = 0.3  # The view seldom helps, and where it does the likelihood outweighs this prior.
+    description: ClassVar[str] = "naive Bayes over normal scores, with a variance for each class"
 
     mean: Floats  # (K, d)
     variance: Floats  # (K, d)

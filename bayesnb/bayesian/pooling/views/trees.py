@@ -37,6 +37,7 @@ class Trees(View):
     """A forest, with the nodes of all its trees in one list."""
 
     share: ClassVar[float] = 3.0  # Its log odds are smaller than the other views', and so need more weight.
+    description: ClassVar[str] = f"{_TREES} extremely randomised trees, with {FEWEST_INDIVIDUALS} or more in a leaf"
 
     used: Integers  # (d,)
     roots: Integers  # (trees,)

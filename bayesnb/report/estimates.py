@@ -11,9 +11,11 @@ from bayesnb.core.wording import (
     BASE_RATE,
     BAYESIAN,
     NULL_VALUES,
+    PLUG_IN,
+    REGULARISED,
     SHARES,
-    VARIANTS,
     decimals,
+    on_page,
     percentages,
     ratio_text,
     supported,
@@ -34,6 +36,9 @@ class Printed(NamedTuple):
 
     value: str
     interval: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.value} ({self.interval})" if self.interval else self.value
 
 
 def estimate(measure: str, value: float, lower: float, upper: float) -> Printed:
@@ -97,17 +102,9 @@ def subgroups(findings: "Assessment") -> pd.DataFrame:
     return pd.DataFrame(cells | {"calibration": table["calibration"]})
 
 
-def shown(comparison: "Comparison", briefly: bool = False) -> list[str]:
-    """The classifiers to list. The model alone is left out if nothing is pooled, and ``briefly`` the other variants."""
-    hidden = {*VARIANTS} - {BAYESIAN, ALONE} if briefly else set()
-    if not comparison.pooled:
-        hidden.add(ALONE)
-    return [name for name in comparison.scores.index if name not in hidden]
-
-
-def scores(comparison: "Comparison", briefly: bool = False) -> pd.DataFrame:
+def scores(comparison: "Comparison") -> pd.DataFrame:
     """Each classifier's scores. A score has the places that its typical paired difference supports."""
-    table = comparison.scores.loc[shown(comparison, briefly)]
+    table = comparison.scores.loc[[BAYESIAN, *comparison.rivals]].rename(index=on_page)
     rivals = comparison.differences
     rivals = rivals[(rivals["rival"] != BASE_RATE) & (rivals["upper"] > rivals["lower"])]
     margins = ((rivals["upper"] - rivals["lower"]) / 2).groupby(rivals["measure"]).median()
@@ -125,39 +122,18 @@ def scores(comparison: "Comparison", briefly: bool = False) -> pd.DataFrame:
         least = decimals(max(table[measure][BAYESIAN], 0.003) / 3)  # So that a small score does not read as 0.
         return f"{value:.{max(decimals(margins[measure]), least)}f}"
 
-    measures = ["log_loss", "accuracy", "auc"] if briefly else list(table)
+    measures = ["log_loss", "brier", "accuracy", "auc"]
     return pd.DataFrame({heading(name): table[name].apply(written, measure=name) for name in measures})
 
 
-def performance(findings: Any) -> pd.DataFrame:
-    """Estimates, with a row for each measure of the whole or of the event, and a column for each classifier."""
-    table = findings.performance
-    table = table if findings.positive is not None else table[table["label"].isna()]
-    if findings.kind == "comparison":
-        table = table[table["classifier"].isin(shown(findings, briefly=True))]
-    else:
-        table = table.assign(classifier="estimate")
-    return _pivoted(table, "measure", "classifier").rename(index=heading)
-
-
 def by_class(findings: "Assessment") -> pd.DataFrame:
-    """Estimates for each class against the rest."""
-    return _pivoted(_own_performance(findings).dropna(subset="label"), "label", "measure").rename(columns=heading)
-
-
-def _pivoted(table: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:
-    """A grid of estimates, whose rows and columns are in the order in which they first appear."""
-    cells: dict[Any, dict[Any, Printed]] = {}
-    for record in table.to_dict("records"):
-        found = estimate(record["measure"], record["value"], record["lower"], record["upper"])
-        cells.setdefault(record[rows], {})[record[columns]] = found
-    return pd.DataFrame(list(cells.values()), pd.Index(list(cells), dtype=object, name=rows, tupleize_cols=False))
-
-
-def differences(comparison: "Comparison") -> pd.DataFrame:
-    """The Bayesian classifier's difference from each rival, in each measure."""
-    table = comparison.differences.rename(columns={"difference": "value"})
-    return _pivoted(table[table["rival"].isin(shown(comparison))], "rival", "measure").rename(columns=heading)
+    """Estimates for the event, or for each class against the rest."""
+    cells: dict[Any, dict[str, Printed]] = {}
+    for row in _own_performance(findings).dropna(subset="label").to_dict("records"):
+        cells.setdefault(row["label"], {})[heading(row["measure"])] = estimate(
+            *(row[key] for key in ("measure", "value", "lower", "upper"))
+        )
+    return pd.DataFrame(list(cells.values()), pd.Index(list(cells), dtype=object, name="label", tupleize_cols=False))
 
 
 def with_intervals(table: pd.DataFrame, value: str, name: str) -> pd.DataFrame:
@@ -174,6 +150,26 @@ def _estimates(ends: pd.DataFrame) -> pd.Series:
 
 def ratios(study: "Study", classifier: str, rival: str) -> pd.DataFrame:
     """One pair's rows of a study's ``differences``, with each ratio and its interval as one text."""
-    table = study.differences.set_index(["classifier", "rival"]).loc[[(classifier, rival)]]
+    table = study.differences.set_index(["classifier", "rival"]).loc[[(classifier, rival)]].dropna(subset="ratio")
     texts = ["{} ({} to {})".format(*map(ratio_text, ends)) for ends in table.loc[:, "ratio":"upper"].to_numpy()]
     return table.assign(ratio=texts)[["rows", "tables", "ratio", "better", "equivalent", "worse"]]
+
+
+def for_paper(results: Any) -> dict[str, pd.DataFrame]:
+    """The page's main tables, by the names of the full ones. Each is narrow enough for a printed page."""
+    if results.kind == "study":
+        tables = {rival: ratios(results, ALONE, rival) for rival in (PLUG_IN, REGULARISED)}
+        return {"posterior_over_plug_in": pd.concat(tables, names=["against"]).reset_index(0)}
+    found = {}
+    if len(results.performance):
+        table = by_class(results)
+        found["performance"] = table.T.rename_axis("measure") if len(table) <= 4 else table.iloc[:, :4]
+    if results.kind == "comparison":
+        found["scores"] = scores(results)
+    if len(results.subgroups):
+        found["subgroups"] = subgroups(results).drop(
+            columns=["sensitivity", "specificity", "calibration"], errors="ignore"
+        )
+    return {
+        name: table.map(str).rename(columns=str).reset_index(allow_duplicates=True) for name, table in found.items()
+    }
