@@ -94,6 +94,8 @@ class PlugInClassifier(GenerativeClassifier):
         matrix for all classes. ``"auto"`` is full.
     class_prior : None, "uniform" or probabilities
         ``None`` uses the classes' shares of the training rows.
+    order : None, or the labels from lowest to highest
+        For ordered classes, such as grades. An ordered categorical ``y`` says the same.
     smoothing : float
         A pseudo-count added to every count of the discrete families.
     shrinkage : float from 0 to 1
@@ -117,6 +119,7 @@ class PlugInClassifier(GenerativeClassifier):
         family: Any = "auto",
         covariance: str = "full",
         class_prior: Any = None,
+        order: Any = None,
         smoothing: float = 0.0,
         shrinkage: float = 0.0,
         tokenizer: Tokenizer = None,
@@ -125,6 +128,7 @@ class PlugInClassifier(GenerativeClassifier):
         self.family = family
         self.covariance = covariance
         self.class_prior = class_prior
+        self.order = order
         self.smoothing = smoothing
         self.shrinkage = shrinkage
         self.tokenizer = tokenizer

@@ -1,4 +1,4 @@
-"""Validate a risk model at hospitals other than its own, recalibrate it, and validate it again.
+"""Validate a risk model at hospitals other than its own, recalibrate it, and validate it again beside its scorecard.
 
     python examples/external_validation.py [DIRECTORY]
 
@@ -48,8 +48,8 @@ def split(table):
     return table.drop(columns=["readmitted", "hospital"]), table["readmitted"]
 
 
-def validate(model, table, folder):
-    assessment = bayesnb.assess(model, *split(table), by=table["hospital"], cutoff=0.1)
+def validate(model, table, folder, **classifiers):
+    assessment = bayesnb.assess(model, *split(table), by=table["hospital"], cutoff=0.1, classifiers=classifiers)
     assessment.source = "simulated district hospitals"
     print(assessment.verdict[0], f"Wrote {assessment.write(folder) / 'report.html'}.", sep="\n")
 
@@ -61,4 +61,7 @@ sites = [("Eastfield", 800, -3.5), ("Northgate", 600, -3.7), ("Riverside", 500, 
 district = pd.concat([patients(*site) for site in sites]).sample(frac=1, random_state=0, ignore_index=True)
 first, later = district[:400], district[400:]
 validate(model, later, output)
-validate(model.recalibrated(*split(first)), later, output / "recalibrated")
+updated = model.recalibrated(*split(first))
+scorecard = updated.scorecard(split(first)[0])
+validate(updated, later, output / "recalibrated", scorecard=scorecard)
+scorecard.write(output / "calculator.html", cutoff=0.1)

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -72,3 +73,32 @@ def central():
         return np.stack([np.minimum(low, draws.mean(axis=0)), np.maximum(high, draws.mean(axis=0))], axis=-1)
 
     return interval
+
+
+@pytest.fixture
+def browser():
+    """Opens a file in Chromium, as wide as a phone. The test fails if the page fetches anything, or has an error."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("there is no chromium on the PATH")
+    offline = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
+    opened, requests, complaints = [], [], []
+
+    def open_page(path):
+        page = launched.new_page(viewport={"width": 400, "height": 800})
+        page.on("request", lambda request: requests.append(request.url))
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda complaint: complaints.append(complaint))
+        opened.append(path.as_uri())
+        page.goto(path.as_uri())
+        return page
+
+    with playwright.sync_playwright() as driver:
+        # Chromium refuses to sandbox as root, and only then is the sandbox off.
+        launched = driver.chromium.launch(
+            executable_path=chromium, args=offline.split(), chromium_sandbox=os.geteuid() != 0
+        )
+        yield open_page
+        launched.close()
+    assert complaints == []
+    assert [url for url in requests if not url.startswith("data:")] == opened

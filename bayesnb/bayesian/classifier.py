@@ -22,6 +22,7 @@ from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.table import Name, Table
 from bayesnb.core.wording import NOT_POOLED, TRY_POOLING
 from bayesnb.estimator.classifier import GenerativeClassifier, by_partition, fitted, holding
+from bayesnb.estimator.labelling import next_labels
 from bayesnb.estimator.measurement import next_measurement
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.interface import SummaryOptions, Tokenizer
@@ -48,7 +49,7 @@ class BayesianClassifier(GenerativeClassifier):
 
     Parameters
     ----------
-    family, class_prior, tokenizer, absent_as_gaps
+    family, class_prior, order, tokenizer, absent_as_gaps
         As in ``PlugInClassifier``. Numeric columns have Gaussian classes, unless ``family`` asks for ``"student_t"``.
     covariance : "auto", "full", "diagonal", "tied" or "factor"
         ``"auto"`` is full, and factor for a wide table.
@@ -89,6 +90,7 @@ class BayesianClassifier(GenerativeClassifier):
         family: Any = "auto",
         covariance: str = "auto",
         class_prior: Any = None,
+        order: Any = None,
         prior: Any = "hierarchical",
         evidence: str = "auto",
         semi_supervised: bool = False,
@@ -105,6 +107,7 @@ class BayesianClassifier(GenerativeClassifier):
         self.family = family
         self.covariance = covariance
         self.class_prior = class_prior
+        self.order = order
         self.prior = prior
         self.evidence = evidence
         self.semi_supervised = semi_supervised
@@ -319,6 +322,8 @@ class BayesianClassifier(GenerativeClassifier):
     def predict_set(self, X: Any, coverage: float = 0.9, *, by_class: bool = True, class_prior: Any = None) -> Mask:
         """(rows, classes): true for the classes that cannot be ruled out, and always for the likeliest.
 
+        A set of ordered classes also holds every class between two of its own.
+
         Sets like these held the true class of a share ``coverage`` of each class's training rows, held out in turn.
         For new rows that is approximate, and holds on average. ``by_class=False`` gives smaller sets, which reach it
         only over all rows, and may seldom hold a rare class. ``class_prior`` replaces the class weights.
@@ -335,7 +340,18 @@ class BayesianClassifier(GenerativeClassifier):
         members = model.sets_in_use.members(probability, coverage, by_class, population)
         if population is not None:
             probability = self._probabilities(table, model.predictor(class_prior), log=False)
-        return members | (probability == probability.max(axis=1, keepdims=True))
+        members |= probability == probability.max(axis=1, keepdims=True)
+        ranked, reached = members[:, model.order], partial(np.logical_or.accumulate, axis=1)
+        members[:, model.order] = reached(ranked) & reached(ranked[:, ::-1])[:, ::-1]
+        return members
+
+    def next_labels(self, X: Any, count: int = 10) -> pd.DataFrame:
+        """The ``count`` rows of X to label next, best first, as a frame with their index.
+
+        ``gain`` is the share of the doubt about all the rows that each label should remove, after those before it.
+        The chosen rows are no fair sample, so scores that are cross-validated on them mislead.
+        """
+        return next_labels(fitted(self), self._table(X), count)
 
     @by_partition
     def next_measurement(self, X: Any) -> pd.DataFrame:

@@ -10,7 +10,15 @@ from bayesnb.cli.compare import compare, demo, report
 from bayesnb.cli.console import console_flags
 from bayesnb.cli.exits import Program
 from bayesnb.cli.fit import fit, recalibrate
-from bayesnb.cli.predict import discriminant_coordinates, effects, importance, next_measurement, predict
+from bayesnb.cli.predict import (
+    discriminant_coordinates,
+    effects,
+    importance,
+    next_labels,
+    next_measurement,
+    predict,
+    scorecard,
+)
 from bayesnb.cli.study import study
 
 __all__ = ["main"]
@@ -30,6 +38,8 @@ __all__ = ["main"]
         effects,
         discriminant_coordinates,
         next_measurement,
+        next_labels,
+        scorecard,
         demo,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -180,6 +180,7 @@ model_flags = flag_group(
         callback=_registered("bayesnb.families.continuous.forms", "FORMS"),
     ),
     class_prior_flag("Fix the classes' prior probabilities.  [default: learned from the rows]"),
+    list_flag("--order", "The classes from lowest to highest, if they are grades or stages.", "A,B,C", list),
     Flag("--tokenizer", "A regular expression that matches one word of a text.", "REGEX"),
     Flag("--smoothing", "Plug-in: a pseudo-count that is added to every count.  [default: 0]", "S", type=float),
     Flag("--shrinkage", "Plug-in: shrink covariances towards a diagonal, from 0 to 1.  [default: 0]", "S", type=float),

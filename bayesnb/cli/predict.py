@@ -1,4 +1,4 @@
-"""The commands that ask a saved model about some rows and give a table: `predict` and the four questions."""
+"""The commands that ask a saved model about some rows: `predict`, the questions, and `scorecard`."""
 
 from collections.abc import Iterable, Iterator
 from itertools import compress
@@ -176,3 +176,57 @@ def _with_best(information: "pd.DataFrame") -> "pd.DataFrame":
     best = information.fillna(-1).idxmax(axis=1).where(information.notna().any(axis=1), "")
     information.insert(0, "measure_next", best.to_numpy(), allow_duplicates=True)
     return information
+
+
+@reading_flags
+@query_command("Choose the rows that are most worth labelling next.")
+@click.option("--count", type=int, default=10, show_default=True, help="How many rows to choose.")
+@found_target_flag
+def next_labels(query: Query, count: int, target: str | None) -> None:
+    """Give the rows of DATA whose labels would most lower a Bayesian MODEL's doubt about them all, best first.
+
+    Each has its identifiers, its "row" in DATA, counted from 0, and its "gain". If only some rows of DATA have labels,
+    those are passed over.
+
+    \b
+    Examples:
+      bayesnb next-labels penguins.nc unlabelled.csv --count 20 -o to-label.csv
+    """
+    if not hasattr(query.model, "next_labels"):
+        raise InputError("A plug-in model cannot say which rows to label. Fit it with --method bayesian.")
+    rows, labels = query.labelled_rows(target)
+    numbered = rows.reset_index(drop=True)
+    found = query.model.next_labels(
+        numbered if labels is None or labels.notna().all() else numbered[labels.isna().to_numpy()], count
+    )
+    chosen = rows.iloc[found.index].copy()
+    chosen.insert(0, "gain", found["gain"].to_numpy(), allow_duplicates=True)
+    chosen.insert(0, "row", found.index, allow_duplicates=True)
+    query.write([chosen])
+
+
+@reading_flags
+@flag_group("decision", "Options", cutoff_flag(), positive_flag())
+@query_command(
+    "Make a page on which anyone can work out a risk, with a table of points.",
+    click.option(
+        "-o", "--output", default="calculator.html", show_default=True, metavar="FILE", help="The page to write."
+    ),
+)
+@click.option("--columns", multiple=True, metavar="A,B", help="The columns to keep.  [default: the few that matter]")
+def scorecard(query: Query, columns: tuple[str, ...], decision: dict[str, Any]) -> None:
+    """Fit a small additive copy of MODEL on rows like those of DATA, and write it as one page that works offline.
+
+    \b
+    Examples:
+      bayesnb scorecard risk.nc patients.csv --cutoff 0.2 -o calculator.html
+    """
+    import pandas as pd
+
+    if query.output == "-":
+        raise InputError("The page cannot be written to standard output. Name a file with -o.")
+    with query.chunks() as chunks:
+        card = query.model.scorecard(pd.concat(chunks), items(columns) or None)
+    card.write(query.output, **with_labels(decision, query.model))
+    facts = {"output": query.output, "columns": card.columns, "fidelity": card.fidelity}
+    query.console.result([card.verdict, f"Wrote {query.output}."], facts)

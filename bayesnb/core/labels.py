@@ -127,6 +127,39 @@ def positions(labels: Any, classes: NDArray[Any]) -> Integers:
     return pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
 
 
+def name_of(y: Any) -> str | None:
+    """The name of the labels' column, if they have one."""
+    name = getattr(y, "name", None)
+    return None if name in (None, "") else str(name)
+
+
+def stated_order(order: Any, y: Any = None) -> tuple[Any, ...]:
+    """The labels from lowest to highest: the ``order`` setting, or else an ordered categorical ``y``'s, or else
+    none."""
+    if order is None:
+        dtype = getattr(y, "dtype", None)
+        order = dtype.categories if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else ()
+    if not pd.api.types.is_list_like(order, allow_sets=False) or pd.Index(order, dtype=object).has_duplicates:
+        raise InputError(f"order must list each class once, from the lowest to the highest, not {order!r}.")
+    return tuple(order)
+
+
+def in_order(classes: NDArray[Any], order: tuple[Any, ...]) -> list[int]:
+    """The positions of the classes from lowest to highest, or none if there is no ``order``.
+
+    The order may name more labels, since a fold may lack a class, and may give them as text, as a command does.
+    """
+    rank = {spelt(label): place for place, label in enumerate(order)}
+    if order and (stray := [label for label in classes if spelt(label) not in rank]):
+        raise InputError(f"order has {listed(order)}, and lacks the class {listed(stray)}. List every class in it.")
+    return np.argsort([rank[spelt(label)] for label in classes]).tolist() if order else []
+
+
+def spelt(label: Any) -> str:
+    """A label's text, which is the same for 1, 1.0 and "1"."""
+    return str(label).removesuffix(".0")
+
+
 def label_codes(y: Any, rows: int, classes: NDArray[Any]) -> Integers:
     """Where each label stands among a model's classes; -1 for a gap. Any other label is refused."""
     labels = as_labels(y, rows)

@@ -1,10 +1,10 @@
-"""Splitting text into words, and deciding whether a column of strings holds free text or categories."""
+"""Text: splitting it into words, telling free text from categories, and fitting a user's names into a page."""
 
 import re
 import unicodedata
 from collections import Counter
 from functools import cache
-from itertools import chain
+from itertools import accumulate, chain
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,9 @@ def _token() -> re.Pattern[str]:
     symbols = "".join(character for character, category in categories if category in ("Sc", "So"))
     letter = rf"[^\W{_BY_CHARACTER}]"
     return re.compile(rf"{letter}+(?:(?![\0-\x7f])[{marks}]+{letter}*)*|[{_BY_CHARACTER}]|(?![ -#%-~])[{symbols}]")
+
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
 def letter_runs(text: str) -> list[str]:
@@ -87,3 +90,33 @@ def some_of(texts: list[str]) -> list[str]:
         return texts
     encoded = np.array([text.encode(errors="surrogatepass") for text in texts], dtype=object)
     return [texts[i] for i in np.argpartition(pd.util.hash_array(encoded, categorize=False), _SAMPLE)[:_SAMPLE]]
+
+
+def printable(text: str) -> str:
+    """Put a space for each control character and lone surrogate, which neither LaTeX nor HTML can hold."""
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def short(name: object, most: int = 28) -> str:
+    """Shorten a name to fit a plot, and drop the control characters that SVG cannot hold.
+
+    >>> short("a\\tvery long name of a column", 12)
+    'a very…olumn'
+    >>> short("一二三四五六七八九十", 12)
+    '一二三…九十'
+    """
+    text = "".join(character if character.isprintable() else " " for character in str(name))
+    if width(text) <= most:
+        return text
+    head, tail = (
+        sum(reach <= room for reach in accumulate(map(width, letters[: 4 * most])))
+        for letters, room in ((text, most // 2), (text[::-1], most - most // 2 - 1))
+    )
+    return f"{text[:head]}…{text[len(text) - tail :]}"
+
+
+def width(text: str) -> int:
+    """The width of a text in letters. A Han character takes two, and a combining mark none."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if unicodedata.category(c) != "Mn")

@@ -26,7 +26,8 @@ TRY_POOLING = "Pooling can halve the log loss: set evidence='pooled' (--evidence
 
 MODEL = "model"  # The one classifier of an assessment.
 TREAT_ALL, TREAT_NONE = "treat all", "treat none"  # The policies with which a decision curve compares a classifier.
-MEASURES = {"log_loss": "log loss", "brier": "Brier score", "accuracy": "accuracy"}
+RANKED = "ranked_probability_score"  # Only ordered classes have it.
+MEASURES = {"log_loss": "log loss", "brier": "Brier score", "accuracy": "accuracy", RANKED: "ranked probability score"}
 # The measures that are written as percentages, and the values of others that mean no effect or no fault.
 SHARES = (
     *("accuracy", "balanced_accuracy", "sensitivity", "specificity", "coverage", "share", "observed"),

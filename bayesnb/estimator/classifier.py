@@ -23,13 +23,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError, listed, require_choice, require_count, silenced, warn
-from bayesnb.core.labels import Labels, positions, warn_of_shares
+from bayesnb.core.labels import Labels, in_order, name_of, positions, stated_order, warn_of_shares
 from bayesnb.core.table import Name, Table
 from bayesnb.core.text import storable
 from bayesnb.estimator import partitions
 from bayesnb.estimator.discriminants import discriminant_coordinates
 from bayesnb.estimator.effects import effects
 from bayesnb.estimator.importance import importance
+from bayesnb.estimator.scorecard import Scorecard
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.forms import FORMS
 from bayesnb.families.continuous.gaussian import Gaussian
@@ -67,6 +68,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
     family: Any
     covariance: str
     class_prior: Any
+    order: Any
     tokenizer: Tokenizer
     absent_as_gaps: bool
     _tag: ClassVar[str]  # The classifier's name in model files.
@@ -87,6 +89,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _check_settings(self) -> None:
         require_choice("covariance", self.covariance, FORMS)
+        stated_order(self.order)
         splitter(self.tokenizer)
         if not isinstance(self.absent_as_gaps, bool | np.bool_):
             raise InputError(f"absent_as_gaps must be True or False, not {self.absent_as_gaps!r}.")
@@ -110,13 +113,20 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
             if not isinstance(groups, str | bool | None):
                 raise InputError("For a Dask table, groups must be the name of a column. Or pass X.compute().")
             _, layout = self._first_chunk(partitions.first_rows(X), groups=groups)
-            return holding(self, Seen(layout, options, partitions.summarise(X, y, sample_weight, layout, options)))
+            summary = self._described(partitions.summarise(X, y, sample_weight, layout, options), y)
+            return holding(self, Seen(layout, options, summary))
         table = training_table(X, self.family, groups, y=y, sample_weight=sample_weight, grouped=options.sampled)
         layout = lay_out(table, self.family)
         summary, rows, labels = summarise_rows(table, y, sample_weight, groups, layout, options, whole_table=True)
         warn_of_shares(labels.weights)
         warn_of_codes(rows, labels, layout.schema.codes)
-        return holding(self, self._learned(Seen(layout, options, summary), (rows, labels)))
+        return holding(self, self._learned(Seen(layout, options, self._described(summary, y)), (rows, labels)))
+
+    def _described(self, summary: Summary, y: Any) -> Summary:
+        """The summary with the name of ``y`` and the order of its classes, which is checked before any sampling."""
+        order = stated_order(self.order, y)
+        in_order(summary.classes, order)
+        return replace(summary, order=order, outcome=name_of(y))
 
     def _first_chunk(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
@@ -172,6 +182,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
             if len(stray := summary.classes[positions(summary.classes, declared) < 0]):
                 raise InputError(f"y holds {listed(stray)}, which classes does not name. Add it, or omit classes.")
             summary = summary.with_classes(declared)
+        summary = self._described(summary, y)
         settings, loaded = copy(self), None  # The deferred fit uses the settings as they are now.
         if earlier:
             del settings._learning
@@ -322,7 +333,8 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         below ``novelty``. The model abstains on novel rows, and on those where no class reaches the
         probability ``threshold``. With ``costs[true class][decision]``, ``prediction`` is the decision of
         least expected cost. Of two classes, it is the event from a risk of ``cutoff``; the event is ``positive``, with
-        the default of ``assess``. ``class_prior`` replaces the class weights.
+        the default of ``assess``. ``class_prior`` replaces the class weights. Ordered classes add the chance of each
+        grade or higher.
         """
         require_probability("prob", prob, closed=False)
         require_probability("novelty", novelty)
@@ -334,7 +346,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
             self._table(X),
             event_of(self.classes_, self.class_counts_, positive, cutoff),
         )
-        policy = Policy(prob, novelty, threshold, cost_matrix(costs, self.classes_), event, cutoff)
+        policy = Policy(prob, novelty, threshold, cost_matrix(costs, self.classes_), event, cutoff, model.order)
         tail = tail_probability(model, table, class_prior)
         blocks = model.predictor(class_prior).map(
             table, lambda scores: decide(scores, model.classes, model.predictive, policy, tail)
@@ -399,6 +411,13 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         The effects are the model's, and are not causal.
         """
         return effects(fitted(self), self._table(X), columns)
+
+    def scorecard(self, X: Any, columns: Any = None) -> Scorecard:
+        """A small additive copy of the model, for a paper or a calculator, fitted to its probabilities of rows like X.
+
+        It keeps the named ``columns``, or else the few that matter. Its ``fidelity`` says how near it comes.
+        """
+        return Scorecard(fitted(self), self._table(X), columns)
 
     @by_partition
     def discriminant_coordinates(self, X: Any) -> Floats:

@@ -34,7 +34,7 @@ def effects(model: FittedModel, table: Table, columns: Any = None) -> pd.DataFra
     """A row for each column, value and class. ``columns`` may map a column to the values to try."""
     if not len(table):
         raise InputError("X has no rows (0 samples). Pass the rows over which to average the probabilities.")
-    chosen = _chosen(model, table, columns)
+    chosen = chosen_columns(model, table, columns)
     rows = table.take(np.sort(np.random.default_rng(0).permutation(len(table))[:MOST_ROWS]))
     predictor = model.predictor().thinned(DRAWS)
     predictor.map(rows, lambda scores: None)  # Gives any warnings about the rows once. Later ones are silenced.
@@ -50,7 +50,7 @@ def effects(model: FittedModel, table: Table, columns: Any = None) -> pd.DataFra
     return pd.concat(curves, ignore_index=True)
 
 
-def _chosen(model: FittedModel, table: Table, columns: Any) -> dict[Name, Any]:
+def chosen_columns(model: FittedModel, table: Table, columns: Any) -> dict[Name, Any]:
     """The columns that were asked for, each with its given values or ``None``."""
     if columns is None:
         columns = [column for column, family in model.families.items() if not FAMILIES[family].one_column]
@@ -60,7 +60,7 @@ def _chosen(model: FittedModel, table: Table, columns: Any) -> dict[Name, Any]:
         columns = [columns]
     chosen = dict(columns) if isinstance(columns, Mapping) else dict.fromkeys(columns)
     if not chosen:
-        raise InputError("There is no column to vary. Effects need one of numbers, flags or categories, with values.")
+        raise InputError("There is no column to vary. Name one of numbers, flags or categories, with values.")
     if len(chosen) > MOST_COLUMNS:
         raise InputError(
             f"effects takes at most {MOST_COLUMNS} columns at once, not {len(chosen):,}. Name some in columns "

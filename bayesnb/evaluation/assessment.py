@@ -15,10 +15,11 @@ from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.bayesian.pooling.reading import posterior_share
 from bayesnb.bayesian.posteriors.posterior import posterior_of
-from bayesnb.core.errors import quietly
+from bayesnb.core.arrays import Floats
+from bayesnb.core.errors import listed, quietly, require_choice
 from bayesnb.core.labels import positions
 from bayesnb.core.table import Name
-from bayesnb.core.wording import MODEL, TREAT_ALL, TREAT_NONE
+from bayesnb.core.wording import ALONE, BASE_RATE, MODEL, TREAT_ALL, TREAT_NONE, VARIANTS
 from bayesnb.core.workers import running_workers
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.checks import Checks, lacks_groups
@@ -27,8 +28,10 @@ from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut, leave_one_out
 from bayesnb.evaluation.dataset import Dataset, at_most
 from bayesnb.evaluation.predicted import LEFT_OUT, NEW, Predicted, predict
 from bayesnb.evaluation.results import Results, strict, versions
+from bayesnb.evaluation.scores import Design, differences
 from bayesnb.evaluation.scores.performance import COVERAGE, Response, ScoredRows
 from bayesnb.evaluation.verdict import Finding, decision, methods, predictive
+from bayesnb.evaluation.verdict.predictive import Contest
 from bayesnb.families import FAMILIES
 
 MOST_EXAMINED = 5_000  # Rows that get a line in ``predictions``, whose intervals are slow to compute.
@@ -63,14 +66,22 @@ class Assessment(Results):
     """
 
     kind = "assessment"
+    name = MODEL  # The classifier's name in tables that have others too.
     _TABLES: tuple[str, ...] = (
         *("performance", "confusion", "roc", "precision_recall", "event_calibration", "decision_curve", "reliability"),
         *("risk_coverage", "prediction_sets", "predictions", "columns", "importance", "effects", "coordinates"),
-        *("evidence_weights", "prior_check"),
+        *("evidence_weights", "prior_check", "differences"),
     )
 
     def __init__(
-        self, model: Any, data: Dataset, response: Response, checks: Checks, notes: list[str], class_prior: Any = None
+        self,
+        model: Any,
+        data: Dataset,
+        response: Response,
+        checks: Checks,
+        notes: list[str],
+        class_prior: Any = None,
+        rivals: dict[str, Floats] | None = None,
     ) -> None:
         self.model, self.notes = model, notes
         self.outcome, self.positive, self.cutoff = response.name, response.positive, response.cutoff
@@ -82,6 +93,11 @@ class Assessment(Results):
             np.union1d(self._predicted.rows, np.flatnonzero(data.codes < 0)), MOST_EXAMINED, data.rng()
         )
         self._examined = data.take(self._examined_rows)
+        rows = self._predicted.rows
+        scored = {self.name: self._predicted.log_probability} | {
+            name: each[rows] for name, each in (rivals or {}).items()
+        }
+        self._scored = {name: self._score(each) for name, each in scored.items() if len(rows)}
 
     def _predict(self) -> Predicted:
         return predict(self.model, self._data, None if self.pooled else self.leave_one_out, self._class_prior)
@@ -118,22 +134,53 @@ class Assessment(Results):
             log_probability, data.codes[rows], data.units(rows), self._response, self._predicted.fold, repeats
         )
 
-    @cached_property
+    @property
     def _own(self) -> ScoredRows | None:
         """The model's scored predictions, or ``None`` if the rows have no labels."""
-        return self._score(self._predicted.log_probability) if len(self._predicted.rows) else None
+        return self._scored.get(self.name)
 
     def _of_model(self, tabulate: Callable[[ScoredRows], pd.DataFrame]) -> pd.DataFrame:
         return tabulate(self._own) if self._own else pd.DataFrame()
 
     def _of_each(self, tabulate: Callable[[ScoredRows], pd.DataFrame], by_class: bool = False) -> pd.DataFrame:
-        """A table to which a comparison adds its rivals. ``by_class`` says that it has a curve for each class."""
-        return self._of_model(tabulate)
+        """A table of each ``classifier``, if there are several. The base rate ranks no rows, so it is left out. So are
+        all rivals if each has a curve for every class, which ``by_class`` says."""
+        if not self.rivals:
+            return self._of_model(tabulate)
+        names = [self.name] if by_class and self.positive is None else self._scored
+        found = {name: tabulate(self._scored[name]) for name in names if name != BASE_RATE}
+        return pd.concat(found, names=["classifier"]).reset_index(0).reset_index(drop=True)
+
+    @property
+    def rivals(self) -> list[str]:
+        """The classifiers that a reader sees beside this one. The posterior is one if it differs."""
+        return [name for name in list(self._scored)[1:] if name not in VARIANTS or (name == ALONE and self.pooled)]
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """One row of scores, indexed by what was scored."""
-        return self._of_model(lambda own: own.scores().to_frame(self._predicted.basis).T.rename_axis("scored_on"))
+        """Log loss, Brier score, accuracy, calibration error and AUC, indexed by classifier. A model with no rival has
+        one row, indexed by what was scored."""
+        table = pd.DataFrame({name: each.scores() for name, each in self._scored.items()}).T.rename_axis("classifier")
+        return table if self.rivals else table.rename({self.name: self._predicted.basis}).rename_axis("scored_on")
+
+    @cached_property
+    def _design(self) -> Design:
+        return self._scored[self.name].design
+
+    def difference(self, first: str, second: str) -> pd.DataFrame:
+        """``first`` less ``second`` in each measure, with a 95% interval, and the outcome for ``first``."""
+        for name in (first, second):
+            require_choice("A classifier to compare", name, self._scored)
+        return differences(self._scored[first].by_row, self._scored[second].by_row, self._design)
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """This classifier's ``difference`` from each rival."""
+        found = {rival: self.difference(self.name, rival) for rival in list(self._scored)[1:]}
+        return pd.concat(found, names=["rival"]).reset_index() if found else pd.DataFrame()
+
+    def _contest(self, first: str, second: str) -> Contest:
+        return Contest.of(self._scored[first], self._scored[second], self._design)
 
     @cached_property
     def performance(self) -> pd.DataFrame:
@@ -385,7 +432,16 @@ class Assessment(Results):
             self._on_base_rate(own),
             *predictive.on_cutoff(own),
             *predictive.on_subgroups(self.subgroups),
+            *self._on_rivals(),
         ]
+
+    def _on_rivals(self) -> list[Finding]:
+        """One finding, with a sentence for each of the user's classifiers. Its outcome is against the best of them."""
+        ranked = sorted(self.rivals, key=lambda name: self.scores["log_loss"][name])
+        found = [self._contest(self.name, name).finding("classifiers", "The model", listed([name])) for name in ranked]
+        caveat = ["These are the model's training rows, which flatter any classifier that was fitted to them."]
+        sentence = " ".join([each.sentence for each in found] + caveat * self._data.trained_on)
+        return [each._replace(sentence=sentence) for each in found[:1]]
 
     def _on_base_rate(self, own: ScoredRows) -> Finding:
         return predictive.on_own_base_rate(own, self._predicted)
@@ -474,7 +530,8 @@ class Assessment(Results):
             },
             "scored_on": own and self._predicted.basis,
             "scored_rows": len(np.unique(self._predicted.rows)),
-            "scores": own and own.scores(),
+            "scores": self.scores.to_dict("index") if self.rivals else own and own.scores(),
+            "differences": {name: self.difference(self.name, name).to_dict("index") for name in list(self._scored)[1:]},
             "positive": self.positive,
             "cutoff": self.cutoff,
             "calibration": own and own.calibration_summary(),

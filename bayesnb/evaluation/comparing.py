@@ -20,7 +20,7 @@ from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.classifier import completed, for_parts_of, until_sampled
 from bayesnb.bayesian.posteriors.posterior import form_of
 from bayesnb.core.errors import InputError, SamplingWarning, note, noted, quietly, require_count, stage, warn
-from bayesnb.core.labels import fixed_class_weights
+from bayesnb.core.labels import fixed_class_weights, name_of
 from bayesnb.core.threads import cores, in_parallel
 from bayesnb.core.wording import BAYESIAN, LABELLED_ONLY, OTHER_PREDICTIVE, PLUG_IN
 from bayesnb.core.workers import Job, Workers, spare_cores
@@ -30,7 +30,7 @@ from bayesnb.evaluation.checks import check, lacks_groups
 from bayesnb.evaluation.checks.leave_one_out import candidates, rank
 from bayesnb.evaluation.comparison import Comparison
 from bayesnb.evaluation.dataset import Dataset, natural_order, without_time
-from bayesnb.evaluation.rivals import Lineup, in_all_classes
+from bayesnb.evaluation.rivals import Lineup, fitted_rivals, in_all_classes
 from bayesnb.evaluation.runner import CrossValidation, FoldResult, FoldResults, bayesian_results, start_folds
 from bayesnb.evaluation.scores.performance import COVERAGE, Response
 from bayesnb.evaluation.splits import Splits, make_folds
@@ -205,6 +205,7 @@ def assess(
     X: Any,
     y: Any = None,
     *,
+    classifiers: Mapping[str, Any] | None = None,
     groups: Any = None,
     by: Any = None,
     positive: Any = None,
@@ -217,6 +218,7 @@ def assess(
     Rows without a label cannot be scored, but may still be found unlike every class. ``groups``, ``by``,
     ``positive`` and ``cutoff`` are as in ``compare``. By default the groups are those of the column that the model
     remembers, and "rarer" means in training. ``class_prior`` replaces the class weights.
+    ``classifiers`` are fitted ones by name, such as a scorecard, and are scored beside the model on the same rows.
 
     >>> from sklearn.datasets import load_iris
     >>> from bayesnb import PlugInClassifier
@@ -228,7 +230,7 @@ def assess(
     if not isinstance(model, GenerativeClassifier):
         raise InputError(
             f"assess takes a BayesianClassifier or a PlugInClassifier, not {type(model).__name__}. To score another "
-            "classifier, pass it to compare in classifiers."
+            "classifier, pass it in classifiers."
         )
     if not model.__sklearn_is_fitted__():
         raise _NotFitted("The model is not fitted yet. Call its fit method first.")
@@ -240,7 +242,8 @@ def assess(
         stage("Checking the model against the rows.")
         if lacks_groups(model, data):
             warn("The model was fitted with groups, so holding its rows out needs them. Pass groups (--groups).")
-        assessment = Assessment(model, data, response, check(model, data), notes, class_prior)
+        rivals = fitted_rivals(classifiers, X, data)
+        assessment = Assessment(model, data, response, check(model, data), notes, class_prior, rivals)
         assessment.predictions  # noqa: B018  Predict now, so that any warning about the rows is among the notes.
         return assessment
 
@@ -251,6 +254,6 @@ class _NotFitted(InputError, NotFittedError):
 
 def _response(y: Any, data: Dataset, counts: Any, positive: Any, cutoff: Any) -> Response:
     classes, event = data.classes, event_of(data.classes, counts, positive, cutoff)
-    name = getattr(y, "name", None)
-    name = None if name in (None, "") else str(name)
-    return Response(classes, natural_order(y, classes), event, cutoff and float(cutoff), name)
+    return Response(
+        classes, natural_order(classes, data.order), event, cutoff and float(cutoff), name_of(y), bool(data.order)
+    )

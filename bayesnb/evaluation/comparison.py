@@ -1,6 +1,5 @@
 """The Bayesian classifier against the plug-in one and other rivals, on the same folds."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,18 +8,17 @@ import pandas as pd
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.diagnosis import Diagnosis
-from bayesnb.core.errors import counted, require_choice
+from bayesnb.core.errors import counted
 from bayesnb.core.wording import ALONE, BASE_RATE, BAYESIAN, LABELLED_ONLY, PLUG_IN, REGULARISED, VARIANTS
 from bayesnb.evaluation.assessment import Assessment, fit_table
 from bayesnb.evaluation.checks import Checks
 from bayesnb.evaluation.predicted import Predicted
 from bayesnb.evaluation.runner import CrossValidation
-from bayesnb.evaluation.scores import Design, differences
+from bayesnb.evaluation.scores import Design
 from bayesnb.evaluation.scores.performance import Response, ScoredRows
 from bayesnb.evaluation.study import Study
 from bayesnb.evaluation.study.verdict import on_learning_curves
 from bayesnb.evaluation.verdict import Finding, methods
-from bayesnb.evaluation.verdict.predictive import Contest
 
 
 class Comparison(Assessment):
@@ -35,9 +33,10 @@ class Comparison(Assessment):
     """
 
     kind = "comparison"
+    name = BAYESIAN
     _TABLES = (
         *Assessment._TABLES,
-        *("fold_scores", "differences", "gains", "probabilities", "disagreements", "fold_diagnostics"),
+        *("fold_scores", "gains", "probabilities", "disagreements", "fold_diagnostics"),
         *("learning_curves", "forecast", "ranking"),
     )
 
@@ -54,12 +53,14 @@ class Comparison(Assessment):
     ) -> None:
         self.failures, self.study, self.ranking = validation.failures, study, ranking
         self._validation, self._settings = validation, settings
+        scored = {name: validation.joined(name) for name in validation.results[0] if name not in self.failures}
         super().__init__(model, validation.data, response, checks, notes)
-        rows = validation.rows
-        self._design = Design(validation.fold_of_row, self._data.units(rows), validation.overlap)
-        names = [name for name in validation.results[0] if name not in self.failures]
-        self._scored = {name: self._score(validation.joined(name)) for name in names}
-        self._own = self._scored[BAYESIAN]
+        self._scored = {name: self._score(each) for name, each in scored.items()}
+
+    @cached_property
+    def _design(self) -> Design:
+        validation = self._validation
+        return Design(validation.fold_of_row, self._data.units(validation.rows), validation.overlap)
 
     def _predict(self) -> Predicted:
         return Predicted.of(self._validation, BAYESIAN)
@@ -85,34 +86,11 @@ class Comparison(Assessment):
         """With learning curves: the log loss to expect from two, four and ten times the rows."""
         return self.study and self.study.forecast.drop(columns="table")
 
-    def _of_each(self, tabulate: Callable[[ScoredRows], pd.DataFrame], by_class: bool = False) -> pd.DataFrame:
-        """The base rate ranks no rows, so it is left out. So are all rivals if each has a curve for every class."""
-        names = [BAYESIAN] if by_class and self.positive is None else self._scored
-        found = {name: tabulate(self._scored[name]) for name in names if name != BASE_RATE}
-        return pd.concat(found, names=["classifier"]).reset_index(0).reset_index(drop=True)
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        """Log loss, Brier score, accuracy, calibration error and AUC, indexed by classifier."""
-        return pd.DataFrame({name: each.scores() for name, each in self._scored.items()}).T.rename_axis("classifier")
-
     @property
     def fold_scores(self) -> pd.DataFrame:
         """The scores of each classifier in each fold."""
         means = {name: each.by_row.groupby(each.fold).mean() for name, each in self._scored.items()}
         return pd.concat(means, names=["classifier", "fold"]).reset_index()
-
-    def difference(self, first: str, second: str) -> pd.DataFrame:
-        """``first`` less ``second`` in each measure, with a 95% interval, and the outcome for ``first``."""
-        for name in (first, second):
-            require_choice("A classifier to compare", name, self._scored)
-        return differences(self._scored[first].by_row, self._scored[second].by_row, self._design)
-
-    @cached_property
-    def differences(self) -> pd.DataFrame:
-        """The Bayesian classifier's ``difference`` from each rival."""
-        found = {rival: self.difference(BAYESIAN, rival) for rival in self._scored if rival != BAYESIAN}
-        return pd.concat(found, names=["rival"]).reset_index()
 
     @property
     def _steps(self) -> dict[str, tuple[str, str]]:
@@ -152,11 +130,6 @@ class Comparison(Assessment):
         )
 
     @property
-    def rivals(self) -> list[str]:
-        """The classifiers that a reader sees beside the Bayesian one. The posterior is one if it differs."""
-        return [name for name in self._scored if name not in VARIANTS or (name == ALONE and self.pooled)]
-
-    @property
     def plug_in_rival(self) -> str | None:
         """The name of the exact plug-in classifier or, if that could not be fitted, of the regularised one."""
         return next((name for name in (PLUG_IN, REGULARISED) if name in self._scored), None)
@@ -187,9 +160,6 @@ class Comparison(Assessment):
         """The sampler's diagnostics of every Bayesian fit to a fold."""
         return fit_table(self._fold_diagnoses)
 
-    def _contest(self, first: str, second: str) -> Contest:
-        return Contest.of(self._scored[first], self._scored[second], self._design)
-
     def _on_base_rate(self, own: ScoredRows) -> Finding:
         return self._contest(BAYESIAN, BASE_RATE).on_base_rate(own, "the base rate")
 
@@ -209,8 +179,8 @@ class Comparison(Assessment):
         subject = "The posterior, without pooling," if self.pooled else "The Bayesian classifier"
         return alone.finding("plug_in", subject, "the plug-in fit", **remedies)
 
-    def _on_predictions(self, own: ScoredRows) -> list[Finding]:
-        found = [*super()._on_predictions(own), self._on_plug_in()]
+    def _on_rivals(self) -> list[Finding]:
+        found = [self._on_plug_in()]
         wording = {
             "pooling": (
                 "Pooling the evidence",
@@ -240,12 +210,9 @@ class Comparison(Assessment):
 
     def _headline_numbers(self) -> dict[str, Any]:
         numbers = super()._headline_numbers()
-        by_rival = self.differences.set_index("measure").groupby("rival", sort=False)
         return numbers | {
-            "scores": self.scores.to_dict("index"),
             "settings": numbers["settings"] | self._settings,
             "folds": len(self._validation.folds),
-            "differences": {rival: rows.drop(columns="rival").to_dict("index") for rival, rows in by_rival},
             "gains": self.gains,
             "failures": self.failures,
             "disagreements": self.disagreements.head(10),

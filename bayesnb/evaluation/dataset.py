@@ -14,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from bayesnb.bayesian import pooling
 from bayesnb.core.arrays import Integers
 from bayesnb.core.errors import InputError, listed, note, quietly, suggestion, warn
-from bayesnb.core.labels import Labels, as_labels, ordered, positions
+from bayesnb.core.labels import Labels, as_labels, in_order, ordered, positions, stated_order
 from bayesnb.core.table import Table, in_pandas
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.estimator.partitions import is_partitioned
@@ -31,8 +31,6 @@ Classifier = TypeVar("Classifier", bound=GenerativeClassifier)
 MOST_SUBGROUPS = 200  # A column with more values is an identifier or a measurement, given by mistake.
 _FEW_VALUES, _BANDS = 12, 4  # A measurement with more values than a scale or the months have is cut into so many.
 NO_SUBGROUP = "(missing)"
-# A file cannot say that its labels have an order, so the usual words for grades are recognised.
-_GRADES = ("none", "very low", "low", "mild", "small", "medium", "moderate", "large", "high", "severe", "very high")
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,7 @@ class Dataset:
     overlap : otherwise, why many of them seem to have been seen in training, if they do
     copies : whether the groups are sets of identical rows
     by, time : (rows,), each row's subgroup, and its rank in time
+    order : the labels from lowest to highest, if the user gave one
     """
 
     table: TypedTable
@@ -65,6 +64,7 @@ class Dataset:
     copies: bool = False
     by: pd.Categorical | None = None
     time: Integers | None = None
+    order: tuple[Any, ...] = ()
 
     @classmethod
     def for_training(
@@ -97,7 +97,17 @@ class Dataset:
                     f"y holds {names}, but the model's classes are {listed(classes)}. Pass those, or no y."
                 )
             warn(f"{strange.sum():,} of the rows are not scored, since the model does not know their label: {names}.")
-        data = cls(table, labels, classes, codes, _row_names(Table.of(X)), _groups(table, groups), model.family, seed)
+        data = cls(
+            table,
+            labels,
+            classes,
+            codes,
+            _row_names(Table.of(X)),
+            _groups(table, groups),
+            model.family,
+            seed,
+            order=fitted(model).summary.order or stated_order(None, y),
+        )
         if was_trained_on(fitted(model), data.labelled.table, data.labelled.coded):
             return (data._with_individuals_grouped() if groups is None else data)._with_copies_grouped()
         known, named = data.labelled, row_groups(table, groups)
@@ -213,7 +223,10 @@ class Dataset:
     def fit(self, classifier: Classifier) -> Classifier:
         """A copy of the classifier, fitted to these rows."""
         takes_groups = self.group_count not in (None, 1) and has_fit_parameter(classifier, "groups")
-        return clone(classifier).fit(self.table, self.labels, **{"groups": self.groups} if takes_groups else {})
+        own = clone(classifier)
+        if self.order and own.order is None:
+            own.order = list(self.order)
+        return own.fit(self.table, self.labels, **{"groups": self.groups} if takes_groups else {})
 
     @cached_property
     def fingerprint(self) -> str:
@@ -238,20 +251,13 @@ def at_most(rows: Integers | int, most: int, rng: np.random.Generator) -> Intege
     return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
-def natural_order(given: Any, labels: NDArray[Any]) -> tuple[int, ...]:
-    """The positions of the ``labels`` in the order in which people would list them.
-
-    That is the order of ``given`` if it is an ordered categorical, and ascending order for grades or numbers.
-    """
-    dtype = getattr(given, "dtype", None)
-    words = [str(label).lower() for label in labels]
-    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
-        rank = positions(labels, dtype.categories.to_numpy())
-    elif set(words) <= set(_GRADES):
-        rank = np.array([_GRADES.index(word) for word in words])
-    else:
-        rank = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").to_numpy(dtype=float)
-    return tuple(range(len(labels)) if np.isnan(rank).any() else np.argsort(rank, kind="stable").tolist())
+def natural_order(labels: NDArray[Any], order: tuple[Any, ...]) -> tuple[int, ...]:
+    """The positions of the ``labels`` in a stated ``order``, or else ascending if they are numbers."""
+    rank = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").to_numpy(dtype=float)
+    return tuple(
+        in_order(labels, order)
+        or np.argsort(range(len(rank)) if np.isnan(rank).any() else rank, kind="stable").tolist()
+    )
 
 
 def without_time(X: Any, time: Any) -> Any:
@@ -316,7 +322,7 @@ def _subgroups(values: pd.Series, is_measured: bool) -> pd.Categorical:
             f"by has {len(names):,} different values, and the limit is {MOST_SUBGROUPS}. Pass each row's site or "
             "subgroup, or a measurement as numbers."
         )
-    names = names[list(natural_order(values, names))]
+    names = names[list(natural_order(names, stated_order(None, values)))]
     codes = positions(values, names)
     if (codes < 0).any() and NO_SUBGROUP not in names:
         names = np.append(names, np.array([NO_SUBGROUP], dtype=object))

@@ -15,7 +15,7 @@ import pandas as pd
 
 from bayesnb import __version__
 from bayesnb.core.errors import stage
-from bayesnb.files.outputs import atomic, expanded, export, make_folder
+from bayesnb.files.outputs import export, make_folder, write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,15 +79,15 @@ class Results(ABC):
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write one HTML file that needs no network."""
-        return _write_text(path, self._page())
+        return write_text(path, self._page())
 
     def write(self, directory: str | PathLike[str]) -> Path:
         """Write ``report.html`` and ``summary.json``."""
         return self._write(make_folder(directory), self._page())
 
     def _write(self, folder: Path, page: str) -> Path:
-        _write_text(folder / "report.html", page)
-        _write_text(folder / "summary.json", json.dumps(self.summary(), indent=2, allow_nan=False) + "\n")
+        write_text(folder / "report.html", page)
+        write_text(folder / "summary.json", json.dumps(self.summary(), indent=2, allow_nan=False) + "\n")
         return folder
 
     def export(self, directory: str | PathLike[str]) -> Path:
@@ -97,12 +97,6 @@ class Results(ABC):
 
         stage("Exporting the tables and figures.")
         return export(directory, files(self, self._arviz_tree()))
-
-
-def _write_text(path: str | PathLike[str], text: str) -> Path:
-    with atomic(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="replace")
-    return expanded(path)
 
 
 @cache

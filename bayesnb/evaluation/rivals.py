@@ -5,6 +5,7 @@ A rival is a function of a fold's training and held-out rows, which gives (held-
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,11 +23,22 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncod
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.diagnosis import FOR_MEANS
 from bayesnb.core.arrays import Floats, Integers
-from bayesnb.core.errors import InputError, require_choice
-from bayesnb.core.labels import positions
+from bayesnb.core.errors import InputError, listed, require_choice, warn
+from bayesnb.core.labels import positions, stated_order
 from bayesnb.core.table import Name, Table
-from bayesnb.core.wording import BASE_RATE, LOGISTIC, PLUG_IN, REGULARISED, RIVALS, VARIANTS
+from bayesnb.core.wording import (
+    BASE_RATE,
+    LOGISTIC,
+    MODEL,
+    PLUG_IN,
+    REGULARISED,
+    RIVALS,
+    TREAT_ALL,
+    TREAT_NONE,
+    VARIANTS,
+)
 from bayesnb.estimator.classifier import GenerativeClassifier
+from bayesnb.estimator.scorecard import Scorecard
 from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.splits import Fold, make_folds
 from bayesnb.families import FAMILIES
@@ -75,7 +87,8 @@ class Lineup:
         self.guests = _named_guests(classifiers, self.seed)
 
     def read(self, X: Any, y: Any, groups: Any) -> Dataset:
-        return Dataset.for_training(X, y, groups, self.bayesian.semi_supervised, self.bayesian.family, self.seed)
+        data = Dataset.for_training(X, y, groups, self.bayesian.semi_supervised, self.bayesian.family, self.seed)
+        return replace(data, order=stated_order(self.bayesian.order, y))
 
     def expected_form(self, data: Dataset) -> Form:
         """The covariance form that a fit to all the rows will have, unless it leaves columns out."""
@@ -132,7 +145,27 @@ def refitted(classifier: Any, train: Dataset, test: Dataset) -> Floats:
     if isinstance(classifier, GenerativeClassifier):
         return log_probabilities(train.fit(classifier), test)
     model = clone(classifier).fit(train.without_identifiers, train.classes[train.codes])
-    X = test.without_identifiers
+    return _predicted(model, test.without_identifiers, test)
+
+
+def fitted_rivals(classifiers: Any, X: Any, data: Dataset) -> dict[str, Floats]:
+    """The (rows, K) log probabilities of ``assess``'s fitted ``classifiers``, which are given X as the user gave it."""
+    if classifiers is not None and not isinstance(classifiers, Mapping):
+        raise InputError("classifiers must be a dictionary of fitted classifiers, such as {'scorecard': scorecard}.")
+    found = {}
+    for name, model in (classifiers or {}).items():
+        if name in (MODEL, TREAT_ALL, TREAT_NONE, BASE_RATE, *VARIANTS):
+            raise InputError(f"The name {name!r} has a meaning of its own in the results. Give the classifier another.")
+        if not hasattr(model, "classes_") or (positions(model.classes_, data.classes) < 0).any():
+            raise InputError(f"{name!r} must be a fitted classifier whose classes_ are among {listed(data.classes)}.")
+        if data.trained_on and isinstance(model, Scorecard | GenerativeClassifier):
+            warn(f"{name!r} is not scored, since it cannot be held out from the training rows. Assess it on new rows.")
+        else:
+            found[str(name)] = _predicted(model, X, data)
+    return found
+
+
+def _predicted(model: Any, X: Any, test: Dataset) -> Floats:
     if hasattr(model, "predict_proba"):
         probability = np.asarray(model.predict_proba(X), dtype=np.float64)
     else:

@@ -63,6 +63,12 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.replace(target)
 
 
+def write_text(path: str | os.PathLike[str], text: str) -> Path:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="replace")
+    return expanded(path)
+
+
 def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or that is one of `inputs`.
 

@@ -11,6 +11,7 @@ from scipy.special import entr
 
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.errors import InputError, listed
+from bayesnb.core.labels import spelt
 from bayesnb.families.interface import Evidence
 from bayesnb.model.predictor import Scores
 
@@ -56,7 +57,7 @@ def event_of(classes: NDArray[Any], counts: Floats, positive: Any, cutoff: Any) 
     if cutoff is not None and not (isinstance(cutoff, Real) and 0 < float(cutoff) < 1):
         raise InputError(f"cutoff must be a risk between 0 and 1, such as 0.1 for 10%, not {cutoff!r}.")
     if positive is None:
-        words = [str(label).lower().removesuffix(".0") for label in classes]
+        words = [spelt(label).lower() for label in classes]
         return words.index(max(words)) if sorted(words) in _NO_AND_YES else int(counts[1] <= counts[0])
     for k, label in enumerate(classes.tolist()):
         if positive == label or str(positive) == str(label):
@@ -108,13 +109,14 @@ class Policy(NamedTuple):
     costs: Floats | None
     event: int | None
     cutoff: float | None
+    order: list[int]
 
 
 def decide(
     scores: Scores, classes: NDArray[Any], predictive: str | None, policy: Policy, tail: Floats
 ) -> dict[str, Any]:
     """The columns of ``predict_table`` for one block of rows; ``predictive`` is ``None`` for a plug-in fit."""
-    prob, novelty, threshold, costs, event, cutoff = policy
+    prob, novelty, threshold, costs, event, cutoff, order = policy
     probability = scores.probability(predictive or "mean")
     choice = called(probability if costs is None else -costs.T @ probability, event, cutoff)
     names = _distinct_names(classes)
@@ -132,6 +134,8 @@ def decide(
         table |= {"entropy": total, "aleatoric_entropy": aleatoric, "epistemic_entropy": total - aleatoric}
         table["monte_carlo_error"] = scores.monte_carlo_error(predictive).max(axis=0)
 
+    if order:
+        table |= _at_least(scores, names, probability, order, prob if predictive else None)
     unseen = [count for density, data in scores.blocks if (count := density.unseen(data)) is not None]
     if unseen:
         table["unseen"] = np.sum(unseen, axis=0)
@@ -141,6 +145,22 @@ def decide(
     reasons = ["", f"no class reaches probability {threshold}", "novel: unlike the rows of every class"]
     reason = np.array([*reasons, f"{reasons[2]}; {reasons[1]}"], dtype=object)[unsure + 2 * novel]
     return table | {"tail_probability": tail, "novel": novel, "abstain": novel | unsure, "reason": reason}
+
+
+def _at_least(
+    scores: Scores, names: list[str], probability: Floats, order: list[int], prob: float | None
+) -> dict[str, Any]:
+    """For each of the ordered classes, the chance of it or a higher one, and its interval if there is a ``prob``."""
+
+    def from_the_top(each: Floats) -> Floats:
+        total = each[order[::-1]].cumsum(axis=0)[::-1]
+        return total / total[0]
+
+    found = {"": from_the_top(probability)}
+    if prob:
+        ends = holding(quantiles(from_the_top(scores.draw_probabilities), [(1 - prob) / 2, (1 + prob) / 2]), found[""])
+        found |= {"lower_": ends[..., 0], "upper_": ends[..., 1]}
+    return {f"{end}at_least_{names[k]}": found[end][place] for place, k in enumerate(order) for end in found}
 
 
 def _distinct_names(classes: NDArray[Any]) -> list[str]:

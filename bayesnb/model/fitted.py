@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayesnb.core.arrays import Floats
 from bayesnb.core.errors import InputError
-from bayesnb.core.labels import fixed_class_weights
+from bayesnb.core.labels import fixed_class_weights, in_order
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
@@ -88,6 +88,11 @@ class Seen:
     @property
     def classes(self) -> NDArray[Any]:
         return self.summary.classes
+
+    @property
+    def order(self) -> list[int]:
+        """The positions of the classes from lowest to highest; empty if they have no order."""
+        return in_order(self.classes, self.summary.order)
 
 
 @saved("Training", unsaved=("loaded", "predictive", "pooled", "absent_as_gaps"))

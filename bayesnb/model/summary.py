@@ -31,7 +31,8 @@ class Summary:
     """The sorted classes, their total weights, and the statistics of each block of columns.
 
     A ``sample`` of the rows, and one of the ``unlabelled`` rows, are kept only on request, and never in a file. The
-    ``sketches`` are of the "rows" and the "groups" of a table that was fitted whole.
+    ``sketches`` are of the "rows" and the "groups" of a table that was fitted whole. ``order`` has the labels from
+    lowest to highest, if the user gave one, and ``outcome`` is the name of their column.
     """
 
     classes: NDArray[Any]
@@ -40,6 +41,8 @@ class Summary:
     sample: Sample | None = None
     unlabelled: Sample | None = None
     sketches: dict[str, Sketch] = field(default_factory=dict)
+    order: tuple[Any, ...] = ()
+    outcome: str | None = None
 
     @classmethod
     def of(cls, table: Table, labels: Labels, layout: Layout, options: SummaryOptions) -> "Summary":
@@ -61,7 +64,8 @@ class Summary:
         unlabelled = self.unlabelled or other.unlabelled
         if self.unlabelled and other.unlabelled:
             unlabelled = self.unlabelled.merge(other.unlabelled)
-        return Summary(first.classes, first.counts + second.counts, blocks, sample, unlabelled, self.sketches)
+        counts, order = first.counts + second.counts, other.order or self.order
+        return replace(first, counts=counts, blocks=blocks, sample=sample, unlabelled=unlabelled, order=order)
 
     def without_rows(self) -> "Summary":
         return replace(self, blocks=tuple(block.without_rows() for block in self.blocks))

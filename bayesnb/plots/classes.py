@@ -81,11 +81,13 @@ def _chosen(table: pd.DataFrame, column: str, value: Any, owner: str) -> tuple[A
     return value, table[[each == value for each in table[column]]]
 
 
-def plot_effects(effects: pd.DataFrame, feature: Any = None, *, positive: Any = None, ax: Axes | None = None) -> Axes:
+def plot_effects(
+    effects: pd.DataFrame, feature: Any = None, *, positive: Any = None, order: Any = None, ax: Axes | None = None
+) -> Axes:
     """Each class's mean probability as one ``feature`` (by default the first) is set to each value, with intervals.
 
     ``positive`` names one class to draw alone. Of two classes, that is by default the less probable. A hollow point
-    lies beyond the training range.
+    lies beyond the training range. ``order`` lists the classes for the key.
     """
     feature, table = _chosen(effects, "feature", feature, "The effects have")
     classes = table["class"].unique().tolist()
@@ -94,7 +96,7 @@ def plot_effects(effects: pd.DataFrame, feature: Any = None, *, positive: Any = 
     if positive is None:
         by_class = table.groupby("class", sort=False)["probability"]
         moved = (by_class.max() - by_class.min()).nlargest(MOST_CURVES).index
-        shown = [label for label in classes if label in moved]
+        shown = [label for label in (classes if order is None else order) if label in moved]
     elif positive in classes:
         shown = [positive]
     else:

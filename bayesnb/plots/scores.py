@@ -24,7 +24,7 @@ def plot_differences(comparison: "Comparison", measure: str = "log_loss", *, ax:
     A gain lies to the right whatever the measure, and is filled in where the 95% interval establishes it. The base
     rate is left out, since its distance would hide all the others.
     """
-    require_choice("measure", measure, MEASURES)
+    require_choice("measure", measure, comparison.differences["measure"].unique())
     table = comparison.differences.query("measure == @measure")
     ax = style.axes(ax)
     table = table[table["rival"].isin(comparison.rivals) & (table["rival"] != BASE_RATE)]
@@ -77,7 +77,7 @@ def plot_probabilities(comparison: "Comparison", *, ax: Axes | None = None) -> A
         ax.vlines(x, rows["lower"], rows["upper"], color=look["color"], alpha=0.35, linewidth=0.8, zorder=0.5)
         ax.scatter(x, rows[BAYESIAN], s=14, linewidths=0, **look)
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
-    style.class_key(style.few_ticks(ax, 4, 4), comparison.model.classes_)
+    style.class_key(style.few_ticks(ax, 4, 4), comparison.model.classes_, comparison.classes["label"])
     return style.label(ax, x=f"{plug_in} probability of the true class", y="Bayesian probability")
 
 

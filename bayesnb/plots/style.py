@@ -1,9 +1,7 @@
 """What the plots share: colours that colour-blind readers can tell apart, axes, legends, and users' names as text."""
 
-import unicodedata
 from collections.abc import Collection, Iterable
 from functools import cache
-from itertools import accumulate
 from math import ceil
 from os.path import commonprefix
 from string import digits
@@ -15,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from bayesnb.core.text import short, width
 from bayesnb.core.wording import ALONE, BAYESIAN, LOGISTIC, PLUG_IN, REGULARISED
 
 INK, GREY, PALE = "#1f2933", "#7b8794", "#dfe3e8"
@@ -59,24 +58,6 @@ def axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def short(name: object, most: int = 28) -> str:
-    """Shorten a name to fit a plot, and drop the control characters that SVG cannot hold.
-
-    >>> short("a\\tvery long name of a column", 12)
-    'a very…olumn'
-    >>> short("一二三四五六七八九十", 12)
-    '一二三…九十'
-    """
-    text = "".join(character if character.isprintable() else " " for character in str(name))
-    if width(text) <= most:
-        return text
-    head, tail = (
-        sum(reach <= room for reach in accumulate(map(width, letters[: 4 * most])))
-        for letters, room in ((text, most // 2), (text[::-1], most - most // 2 - 1))
-    )
-    return f"{text[:head]}…{text[len(text) - tail :]}"
-
-
 def distinct(names: Iterable[object], most: int) -> list[str]:
     """Shorten names. Those that would then read alike lose the start that they share instead.
 
@@ -91,13 +72,6 @@ def distinct(names: Iterable[object], most: int) -> list[str]:
             shared = commonprefix(list(alike)).rstrip(digits)  # noqa: RUF071  These are no paths.
             cut[position] = short(f"…{full[position][len(shared) :]}", most)
     return cut
-
-
-def width(text: str) -> int:
-    """The width of a text in letters. A Han character takes two, and a combining mark none."""
-    if text.isascii():
-        return len(text)
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if unicodedata.category(c) != "Mn")
 
 
 def literal(*texts: Text) -> None:
@@ -165,11 +139,14 @@ def key_rows(ax: Axes) -> int:
     return int(legend.get_label()) if legend else 0
 
 
-def class_key(ax: Axes, classes: Any, **more: Any) -> None:
-    """A ``key`` to the classes, unless they are too many to tell apart, and to ``more`` symbols by name."""
-    classes = classes if len(classes) <= MOST_IN_LEGEND else []
-    symbols = [Line2D([], [], ls="", markersize=4, **class_style(code)) for code in range(len(classes))]
-    key(ax, [*symbols, *more.values()], [*classes, *more], handlelength=0.8)
+def class_key(ax: Axes, classes: Any, order: Any = None, **more: Any) -> None:
+    """A ``key`` to the classes, unless they are too many to tell apart, and to ``more`` symbols by name.
+
+    ``order`` has the same classes, as they are to be listed.
+    """
+    listed = list(classes if order is None else order) if len(classes) <= MOST_IN_LEGEND else []
+    symbols = [Line2D([], [], ls="", markersize=4, **class_style(list(classes).index(name))) for name in listed]
+    key(ax, [*symbols, *more.values()], [*listed, *more], handlelength=0.8)
 
 
 def few_ticks(ax: Axes, x: int, y: int, percent: str = "") -> Axes:

@@ -1,7 +1,4 @@
-"""Pages and figures of the results that ``bayesnb.evaluation`` hands over. The words are in ``templates/``.
-
-Everything that goes into a template is escaped, and an unknown name in one is an error.
-"""
+"""Pages and figures of the results that ``bayesnb.evaluation`` hands over. The words are in ``templates/``."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -9,13 +6,13 @@ from itertools import chain
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from bayesnb.bayesian import diagnosis
-from bayesnb.core.errors import counted
 from bayesnb.core.wording import on_page
-from bayesnb.plots.style import class_colour, short
+from bayesnb.files import pages
+from bayesnb.plots.style import class_colour
 from bayesnb.report import estimates, gallery, tables
 from bayesnb.report.canvas import data_url, styled
 
@@ -52,8 +49,7 @@ def _filled(template: str, results: Any, drawn: Iterable[tuple[str, Figure]], **
         }
     with styled():
         images = {name: data_url(figure) for name, figure in drawn}
-    text = _environment().get_template(template).render(subjects, images=images)
-    return "".join(f"{tables.printable(line)}\n" for line in text.split("\n") if line.strip())
+    return pages.filled(_environment(), template, subjects | {"images": images})
 
 
 def _tone(finding: Any) -> str:
@@ -69,10 +65,9 @@ def _tone(finding: Any) -> str:
 
 @cache
 def _environment() -> Environment:
-    loader = PackageLoader("bayesnb.report")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, lstrip_blocks=True)
-    environment.filters |= {"cell": tables.cell, "heading": tables.heading, "short": short, "g": "{:.3g}".format}
-    environment.filters |= {"counted": counted, "on_page": on_page, "tone": _tone}
+    environment = pages.environment()
+    environment.filters |= {"cell": tables.cell, "heading": tables.heading, "g": "{:.3g}".format}
+    environment.filters |= {"on_page": on_page, "tone": _tone}
     environment.globals |= {"is_numeric": tables.is_numeric, "class_colour": class_colour, "on_page": on_page}
     environment.globals |= {"cards": estimates, "rules": diagnosis}
     return environment

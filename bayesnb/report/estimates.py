@@ -9,9 +9,9 @@ from bayesnb.core.errors import counted
 from bayesnb.core.wording import (
     ALONE,
     BASE_RATE,
-    BAYESIAN,
     NULL_VALUES,
     PLUG_IN,
+    RANKED,
     REGULARISED,
     SHARES,
     decimals,
@@ -24,7 +24,6 @@ from bayesnb.report.tables import cell, heading
 
 if TYPE_CHECKING:
     from bayesnb.evaluation.assessment import Assessment
-    from bayesnb.evaluation.comparison import Comparison
     from bayesnb.evaluation.study import Study
 
 _MEANINGLESS = 100  # A calibration coefficient whose interval is wider than this, in log odds, is not shown.
@@ -57,7 +56,7 @@ def estimate(measure: str, value: float, lower: float, upper: float) -> Printed:
 def _own_performance(findings: "Assessment") -> pd.DataFrame:
     """The rows of ``performance`` that are about the classifier under study, and not its rivals."""
     table = findings.performance
-    return table[table["classifier"] == BAYESIAN] if "classifier" in table else table
+    return table[table["classifier"] == findings.name] if "classifier" in table else table
 
 
 def _overall(findings: "Assessment") -> pd.DataFrame:
@@ -102,9 +101,9 @@ def subgroups(findings: "Assessment") -> pd.DataFrame:
     return pd.DataFrame(cells | {"calibration": table["calibration"]})
 
 
-def scores(comparison: "Comparison") -> pd.DataFrame:
+def scores(comparison: "Assessment") -> pd.DataFrame:
     """Each classifier's scores. A score has the places that its typical paired difference supports."""
-    table = comparison.scores.loc[[BAYESIAN, *comparison.rivals]].rename(index=on_page)
+    table = comparison.scores.loc[[comparison.name, *comparison.rivals]].rename(index=on_page)
     rivals = comparison.differences
     rivals = rivals[(rivals["rival"] != BASE_RATE) & (rivals["upper"] > rivals["lower"])]
     margins = ((rivals["upper"] - rivals["lower"]) / 2).groupby(rivals["measure"]).median()
@@ -119,10 +118,10 @@ def scores(comparison: "Comparison") -> pd.DataFrame:
             return f"{value:,.0f}"
         if measure not in margins:
             return f"{value:.2f}"
-        least = decimals(max(table[measure][BAYESIAN], 0.003) / 3)  # So that a small score does not read as 0.
+        least = decimals(max(table[measure][comparison.name], 0.003) / 3)  # So that a small score does not read as 0.
         return f"{value:.{max(decimals(margins[measure]), least)}f}"
 
-    measures = ["log_loss", "brier", "accuracy", "auc"]
+    measures = ["log_loss", RANKED if RANKED in table else "brier", "accuracy", "auc"]
     return pd.DataFrame({heading(name): table[name].apply(written, measure=name) for name in measures})
 
 
@@ -164,7 +163,7 @@ def for_paper(results: Any) -> dict[str, pd.DataFrame]:
     if len(results.performance):
         table = by_class(results)
         found["performance"] = table.T.rename_axis("measure") if len(table) <= 4 else table.iloc[:, :4]
-    if results.kind == "comparison":
+    if results.rivals:
         found["scores"] = scores(results)
     if len(results.subgroups):
         found["subgroups"] = subgroups(results).drop(

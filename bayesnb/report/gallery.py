@@ -49,7 +49,14 @@ def on_page(results: Any, before_columns: Callable[[], None] = lambda: None) -> 
     for number, feature in enumerate(dict.fromkeys(results.effects.get("feature", ())), start=1):
         yield (
             f"effect_{number}",
-            draw(plots.plot_effects, results.effects, feature, positive=results.positive, height=1.3),
+            draw(
+                plots.plot_effects,
+                results.effects,
+                feature,
+                positive=results.positive,
+                order=results.classes["label"],
+                height=1.3,
+            ),
         )
 
 

@@ -1,12 +1,12 @@
 """Data frames as people read them: plain headings, sensible digits, and users' text as text."""
 
-import re
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesnb.core.text import printable
 from bayesnb.core.wording import figure
 
 _HEADINGS = {
@@ -45,12 +45,6 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 )
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-    """Put a space for each control character and lone surrogate, which neither LaTeX nor HTML can hold."""
-    return _UNPRINTABLE.sub(" ", text)
 
 
 def heading(column: str) -> str:

@@ -238,7 +238,7 @@ def test_rows_whose_label_is_missing_or_unknown_are_not_scored_but_may_be_novel(
     ("model", "labels", "message"),
     [
         (PlugInClassifier(), y, "not fitted"),
-        (GaussianNB().fit(X, y), y, "pass it to compare"),
+        (GaussianNB().fit(X, y), y, "pass it in classifiers"),
         (PlugInClassifier().fit(X, y), y.astype(str), "the model's classes"),
     ],
 )

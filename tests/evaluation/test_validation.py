@@ -190,9 +190,7 @@ def test_rows_are_numbered_unless_the_user_named_their_identifier(named, tmp_pat
     assert ("SECRET" in assessment.explanation["row"].iloc[0]) == named
 
 
-@pytest.mark.parametrize(
-    ("order", "declared"), [(["z", "a", "m"], True), (["low", "medium", "high"], False), (["2", "9", "10"], False)]
-)
+@pytest.mark.parametrize(("order", "declared"), [(["z", "a", "m"], True), (["2", "9", "10"], False)])
 def test_each_class_has_a_calibration_curve_in_the_order_of_the_label(order, declared):
     codes = np.arange(150) % 3
     X = np.random.default_rng(0).normal(size=(150, 2)) + codes[:, None]

@@ -3,9 +3,7 @@
 import base64
 import csv
 import json
-import os
 import re
-import shutil
 import warnings
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -27,7 +25,6 @@ from bayesnb.report.tables import latex
 LABELS = ["<script>alert(1)</script>", "$x^$", "中文", "=1+1"]
 COLUMNS = ["a/b", "$\\frac{$ & <img src=x>", "_" + "long" * 40]
 SECTIONS = ["verdict", "comparison", "sampler", "scores", "columns", "rows", "fit", "data", "methods"]
-OFFLINE = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 
 
 def classes(rows, features, count):
@@ -85,37 +82,21 @@ def test_names_stay_text_in_the_page_and_its_figures(html):
     assert {"$x^$", "中文", "a/b"} <= drawn_text(html)
 
 
-def test_chromium_shows_every_figure_offline_and_fits_a_phone(folder):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no chromium on the PATH")
-    address, requests, complaints = (folder / "report.html").as_uri(), [], []
-    with playwright.sync_playwright() as driver:
-        # Chromium refuses to sandbox as root, and only then is the sandbox off.
-        browser = driver.chromium.launch(
-            executable_path=chromium, args=OFFLINE.split(), chromium_sandbox=os.geteuid() != 0
-        )
-        page = browser.new_page(viewport={"width": 400, "height": 800})
-        page.on("request", lambda request: requests.append(request.url))
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda complaint: complaints.append(complaint))
-        page.goto(address)
-        words = len(page.inner_text("body").split())
-        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-        images = page.evaluate("[...document.images].map(image => [image.naturalWidth, image.width, image.alt])")
-        width = page.evaluate("document.documentElement.scrollWidth")
-        broken_links = page.evaluate("[...document.links].filter(link => !document.querySelector(link.hash)).length")
-        captions = page.locator("figure figcaption").count(), page.locator("figure").count()
-        page.set_viewport_size({"width": 1280, "height": 800})
-        first_screen = [
-            page.locator(part).bounding_box()
-            for part in (".use", ".tiles", "#verdict .verdict", ".glance table", ".glance img")
-        ]
-        browser.close()
+def test_chromium_shows_every_figure_offline_and_fits_a_phone(folder, browser):
+    page = browser(folder / "report.html")
+    words = len(page.inner_text("body").split())
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    images = page.evaluate("[...document.images].map(image => [image.naturalWidth, image.width, image.alt])")
+    width = page.evaluate("document.documentElement.scrollWidth")
+    broken_links = page.evaluate("[...document.links].filter(link => !document.querySelector(link.hash)).length")
+    captions = page.locator("figure figcaption").count(), page.locator("figure").count()
+    page.set_viewport_size({"width": 1280, "height": 800})
+    first_screen = [
+        page.locator(part).bounding_box()
+        for part in (".use", ".tiles", "#verdict .verdict", ".glance table", ".glance img")
+    ]
     assert all(box["y"] + box["height"] < 800 for box in first_screen)
     assert words < 1500
-    assert complaints == []
-    assert [url for url in requests if not url.startswith("data:")] == [address]
     assert len(images) >= 12
     assert all(natural > 0 and shown > 300 and text for natural, shown, text in images)
     assert width <= 400

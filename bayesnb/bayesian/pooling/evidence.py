@@ -102,7 +102,9 @@ class HeldOutEvidence:
             individual = np.append(individual, _individuals(self._others))
         coding = Coding.learn(columns, weight, individual, codes)
         entries = coding.entries(coding.encode(folded.table))
-        return TrainingRows(coding, entries, folded.codes, folded.weight, folded.individual, len(classes))
+        return TrainingRows(
+            coding, entries, folded.codes, folded.weight, folded.individual, len(classes), order=self.model.order
+        )
 
     def views(self, held: Mask | None = None) -> dict[str, View]:
         """Fit the views. If some rows are ``held`` out, leave out those and the unlabelled rows of their groups."""

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.special import fdtri, stdtrit
 
 from bayesnb.core.arrays import Floats, Integers
-from bayesnb.core.wording import MEASURES
 from bayesnb.evaluation.scores.shares import CONFIDENCE
 
 CAP = 3.0  # The limit on one row's difference in log loss, at which its true class is twenty times as probable.
@@ -102,8 +101,8 @@ def paired_difference(first: Floats, second: Floats, design: Design, measure: st
 
 def differences(first: pd.DataFrame, second: pd.DataFrame, design: Design) -> pd.DataFrame:
     """A ``paired_difference`` for each measure of two tables of row scores."""
-    found = [paired_difference(first[name].to_numpy(), second[name].to_numpy(), design, name) for name in MEASURES]
-    return pd.DataFrame(found, pd.Index(MEASURES, name="measure"))
+    found = [paired_difference(first[name].to_numpy(), second[name].to_numpy(), design, name) for name in first]
+    return pd.DataFrame(found, pd.Index(first.columns, name="measure"))
 
 
 def negligible(loss: float) -> float:

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.core.arrays import Floats, Integers, Mask
+from bayesnb.core.wording import RANKED
 from bayesnb.evaluation.scores import Design, curves, row_scores
 from bayesnb.evaluation.scores.calibration import CalibrationLine
 from bayesnb.evaluation.scores.shares import Share, area_under_roc, average, fold_weights, share_of
@@ -33,6 +34,7 @@ class Response(NamedTuple):
     event: int | None = None
     cutoff: float | None = None
     name: str | None = None
+    is_ordered: bool = False  # Whether the user said that the classes have that order.
 
     @property
     def positive(self) -> Any:
@@ -89,7 +91,11 @@ class ScoredRows:
 
     @cached_property
     def by_row(self) -> pd.DataFrame:
-        return row_scores(self.log_probability, self.codes, self.decisions)
+        scores, order = row_scores(self.log_probability, self.codes, self.decisions), list(self.response.order)
+        if self.response.is_ordered:  # The Brier score of the cumulative probabilities, averaged over the cut points.
+            residual = self.probability[:, order] - (self.codes[:, None] == order)
+            scores[RANKED] = np.mean(residual.cumsum(axis=1)[:, :-1] ** 2, axis=1)
+        return scores
 
     def _ranked_within(self, k: int) -> Integers:
         """Number the sets of rows within which the risks of class k are ranked.

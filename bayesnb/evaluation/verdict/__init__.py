@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 # The topics that someone who must act on the predictions reads first. The others are for the statistician.
-LEADING = ("classes", "scores", "calibration", "base_rate", "cutoff", "subgroups", "plug_in", "evidence")
+LEADING = ("classes", "scores", "calibration", "base_rate", "cutoff", "subgroups", "classifiers", "plug_in", "evidence")
 
 
 class Finding(NamedTuple):

@@ -54,6 +54,8 @@ def of_model(assessment: "Assessment", data: Dataset, class_prior: Any) -> Itera
         f"to {model.class_counts_.sum():,.0f} labelled rows, to predict {repr(outcome) if outcome else 'the class'} "
         f"({len(model.classes_):,} classes) from {counted(len(model.families_), 'column')}."
     )
+    if order := fitted(model).order:
+        yield f"The classes were ordered: {' < '.join(map(str, model.classes_[order]))}."
     if model.families_:
         families = Counter(model.families_.values())
         blocks = in_words(f"{_spelt(family)} for {counted(count, 'column')}" for family, count in families.items())

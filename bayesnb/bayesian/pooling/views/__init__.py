@@ -4,6 +4,7 @@ from bayesnb.bayesian.pooling.views.clusters import Clusters
 from bayesnb.bayesian.pooling.views.discriminants import Kernel, Linear, Shared, Sparse
 from bayesnb.bayesian.pooling.views.interface import View
 from bayesnb.bayesian.pooling.views.naive_bayes import Histograms, Spreads
+from bayesnb.bayesian.pooling.views.ordered import CurvedOrdered, Ordered
 from bayesnb.bayesian.pooling.views.trees import Trees
 
 VIEWS: dict[str, type[View]] = {
@@ -14,6 +15,8 @@ VIEWS: dict[str, type[View]] = {
     "clusters": Clusters,
     "kernel": Kernel,
     "trees": Trees,
+    "ordered": Ordered,
+    "ordered, curved": CurvedOrdered,
 }
 
 # These views are added when there are unlabelled rows, and learn from them too. The first is the true model if the

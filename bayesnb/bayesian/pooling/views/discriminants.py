@@ -213,18 +213,22 @@ class Embedding:
     centre: Floats  # (d,)
     scale: Floats  # (d,)
     variance: Floats  # (d,)
+    length: float = 1.0  # A factor on the length scales of the random features.
 
     @classmethod
-    def learn(cls, rows: TrainingRows, focus: float) -> Self:
+    def learn(cls, rows: TrainingRows, focus: float, score: Floats | None = None) -> Self:
         """Each entry is scaled by (1 + F)^``focus``, for its F statistic, so entries that separate the classes count
-        for more.
+        for more. If the rows have a ``score``, F is that of the entry's regression on it.
         """
         entries = rows.coding.blanks_filled(rows.entries)
         moments = ClassMoments.of(entries, rows)
         used = np.sort(moments.most_relevant(_MOST_ENTRIES))
         values, _, centre = centred(entries[:, used], rows.weight)
-        scale = (1 + moments.relevance[used]) ** focus
-        variance = ratio(rows.weight @ values**2, rows.weight.sum()) * scale**2
+        relevance, squares = moments.relevance[used], rows.weight @ values**2
+        if score is not None:
+            relevance = ratio((rows.weight * score @ values) ** 2, squares * np.average(score**2, weights=rows.weight))
+        scale = (1 + relevance) ** focus
+        variance = ratio(squares, rows.weight.sum()) * scale**2
         return cls(used, centre, ratio(scale, np.sqrt(variance.sum())), ratio(variance, variance.sum()))
 
     def points(self, rows: CodedRows) -> Floats:
@@ -235,11 +239,23 @@ class Embedding:
     def frequencies(self) -> Floats:
         """(d, M): the ω of ``Kernel``. They need not be saved: NumPy never changes the stream of ``RandomState``."""
         normal = np.random.RandomState(0).standard_normal((len(self.used), _FREQUENCIES))
-        return normal / np.resize(_LENGTH_SCALES, _FREQUENCIES)
+        return normal / np.resize(_LENGTH_SCALES, _FREQUENCIES) / self.length
 
     def damping(self, points: Floats) -> Floats:
         """(rows, M): a feature's expectation over independent normal gaps, over its value with the gaps at zero."""
         return np.exp(-(np.isnan(points) * self.variance) @ self.frequencies**2 / 2)
+
+    def missing(self, points: Floats) -> Floats:
+        """(rows,): the share of the variance that each point's gaps hide."""
+        return np.where(np.isnan(points).all(axis=1), 1.0, np.isnan(points) @ self.variance)
+
+    def parts(self, points: Floats, slope: Floats) -> Floats:
+        """(rows, d): each coordinate's part in ``features`` times a ``slope`` (rows, 2 M), by integrated gradients from
+        the centre. The change in each feature is split in proportion to the coordinates' parts in its phase."""
+        z, (of_cosine, of_sine) = np.nan_to_num(points), np.split(slope, 2, axis=1)
+        half = z @ self.frequencies / 2
+        mean_slope = (of_sine * np.cos(half) - of_cosine * np.sin(half)) * np.sinc(half / np.pi) * self.damping(points)
+        return z * (mean_slope @ self.frequencies.T) / np.sqrt(_FREQUENCIES)
 
     def features(self, points: Floats) -> Floats:
         """(rows, 2 M): the expected random features of the points."""
@@ -286,20 +302,10 @@ class Kernel(View):
         share of the variance that each row's gaps hide.
         """
         points = self.metric.points(rows)
-        missing = np.where(np.isnan(points).all(axis=1), 1.0, np.isnan(points) @ self.metric.variance)
-        features = self.metric.features(points)
+        missing, features = self.metric.missing(points), self.metric.features(points)
         of_nothing = self.metric.features(np.full((1, points.shape[1]), np.nan)) @ self.slope + self.intercept
         return (features @ self.slope + self.intercept - missing[:, None] * of_nothing).T
 
     def terms(self, rows: CodedRows, first: Integers, second: Integers) -> Floats:
-        """Integrated gradients from the centre: the change in each feature is split among the entries in proportion to
-        their parts in its phase.
-        """
-        points = self.metric.points(rows)
-        z, damping = np.nan_to_num(points), self.metric.damping(points)
-        of_cosine, of_sine = np.split(self.slope.T[first] - self.slope.T[second], 2, axis=1)
-        half = z @ self.metric.frequencies / 2
-        mean_slope = (of_sine * np.cos(half) - of_cosine * np.sin(half)) * np.sinc(half / np.pi) * damping
-        return among_entries(
-            z * (mean_slope @ self.metric.frequencies.T) / np.sqrt(_FREQUENCIES), self.metric.used, rows
-        )
+        parts = self.metric.parts(self.metric.points(rows), self.slope.T[first] - self.slope.T[second])
+        return among_entries(parts, self.metric.used, rows)

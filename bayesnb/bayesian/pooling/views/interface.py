@@ -5,7 +5,7 @@ that of the classes.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -36,6 +36,7 @@ class TrainingRows(CodedRows):
     individual: Individuals
     classes: int
     fold: bool = False
+    order: list[int] = field(default_factory=list)  # The classes from lowest to highest, if they have an order.
 
     def take(self, rows: Any) -> Self:
         by_row = ("entries", "codes", "weight", "individual")

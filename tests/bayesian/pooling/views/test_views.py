@@ -35,7 +35,9 @@ def coded(table, y, coding=None):
     coding = coding or Coding.learn(
         values_of(table, table.names, set(table.names[:3])), np.ones(len(y)), np.arange(len(y))
     )
-    return TrainingRows(coding, coding.entries(coding.encode(table)), y, np.ones(len(y)), np.arange(len(y)), 3)
+    return TrainingRows(
+        coding, coding.entries(coding.encode(table)), y, np.ones(len(y)), np.arange(len(y)), 3, order=[0, 1, 2]
+    )
 
 
 @pytest.fixture(scope="module")
