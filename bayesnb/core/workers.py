@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +12,7 @@ from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
 from multiprocessing import Pipe, current_process
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any, Generic, TypeVar
 
 from joblib.externals.loky import ProcessPoolExecutor
@@ -63,12 +64,12 @@ class Workers:
         self.count = count
         self._jobs: list[Job[Any]] = []
         if count:
-            self._pipe = Pipe(duplex=False)
+            self._pipe, self._submitting = Pipe(duplex=False), Lock()
             with _safe_path():
                 self._processes = ProcessPoolExecutor(
                     count, initializer=_follow_parent, initargs=self._pipe[:1], env=_ENVIRONMENT
                 )
-                loading = [self._processes.submit(_load, needed) for _ in range(count)]
+                loading = [self._submit(_load, needed) for _ in range(count)]
             self._senders = ThreadPoolExecutor(count)  # Jobs wait in its queue, where they can still be cancelled.
             for each in loading:
                 self._senders.submit(each.exception)
@@ -96,10 +97,19 @@ class Workers:
         if self.count:
             self.count = 0
             self._senders.shutdown(wait=False, cancel_futures=True)
-            self._processes.shutdown(kill_workers=True)
+            with self._submitting:
+                self._processes.shutdown(kill_workers=True)
+
+    def _submit(self, *call: Any) -> Future[Any]:
+        """Return only once loky has queued the call. If it is killed before that, its own thread raises an error."""
+        with self._submitting:
+            future = self._processes.submit(*call)
+            while not (future.running() or future.done()):
+                time.sleep(0.001)
+        return future
 
     def _send(self, call: bytes) -> Any:
-        return self._processes.submit(_with_warnings, call).result()
+        return self._submit(_with_warnings, call).result()
 
 
 _running: ContextVar[Workers | None] = ContextVar("running", default=None)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from bayesnb.core.arrays import Floats, spans
+from bayesnb.core.disclosure import individuals_of
 from bayesnb.core.errors import InputError, listed, silenced, warn
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.effects import ENDS, chosen_columns
@@ -26,12 +27,14 @@ from bayesnb.families import FAMILIES
 from bayesnb.files.outputs import write_text
 from bayesnb.model.decisions import event_of, holding, quantiles, require_probability
 from bayesnb.model.fitted import FittedModel
+from bayesnb.tables.builder import row_groups
+from bayesnb.tables.schema import TypedTable
 
 INTERCEPT = "(intercept)"
 MOST_CLASSES = 30  # More fit neither a table nor a screen.
 MOST_COLUMNS = 15  # Unless the user names them. More would not be typed in.
 _CANDIDATES = 40  # In a wider table, only the most important columns are tried.
-_MOST_POINTS = 2_500  # Values times classes. A fit takes the cube of their number.
+_MOST_POINTS = 1_500  # Values times classes. A fit takes the cube of their number.
 _ROWS, _MOST_REAL = 3_000, 1_000  # The rows that the points are fitted to, and the most of them that are real.
 # The shares of a copy's cells that come from other rows, and that are made blank. With five times as many, the copies
 # were unlike real rows, and the log loss on the suite of real tables was 5% higher.
@@ -47,11 +50,11 @@ class Scorecard:
     ----------
     classes_ : the labels, sorted
     columns : the columns that it keeps
-    fidelity : the ``mean`` and the 95th percentile, ``p95``, of a row's largest difference from the model's
-    probabilities
+    fidelity : on rows that the points were not fitted to, the ``mean`` and the 95th percentile, ``p95``, of a row's
+    largest difference from the model's probabilities
     """
 
-    def __init__(self, model: FittedModel, table: Table, columns: Any = None) -> None:
+    def __init__(self, model: FittedModel, table: TypedTable, columns: Any = None) -> None:
         if len(model.classes) > MOST_CLASSES or table.container == "sparse" or not len(table):
             raise InputError(
                 f"A scorecard needs some rows of a table that is not sparse, and at most {MOST_CLASSES} classes. Pass "
@@ -73,7 +76,8 @@ class Scorecard:
         drawn = points[..., None] + projection.deviations(design, points, inverse, draws)
         # The points are rounded as they are printed, so that the table is the whole model.
         self._points, self._draws = (self._as_printed(each) for each in (points, drawn))
-        difference = np.abs(softmax(design @ self._points, axis=1) - target)[: len(real)].max(axis=1)
+        unseen = projection.held_out(design, target, np.arange(_ROWS) % len(real), points)
+        difference = np.abs(unseen - target)[: len(real)].max(axis=1)
         self.fidelity = {"mean": float(difference.mean()), "p95": float(np.quantile(difference, 0.95))}
         if self.is_far:
             warn(self.verdict)
@@ -184,19 +188,22 @@ class Scorecard:
         return write_text(path, pages.filled(pages.environment(), "calculator.html", subjects | {"numbers": numbers}))
 
 
-def _candidates(model: FittedModel, table: Table, columns: Any) -> list[Term]:
+def _candidates(model: FittedModel, table: TypedTable, columns: Any) -> list[Term]:
     """The terms of the columns that the user named, or else of all that can be typed in, as far as they are
     affordable."""
     if columns is not None:
         names = list(chosen_columns(model, table, columns))
     else:
         names = [name for name, family in model.families.items() if not FAMILIES[family].one_column]
+        names = [name for name in names if name != table.schema.group]  # Its values mark individuals.
         if len(names) > _CANDIDATES or 8 * len(names) * len(model.classes) > _MOST_POINTS:
             names = list(importance(model, table, None).index.intersection(pd.Index(names, dtype=object), sort=False))[
                 :_CANDIDATES
             ]
         names = [name for name in names if table.series(name).notna().any()]
-    terms = [Term.of(model, table, name) for name in names]
+    groups = row_groups(table)
+    individual = individuals_of(np.arange(len(table)) if groups is None else pd.factorize(groups)[0])
+    terms = [Term.of(model, table.series(name), individual, name) for name in names]
     affordable = np.sum(np.cumsum([len(term.values) + 1 for term in terms]) * len(model.classes) <= _MOST_POINTS)
     if columns is not None and affordable < len(terms):
         raise InputError(f"A scorecard holds at most {_MOST_POINTS:,} points. Leave out {listed(names[affordable:])}.")

@@ -10,21 +10,22 @@ from scipy.special import log_softmax, softmax
 from bayesnb.core.arrays import Floats, Integers
 
 _RIDGE = 0.02  # The precision of each coefficient's prior. It only makes the fit unique and finite.
+_FOLDS = 5
 _STEPS = 30  # Of Newton's method, which usually needs about eight.
 _FLOOR = 1e-4  # Draws of a probability below this are all alike in practice, however their logarithms differ.
 _NEGLIGIBLE = 0.001  # The divergence, in nats a row, that the dropped columns may add together.
 
 
-def fit(design: Floats, target: Floats) -> tuple[Floats, Floats]:
+def fit(design: Floats, target: Floats, start: Floats | None = None) -> tuple[Floats, Floats]:
     """The coefficients for the ``target`` probabilities (rows, K), and the inverse of the curvature there."""
 
     def loss(trial: Floats) -> float:
         return _RIDGE * np.sum(trial**2) / 2 - np.sum(target * log_softmax(design @ trial, axis=1))
 
-    coefficients = np.zeros((design.shape[1], target.shape[1]))
+    coefficients = np.zeros((design.shape[1], target.shape[1])) if start is None else start.copy()
     for _ in range(_STEPS):
         fitted = softmax(design @ coefficients, axis=1)
-        each = (design[:, :, None] * fitted[:, None]).reshape(len(design), -1)
+        each = (design[:, :, None] * fitted[:, None]).reshape(len(design), coefficients.size)
         own = (each.T @ design).reshape(*coefficients.shape, -1, 1) * np.eye(target.shape[1])[:, None]
         curvature = own.reshape(coefficients.size, -1) - each.T @ each + _RIDGE * np.eye(coefficients.size)
         gradient = design.T @ (target - fitted) - _RIDGE * coefficients
@@ -35,6 +36,14 @@ def fit(design: Floats, target: Floats) -> tuple[Floats, Floats]:
             step /= 2
         coefficients += step
     return coefficients, np.linalg.inv(curvature)
+
+
+def held_out(design: Floats, target: Floats, source: Integers, start: Floats) -> Floats:
+    """(rows, K): each row's probabilities from a fit without its fold. Rows of one ``source`` share a fold."""
+    found, fold = np.empty(target.shape), source % _FOLDS
+    for held in fold == np.unique(fold)[:, None]:
+        found[held] = softmax(design[held] @ fit(design[~held], target[~held], start)[0], axis=1)
+    return found
 
 
 def needed(design: Floats, target: Floats, owner: Integers, most: int) -> list[int]:

@@ -1,6 +1,6 @@
 """How a scorecard reads one column: as a broken line between round numbers, or as a term for each level.
 
-A scorecard is published, so its knots are rounded, and each of its levels is held by several rows.
+A scorecard is published, so its knots are rounded, and each of its levels is held by several individuals.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.core.arrays import Floats
-from bayesnb.core.disclosure import FEWEST_INDIVIDUALS
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.effects import MOST_LEVELS, has_levels
 from bayesnb.model.fitted import FittedModel
@@ -30,8 +30,9 @@ class Term(NamedTuple):
     ends: list[float] | None = None
 
     @classmethod
-    def of(cls, model: FittedModel, table: Table, column: Name) -> "Term":
-        cells = table.series(column).dropna()
+    def of(cls, model: FittedModel, cells: pd.Series, individual: Individuals, column: Name) -> "Term":
+        """An individual counts once for each of their values."""
+        cells = pd.DataFrame({"of": individual, "value": cells.array}).dropna().drop_duplicates()["value"]
         if has_levels(cells, model.families[column]):
             rows = cells.astype(object).value_counts()
             common = rows.index[rows >= FEWEST_INDIVIDUALS][:MOST_LEVELS].tolist()

@@ -108,11 +108,11 @@ def _tally(cases: pd.DataFrame, is_one_table: bool) -> str:
         "lower": cases["won"].sum(),
         "within 2%": (~cases["won"] & ~cases["lost"] & ~unfitted).sum(),
         "higher": cases["lost"].sum(),
-        "not compared, because one could not be fitted,": unfitted.sum(),
     }
     preposition, noun = ("at", "size") if is_one_table else ("in", "table-and-size case")
     parts = [f"{outcome} {preposition} {count}" for outcome, count in counts.items() if count]
-    return f"{in_words(parts)} of {counted(len(cases), noun)}"
+    apart = f"; {preposition} {unfitted.sum()} of them, one of the two could not be fitted" * bool(unfitted.any())
+    return f"{in_words(parts or [f'compared {preposition} none'])} of {counted(len(cases), noun)}{apart}"
 
 
 def _chance(value: float) -> str:
@@ -140,6 +140,7 @@ def _of_pair(differences: pd.DataFrame, classifier: str, rival: str) -> str:
     ends = own.iloc[sorted({0, len(own) - 1})]
     ratios = (
         f"{ratio_text(at.ratio)} ({ratio_text(at.lower)} to {ratio_text(at.upper)}) at {at.Index:,} rows"
+        + f" on {counted(at.tables, 'table')}" * bool(differences["tables"].max() > 1)
         for at in ends.itertuples()
     )
     typical, new = (" on a typical table", " on a new table") if (ends["tables"] > 1).all() else ("", "")

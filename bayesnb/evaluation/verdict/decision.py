@@ -232,7 +232,7 @@ def on_prior(sensitivity: Sensitivity | None, beyond: pd.Series | None, pooled: 
         return
     points = 100 * sensitivity.probability_shift
     amount = f"{points:.1f}" if points >= 0.1 else "under 0.1"
-    whose, to_whom = ("the posterior's", " to the posterior") if pooled else ("a row's", "")
+    whose, prior = ("the posterior's", "For the posterior, the prior") if pooled else ("a row's", "The prior")
     shift = f"doubling its strength would move {whose} class probabilities by {amount} percentage points on average"
     sentence = f"The fit is sensitive to the prior: {shift}."
     if sensitivity.outcome != "sensitive":
@@ -241,7 +241,7 @@ def on_prior(sensitivity: Sensitivity | None, beyond: pd.Series | None, pooled: 
             extent = "has some effect"
         elif sensitivity.outcome == "slight":
             extent = "moves some parameters, but matters little"
-        sentence, remedy = f"The prior {extent}{to_whom}: {shift}.", ""
+        sentence, remedy = f"{prior} {extent}: {shift}.", ""
     elif len(sensitivity.decisive):
         worst = sensitivity.decisive.iloc[0]
         sentence = (
