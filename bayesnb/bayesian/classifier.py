@@ -304,7 +304,7 @@ class BayesianClassifier(GenerativeClassifier):
         limits.require_memory(
             numbers, "Every draw for every row", "Pass fewer rows at a time, or use predict_interval."
         )
-        probabilities = predictor.stack(table, lambda scores: scores.draw_probabilities).transpose(2, 0, 1)
+        probabilities = predictor.draw_probabilities(table).transpose(2, 0, 1)
         copies = draws // len(probabilities)
         return probabilities if copies == 1 else probabilities.repeat(copies, axis=0)
 

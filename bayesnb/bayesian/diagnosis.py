@@ -127,7 +127,7 @@ class Diagnosis:
         )
         return (
             f"{how} R-hat is at most {self.r_hat_text}{chance}, and every parameter has an effective sample size of "
-            f"at least {min(self.ess_bulk, self.ess_tail):,.0f}."
+            f"at least {int(min(self.ess_bulk, self.ess_tail)):,}."
         )
 
     def _faults(self) -> Iterator[str]:

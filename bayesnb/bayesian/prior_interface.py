@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.core.arrays import Floats, Mask
+from bayesnb.core.arrays import Floats, Mask, positions
 from bayesnb.core.errors import InputError, listed, suggestion, warn
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.moments import Moments
@@ -228,7 +228,7 @@ def _by_column(setting: str, given: Any, columns: tuple[Name, ...], names: tuple
         if isinstance(given, Mapping | pd.Series):
             given = [given.get(column, value) for column, value in zip(columns, default, strict=True)]
         elif np.shape(given) == (len(names),):
-            given = np.asarray(given, dtype=np.float64)[pd.Index(names).get_indexer(list(columns))]
+            given = np.asarray(given, dtype=np.float64)[positions(columns, names)]
         values = np.broadcast_to(np.asarray(given, dtype=np.float64), default.shape).copy()
     except (TypeError, ValueError):
         raise InputError(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
@@ -104,3 +105,14 @@ def lower_inverse(lower: Floats) -> Floats:
     inverse[..., half:, half:] = second
     inverse[..., half:, :half] = -second @ lower[..., half:, :half] @ first
     return inverse
+
+
+def positions(values: Any, among: Any) -> Integers:
+    """Where each of some labels, names or levels stands ``among`` distinct others, or −1 if it is not there."""
+    return pd.Index(among, dtype=object).get_indexer(pd.Index(values, dtype=object))
+
+
+def at_most(rows: Integers | int, most: int, rng: np.random.Generator) -> Integers:
+    """All of ``rows``, or a random ``most`` of them in their order. A number n stands for 0 to n − 1."""
+    rows = np.arange(rows) if isinstance(rows, int) else rows
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))

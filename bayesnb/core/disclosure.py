@@ -53,17 +53,8 @@ def bin_starts(individual: Individuals, wanted: Iterable[int]) -> list[int]:
     ([0, 5], [0, 9])
     """
     rows, starts = individual.tolist(), [0]
-    for start in wanted:
-        if min(len(set(rows[starts[-1] : start])), _at_least(rows, start)) >= FEWEST_INDIVIDUALS:
+    last_rows = np.flatnonzero(~pd.Index(individual).duplicated("last"))  # Of each individual.
+    for start in wanted if are_enough(individual) else ():
+        if start <= last_rows[-FEWEST_INDIVIDUALS] and len(set(rows[starts[-1] : start])) >= FEWEST_INDIVIDUALS:
             starts.append(start)
     return starts
-
-
-def _at_least(rows: list[int], start: int) -> int:
-    """The number of individuals from this row on, counted only as far as the rule needs."""
-    seen: set[int] = set()
-    for row in range(start, len(rows)):
-        seen.add(rows[row])
-        if len(seen) == FEWEST_INDIVIDUALS:
-            break
-    return len(seen)

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesnb.core import limits
-from bayesnb.core.arrays import Floats, Integers
+from bayesnb.core.arrays import Floats, Integers, positions
 from bayesnb.core.errors import InputError, listed, warn
 from bayesnb.core.table import in_pandas
 
@@ -120,11 +120,6 @@ def united(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
     kinds = {first.dtype.kind, second.dtype.kind}
     both = np.concatenate([first, second], dtype=None if len(kinds) == 1 or kinds <= set("iuf") else object)
     return ordered(both[~pd.Index(both, dtype=object).duplicated()])
-
-
-def positions(labels: Any, classes: NDArray[Any]) -> Integers:
-    """Where each label stands among the classes; -1 for a label that is not one of them."""
-    return pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object))
 
 
 def name_of(y: Any) -> str | None:

@@ -1,6 +1,6 @@
 """One interface to arrays, sparse matrices and data frames, as tables of named columns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bayesnb.core.arrays import Mask
+from bayesnb.core.arrays import Mask, at_most
 from bayesnb.core.errors import InputError, listed, suggestion, warn
 
 Name = str | int
@@ -81,6 +81,10 @@ class Table:
         """Whether every column is of one numeric type."""
         return not isinstance(self.data, pd.DataFrame)
 
+    def is_private(self, name: object) -> bool:
+        """Whether no report may show the values of this column, or this level, which is written "column = value"."""
+        return False
+
     def row(self, position: int) -> str:
         """The words that name a row in a message."""
         return f"row {listed([self.index[position]])}"
@@ -89,6 +93,18 @@ class Table:
         """Some of the rows, by position, slice or mask."""
         data = self.data.iloc[rows] if isinstance(self.data, pd.DataFrame) else self.data[rows]
         return replace(self, data=data, unasked=None if self.unasked is None else self.unasked[rows])
+
+    def sample(self, most: int) -> Self:
+        """All the rows, or a random ``most`` of them, which are the same in every call."""
+        return self.take(at_most(len(self), most, np.random.default_rng(0)))
+
+    def with_columns(self, values: Mapping[Name, Any]) -> Self:
+        """The table with these columns replaced or added, in one step, as there may be thousands."""
+        frame = pd.DataFrame(self.data, copy=False).set_axis(pd.Index(self.names, dtype=object), axis=1)
+        new = pd.DataFrame(values, index=pd.RangeIndex(len(self)))
+        kept = frame.drop(columns=new.columns, errors="ignore").reset_index(drop=True)
+        names = tuple(dict.fromkeys([*self.names, *values]))
+        return replace(self, data=pd.concat([kept, new], axis=1)[list(names)].set_axis(frame.index), names=names)
 
     def matched(self, names: tuple[Name, ...], by_name: bool, reader: str) -> "Table":
         """This table under a model's column names: matched by name between frames, else by position."""

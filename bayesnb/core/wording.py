@@ -102,16 +102,6 @@ def percentages(*shares: float) -> list[str]:
     return [f"{share:.{places}%}" for share in shares]
 
 
-def rounded_down(count: float) -> str:
-    """Round an estimated count down to two digits, so that "at least" stays true.
-
-    >>> rounded_down(1087.3), rounded_down(409)
-    ('1,000', '400')
-    """
-    step = 10 ** max(len(str(int(count))) - 2, 0)
-    return f"{int(count) // step * step:,}"
-
-
 def ratio_text(value: float) -> str:
     """Write a ratio to about two significant digits, or three near 1.
 

@@ -21,9 +21,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, positions
 from bayesnb.core.errors import InputError, listed, require_choice, require_count, silenced, warn
-from bayesnb.core.labels import Labels, in_order, name_of, positions, stated_order, warn_of_shares
+from bayesnb.core.labels import Labels, in_order, name_of, stated_order, warn_of_shares
 from bayesnb.core.table import Name, Table
 from bayesnb.core.text import storable
 from bayesnb.estimator import partitions
@@ -288,8 +288,7 @@ class GenerativeClassifier(ClassifierMixin, BaseEstimator, ABC):
         return fitted(self).table(X, type(self).__name__)
 
     def _probabilities(self, table: Table, predictor: Predictor, log: bool) -> Floats:
-        method = Scores.log_probability if log else Scores.probability
-        return predictor.stack(table, partial(method, predictive="mean"))
+        return predictor.log_probability(table) if log else predictor.probability(table)
 
     @by_partition
     def predict_proba(self, X: Any, *, class_prior: Any = None) -> Floats:

@@ -7,6 +7,7 @@ common to both then cancel, and the difference is often known much better than e
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def effects(model: FittedModel, table: Table, columns: Any = None) -> pd.DataFra
     if not len(table):
         raise InputError("X has no rows (0 samples). Pass the rows over which to average the probabilities.")
     chosen = chosen_columns(model, table, columns)
-    rows = table.take(np.sort(np.random.default_rng(0).permutation(len(table))[:MOST_ROWS]))
+    rows = table.sample(MOST_ROWS)
     predictor = model.predictor().thinned(DRAWS)
     predictor.map(rows, lambda scores: None)  # Gives any warnings about the rows once. Later ones are silenced.
 
@@ -139,14 +140,12 @@ def _mean_probabilities(predictor: Predictor, predictive: str, rows: Table, colu
 
 
 def _with_column(table: Table, column: Name, values: Any) -> Table:
-    """The table with other values in one column."""
+    """The table with other values in one column. A sparse matrix stays sparse."""
+    if table.container != "sparse":
+        return table.with_columns({column: values})
     position = table.names.index(column)
-    if table.container == "sparse":
-        parts = [table.data[:, :position], sparse.csr_array(values[:, None]), table.data[:, position + 1 :]]
-        return Table(sparse.hstack(parts, format="csr"), table.names, table.container)
-    frame = pd.DataFrame(table.data, copy=True)
-    frame.isetitem(position, values)
-    return Table(frame, table.names, table.container, table.unasked)
+    parts = [table.data[:, :position], sparse.csr_array(values[:, None]), table.data[:, position + 1 :]]
+    return replace(table, data=sparse.hstack(parts, format="csr"))
 
 
 def _curve(model: FittedModel, column: Name, values: list[Any], means: Floats, reference: int) -> pd.DataFrame:

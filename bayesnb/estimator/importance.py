@@ -18,12 +18,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit, log_expit, ndtri
 
-from bayesnb.core.arrays import Floats, Mask, spans
+from bayesnb.core.arrays import Floats, Mask, positions, spans
 from bayesnb.core.errors import InputError, silenced
 from bayesnb.core.labels import label_codes
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
-from bayesnb.families.interface import column_positions
 from bayesnb.model.decisions import AVERAGING, CLASS_WEIGHTS, RECALIBRATION, log_odds_terms
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.predictor import Predictor, Scores
@@ -48,7 +47,7 @@ def importance(model: FittedModel, table: Table, y: Any = None) -> pd.DataFrame:
     codes = None if y is None else label_codes(y, len(table), model.classes)
     rows = np.random.default_rng(0).permutation(len(table) if codes is None else np.flatnonzero(codes >= 0))[:_ROWS]
     table, predictor, used = table.take(rows), model.predictor().thinned(QUICK_DRAWS), list(model.families)
-    belief = predictor.stack(table, lambda scores: scores.probability("mean"))
+    belief = predictor.probability(table)
     truth = belief if codes is None else np.eye(len(model.classes))[codes[rows]]
 
     with silenced():
@@ -73,7 +72,7 @@ def hidden(table: Table, cells: Mask) -> Table:
 def _shapley(predictor: Predictor, table: Table, truth: Floats, players: list[Name]) -> pd.DataFrame:
     """The ``importance`` and standard ``error`` of each of the ``players``, with all other columns hidden."""
     rng, size = np.random.default_rng(0), len(players)
-    position = column_positions(players, table.names)
+    position = positions(players, table.names)
     ranked = np.argsort(np.argsort([str(name) for name in players]))  # So that the table's order plays no part.
     scored = np.resize(np.arange(len(table)), max(len(table), _FEWEST_SCORED))
     scored, gains = scored[: max(_FEWEST_SCORED, _REVEALED // max(size, 1))], []
@@ -84,7 +83,7 @@ def _shapley(predictor: Predictor, table: Table, truth: Floats, players: list[Na
         unseen[..., position] = turns[:, None, :] >= np.arange(size + 1)[:, None]
         copies = np.tile(rows, 2 * (size + 1))
         edited = hidden(table.take(copies), unseen.reshape(-1, len(table.names)).repeat(len(rows), axis=0))
-        draws = predictor.stack(edited, lambda scores: scores.draw_probabilities)
+        draws = predictor.draw_probabilities(edited)
         probability = np.concatenate([draws.mean(axis=-1, keepdims=True), draws], axis=-1)
         score = np.einsum("nk,nks->ns", truth[copies], np.log(_FLOOR + probability))
         steps = np.diff(score.reshape(2, size + 1, len(rows), -1), axis=1)

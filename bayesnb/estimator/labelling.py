@@ -32,9 +32,9 @@ def next_labels(model: FittedModel, table: Table, count: int) -> pd.DataFrame:
     if not len(table):
         raise InputError("X has no rows (0 samples). Pass the rows that could be labelled.")
     most = max(min(_MOST_ROWS, _MOST_CELLS // len(model.classes)), 2 * count)
-    table = table.take(np.sort(np.random.default_rng(0).permutation(len(table))[:most]))
+    table = table.sample(most)
     require_memory(4 * len(table) * len(model.classes) * _DRAWS, f"Choosing {count} rows", "Ask for fewer at a time.")
-    draws = model.predictor().thinned(_DRAWS).stack(table, lambda scores: scores.draw_probabilities)
+    draws = model.predictor().thinned(_DRAWS).draw_probabilities(table)
     chosen, gains = _chosen(draws, np.where(tail_probability(model, table) < _NOVEL, _LAST, 1.0), count)
     advise("Chosen rows are no fair sample, so scores that are cross-validated on them mislead. Assess on random rows.")
     return pd.DataFrame({"gain": gains}, table.index[chosen])

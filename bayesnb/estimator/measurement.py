@@ -8,7 +8,6 @@ relies on it.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ from bayesnb.estimator.importance import QUICK_DRAWS, hidden
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.gaps import conditioned
 from bayesnb.model.fitted import FittedModel
-from bayesnb.model.predictor import Predictor, Scores
+from bayesnb.model.predictor import Predictor
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _POINTS = 14  # The values of a measurement that are tried, however many classes there are. Each costs a prediction.
@@ -62,7 +61,7 @@ def next_measurement(model: FittedModel, table: Table) -> pd.DataFrame:
     predictor = model.predictor().thinned(QUICK_DRAWS)
     found = np.where(gaps, 0.0, np.nan)
     waiting: list[_Trials] = []
-    for trials in _trials(model, table, gaps, predictor.stack(table, _probability)):
+    for trials in _trials(model, table, gaps, predictor.probability(table)):
         waiting.append(trials)
         if sum(len(each.row) for each in waiting) * len(table.names) > _CELLS:
             _add_information(found, predictor, table, waiting)
@@ -70,10 +69,6 @@ def next_measurement(model: FittedModel, table: Table) -> pd.DataFrame:
     if waiting:
         _add_information(found, predictor, table, waiting)
     return pd.DataFrame(found, table.index, table.data.columns if table.container == "frame" else None)
-
-
-def _probability(scores: Scores) -> Floats:
-    return scores.probability("mean")
 
 
 def _trials(model: FittedModel, table: Table, gaps: Mask, belief: Floats) -> Iterator[_Trials]:
@@ -113,7 +108,7 @@ def _add_information(found: Floats, predictor: Predictor, table: Table, trials: 
     column = np.repeat([each.column for each in trials], [len(each.row) for each in trials])
     chance = np.concatenate([each.chance for each in trials])
     rows = table.take(row)
-    frame = pd.DataFrame(rows.data).copy(deep=False)
+    edited = {}
     for j in np.unique(column).tolist():
         values = np.concatenate([each.value for each in trials if each.column == j])
         name = table.names[j]
@@ -122,9 +117,9 @@ def _add_information(found: Floats, predictor: Predictor, table: Table, trials: 
         else:
             cells = rows.numbers([name])[:, 0].astype(float)
         cells[column == j] = values
-        frame.isetitem(j, pd.Series(cells, frame.index, cells.dtype))
+        edited[name] = pd.Series(cells, dtype=cells.dtype)
     with silenced():
-        after = predictor.stack(replace(rows, data=frame), _probability)
+        after = predictor.probability(rows.with_columns(edited))
 
     # The divergence is from the mean of the possible results, which equals the present probabilities unless the model
     # is pooled. Either way this is a mutual information, so it lies between zero and the log of the number of classes.

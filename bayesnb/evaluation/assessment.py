@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
-from itertools import islice
+from itertools import filterfalse, islice
 from operator import attrgetter
 from typing import Any
 
@@ -15,9 +15,8 @@ from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.diagnosis import Diagnosis
 from bayesnb.bayesian.pooling.reading import posterior_share
 from bayesnb.bayesian.posteriors.posterior import posterior_of
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, at_most, positions
 from bayesnb.core.errors import listed, quietly, require_choice
-from bayesnb.core.labels import positions
 from bayesnb.core.table import Name
 from bayesnb.core.wording import ALONE, BASE_RATE, MODEL, TREAT_ALL, TREAT_NONE, VARIANTS
 from bayesnb.core.workers import running_workers
@@ -25,7 +24,7 @@ from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.checks import Checks, lacks_groups
 from bayesnb.evaluation.checks.give_away import find_give_away
 from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut, leave_one_out
-from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.predicted import LEFT_OUT, NEW, Predicted, predict
 from bayesnb.evaluation.results import Results, strict, versions
 from bayesnb.evaluation.scores import Design, differences
@@ -358,8 +357,7 @@ class Assessment(Results):
         """The most important columns that have values to draw: they are not text, do not mark individuals, and are not
         empty in these rows."""
         drawable = {name for name, family in self.model.families_.items() if not FAMILIES[family].one_column}
-        drawable.discard(rows.table.schema.group)
-        names = self.importance["feature"]
+        names = filterfalse(rows.table.is_private, self.importance["feature"])
         found = (name for name in names if name in drawable and rows.table.series(name).notna().any())
         return list(islice(found, _LEADING_COLUMNS))
 
@@ -502,7 +500,16 @@ class Assessment(Results):
             return None
         known = self._examined.labelled
         with quietly():
-            return self.model.to_arviz(known.table, known.labels) if len(known) else self.model.to_arviz()
+            tree = self.model.to_arviz(known.table, known.labels) if len(known) else self.model.to_arviz()
+
+        def public(group: Any) -> Any:
+            levels = [dim for dim in group.dims if dim.endswith("_entry")]
+            shown = group.isel(
+                {dim: [not known.table.is_private(each) for each in group[dim].values] for dim in levels}
+            )
+            return shown.drop_vars(list(filter(known.table.is_private, shown)))
+
+        return tree.map_over_datasets(public)
 
     def summary(self) -> dict[str, Any]:
         """Every headline number, as strict JSON: an infinite number is ``"inf"``, and an undefined one ``None``."""

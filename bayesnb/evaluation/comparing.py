@@ -188,7 +188,7 @@ def _complete_fold(sampled: dict[str, BayesianClassifier], training_rows: int, t
         model = completed(sampled[BAYESIAN])
         table, classes = fitted(model).table(test.table), model.classes_
         predictive = "joint" if model.predictive == "mean" else "mean"
-        other = fitted(model).stated().stack(table, lambda scores: scores.log_probability(predictive))
+        other = fitted(model).stated().log_probability(table, predictive)
         found = bayesian_results(BAYESIAN, model, test)
         found[BAYESIAN] = found[BAYESIAN]._replace(
             interval=in_all_classes(test, classes, model.predict_interval(table, CREDIBLE), absent=0.0),

@@ -12,9 +12,9 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from bayesnb.bayesian import pooling
-from bayesnb.core.arrays import Integers
+from bayesnb.core.arrays import Integers, at_most, positions
 from bayesnb.core.errors import InputError, listed, note, quietly, suggestion, warn
-from bayesnb.core.labels import Labels, as_labels, in_order, ordered, positions, stated_order
+from bayesnb.core.labels import Labels, as_labels, in_order, ordered, stated_order
 from bayesnb.core.table import Table, in_pandas
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.estimator.partitions import is_partitioned
@@ -119,7 +119,7 @@ class Dataset:
         return replace(data, trained_on=False, overlap=seen)
 
     def _with_individuals_grouped(self) -> Self:
-        """Look for individuals if the fit had no groups, since a fit that holds no rows out does not look."""
+        """Look for individuals if the fit had no groups, since one that holds no rows out looks only in categories."""
         if self.table.schema.grouped or self.table.schema.independent:
             return self
         name = with_individuals(self.table, self.labels).group
@@ -243,12 +243,6 @@ class Dataset:
         for part in parts:
             digest.update(part.tobytes())
         return digest.hexdigest()
-
-
-def at_most(rows: Integers | int, most: int, rng: np.random.Generator) -> Integers:
-    """All of ``rows``, or a random ``most`` of them in their order. A number n stands for 0 to n − 1."""
-    rows = np.arange(rows) if isinstance(rows, int) else rows
-    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
 def natural_order(labels: NDArray[Any], order: tuple[Any, ...]) -> tuple[int, ...]:

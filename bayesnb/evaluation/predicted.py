@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from bayesnb.bayesian import BayesianClassifier, pooling
-from bayesnb.core.arrays import Floats, Integers
+from bayesnb.core.arrays import Floats, Integers, at_most
 from bayesnb.core.errors import InputError, quietly
 from bayesnb.core.labels import Labels, fixed_class_weights
 from bayesnb.core.table import Table
@@ -17,7 +17,7 @@ from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.evaluation.checks import lacks_groups
 from bayesnb.evaluation.checks.leave_one_out import LeaveOneOut
 from bayesnb.evaluation.checks.prior import has_users_draws
-from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.runner import CrossValidation, start_folds
 from bayesnb.evaluation.splits import Splits, make_folds
 from bayesnb.model.recognising import fingerprint

@@ -22,9 +22,9 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncod
 
 from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.diagnosis import FOR_MEANS
-from bayesnb.core.arrays import Floats, Integers
+from bayesnb.core.arrays import Floats, Integers, at_most, positions
 from bayesnb.core.errors import InputError, listed, require_choice, warn
-from bayesnb.core.labels import positions, stated_order
+from bayesnb.core.labels import stated_order
 from bayesnb.core.table import Name, Table
 from bayesnb.core.wording import (
     BASE_RATE,
@@ -229,7 +229,7 @@ def tuned(plug_in: PlugInClassifier, train: Dataset) -> PlugInClassifier:
             estimation = Estimation(summary.classes, summary.counts, **trial, rough=True)
             try:
                 estimate = Estimate.of(*summary.informative(rows.layout.left_out), plug_in.class_prior, estimation)
-                predicted = estimate.predictor.stack(test.table, lambda scores: scores.log_probability("mean"))
+                predicted = estimate.predictor.log_probability(test.table)
             except InputError:
                 return np.inf
             total += _loss(predicted, test.codes)
@@ -264,7 +264,7 @@ def _with_penalty(model: LogisticRegression, C: float) -> LogisticRegression:
 
 def _tuned_penalty(X: Any, train: Dataset) -> float:
     """The C of least log loss in the inner folds, or 1 if there are none."""
-    rows = np.sort(train.rng().permutation(len(train))[:MOST_TUNING_ROWS])
+    rows = at_most(len(train), MOST_TUNING_ROWS, train.rng())
     X, some = X[rows], train.take(rows)
     fits = [(LogisticRegression(solver="lbfgs", max_iter=300, warm_start=True), fold) for fold in inner_folds(some)]
 

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.stats import rankdata
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from bayesnb.core.arrays import Integers
+from bayesnb.core.arrays import Integers, at_most
 from bayesnb.core.errors import InputError, listed, note, quietly, require_count, warn
-from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.dataset import Dataset
 
 FEWEST_IN_CLASS = 2  # Training rows. Fewer have no variance.
 MOST_SCORED = 5_000  # In each fold. Beyond this, more rows cost time and barely narrow an interval.

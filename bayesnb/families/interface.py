@@ -163,12 +163,6 @@ def log_gamma_tail(shape: Floats, x: Floats) -> Floats:
     return log_tail
 
 
-def column_positions(columns: Iterable[Name], among: Iterable[Name]) -> Integers:
-    """The position of each of the ``columns`` among others, or −1 if it is not there."""
-    place = {column: j for j, column in enumerate(among)}
-    return np.array([place.get(column, -1) for column in columns], dtype=np.intp)
-
-
 class Density(ABC):
     """p(x | class, θ) for one block of columns, under each of S draws of θ."""
 

@@ -145,6 +145,10 @@ def read(path: str | PathLike[str], tokenizer: Any, upgraded: Callable[[int, Sto
                 case dict():
                     fields = decoded(node.pop("fields"))
                     tag, fields = upgraded(format, decoded(node) | {"fields": fields})
+                    if tag not in BY_TAG and is_verified:
+                        raise InputError(
+                            f"{path} holds a {tag!r}, which is not one of bayesnb's. Import its class first."
+                        )
                     return BY_TAG[tag].kind(**BY_TAG[tag].unpack(fields))
             return node
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, positions
 from bayesnb.core.errors import InputError
 from bayesnb.core.labels import fixed_class_weights, in_order
 from bayesnb.core.records import saved
@@ -19,7 +19,7 @@ from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.degeneracy import Relations
 from bayesnb.families.continuous.elliptical import ContinuousDensity
 from bayesnb.families.continuous.gaussian import Gaussian
-from bayesnb.families.interface import SummaryOptions, column_positions
+from bayesnb.families.interface import SummaryOptions
 from bayesnb.model.layout import Blocks, Layout
 from bayesnb.model.predictor import Predictor
 from bayesnb.model.sets import Sets
@@ -160,7 +160,7 @@ class FittedModel(Seen):
         order = self.continuous_columns
         means = np.zeros((len(self.classes), len(order)))
         for block in self.fit.continuous_blocks:
-            means[:, column_positions(block.columns, order)] = block.means()
+            means[:, positions(block.columns, order)] = block.means()
         return means
 
     def covariances(self) -> Floats:
@@ -168,7 +168,7 @@ class FittedModel(Seen):
         order = self.continuous_columns
         covariances = np.zeros((len(self.classes), len(order), len(order)))
         for block in self.fit.continuous_blocks:
-            position = column_positions(block.columns, order)
+            position = positions(block.columns, order)
             covariances[:, position[:, None], position] = block.covariances()
         return covariances
 

@@ -102,9 +102,10 @@ def training_table(
 ) -> TypedTable:
     """The training rows, read through a schema that is inferred from those of positive weight.
 
-    ``is_whole`` is false for the first of several chunks. ``groups`` is as in ``row_groups``. If the fit will hold rows
-    out (``grouped``), it also looks for individuals by their values and labels ``y``, and warns of any groups that it
-    finds without being asked to.
+    ``is_whole`` is false for the first of several chunks. ``groups`` is as in ``row_groups``. Individuals are also
+    sought by their values and labels ``y``. If the fit will hold rows out (``grouped``), it looks in every column, and
+    warns of any groups that it finds without being asked to. Otherwise it looks only in categories, by which a model
+    could learn each individual's label.
     """
     if isinstance(X, TypedTable):
         return X
@@ -119,10 +120,10 @@ def training_table(
     if isinstance(family, str) and family != "auto":
         kinds = kind_of(family)
     typed = schema_of(counted, kinds, groups, is_whole).read(table)
-    if grouped and y is not None and not typed.schema.independent:
+    if y is not None and not typed.schema.independent:
         labels = as_labels(y, len(table))
         known = (typed, labels) if positive is None else (typed.take(positive), labels[positive])
-        typed = replace(typed, schema=with_individuals(*known))
+        typed = replace(typed, schema=with_individuals(*known, numbers_too=grouped))
     name = typed.schema.group
     if grouped and groups is None and name is not None and name != Schema.attached_to(table.data).group:
         warn_of_groups(typed, name)

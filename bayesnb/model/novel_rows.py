@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.core.arrays import Floats, Integers, Mask, spans
+from bayesnb.core.arrays import Floats, Integers, Mask, positions, spans
 from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals
 from bayesnb.core.errors import silenced
 from bayesnb.core.labels import Labels, fixed_class_weights
@@ -23,7 +23,7 @@ from bayesnb.core.table import Table
 from bayesnb.families import FAMILIES
 from bayesnb.families.continuous.elliptical import Elliptical
 from bayesnb.families.continuous.gaussian import Gaussian
-from bayesnb.families.interface import Density, Reference, column_positions
+from bayesnb.families.interface import Density, Reference
 from bayesnb.model.fitted import FittedModel
 from bayesnb.model.summary import Summary
 
@@ -120,7 +120,7 @@ def _statistics(model: FittedModel, density: Density) -> Gaussian:
     """The statistics of a continuous density's columns, which may be only some of those in their block."""
     block = next(block for block in model.summary.blocks if density.columns[0] in block.columns)
     assert isinstance(block, Gaussian)
-    return block.select(column_positions(density.columns, block.columns))
+    return block.select(positions(density.columns, block.columns))
 
 
 def _simulated(model: FittedModel, densities: tuple[Density, ...]) -> tuple[Table, Integers]:

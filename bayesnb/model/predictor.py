@@ -10,6 +10,7 @@ To predict from other log odds than the stated model's, as the pool does, subcla
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import attrgetter, methodcaller
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -119,6 +120,18 @@ class Predictor:
     def stack(self, table: Table, work: Callable[["Scores"], Floats]) -> Floats:
         """Like ``map``, with the blocks' (K, rows, …) results joined into one (rows, K, …) array."""
         return np.concatenate(self.map(table, lambda scores: work(scores).swapaxes(0, 1).copy()))
+
+    def probability(self, table: Table, predictive: str = "mean") -> Floats:
+        """(rows, K)."""
+        return self.stack(table, methodcaller("probability", predictive))
+
+    def log_probability(self, table: Table, predictive: str = "mean") -> Floats:
+        """(rows, K)."""
+        return self.stack(table, methodcaller("log_probability", predictive))
+
+    def draw_probabilities(self, table: Table) -> Floats:
+        """(rows, K, S)."""
+        return self.stack(table, attrgetter("draw_probabilities"))
 
 
 class Scores:

@@ -166,7 +166,7 @@ def recalibrated(model: FittedModel, table: TypedTable, y: Any) -> FittedModel:
             "Recalibrate on rows that it has not seen."
         )
     original = replace(model, recalibration=None).predictor()
-    log_probability = original.stack(table, lambda scores: scores.log_probability(model.predictive or "mean"))
+    log_probability = original.log_probability(table, model.predictive or "mean")
     posterior = _CalibrationPosterior.of(np.maximum(log_probability, LOG_FLOOR), codes)
 
     mode = posterior.mode()

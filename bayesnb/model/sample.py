@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from bayesnb.core import hashing
-from bayesnb.core.arrays import Floats, Integers, totals
+from bayesnb.core.arrays import Floats, Integers, positions, totals
 from bayesnb.core.hashing import Hashes
 from bayesnb.core.labels import Labels
 from bayesnb.core.table import Name, Table
-from bayesnb.model.layout import Layout
 
 # The size of the sample that is cross-validated. A larger one gives better views, and takes longer in every fold.
 MOST_ROWS, MOST_CELLS, ROWS_OF_WIDEST = 4_000, 2_000_000, 300
@@ -95,11 +94,6 @@ class Sample:
         return Sample(self.table.take(rows), self.label[rows], self.group[rows], key[kept], weight[kept], copies[kept])
 
 
-def used_columns(layout: Layout) -> list[Name]:
-    """The columns of all the blocks."""
-    return [column for _, columns in layout.blocks for column in columns]
-
-
 def keys_of(table: Table, labels: Labels, names: Sequence[Name], groups: Any = None) -> Hashes:
     """A hash of each row's cells, label and group. Model files hold a sum of these, so the values must not change."""
     label = hashing.mixed(hashing.of_values(labels.classes))[labels.codes]
@@ -114,7 +108,7 @@ def group_hashes(groups: Any, rows: int) -> Hashes:
 def _selected(table: Table, names: Sequence[Name]) -> Table:
     """The named columns in that order, so that chunks stack by position. A frame loses its index, which may identify
     people."""
-    position = pd.Index(table.names, dtype=object).get_indexer(pd.Index(names, dtype=object))
+    position = positions(names, table.names)
     if isinstance(table.data, pd.DataFrame):
         data = table.data.iloc[:, position].reset_index(drop=True).set_axis(range(len(names)), axis=1)
     else:

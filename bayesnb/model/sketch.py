@@ -18,7 +18,6 @@ from bayesnb.core.hashing import Hashes
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
 from bayesnb.model.layout import Layout
-from bayesnb.model.sample import used_columns
 
 MOST_MEMBERS = 512  # A larger set is sketched by a part of it, which is enough to show that it is in a new table.
 MOST_COMPARED = 20_000  # Members of the other set. Their signs take 10 MB.
@@ -53,7 +52,7 @@ class Sketch:
 
 def sketched_columns(layout: Layout) -> list[Name]:
     """The columns by which a row is known. Model files depend on this choice."""
-    names = used_columns(layout)
+    names = layout.schema.features
     return names[:: len(names) // _ENOUGH_COLUMNS + 1]
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesnb.core.arrays import Floats, Mask, placed
+from bayesnb.core.arrays import Floats, Mask, placed, positions
 from bayesnb.core.errors import InputError, listed, warn
-from bayesnb.core.labels import Labels, as_groups, as_labels, as_weights, positions, require_classes, united
+from bayesnb.core.labels import Labels, as_groups, as_labels, as_weights, require_classes, united
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
@@ -19,7 +19,7 @@ from bayesnb.families.continuous.degeneracy import AnyTable, Relations
 from bayesnb.families.continuous.gaussian import Gaussian
 from bayesnb.families.interface import Family, Reference, SummaryOptions
 from bayesnb.model.layout import Layout
-from bayesnb.model.sample import Sample, group_hashes, keys_of, used_columns
+from bayesnb.model.sample import Sample, group_hashes, keys_of
 from bayesnb.model.sketch import MOST_MEMBERS, Sketch, sketched_columns
 from bayesnb.tables.builder import row_groups
 from bayesnb.tables.schema import TypedTable
@@ -144,7 +144,7 @@ def summarise_rows(
             summary = replace(summary, sketches=_sketches(rows, labels, sketched_columns(layout), own_groups))
         if not options.sampled:
             return summary
-        return replace(summary, sample=Sample.of(rows, labels, used_columns(layout), own_groups))
+        return replace(summary, sample=Sample.of(rows, labels, layout.schema.features, own_groups))
 
     if options.unlabelled and (missing := pd.isna(as_labels(y, len(table)))).any():
         if whole_table and missing.all():

@@ -11,8 +11,7 @@ from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import ndtri
 
-from bayesnb.core.arrays import Floats
-from bayesnb.core.labels import positions
+from bayesnb.core.arrays import Floats, positions
 from bayesnb.plots import style
 
 if TYPE_CHECKING:

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, positions
 from bayesnb.core.errors import InputError, listed, require_count
-from bayesnb.core.labels import positions
 from bayesnb.plots import style
 
 if TYPE_CHECKING:

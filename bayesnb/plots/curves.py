@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bayesnb.core.arrays import positions
 from bayesnb.core.errors import InputError, listed
-from bayesnb.core.labels import positions
 from bayesnb.core.wording import ALONE, BASE_RATE, BAYESIAN, TREAT_ALL, TREAT_NONE, VARIANTS, on_page
 from bayesnb.plots import style
 

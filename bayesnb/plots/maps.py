@@ -12,9 +12,9 @@ from scipy.ndimage import zoom
 from scipy.special import softmax
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, positions
 from bayesnb.core.errors import InputError, listed
-from bayesnb.core.labels import Labels, as_labels, positions
+from bayesnb.core.labels import Labels, as_labels
 from bayesnb.core.table import Table
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.families.continuous.elliptical import Elliptical

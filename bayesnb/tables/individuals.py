@@ -27,13 +27,14 @@ _MOST_CELLS, _FEWEST_ROWS = 1_000_000, 1_000  # Only the first rows of a larger 
 _MOST_COMPARED = 50  # Columns. They give the median of the kappas closely enough.
 
 
-def with_individuals(table: TypedTable, labels: NDArray[Any]) -> Schema:
+def with_individuals(table: TypedTable, labels: NDArray[Any], numbers_too: bool = True) -> Schema:
     """The table's schema, with groups by the column that marks individuals best, unless it has groups already.
 
     Such a column stays a feature, so a false alarm loses nothing. The exception is one whose many values are only
-    names, which say nothing of a new individual and must not be saved or shown.
+    names, which say nothing of a new individual and must not be saved or shown. Without ``numbers_too``, only
+    categories are searched, which costs a table of numbers no time.
     """
-    schema, marks = table.schema, _marks(table, labels)
+    schema, marks = table.schema, _marks(table, labels, numbers_too)
     if not marks:
         return schema
     names = [name for name in marks if not schema[name].named and _holds_names(table, name)]
@@ -44,8 +45,10 @@ def with_individuals(table: TypedTable, labels: NDArray[Any]) -> Schema:
     return schema if schema.grouped else replace(schema, group=[*names, *marks][0], grouped=True)
 
 
-def _marks(table: TypedTable, labels: NDArray[Any]) -> list[Name]:
+def _marks(table: TypedTable, labels: NDArray[Any], numbers_too: bool) -> list[Name]:
     """The features that mark individuals, the clearest first."""
+    if not numbers_too and all(column.kind != "category" for column in table.schema.columns.values()):
+        return []
     present = set(table.names)
     names = [name for name in table.schema.features if name in present]
     if table.container == "sparse" or not names:
@@ -54,7 +57,7 @@ def _marks(table: TypedTable, labels: NDArray[Any]) -> list[Name]:
     rows = np.unique(hashing.of_rows(first, names), return_index=True)[1]  # Shuffled, and with no copies of a row.
     names, values, is_number = _compared(first.take(rows), names)
     label = pd.factorize(labels[rows])[0]
-    candidates = [j for j in range(len(names)) if _mostly_repeats(values[:, j])]
+    candidates = [j for j in range(len(names)) if (numbers_too or not is_number[j]) and _mostly_repeats(values[:, j])]
     others = np.arange(len(names))[:: -(-len(names) // _MOST_COMPARED)]
     found = {}
     for j in candidates:

@@ -105,8 +105,8 @@ class Schema:
                 values[name] = np.full(len(table), cell, dtype=object if self[name].holds == "string" else float)
             asked = np.zeros((len(table), len(table.names)), dtype=bool) if unasked is None else unasked
             unasked = np.hstack([asked, ~np.tile(blank, (len(table), 1))])
-        data = _with_columns(table, values) if values else table.data
-        return TypedTable(data, (*table.names, *absent), table.container, unasked, schema=self)
+        table = table.with_columns(values) if values else table
+        return TypedTable(table.data, table.names, table.container, unasked, schema=self)
 
     def in_file(self, name: Name, delimiter: str) -> Column:
         """A column as a new file should have it. A change between commas and semicolons puts its mark in doubt."""
@@ -200,6 +200,10 @@ class TypedTable(Table):
 
     schema: Schema = field(kw_only=True)
 
+    def is_private(self, name: object) -> bool:
+        """The values of the column that makes the groups tell individuals apart, even if it is a feature too."""
+        return self.schema.group is not None and f"{name} = ".startswith(f"{self.schema.group} = ")
+
 
 def listing(columns: Mapping[Name, Column], usual: Column = MEASUREMENT) -> dict[Name, Column]:
     """The columns that differ from the usual one, which are those that a schema lists."""
@@ -246,15 +250,6 @@ def _other_spellings(values: pd.Series, levels: tuple[str, ...]) -> dict[str, st
         alike[plain_spelling(level)].append(level)
     found = {value: alike[plain_spelling(value)] for value in unknown}
     return {value: matches[0] for value, matches in found.items() if len(matches) == 1}
-
-
-def _with_columns(table: Table, values: Mapping[Name, Any]) -> pd.DataFrame:
-    """The table's data with these columns replaced or added, in one step, as there may be thousands."""
-    frame = pd.DataFrame(table.data, copy=False).set_axis(pd.Index(table.names, dtype=object), axis=1)
-    new = pd.DataFrame(values, index=pd.RangeIndex(len(table)))
-    kept = frame.drop(columns=new.columns, errors="ignore").reset_index(drop=True)
-    order = list(dict.fromkeys([*table.names, *values]))
-    return pd.concat([kept, new], axis=1)[order].set_axis(frame.index)
 
 
 def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:

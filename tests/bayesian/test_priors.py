@@ -20,7 +20,7 @@ from scipy import stats
 from bayesnb import BayesianClassifier, Conjugate, DataWarning, Hierarchical, InputError, assess, load
 from bayesnb.bayesian.exchange.prior_draws import _IN_NUMPY, of_program, prior_densities
 from bayesnb.bayesian.priors import PRIORS, Prior, Shape
-from bayesnb.core.records import saved
+from bayesnb.core.records import BY_TAG, saved
 from bayesnb.estimator.classifier import fitted
 
 PROPER = [name for name, prior in PRIORS.items() if prior.proper]
@@ -54,6 +54,13 @@ def test_a_prior_from_outside_needs_only_its_program(gaussian_classes, tmp_path)
     assert assess(model, X, y).diagnosis.ok
     (density,) = prior_densities(fitted(model), 2000, np.random.default_rng(0))
     assert stats.kstest(density.scale[:, 0, 0] ** 2, stats.invgamma(3, scale=2).cdf).pvalue > 0.001
+
+
+def test_a_file_whose_prior_was_not_imported_is_not_called_damaged(gaussian_classes, tmp_path, monkeypatch):
+    BayesianClassifier(prior="conjugate").fit(*gaussian_classes(20, 2, classes=2)).save(tmp_path / "model.nc")
+    monkeypatch.delitem(BY_TAG, "Conjugate")
+    with pytest.raises(InputError, match=r"holds a 'Conjugate'.*Import its class first"):
+        load(tmp_path / "model.nc")
 
 
 @pytest.mark.slow

@@ -1,10 +1,12 @@
 """Tables whose scores would flatter: repeated individuals with random labels, and columns that give the label away."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from sklearn.datasets import load_iris
 
 from bayesnb import BayesianClassifier, DataWarning, PlugInClassifier, assess, compare, load, read_table
@@ -67,6 +69,30 @@ def test_a_fit_says_what_it_grouped_and_saves_no_name(tmp_path):
 def test_a_plug_in_model_is_assessed_with_individuals_held_out():
     X, y, _ = visits(1, "text", 12)
     assert assess(PlugInClassifier(smoothing=1).fit(X, y), X, y).summary()["use"] == "no"
+
+
+def test_other_visits_are_not_new_to_a_plug_in_model_whose_individuals_were_found_by_value():
+    X, y, patient = visits(1, "text", 6)
+    first = (X.groupby("q").cumcount() < 3).to_numpy()
+    model = PlugInClassifier(smoothing=1).fit(X[first], y[first])
+    later = ~first & (patient % 2 == 0)  # Half of the patients, whose class means are not the training rows'.
+    assert assess(model, X[later], y[later]).summary()["scored_on"] == "rows that overlap the training rows"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["gaussian", "categorical"])
+def test_no_export_shows_an_identifier_that_is_also_a_feature(family, tmp_path):
+    X, y, patient = visits(3, "serial", 6)
+    numbers = np.random.default_rng(0).integers(7_770_000, 7_780_000, patient.max() + 1)
+    X, trained = X.assign(q=numbers[patient]), patient > 7
+    model = quick().set_params(family={"q": family}).fit(X[trained], y[trained])
+    assert "q" in model.families_
+    found = assess(model, X, y)
+    found.write(tmp_path)
+    found.export(tmp_path)
+    assert "q" not in xr.load_datatree(tmp_path / "arviz.nc")["observed_data"]
+    for file in tmp_path.glob("*.*"):
+        assert not re.search(rb"(?<![\w.])777\d{4}\b", file.read_bytes()), file.name
 
 
 @pytest.mark.parametrize("family", ["auto", "gaussian"])

@@ -32,7 +32,7 @@ def test_released_files_open_whole(path):
     assert path.parent.name >= "format-3" or getattr(model, "evidence", "model") == "model"
     assert table["prediction"].tolist() == expected["prediction"].tolist()
     numbers = expected.drop(columns=["reason", "tail_probability"]).select_dtypes("float").columns
-    for name in expected.filter(regex="^lower_").columns.str.removeprefix("lower_"):  # An interval holds its mean.
+    for name in expected.filter(regex="^median_").columns.str.removeprefix("median_"):  # An interval holds its mean.
         expected[f"lower_{name}"] = expected[[f"lower_{name}", f"probability_{name}"]].min(axis=1)
         expected[f"upper_{name}"] = expected[[f"upper_{name}", f"probability_{name}"]].max(axis=1)
     # Novelty may be corrected.

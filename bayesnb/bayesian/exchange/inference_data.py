@@ -22,9 +22,9 @@ from bayesnb.bayesian.posteriors.factors import Projected
 from bayesnb.bayesian.posteriors.posterior import Continuous, Posterior, posterior_of
 from bayesnb.bayesian.posteriors.sampled import MOST_UNROUNDED
 from bayesnb.core import limits
-from bayesnb.core.arrays import Floats, Integers, spans
-from bayesnb.core.errors import InputError, listed
-from bayesnb.core.labels import as_labels, positions
+from bayesnb.core.arrays import Floats, Integers, positions, spans
+from bayesnb.core.errors import InputError
+from bayesnb.core.labels import label_codes
 from bayesnb.core.table import Name, Table
 from bayesnb.core.text import storable
 from bayesnb.families import FAMILIES
@@ -60,7 +60,7 @@ def inference_data(posterior: Posterior, features: list[Name], correlations: boo
     factors = _factors(posterior)
     if posterior.continuous:
         draws.coords["feature"] = _coordinate(features)
-        draws.update(_means_and_scales(posterior, pd.Index(features, dtype=object), on_demand=bool(factors)))
+        draws.update(_means_and_scales(posterior, features, on_demand=bool(factors)))
     if correlations and not factors:
         draws.update(_correlations(posterior))
     for part in posterior.parts:
@@ -102,7 +102,7 @@ def published(model: FittedModel) -> dict[str, xr.Dataset]:
     return groups
 
 
-def _means_and_scales(posterior: Posterior, features: pd.Index, on_demand: bool) -> dict[str, xr.Variable]:
+def _means_and_scales(posterior: Posterior, features: list[Name], on_demand: bool) -> dict[str, xr.Variable]:
     """The means and scales, with the same dimensions under every form. With one block, they are not copied."""
     variables = {}
     for which, name in enumerate(("mean", "scale")):
@@ -175,13 +175,12 @@ def _factors(posterior: Posterior) -> xr.Dataset:
 class _OnDemand(BackendArray):
     """The means (``which`` is 0) or the scales (1), (chain, draw, class, feature), made only as they are read."""
 
-    def __init__(self, posterior: Posterior, features: pd.Index, which: int) -> None:
+    def __init__(self, posterior: Posterior, features: list[Name], which: int) -> None:
         self.shape = (*posterior.shape, len(posterior.classes), len(features))
         self.dtype = np.dtype(float)
         self.which = which
         self.blocks: list[tuple[ContinuousDensity, Integers]] = [
-            (part.density, pd.Index(part.density.columns, dtype=object).get_indexer(features))
-            for part in posterior.continuous
+            (part.density, positions(features, part.density.columns)) for part in posterior.continuous
         ]
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Floats:
@@ -225,7 +224,7 @@ def arviz_tree(model: FittedModel, X: Any = None, y: Any = None) -> xr.DataTree:
     columns = [column for column, family in model.families.items() if not FAMILIES[family].one_column][:MOST_COLUMNS]
     if X is not None:
         table = model.table(X)
-        codes = _codes(y, table, model)
+        codes = label_codes(y, len(table), model.classes)
         _require_few_rows(len(table), len(columns), int(np.prod(posterior.shape)))
 
     rng = np.random.default_rng(0)
@@ -270,20 +269,6 @@ def _prior(model: FittedModel, rng: np.random.Generator) -> Posterior | None:
         else:
             return None
     return replace(posterior, shape=(1, PRIOR_DRAWS), class_weight=weight, parts=tuple(parts))
-
-
-def _codes(y: Any, table: Table, model: FittedModel) -> Integers:
-    """Each row's class, and -1 where its label is missing."""
-    labels = as_labels(y, len(table))
-    codes = positions(labels, model.classes)
-    unknown = pd.unique(labels[(codes < 0) & ~pd.isna(labels)])
-    if len(unknown):
-        raise InputError(
-            f"y holds {listed(unknown)}, but the model's classes are {listed(model.classes)}. Leave those rows out."
-        )
-    if not len(codes):
-        raise InputError("X has no rows. Pass some, or call to_arviz() without X and y.")
-    return codes
 
 
 def _log_likelihood(model: FittedModel, table: Table, codes: Integers) -> xr.Dataset:
@@ -356,7 +341,7 @@ def _replicated(
         if not names:
             continue
         some = density.marginal(names) if isinstance(density, ContinuousDensity) else density
-        wanted = pd.Index(some.columns).get_indexer(list(names))
+        wanted = positions(names, some.columns)
         pieces = []
         for span in spans(draw.size, _MOST_CELLS // (len(table) * len(some.columns))):
             values = _simulated(some, table, classes[span], draw.ravel()[span], rng)[:, wanted]
@@ -381,13 +366,10 @@ def _as_numbers(table: Table, column: Name, simulated: list[Any]) -> tuple[Float
         if simulated[0].dtype == bool:
             return np.sign(observed), [values.astype(int) for values in simulated], []
         return observed, simulated, []
-    values = [None if pd.isna(value) else _level(value) for value in series.tolist()]
-    found = {value for array in (np.array(values, dtype=object), *simulated) for value in pd.unique(array.ravel())}
-    levels = pd.Index(sorted(found - {None}, key=lambda level: (isinstance(level, str), level)), dtype=object)
-    observed, *simulated = (
-        levels.get_indexer(pd.Index(np.ravel(array), dtype=object)).reshape(np.shape(array))
-        for array in (np.array(values, dtype=object), *simulated)
-    )
+    values = np.array([None if pd.isna(value) else _level(value) for value in series.tolist()], dtype=object)
+    found = {value for array in (values, *simulated) for value in pd.unique(array.ravel())}
+    levels = sorted(found - {None}, key=lambda level: (isinstance(level, str), level))
+    observed, *simulated = (positions(array.ravel(), levels).reshape(array.shape) for array in (values, *simulated))
     return np.where(observed < 0, np.nan, observed), simulated, [str(level) for level in levels]
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import pandas as pd
 
 from bayesnb.bayesian.model import stated_model
 from bayesnb.bayesian.nuts.chains import data_of
@@ -13,7 +12,7 @@ from bayesnb.bayesian.posteriors.block import StandardisedBlock
 from bayesnb.bayesian.posteriors.posterior import form_of, posterior_of
 from bayesnb.bayesian.prior_interface import numpyro
 from bayesnb.core import limits
-from bayesnb.core.arrays import Floats, Integers
+from bayesnb.core.arrays import Floats, Integers, positions
 from bayesnb.core.errors import InputError, silenced
 from bayesnb.families import family_of
 from bayesnb.families.continuous.gaussian import Gaussian
@@ -33,7 +32,7 @@ def numpyro_program(model: FittedModel) -> tuple[Callable[..., None], tuple[Any,
     """``(program, args)``. The arguments are the count of each class, and the statistics of the continuous columns."""
     posterior = posterior_of(model)
     summary = model.summary
-    order = pd.Index(model.continuous_columns)
+
     if form_of(model).find_directions:
         raise InputError(
             "A factor covariance rests on estimates, so it is no one program. Fit with covariance='diagonal', or "
@@ -50,7 +49,7 @@ def numpyro_program(model: FittedModel) -> tuple[Callable[..., None], tuple[Any,
             block = StandardisedBlock.of(family, summary, prior, model.layout.names)
             with silenced():
                 blocks[family_of(family)] = Columns(
-                    data_of(block), block.origin, block.spread, order.get_indexer(pd.Index(family.columns))
+                    data_of(block), block.origin, block.spread, positions(family.columns, model.continuous_columns)
                 )
     fixed = posterior.class_weight[0] if len(posterior.class_weight) == 1 else None
 

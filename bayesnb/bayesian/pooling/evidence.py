@@ -16,7 +16,6 @@ from bayesnb.core.arrays import Floats, Integers, Mask, ratio
 from bayesnb.core.disclosure import Individuals, individuals_of
 from bayesnb.core.hashing import Hashes
 from bayesnb.core.labels import Labels
-from bayesnb.core.table import Name
 from bayesnb.core.threads import in_parallel
 from bayesnb.families import FAMILIES
 from bayesnb.model.fitted import FittedModel
@@ -46,7 +45,7 @@ class HeldOutEvidence:
     def of(cls, model: FittedModel, sample: Sample) -> "HeldOutEvidence":
         return cls(
             model,
-            FoldedRows.of(sample, model.layout.schema, columns_in_use(model), model.classes, model.summary.counts),
+            FoldedRows.of(sample, model.layout.schema, list(model.families), model.classes, model.summary.counts),
         )
 
     @cached_property
@@ -151,11 +150,6 @@ class HeldOutEvidence:
 
 def _individuals(sample: Sample) -> Individuals:
     return individuals_of(np.where(sample.group != NO_GROUP, sample.group, sample.key))
-
-
-def columns_in_use(model: FittedModel) -> list[Name]:
-    """The columns that the fit did not leave out. New rows need not have the others."""
-    return [name for _, columns in model.fit.families for name in columns]
 
 
 @dataclass(frozen=True)

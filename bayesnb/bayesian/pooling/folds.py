@@ -18,14 +18,14 @@ from numpy.typing import NDArray
 
 from bayesnb.bayesian.pooling.views.coding import values_of
 from bayesnb.core import hashing
-from bayesnb.core.arrays import Floats, Integers, Mask, ratio, totals
+from bayesnb.core.arrays import Floats, Integers, Mask, positions, ratio, totals
 from bayesnb.core.disclosure import Individuals, individuals_of
 from bayesnb.core.errors import silenced, warn
 from bayesnb.core.hashing import Hashes
-from bayesnb.core.labels import Labels, positions
+from bayesnb.core.labels import Labels
 from bayesnb.core.table import Name, Table
 from bayesnb.model.layout import Layout
-from bayesnb.model.sample import MOST_ROWS, NO_GROUP, Sample, used_columns
+from bayesnb.model.sample import MOST_ROWS, NO_GROUP, Sample
 from bayesnb.tables.schema import Schema
 
 FOLDS = 10
@@ -149,7 +149,7 @@ class FoldedRows:
 def copy_groups(layout: Layout, table: Table, labels: Labels) -> Integers | None:
     """A number for each row, which identical rows share; or ``None`` if rows repeat only by chance, or not at all."""
     present = set(table.names)  # New rows need not have the columns that a fit left out.
-    names = [name for name in used_columns(layout) if name in present]
+    names = [name for name in layout.schema.features if name in present]
     with silenced():
         rows = FoldedRows.of(Sample.of(table, labels, names), layout.schema, names, labels.classes, labels.counts)
     return pd.factorize(hashing.of_rows(table, names))[0] if rows.has_copies else None

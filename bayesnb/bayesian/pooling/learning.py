@@ -4,7 +4,6 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from bayesnb.bayesian.pooling.error import ErrorProcess, contrast_variance
 from bayesnb.bayesian.pooling.evidence import WORTH_A_THREAD, HeldOutEvidence
@@ -14,7 +13,7 @@ from bayesnb.bayesian.pooling.stated import block_names, bounds_of
 from bayesnb.bayesian.pooling.views import GAUSSIAN_SEMI_SUPERVISED, SEMI_SUPERVISED, VIEWS
 from bayesnb.bayesian.pooling.weights import WeightPosterior, draw_weights
 from bayesnb.bayesian.posteriors.posterior import posterior_of
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, positions
 from bayesnb.core.errors import SamplingWarning, silenced, warn
 from bayesnb.core.table import Name
 from bayesnb.core.threads import single_threaded_blas
@@ -195,5 +194,5 @@ def _extended(bounds: Floats | None, before: tuple[Name, ...], now: tuple[Name, 
     """A block's bounds for the columns that it has ``now``. A new column is unbounded."""
     if bounds is None:
         return None
-    position = pd.Index(before, dtype=object).get_indexer(pd.Index(now, dtype=object))
+    position = positions(now, before)
     return np.where(position >= 0, bounds[:, position], [[-np.inf], [np.inf]])

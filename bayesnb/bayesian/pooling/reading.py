@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from bayesnb.bayesian.diagnosis import Diagnosis, worst_first
-from bayesnb.bayesian.pooling.evidence import HeldOutEvidence, columns_in_use
+from bayesnb.bayesian.pooling.evidence import HeldOutEvidence
 from bayesnb.bayesian.pooling.pool import BasePool
 from bayesnb.bayesian.pooling.stated import block_names
 from bayesnb.bayesian.pooling.weights import diagnosed
@@ -71,7 +71,7 @@ def out_of_fold(model: FittedModel, table: Table, labels: Labels, groups: Any = 
     stated model as it is, which one row among so many hardly changes. But if the sample holds rows of its group, the
     views are fitted without that group, and the stated model's mean optimism about those rows is subtracted.
     """
-    names, pool = columns_in_use(model), model.pool_in_use
+    names, pool = list(model.families), model.pool_in_use
     with silenced(), single_threaded_blas():
         evidence = HeldOutEvidence.of(model, Sample.of(table, labels, names, groups))
         folded, once = evidence.folded, evidence.folded.distinct
@@ -81,14 +81,14 @@ def out_of_fold(model: FittedModel, table: Table, labels: Labels, groups: Any = 
         group = group_hashes(groups, len(table))
         for held in folded.folds if left.any() and folded.group.any() else ():
             predictor = _refitted(evidence, held)
-            optimism = _log_probability(predictor, folded.table.take(held)) - of_sample[held]
+            optimism = predictor.log_probability(folded.table.take(held)) - of_sample[held]
             of_groups = pd.DataFrame(np.nan_to_num(optimism)).groupby(folded.group[held]).mean()
             rows = left & np.isin(group, folded.group[held])
-            corrected = _log_probability(predictor, table.take(rows)) - of_groups.loc[group[rows]].to_numpy()
+            corrected = predictor.log_probability(table.take(rows)) - of_groups.loc[group[rows]].to_numpy()
             found[rows] = log_softmax(corrected, axis=1)
             left &= ~rows
         if left.any():
-            found[left] = _log_probability(_refitted(evidence, None), table.take(left))
+            found[left] = _refitted(evidence, None).log_probability(table.take(left))
     return found
 
 
@@ -105,7 +105,3 @@ def _refitted(evidence: HeldOutEvidence, held: Mask | None) -> Predictor:
         weights=pool.weights[kept],
     )
     return of_fold.predictor(evidence.model.stated())
-
-
-def _log_probability(predictor: Predictor, table: Table) -> Floats:
-    return predictor.stack(table, lambda scores: scores.log_probability("mean"))

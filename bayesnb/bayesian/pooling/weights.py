@@ -21,11 +21,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import gammaln, log_softmax, logsumexp, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
 from bayesnb.bayesian.diagnosis import FOR_INTERVALS, Diagnosis, Draws, Run, Standard, diagnose
 from bayesnb.core.arrays import Floats, Integers, log_mean_exp, outer, ratio, spans
 from bayesnb.core.wording import on_page
+from bayesnb.families.continuous.elliptical import student_t_constant
 
 # These were chosen for the log loss on the suite of real tables, which moves by about 1% if any changes by a third.
 _TOTAL, _COMMON_SD, _OWN_SD = 0.65, 0.25, 1.1
@@ -311,9 +312,7 @@ class _Proposal:
         return constant[:, None] - (_TAILS + u.shape[1]) / 2 * np.log1p(np.vecdot(whitened, whitened) / _TAILS)
 
     def log_density(self, u: Floats) -> Floats:
-        d = u.shape[1]
-        constant = gammaln((_TAILS + d) / 2) - gammaln(_TAILS / 2) - d / 2 * np.log(_TAILS * np.pi)
-        return logsumexp(self._terms(u), axis=0) + constant
+        return logsumexp(self._terms(u), axis=0) + student_t_constant(_TAILS, u.shape[1])
 
     def refitted(self, u: Floats, log_ratio: Floats, rng: np.random.Generator) -> "_Proposal":
         """The proposal after a few steps of EM on the importance-weighted points ``u``."""

@@ -5,7 +5,7 @@
 ``terms`` reads the columns, and ``projection`` fits the points to the model's own probabilities.
 """
 
-from dataclasses import replace
+from itertools import filterfalse
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from bayesnb.core.arrays import Floats, spans
@@ -36,9 +37,9 @@ MOST_COLUMNS = 15  # Unless the user names them. More would not be typed in.
 _CANDIDATES = 40  # In a wider table, only the most important columns are tried.
 _MOST_POINTS = 1_500  # Values times classes. A fit takes the cube of their number.
 _ROWS, _MOST_REAL = 3_000, 1_000  # The rows that the points are fitted to, and the most of them that are real.
-# The shares of a copy's cells that come from other rows, and that are made blank. With five times as many, the copies
-# were unlike real rows, and the log loss on the suite of real tables was 5% higher.
-_SWAPPED, _BLANKED = 0.03, 0.005
+# The shares of a copy's cells that come from one of the row's nearest neighbours, and that are made blank. On the suite
+# of real tables, cells from any other row gave a log loss 2% higher, and anything from 0.15 to 0.3 gave about the same.
+_SWAPPED, _BLANKED, _NEIGHBOURS = 0.25, 0.005, 10
 _DRAWS = 200
 _FAR = {"mean": 0.05, "p95": 0.2}  # Differences in a probability that would alter many decisions.
 
@@ -60,14 +61,13 @@ class Scorecard:
                 f"A scorecard needs some rows of a table that is not sparse, and at most {MOST_CLASSES} classes. Pass "
                 "rows like the training rows; merge rare classes, or use explain."
             )
-        self.classes_, self._model, rng = model.classes, model, np.random.default_rng(0)
-        real = table.take(np.sort(rng.permutation(len(table))[:_MOST_REAL]))
+        self.classes_, self._model, real = model.classes, model, table.sample(_MOST_REAL)
         with silenced():
             self._terms = _candidates(model, real, columns)
-            rows = _with_copies(real, self.columns, rng)
-            predictive, predictor = model.predictive or "mean", model.predictor()
-            target = predictor.stack(rows, lambda scores: scores.probability(predictive))
-            draws = predictor.thinned(_DRAWS).stack(rows, lambda scores: scores.draw_probabilities)
+            rows = _with_copies(real, self._terms)
+            predictor = model.predictor()
+            target = predictor.probability(rows, model.predictive or "mean")
+            draws = predictor.thinned(_DRAWS).draw_probabilities(rows)
         if columns is None:
             kept = projection.needed(self._design(rows), target, self._owner, MOST_COLUMNS)
             self._terms = [self._terms[place] for place in kept]
@@ -178,14 +178,9 @@ class Scorecard:
         model = self._model
         event = event_of(self.classes_, model.summary.counts, positive, cutoff)
         numbers = {"points": self._points.tolist(), "draws": self._draws.tolist() if model.predictive else None}
-        subjects = {
-            "card": self,
-            "model": model,
-            "terms": self._terms,
-            "event": event,
-            "cutoff": cutoff and float(cutoff),
-        }
-        return write_text(path, pages.filled(pages.environment(), "calculator.html", subjects | {"numbers": numbers}))
+        subjects = {"card": self, "model": model, "terms": self._terms, "numbers": numbers}
+        decision = {"event": event, "cutoff": cutoff and float(cutoff)}
+        return write_text(path, pages.filled(pages.environment(), "calculator.html", subjects | decision))
 
 
 def _candidates(model: FittedModel, table: TypedTable, columns: Any) -> list[Term]:
@@ -195,11 +190,9 @@ def _candidates(model: FittedModel, table: TypedTable, columns: Any) -> list[Ter
         names = list(chosen_columns(model, table, columns))
     else:
         names = [name for name, family in model.families.items() if not FAMILIES[family].one_column]
-        names = [name for name in names if name != table.schema.group]  # Its values mark individuals.
+        names = list(filterfalse(table.is_private, names))
         if len(names) > _CANDIDATES or 8 * len(names) * len(model.classes) > _MOST_POINTS:
-            names = list(importance(model, table, None).index.intersection(pd.Index(names, dtype=object), sort=False))[
-                :_CANDIDATES
-            ]
+            names = list(filter(set(names).__contains__, importance(model, table).index))[:_CANDIDATES]
         names = [name for name in names if table.series(name).notna().any()]
     groups = row_groups(table)
     individual = individuals_of(np.arange(len(table)) if groups is None else pd.factorize(groups)[0])
@@ -210,16 +203,18 @@ def _candidates(model: FittedModel, table: TypedTable, columns: Any) -> list[Ter
     return terms[:affordable]
 
 
-def _with_copies(table: Table, columns: list[Name], rng: np.random.Generator) -> Table:
-    """The rows, and then copies in which some cells of these columns are another row's, or blank.
+def _with_copies(table: Table, terms: list[Term]) -> Table:
+    """The rows, and then copies in which some cells are those of a near row, or blank.
 
-    The copies show the model's probabilities near the rows, and what each column does apart from the others.
+    The copies resemble new rows, as in the MUNGE method of Buciluă, Caruana and Niculescu-Mizil (2006).
     """
-    source = np.arange(_ROWS) % len(table)
-    rows = table.take(source)
-    frame = pd.DataFrame(rows.data).reset_index(drop=True)
-    for name in columns:
+    rng, source = np.random.default_rng(0), np.arange(_ROWS) % len(table)
+    places = np.hstack([np.zeros((len(table), 1)), *(term.place(table) for term in terms)])
+    nearest = cdist(places, places).argsort(axis=1, kind="stable")
+    neighbour = nearest[source, rng.integers(1, _NEIGHBOURS + 1, _ROWS) % len(table)]
+    cells = {}
+    for term in terms:
         chance = np.where(np.arange(_ROWS) < len(table), 1, rng.random(_ROWS))
-        taken = np.select([chance < _BLANKED, chance < _BLANKED + _SWAPPED], [-1, rng.permutation(source)], source)
-        frame.isetitem(table.names.index(name), table.series(name).reset_index(drop=True).reindex(taken).array)
-    return replace(rows, data=frame)
+        taken = np.select([chance < _BLANKED, chance < _BLANKED + _SWAPPED], [-1, neighbour], source)
+        cells[term.column] = table.series(term.column).reset_index(drop=True).reindex(taken).array
+    return table.take(source).with_columns(cells)

@@ -9,7 +9,7 @@ from scipy.special import log_softmax, softmax
 
 from bayesnb.core.arrays import Floats, Integers
 
-_RIDGE = 0.02  # The precision of each coefficient's prior. It only makes the fit unique and finite.
+_RIDGE = 0.005  # The precision of each coefficient's prior. It only makes the fit unique and finite.
 _FOLDS = 5
 _STEPS = 30  # Of Newton's method, which usually needs about eight.
 _FLOOR = 1e-4  # Draws of a probability below this are all alike in practice, however their logarithms differ.

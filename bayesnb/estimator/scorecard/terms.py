@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, positions
 from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.effects import MOST_LEVELS, has_levels
@@ -59,10 +59,13 @@ class Term(NamedTuple):
         if self.ends:  # Beyond the outer knots the line is level.
             place = np.interp(table.numbers([self.column])[:, 0].astype(np.float64), self.values, range(count))
         else:
-            cells = table.series(self.column).astype(object)
-            place = pd.Index(self.values, dtype=object).get_indexer(pd.Index(cells, dtype=object))
+            place = positions(cells := table.series(self.column), self.values)
             place = np.where(cells.isna(), np.nan, np.where(place >= 0, place, count - (self.values[-1] == OTHER)))
         return np.maximum(1 - np.abs(np.nan_to_num(place, nan=count)[:, None] - np.arange(count + 1)), 0)
+
+    def place(self, table: Table) -> Floats:
+        """The rows as points. Two different levels are about as far apart as a low value and a high one."""
+        return self.basis(table).cumsum(axis=1) / np.sqrt(len(self.values)) if self.ends else self.basis(table) / 2
 
 
 def _rounded(value: float, within: float, rounding: Any = np.round) -> float:

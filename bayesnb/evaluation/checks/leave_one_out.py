@@ -17,10 +17,10 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.core.arrays import Floats, Integers, log_mean_exp
+from bayesnb.core.arrays import Floats, Integers, at_most, log_mean_exp
 from bayesnb.core.errors import InputError, SingularClassError, quietly, require_choice
 from bayesnb.estimator.classifier import fitted
-from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.dataset import Dataset
 from bayesnb.evaluation.scores import row_scores
 
 MOST_ROWS = 2_000  # Each needs a Pareto fit of its own.

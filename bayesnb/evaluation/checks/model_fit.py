@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.stats import betabinom, binom
 
 from bayesnb.bayesian import BayesianClassifier
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, at_most
 from bayesnb.estimator.classifier import GenerativeClassifier, fitted
 from bayesnb.evaluation.checks.replicates import (
     MOST_FEATURES,
@@ -31,7 +31,7 @@ from bayesnb.evaluation.checks.replicates import (
     shape_discrepancy,
     skew_discrepancy,
 )
-from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.dataset import Dataset
 from bayesnb.families import FAMILIES
 from bayesnb.model.novel_rows import block_tail
 
@@ -114,7 +114,7 @@ def check_fit(model: GenerativeClassifier, data: Dataset) -> ModelFit:
             simulated.append((family, density))
             measured.update(density.columns if continuous else ())
             width += min(size, MOST_FEATURES) if continuous else size
-    names = [name for _, density in simulated for name in density.columns]
+    names = [name for _, density in simulated for name in density.columns if not data.table.is_private(name)]
     columns = {names[j] for j in at_most(len(names), MOST_FEATURES, rng)}
     # A numeric column of two values is plainly not bell-shaped, and would hide the flaws of the other columns.
     columns -= {name for name in columns & measured if data.table.series(name).nunique() == 2}

@@ -18,11 +18,11 @@ from bayesnb.bayesian import BayesianClassifier
 from bayesnb.bayesian.exchange.prior_draws import prior_densities
 from bayesnb.bayesian.exchange.user_draws import UsersOwn
 from bayesnb.bayesian.posteriors.posterior import posterior_of
-from bayesnb.core.arrays import Floats
+from bayesnb.core.arrays import Floats, at_most
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.checks.leave_one_out import FEWEST_DRAWS
 from bayesnb.evaluation.checks.replicates import MOST_FEATURES
-from bayesnb.evaluation.dataset import Dataset, at_most
+from bayesnb.evaluation.dataset import Dataset
 
 MOST_ROWS = 20_000  # Limits the time of the quantiles, and of the likelihood, which needs every row under every draw.
 
@@ -66,6 +66,7 @@ def check_prior(simulated: pd.DataFrame, data: Dataset) -> pd.DataFrame:
     ``beyond_prior`` is the share of rows outside the prior's central 99%.
     """
     records: list[tuple[Any, ...]] = []
+    simulated = simulated.drop(columns=list(filter(data.table.is_private, simulated)))
     if columns := simulated.columns.tolist():
         data = data.sample(MOST_ROWS)
         observed = pd.DataFrame(data.table.numbers(columns), columns=simulated.columns, dtype=float)
@@ -168,7 +169,7 @@ def power_scale(model: BayesianClassifier, data: Dataset) -> Sensitivity | None:
     if not terms.keys() - {"class_weight"}:
         return None
     log_prior = sum(terms.values())
-    table, draws = _entries(idata["posterior"].to_dataset(), data.rng())
+    table, draws = _entries(idata["posterior"].to_dataset(), data)
     if not len(table) or not np.ptp(log_prior) > 0:
         return None
 
@@ -190,9 +191,9 @@ def power_scale(model: BayesianClassifier, data: Dataset) -> Sensitivity | None:
     return Sensitivity(table.sort_values("prior", ascending=False, ignore_index=True), noise, shift)
 
 
-def _entries(posterior: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
+def _entries(posterior: Any, data: Dataset) -> tuple[pd.DataFrame, Floats]:
     """The names, and the (entries, S) draws, of some entries of each variable that describes the classes."""
-    records, draws = [], []
+    records, draws, rng = [], [], data.rng()
     for name, variable in posterior.data_vars.items():
         kind = name.rpartition("_")[2]
         if kind in _JUDGED and variable.ndim == 4 and "shared" not in name:
@@ -202,7 +203,7 @@ def _entries(posterior: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, Fl
                 values = variable.variable[:, :, k, j].to_numpy().ravel()
                 mean = values.mean()
                 is_rare = {"probability": min(mean, 1 - mean), "rate": mean}.get(kind, 1) < _RARE
-                if np.ptp(values) > 0 and not is_rare:
+                if np.ptp(values) > 0 and not is_rare and not data.table.is_private(entries[j]):
                     records.append((f"{name}[{labels[k]}, {entries[j]}]", name))
                     draws.append(values)
     return pd.DataFrame(records, columns=["parameter", "variable"]), np.array(draws)

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.stats import kurtosis, rankdata
 
-from bayesnb.core.arrays import Floats, ratio
+from bayesnb.core.arrays import Floats, positions, ratio
 from bayesnb.core.table import Name, Table
 from bayesnb.families import FAMILIES
 
@@ -97,7 +97,7 @@ def replicate(
             own = {entry: value for entry, (position, _, value) in enumerate(density.levels) if position == j}
             number = one_hot[:, list(own)] @ np.arange(1, len(own) + 1)
             observed = np.where(number > 0, number - 1, np.nan)
-            column = pd.Index(own.values(), dtype=object).get_indexer(pd.Index(column, dtype=object))
+            column = positions(column, own.values())
             levels = list(map(str, own.values()))
         else:
             observed = pd.to_numeric(table.series(name)).to_numpy(dtype=np.float64, na_value=np.nan)

@@ -9,7 +9,7 @@ from scipy.special import bdtrc
 from bayesnb.bayesian.diagnosis import FOR_MEANS, Diagnosis
 from bayesnb.bayesian.posteriors.posterior import form_of
 from bayesnb.core.errors import counted, listed
-from bayesnb.core.wording import NOT_POOLED, TRY_POOLING, percentages, rounded_down
+from bayesnb.core.wording import NOT_POOLED, TRY_POOLING, percentages
 from bayesnb.estimator.classifier import fitted
 from bayesnb.evaluation.checks.give_away import GiveAway
 from bayesnb.evaluation.checks.model_fit import MAIN_AXIS, ModelFit
@@ -115,18 +115,8 @@ def on_sampling(main: Diagnosis | None, others: list[Diagnosis]) -> Finding:
             harm = "the Bayesian results cannot be trusted yet"
         sentence = f"Sampling failed{where}: {harm}. {failed[0].advice[0]}"
         return Finding("sampling", "failed", sentence, MEND, urgent=True)
-    worth = (
-        f"every parameter's draws are worth at least {rounded_down(min(main.ess_bulk, main.ess_tail))} independent ones"
-    )
     folds = f" The {len(others)} fits to folds passed too." if others else ""
-    how = f"no draw diverged, R-hat is at most {main.r_hat_text}"
-    if main.discarded_divergences:
-        how = f"it restarted with smaller steps after {counted(main.discarded_divergences, 'divergence')}; then {how}"
-    if main.r_hat >= main.standard.r_hat:
-        how += f" (among {len(main.parameters):,} parameters a few pass {main.standard.r_hat} by chance)"
-    return Finding(
-        "sampling", "ok", f"Sampling worked: {'the draws are exact' if main.exact else how}, and {worth}.{folds}"
-    )
+    return Finding("sampling", "ok", " ".join(main.advice) + folds)
 
 
 def on_evidence(share: float | None, model: Any) -> Iterator[Finding]:

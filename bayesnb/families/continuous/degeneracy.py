@@ -6,19 +6,17 @@ alike. Every test here is relative, so the columns' units do not matter.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import solve_triangular
 
-from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, lower_inverse, outer, patterns, ratio
+from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, lower_inverse, outer, patterns, positions, ratio
 from bayesnb.core.hashing import mixed
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
 from bayesnb.families.continuous.moments import Moments
-from bayesnb.families.interface import column_positions
 
 _EPSILON = np.finfo(np.float64).eps
 REDUNDANT = 1e-7  # A column is redundant if regression on others leaves less than this share of its standard deviation.
@@ -134,7 +132,7 @@ class Relations:
     def fill(self, table: AnyTable) -> AnyTable:
         """The table with such gaps filled. The columns that the fit left out may be absent, or not numeric."""
         x = np.full((len(table), len(self.columns)), np.nan)
-        place = column_positions(self.columns, table.names)
+        place = positions(self.columns, table.names)
         readable = [j for j in np.flatnonzero(place >= 0) if table.kind(self.columns[j]) in _NUMERIC]
         if table.container == "sparse" or not readable:
             return table
@@ -142,7 +140,4 @@ class Relations:
         if not np.isnan(x[:, readable]).any() or np.isinf(x).any():  # The density reports infinite cells.
             return table
         x = self.filled(x)
-        frame = pd.DataFrame(table.data).copy(deep=False)
-        for j in readable:
-            frame.isetitem(place[j], x[:, j])
-        return replace(table, data=frame.to_numpy() if table.is_matrix else frame)
+        return table.with_columns({self.columns[j]: x[:, j] for j in readable})

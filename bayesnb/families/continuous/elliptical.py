@@ -18,6 +18,7 @@ from bayesnb.core.arrays import (
     lower_inverse,
     outer,
     patterns,
+    positions,
     ratio,
     spans,
 )
@@ -26,7 +27,7 @@ from bayesnb.core.records import Stored, saved
 from bayesnb.core.table import Name, Table
 from bayesnb.core.threads import in_parallel
 from bayesnb.families.continuous.distances import Distances, Odds
-from bayesnb.families.interface import Density, Evidence, column_positions
+from bayesnb.families.interface import Density, Evidence
 
 _CHUNK = 1 << 17  # The number of matrix entries that are rounded at a time, chosen to fit a core's cache.
 
@@ -150,7 +151,7 @@ class Elliptical(ContinuousDensity):
     def marginal(self, columns: tuple[Name, ...]) -> "Elliptical":
         if columns == self.columns:
             return self
-        j = column_positions(columns, self.columns)
+        j = positions(columns, self.columns)
         correlation = None if self.correlation is None else self.correlation[..., j[:, None], j]
         return Elliptical(columns, self.mean[..., j], self.scale[..., j], correlation, self.degrees_of_freedom)
 
@@ -241,7 +242,7 @@ class Elliptical(ContinuousDensity):
         return self.mean[draw, codes] + np.broadcast_to(self.scale, self.mean.shape)[draw, codes] * noise
 
 
-def student_t_constant(df: Floats, size: Any) -> Floats:
+def student_t_constant(df: Floats | float, size: Any) -> Floats:
     """The log density at the centre of a Student-t in ``size`` dimensions with unit scale."""
     return gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(np.pi * df)
 

@@ -19,12 +19,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnb.core import limits
-from bayesnb.core.arrays import Floats, Integers, ratio
+from bayesnb.core.arrays import Floats, Integers, positions, ratio
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name
 from bayesnb.families.continuous.elliptical import ContinuousDensity, Simulator
 from bayesnb.families.continuous.gaps import conditioned_on_factors
-from bayesnb.families.interface import Evidence, column_positions
+from bayesnb.families.interface import Evidence
 
 _LOG_TWO_PI = np.log(2 * np.pi)
 
@@ -184,7 +184,7 @@ class Factored(ContinuousDensity):
         return np.array([(self.basis @ a) ** 2 @ np.log(length) / 2 for length, a in zip(lengths, axes, strict=True)])
 
     def marginal(self, columns: tuple[Name, ...]) -> Simulator:
-        j = column_positions(columns, self.columns)
+        j = positions(columns, self.columns)
         return replace(self, columns=columns, centre=self.centre[j], unit=self.unit[j], basis=self.basis[j])
 
     @cached_property

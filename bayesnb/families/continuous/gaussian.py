@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from bayesnb.core import limits
-from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, ratio
+from bayesnb.core.arrays import Floats, Integers, Mask, diagonal, positions, ratio
 from bayesnb.core.errors import InputError, SingularClassError, listed, warn
 from bayesnb.core.labels import Labels
 from bayesnb.core.records import saved
@@ -20,7 +20,7 @@ from bayesnb.families.continuous.degeneracy import Relations
 from bayesnb.families.continuous.elliptical import Elliptical, require_finite
 from bayesnb.families.continuous.forms import FORMS, FULL, Directions, Form
 from bayesnb.families.continuous.moments import Moments, Rows
-from bayesnb.families.interface import Estimation, Family, Reference, SummaryOptions, column_positions
+from bayesnb.families.interface import Estimation, Family, Reference, SummaryOptions
 
 _SLACK = 2  # Compressing wide rows costs columns³, so it waits until there are twice as many as it would leave.
 _REMEDY = "Set shrinkage above 0 (0.1, say), or use the Bayesian classifier."
@@ -193,9 +193,7 @@ class Gaussian(Family):
         redundant = degeneracy.dependent(scatter[np.ix_(order, order)])[np.argsort(order)] & (np.diag(scatter) > 0)
         if self.rows and redundant.any():
             relations = Relations.of(self.columns, complete, redundant)
-            redundant[redundant] = ~relations.broken_by(
-                self.rows.values[:, column_positions(relations.columns, self.columns)]
-            )
+            redundant[redundant] = ~relations.broken_by(self.rows.values[:, positions(relations.columns, self.columns)])
         return redundant
 
     @cached_property
@@ -212,7 +210,7 @@ class Gaussian(Family):
         if not self.rows or self.joint is None or self.relations is None:
             return self
         values = self.rows.values.copy()
-        related = column_positions(self.relations.columns, self.columns)
+        related = positions(self.relations.columns, self.columns)
         values[:, related] = self.relations.filled(values[:, related])
         rows = replace(self.rows, values=values)
         classes = len(self.joint.count)

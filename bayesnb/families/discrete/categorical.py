@@ -46,7 +46,7 @@ class Categorical(Counts):
     def summarise(cls, table: Table, columns: tuple[Name, ...], labels: Labels, options: SummaryOptions) -> Self:
         found = _factorised(table, columns)
         levels = tuple(sorted({level for _, distinct in found for level in distinct}))
-        return cls(columns, *cls.tally(_one_hot(found, columns, levels), labels), levels)
+        return cls(columns, *cls.tally(_one_hot(found, table, columns, levels), labels), levels)
 
     def merge(self, other: Self) -> Self:
         levels, total = merged_by_key(self.levels, self.total, other.levels, other.total)
@@ -109,7 +109,7 @@ class CategoricalDensity(DiscreteDensity):
         return np.array(self.columns, dtype=object)[self._owner]
 
     def encode(self, table: Table) -> Cells:
-        return _one_hot(_factorised(table, self.columns), self.columns, self.levels)
+        return _one_hot(_factorised(table, self.columns), table, self.columns, self.levels)
 
     def terms(self, data: Cells) -> tuple[Floats, Floats, Terms]:
         """A row has one level of each column, and that level's θ is marginally Beta."""
@@ -160,7 +160,9 @@ def _level(j: int, column: Name, value: Any) -> Level:
     return j, False, int(value) if value == int(value) else float(value)  # type: ignore[arg-type]
 
 
-def _one_hot(found: list[tuple[Integers, list[Level]]], columns: tuple[Name, ...], levels: tuple[Level, ...]) -> Cells:
+def _one_hot(
+    found: list[tuple[Integers, list[Level]]], table: Table, columns: tuple[Name, ...], levels: tuple[Level, ...]
+) -> Cells:
     """The rows as indicators of the known ``levels``, with a warning of any others."""
     position = {level: v for v, level in enumerate(levels)}
     strays = [level for _, distinct in found for level in distinct if level not in position]
@@ -178,7 +180,12 @@ def _one_hot(found: list[tuple[Integers, list[Level]]], columns: tuple[Name, ...
     values = sparse.csr_array((np.ones(starts[-1]), entry[known], starts), shape=(len(entry), len(levels)))
     unseen = np.sum(entry == unknown, axis=1)
     if unseen.any():
-        names = listed(_names(columns, [level for level in strays if level not in position]), most=3)
+        new = [
+            (j, text, "…" if table.is_private(columns[j]) else value)
+            for j, text, value in strays
+            if (j, text, value) not in position
+        ]
+        names = listed(dict.fromkeys(_names(columns, new)), most=3)
         warn(f"{unseen.sum():,} cells hold categories unseen in training, and are ignored: {names}.")
     return Cells(values, None, np.diff(starts) > 0, unseen)
 

@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from bayesnb.core.arrays import Floats, Integers, Mask, totals
+from bayesnb.core.arrays import Floats, Integers, Mask, positions, totals
 from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, Individuals, are_enough, bin_starts, counts_by
 from bayesnb.core.records import saved
 from bayesnb.core.table import Name, Table
@@ -300,8 +300,7 @@ def _common_levels(tallies: dict[Name, _Tally], most: int) -> Levels:
 def _level_position(values: NDArray[Any], levels: tuple[Any, ...]) -> Floats:
     if values.dtype.kind == "f":  # A number that took two values in training may take others in new rows.
         return np.interp(values, levels, (0, 1))
-    named = pd.Index([level for level in levels if level is not None], dtype=object)
-    return _or_other(named.get_indexer(pd.Index(values, dtype=object)), values, levels)
+    return _or_other(positions(values, levels), values, levels)
 
 
 def _code_position(values: Floats, levels: tuple[Any, ...], tolerance: float) -> Floats:

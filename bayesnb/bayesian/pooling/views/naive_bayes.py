@@ -9,6 +9,7 @@ from scipy.special import gammaln, softmax
 from bayesnb.bayesian.pooling.views.interface import ClassMoments, CodedRows, TrainingRows, View, among_entries
 from bayesnb.core.arrays import Floats, Integers
 from bayesnb.core.records import saved
+from bayesnb.families.continuous.elliptical import student_t_constant
 
 _CONCENTRATIONS = np.array([1.0, 4, 16, 64, 256, 4096])[:, None, None]  # The grid of a in ``Histograms``.
 
@@ -105,7 +106,7 @@ class Spreads(View):
         """(rows, d): the log density of each score, in one class or in a class given for each row."""
         mean, df = self.mean[classes], self.freedom[classes]
         squared_scale = df * self.variance[classes]
-        constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(squared_scale) / 2
+        constant = student_t_constant(df, 1) - np.log(self.variance[classes]) / 2
         return constant - (df + 1) / 2 * np.log1p((rows.entries[:, : mean.shape[-1]] - mean) ** 2 / squared_scale)
 
     def log_density(self, rows: CodedRows) -> Floats:
