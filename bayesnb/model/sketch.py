@@ -50,7 +50,7 @@ class Sketch:
         return bool(excess > _NEGLIGIBLE * self.part * count and ndtr(-excess / np.sqrt(variance)) < FALSE_ALARMS)
 
 
-def sketched_columns(layout: Layout) -> list[Name]:
+def sketched_columns(layout: Layout) -> tuple[Name, ...]:
     """The columns by which a row is known. Model files depend on this choice."""
     names = layout.schema.features
     return names[:: len(names) // _ENOUGH_COLUMNS + 1]

@@ -1,6 +1,6 @@
 """Everything that a fit needs of its training rows. Summaries of any two sets of rows merge."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -161,7 +161,7 @@ def summarise_rows(
     return replace(summary, unlabelled=unlabelled), rows, labels
 
 
-def _sketches(table: Table, labels: Labels, names: list[Name], groups: Any) -> dict[str, Sketch]:
+def _sketches(table: Table, labels: Labels, names: Sequence[Name], groups: Any) -> dict[str, Sketch]:
     found = {}
     if groups is not None:
         distinct = np.unique(group_hashes(groups, len(table)))

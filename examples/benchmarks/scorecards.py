@@ -1,4 +1,5 @@
-"""Scorecards beside their full models, on the suite's tables of up to 25 columns and 3 classes, at 400 rows.
+"""Scorecards beside their full models, on the suite's tables of up to 25 columns and 3 classes, on three splits of 400
+rows.
 
 python scorecards.py
 """
@@ -20,8 +21,8 @@ def is_small(table):
     return table.shape[1] <= 26 and table["class"].nunique() <= 3
 
 
-def measured(table):
-    X, y, new, labels = score.split(table, 400, 0)
+def measured(table, seed):
+    X, y, new, labels = score.split(table, 400, seed)
     model = score.default(y).fit(X, y)
     start = time.perf_counter()
     card = model.scorecard(X)
@@ -38,7 +39,8 @@ def intervals(X, y, new):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     tables = {name: table for name, table in score.read_tables(False).items() if is_small(table)}
-    found = pd.DataFrame.from_dict({name: measured(table) for name, table in tables.items()}, orient="index")
+    splits = {(name, seed): measured(table, seed) for name, table in tables.items() for seed in range(3)}
+    found = pd.DataFrame.from_dict(splits, orient="index")
     print(found.round(3), found.agg(["mean", "median"]).round(3), sep="\n")
     print(f"geometric mean of the ratios: {np.exp(np.log(found['ratio']).mean()):.3f}")
     print(truth.run(intervals, tables, [400], [0])[["covered", "width", "score"]].mean().round(3))

@@ -59,8 +59,8 @@ class Term(NamedTuple):
         if self.ends:  # Beyond the outer knots the line is level.
             place = np.interp(table.numbers([self.column])[:, 0].astype(np.float64), self.values, range(count))
         else:
-            place = positions(cells := table.series(self.column), self.values)
-            place = np.where(cells.isna(), np.nan, np.where(place >= 0, place, count - (self.values[-1] == OTHER)))
+            level = positions(cells := table.series(self.column), self.values)
+            place = np.where(cells.isna(), np.nan, np.where(level >= 0, level, count - (self.values[-1] == OTHER)))
         return np.maximum(1 - np.abs(np.nan_to_num(place, nan=count)[:, None] - np.arange(count + 1)), 0)
 
     def place(self, table: Table) -> Floats:

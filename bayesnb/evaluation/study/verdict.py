@@ -111,8 +111,10 @@ def _tally(cases: pd.DataFrame, is_one_table: bool) -> str:
     }
     preposition, noun = ("at", "size") if is_one_table else ("in", "table-and-size case")
     parts = [f"{outcome} {preposition} {count}" for outcome, count in counts.items() if count]
-    apart = f"; {preposition} {unfitted.sum()} of them, one of the two could not be fitted" * bool(unfitted.any())
-    return f"{in_words(parts or [f'compared {preposition} none'])} of {counted(len(cases), noun)}{apart}"
+    if unfitted.all():
+        return "not compared, since at no size could both be fitted"
+    apart = f"; {preposition} {unfitted.sum()} more, one of the two could not be fitted" * bool(unfitted.any())
+    return f"{in_words(parts)} of {counted((~unfitted).sum(), noun)}{apart}"
 
 
 def _chance(value: float) -> str:

@@ -72,7 +72,7 @@ def test_a_plug_in_fit_that_does_not_exist_is_counted_apart(iris):
     unfitted = iris.differences.query("rows == 9 and rival == 'plug-in'")
     assert unfitted["ratio"].isna().all()
     assert unfitted["tables"].tolist() == [0, 0, 0]
-    assert "at 1 of them, one of the two could not be fitted" in iris.verdict[0]
+    assert "at 1 more, one of the two could not be fitted" in iris.verdict[0]
     assert "regularised" in iris.verdict[0]
     assert "plug-in in 2 of 4 fits" in iris.verdict[-1]
     assert iris.forecast["rows"].tolist() == [300, 600, 1500]

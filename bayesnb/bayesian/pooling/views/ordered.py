@@ -23,7 +23,7 @@ from bayesnb.core.records import saved
 # These were chosen for the log loss on seven real tables of ordered classes, which moves by 1% if any is halved.
 _STEPS = 12
 _FOCUS = 0.5  # Each entry is scaled by about its correlation with z: see ``Embedding.learn``.
-_LENGTH, _CURVED = 2.0, 2.0  # The random features are so much smoother than the kernel view's, and have this weight.
+_LENGTH, _CURVED = 3.0, 4.0  # The random features are so much smoother than the kernel view's, and have this weight.
 
 _NOISES = np.geomspace(0.01, 100, 13)[:, None]  # The grid of the noise's variance, over that of f.
 _LEAST_VARIANCE = 0.005  # Of z given x, so that a perfect fit to a few rows is not taken as certain.
