@@ -78,7 +78,7 @@ class Dataset:
         if len(classes) < 2:
             raise InputError(f"y has one class, {listed(classes)}. A classifier needs two classes or more.")
         codes = positions(labels, classes)
-        data = cls(table, labels, classes, codes, _row_names(table), _groups(table, groups), family, seed)
+        data = cls(table, labels, classes, codes, _row_names(table, table.schema), _groups(table, groups), family, seed)
         return data._with_copies_grouped()
 
     @classmethod
@@ -102,7 +102,7 @@ class Dataset:
             labels,
             classes,
             codes,
-            _row_names(Table.of(X)),
+            _row_names(Table.of(X), table.schema),
             _groups(table, groups),
             model.family,
             seed,
@@ -274,15 +274,16 @@ def _groups(table: TypedTable, given: Any) -> Integers | None:
     return None if found is None else Labels.of(found).codes
 
 
-def _row_names(table: Table) -> pd.Index:
+def _row_names(table: Table, schema: Schema) -> pd.Index:
     """A frame's own index, or else numbers from 0.
 
     Of a frame that was read from a file, only the identifiers that the user named are kept. The others may be people's
-    names, which a report must not print beside a diagnosis.
+    names, which a report must not print beside a diagnosis. So may an index that makes the groups.
     """
     index = table.index
     read = Schema.attached_to(table.data)
-    hidden = [name for name in index.names if name in read.columns and name not in read.named_identifiers]
+    private = {*read.columns, schema.group} - {*read.named_identifiers, None}
+    hidden = [name for name in index.names if name in private]
     if len(hidden) == index.nlevels:
         return pd.RangeIndex(len(table))
     return index.droplevel(hidden).to_flat_index()

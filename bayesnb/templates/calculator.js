@@ -92,7 +92,7 @@ function update() {
   const refusal = entries.some((entry) => entry.error) ? "Correct the marked field to see a result."
     : blanks === entries.length ? "Enter what you know. Any field may be left blank." : "";
   const caution = entries.some((entry) => entry.warning) ? "A value is outside the training range, so do not rely on this result."
-    : 2 * blanks > entries.length ? "Most fields are blank, so this result is only rough." : "";
+    : blanks > model.blanks ? "With these fields blank, the result is only rough." : "";
   byId("message").textContent = refusal || caution;
   byId("message").className = !refusal && caution ? "notice" : "";
   byId("result").hidden = Boolean(refusal);

@@ -98,7 +98,7 @@ def test_strict_still_writes_the_report_of_a_failed_run():
     run("fit", "three-classes", "--prior", "independent", "--draws", "20", "-o", "model.nc", "--strict", code=3)
     run("report", "model.nc", "three-classes", "--strict", "--export", code=3)
     assert summary()["ok"] is False
-    assert {path.suffix for path in Path("bayesnb-report/export").iterdir()} == {
+    assert {path.suffix for path in Path("bayesnb-report/export").rglob("*.*")} == {
         ".csv",
         ".tex",
         ".svg",

@@ -77,6 +77,19 @@ def test_it_is_near_the_model_says_how_near_and_its_intervals_hold_the_truth(mod
     assert "is close to the full model" in card.verdict
 
 
+def test_it_says_what_a_blank_costs_where_columns_correct_each_other():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    shared = rng.normal(size=400)
+    X = pd.DataFrame({"a": shared + 0.5 * y + rng.normal(0, 0.2, 400), "b": shared + rng.normal(0, 0.2, 400)})
+    model = PlugInClassifier(covariance="tied").fit(X, y)
+    card, blanked = model.scorecard(X), pd.concat([X.assign(a=np.nan), X.assign(b=np.nan)])
+    measured = 100 * np.abs(card.predict_proba(blanked) - model.predict_proba(blanked))[:, 1].mean()
+    assert measured > 5 > 100 * card.fidelity["mean"]
+    assert float(card.verdict.split()[-1][:-1]) == pytest.approx(measured, rel=0.15)
+    with pytest.raises(InputError, match="10 rows or more"):
+        model.scorecard(X[:9])
+
+
 def test_an_interaction_is_said_to_be_far(tmp_path):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"])
     with pytest.warns(DataWarning, match="far from the full model"):

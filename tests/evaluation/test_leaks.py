@@ -92,7 +92,18 @@ def test_no_export_shows_an_identifier_that_is_also_a_feature(family, tmp_path):
     found.export(tmp_path)
     assert "q" not in xr.load_datatree(tmp_path / "arviz.nc")["observed_data"]
     for file in tmp_path.glob("*.*"):
-        assert not re.search(rb"(?<![\w.])777\d{4}\b", file.read_bytes()), file.name
+        shown = set(map(int, re.findall(rb"(?<![\w.])777\d{4}\b", file.read_bytes())))
+        # The diagnostics list every parameter. A class's mean of the column is nobody's value.
+        assert shown.isdisjoint(numbers) if file.stem == "parameters" else not shown, file.name
+
+
+def test_an_index_that_makes_the_groups_does_not_name_the_rows():
+    X, y, patient = visits(3, "serial", 6)
+    X = X.drop(columns="q").set_index(pd.Index(7_770_000 + patient, name="patient_id"))
+    model = PlugInClassifier().fit(X, np.asarray(y))
+    for data in Dataset.for_training(X, np.asarray(y)), Dataset.for_model(model, X, np.asarray(y)):
+        assert list(data.row_names) == list(range(len(X)))
+    assert Dataset.for_training(X, np.asarray(y), groups=False).row_names.equals(X.index)
 
 
 @pytest.mark.parametrize("family", ["auto", "gaussian"])

@@ -17,7 +17,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from bayesnb.core.arrays import Floats, spans
-from bayesnb.core.disclosure import individuals_of
+from bayesnb.core.disclosure import FEWEST_INDIVIDUALS, individuals_of
 from bayesnb.core.errors import InputError, listed, silenced, warn
 from bayesnb.core.table import Name, Table
 from bayesnb.estimator.effects import ENDS, chosen_columns
@@ -34,6 +34,7 @@ from bayesnb.tables.schema import TypedTable
 INTERCEPT = "(intercept)"
 MOST_CLASSES = 30  # More fit neither a table nor a screen.
 MOST_COLUMNS = 15  # Unless the user names them. More would not be typed in.
+FEWEST_ROWS = 2 * FEWEST_INDIVIDUALS  # With fewer, the knots would be the rows themselves.
 _CANDIDATES = 40  # In a wider table, only the most important columns are tried.
 _MOST_POINTS = 1_500  # Values times classes. A fit takes the cube of their number.
 _ROWS, _MOST_REAL = 3_000, 1_000  # The rows that the points are fitted to, and the most of them that are real.
@@ -56,10 +57,10 @@ class Scorecard:
     """
 
     def __init__(self, model: FittedModel, table: TypedTable, columns: Any = None) -> None:
-        if len(model.classes) > MOST_CLASSES or table.container == "sparse" or not len(table):
+        if len(model.classes) > MOST_CLASSES or table.container == "sparse" or len(table) < FEWEST_ROWS:
             raise InputError(
-                f"A scorecard needs some rows of a table that is not sparse, and at most {MOST_CLASSES} classes. Pass "
-                "rows like the training rows; merge rare classes, or use explain."
+                f"A scorecard needs {FEWEST_ROWS} rows or more of a table that is not sparse, and at most "
+                f"{MOST_CLASSES} classes. Pass rows like the training rows; merge rare classes, or use explain."
             )
         self.classes_, self._model, real = model.classes, model, table.sample(_MOST_REAL)
         with silenced():
@@ -79,6 +80,14 @@ class Scorecard:
         unseen = projection.held_out(design, target, np.arange(_ROWS) % len(real), points)
         difference = np.abs(unseen - target)[: len(real)].max(axis=1)
         self.fidelity = {"mean": float(difference.mean()), "p95": float(np.quantile(difference, 0.95))}
+        # The other columns' points cannot make up for a blank one, as the model's do, so that is measured apart.
+        turn = np.random.default_rng(0).integers(max(len(self._terms), 1), size=len(real))
+        blanked = real.with_columns({name: real.series(name).mask(turn == j) for j, name in enumerate(self.columns)})
+        with silenced():
+            full = predictor.probability(blanked, model.predictive or "mean")
+        self._with_blank = float(
+            np.abs(softmax(self._design(blanked) @ self._points, axis=1) - full).max(axis=1).mean()
+        )
         if self.is_far:
             warn(self.verdict)
 
@@ -141,7 +150,8 @@ class Scorecard:
         return (
             f"The scorecard, of {len(self.columns)} of {len(self._model.families):,} columns, {opening}: its "
             f"probabilities differ by {100 * self.fidelity['mean']:.1f} percentage points on average, and by over "
-            f"{100 * self.fidelity['p95']:.0f} in one row of twenty."
+            f"{100 * self.fidelity['p95']:.0f} in one row of twenty. With a field left blank, the average is "
+            f"{100 * self._with_blank:.1f}."
         )
 
     def __repr__(self) -> str:
@@ -177,8 +187,13 @@ class Scorecard:
 
         model = self._model
         event = event_of(self.classes_, model.summary.counts, positive, cutoff)
-        numbers = {"points": self._points.tolist(), "draws": self._draws.tolist() if model.predictive else None}
+        numbers: dict[str, Any] = {
+            "points": self._points.tolist(),
+            "draws": self._draws.tolist() if model.predictive else None,
+        }
         subjects = {"card": self, "model": model, "terms": self._terms, "numbers": numbers}
+        # With more blank fields than this, the page calls its result rough.
+        numbers["blanks"] = 0 if self._with_blank > _FAR["mean"] else len(self._terms) // 2
         decision = {"event": event, "cutoff": cutoff and float(cutoff)}
         return write_text(path, pages.filled(pages.environment(), "calculator.html", subjects | decision))
 

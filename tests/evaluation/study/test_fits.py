@@ -214,4 +214,5 @@ def test_the_command_reads_files_with_their_own_labels_and_exports_everything(tm
     assert "a_$b&amp;c$" in (folder / "export" / "forest_plug_in.svg").read_text()
     draws = xr.open_datatree(folder / "export" / "arviz.nc", engine="h5netcdf")["posterior"]["log_ratio"]
     medians = np.exp(draws.median(["chain", "draw"]))
-    np.testing.assert_allclose(medians, [each["ratio"] for each in summary["differences"]])
+    combined = [each for each in summary["differences"] if each["tables"] == 2]  # Plug-in fits fail on one table.
+    np.testing.assert_allclose(medians, [each["ratio"] for each in combined])
