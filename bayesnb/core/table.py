@@ -99,9 +99,13 @@ class Table:
         return self.take(at_most(len(self), most, np.random.default_rng(0)))
 
     def with_columns(self, values: Mapping[Name, Any]) -> Self:
-        """The table with these columns replaced or added, in one step, as there may be thousands."""
+        """The table with these columns replaced or added, in one step, as there may be thousands.
+
+        Cells are matched to rows by position, whatever the index of a series.
+        """
         frame = pd.DataFrame(self.data, copy=False).set_axis(pd.Index(self.names, dtype=object), axis=1)
-        new = pd.DataFrame(values, index=pd.RangeIndex(len(self)))
+        series = {name: cells.reset_index(drop=True) for name, cells in values.items() if isinstance(cells, pd.Series)}
+        new = pd.DataFrame({**values, **series}, index=pd.RangeIndex(len(self)))
         kept = frame.drop(columns=new.columns, errors="ignore").reset_index(drop=True)
         names = tuple(dict.fromkeys([*self.names, *values]))
         return replace(self, data=pd.concat([kept, new], axis=1)[list(names)].set_axis(frame.index), names=names)

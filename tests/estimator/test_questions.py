@@ -117,6 +117,25 @@ def test_a_saved_model_of_a_mixed_table_with_gaps_answers_all_three(model, tmp_p
     assert 0 <= worth.min(axis=None) <= worth.max(axis=None) < np.log(3)
 
 
+@pytest.mark.filterwarnings("ignore::bayesnb.DataWarning")
+@pytest.mark.parametrize("index", [np.arange(150)[::-1], np.arange(150) % 75, [f"r{row}" for row in range(150)]])
+def test_no_answer_depends_on_the_frames_index(index):
+    X, y = mixed(150)
+
+    def answers(rows):
+        model = clone(MODELS["pooled"]).fit(rows, y)
+        card, assessment = model.scorecard(rows), bayesnb.assess(model, rows, pd.Series(y, rows.index))
+        questions = ["predict_table", "explain", "importance", "effects", "next_measurement", "next_labels"]
+        tables = [getattr(model, question)(rows) for question in questions]
+        tables += [card.points, assessment.predictions, assessment.performance]
+        return card.verdict, [table.drop(columns="row", errors="ignore").reset_index(drop=True) for table in tables]
+
+    (verdict, tables), (expected_verdict, expected) = answers(X.set_axis(index)), answers(X.reset_index(drop=True))
+    assert verdict == expected_verdict
+    for pair in zip(tables, expected, strict=True):
+        pd.testing.assert_frame_equal(*pair)
+
+
 def test_a_gap_that_the_row_already_gives_away_is_worth_nothing():
     X, y = shifted(2000, [2.0, 1.0, 0.0])
     X[:, 2] = X[:, 0] + 0.02 * X[:, 2]

@@ -90,6 +90,16 @@ def test_it_says_what_a_blank_costs_where_columns_correct_each_other():
         model.scorecard(X[:9])
 
 
+def test_what_a_blank_costs_is_measured_on_rows_that_the_points_were_not_fitted_to():
+    # Columns are independent, so a blank changes little. With so few rows, the points follow them very closely.
+    rng, y = np.random.default_rng(0), np.arange(2000) % 2
+    X = pd.DataFrame(rng.normal(size=(2000, 12)) + 0.4 * y[:, None]).add_prefix("x")
+    model = PlugInClassifier(covariance="diagonal").fit(X, y)
+    card, new = model.scorecard(X[:40], list(X)), X.mask(np.arange(2000)[:, None] // 2 % 12 == np.arange(12))
+    measured = 100 * np.abs(card.predict_proba(new) - model.predict_proba(new))[:, 1].mean()
+    assert float(card.verdict.split()[-1][:-1]) == pytest.approx(measured, rel=0.3)
+
+
 def test_an_interaction_is_said_to_be_far(tmp_path):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"])
     with pytest.warns(DataWarning, match="far from the full model"):

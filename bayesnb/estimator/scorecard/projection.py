@@ -39,11 +39,9 @@ def fit(design: Floats, target: Floats, start: Floats | None = None) -> tuple[Fl
 
 
 def held_out(design: Floats, target: Floats, source: Integers, start: Floats) -> Floats:
-    """(rows, K): each row's probabilities from a fit without its fold. Rows of one ``source`` share a fold."""
-    found, fold = np.empty(target.shape), source % _FOLDS
-    for held in fold == np.unique(fold)[:, None]:
-        found[held] = softmax(design[held] @ fit(design[~held], target[~held], start)[0], axis=1)
-    return found
+    """(sources, P, K): for each ``source`` row, the coefficients of a fit without its fold and their copies."""
+    fits = [fit(design[kept], target[kept], start)[0] for kept in source % _FOLDS != np.arange(_FOLDS)[:, None]]
+    return np.array(fits)[np.unique(source) % _FOLDS]
 
 
 def needed(design: Floats, target: Floats, owner: Integers, most: int) -> list[int]:

@@ -215,7 +215,7 @@ class Contest(NamedTuple):
         if abs(loss.difference) <= negligible(loss.second):
             return cls("level", evidence if holds_zero else f"{evidence}, a difference too small to matter")
         if brier.outcome != "no gain" and not loss.difference * brier.difference < 0:
-            return cls(brier.outcome, f"{_evidence(brier)}. The {_scores(loss)}, is too uncertain to decide")
+            return cls(brier.outcome, f"{_evidence(brier)}. The {_scores(loss)} is too uncertain to decide")
         if abs(loss.difference) > max(_LARGE_DIFFERENCE, min(loss["first"], loss["second"])):
             standing = "ahead" if loss.difference < 0 else "behind"
             return cls(standing, f"{evidence}. That difference rests on few rows, and may be chance")
