@@ -78,20 +78,14 @@ class Scorecard:
         # The points are rounded as they are printed, so that the table is the whole model.
         self._points, self._draws = (self._as_printed(each) for each in (points, drawn))
         unseen = projection.held_out(design, target, np.arange(_ROWS) % len(real), points)
-
-        def differences(scored: Table) -> Floats:
-            """Each real row's largest difference from the model, under points that were fitted without it."""
-            with silenced():
-                full = predictor.probability(scored, model.predictive or "mean")
-            own = softmax(np.einsum("rp,rpk->rk", self._design(scored), unseen), axis=1)
-            return np.abs(own - full).max(axis=1)
-
-        difference = differences(real)
+        difference = _differences(design[: len(real)], unseen, target[: len(real)])
         self.fidelity = {"mean": float(difference.mean()), "p95": float(np.quantile(difference, 0.95))}
         # The other columns' points cannot make up for a blank one, as the model's do, so that is measured apart.
         turn = np.random.default_rng(0).integers(max(len(self._terms), 1), size=len(real))
         blanked = real.with_columns({name: real.series(name).mask(turn == j) for j, name in enumerate(self.columns)})
-        self._with_blank = float(differences(blanked).mean())
+        with silenced():
+            full = predictor.probability(blanked, model.predictive or "mean")
+        self._with_blank = float(_differences(self._design(blanked), unseen, full).mean())
         if self.is_far:
             warn(self.verdict)
 
@@ -200,6 +194,11 @@ class Scorecard:
         numbers["blanks"] = 0 if self._with_blank > _FAR["mean"] else len(self._terms) // 2
         decision = {"event": event, "cutoff": cutoff and float(cutoff)}
         return write_text(path, pages.filled(pages.environment(), "calculator.html", subjects | decision))
+
+
+def _differences(design: Floats, points: Floats, full: Floats) -> Floats:
+    """Each row's largest difference from the ``full`` model's probabilities, under its own ``points`` (rows, P, K)."""
+    return np.abs(softmax(np.einsum("rp,rpk->rk", design, points), axis=1) - full).max(axis=1)
 
 
 def _candidates(model: FittedModel, table: TypedTable, columns: Any) -> list[Term]:
